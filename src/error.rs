@@ -1,0 +1,117 @@
+//! The one error type, and the source spans that it points at.
+
+use std::fmt;
+
+/// The result of anything in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, for callers that react differently to different failures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The text is not in the kernel language.
+    Syntax,
+    /// Dtypes, shapes or an op's arguments do not fit together.
+    Type,
+    /// A name is unknown, taken, or holds something else.
+    Name,
+    /// A documented limit was passed, or memory could not be allocated.
+    Limit,
+    /// A compile option is unknown or cannot be honoured.
+    Option,
+    /// The arguments of a call do not fit the kernel.
+    Argument,
+    /// An index held in a tensor was out of range.
+    Index,
+    /// A host kernel failed or panicked.
+    Host,
+    /// A fault in this crate or in Cranelift.
+    Internal,
+}
+
+/// A range of bytes in a kernel's text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Span {
+    pub start: u32,
+    pub end: u32,
+}
+
+/// A failure, whose `Display` says what happened, where, and what to do about it.
+#[derive(Clone, thiserror::Error)]
+#[error("{}", .0.excerpt.as_ref().unwrap_or(&.0.message))]
+pub struct Error(Box<Details>);
+
+#[derive(Clone)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    span: Option<Span>,
+    excerpt: Option<String>,
+}
+
+impl Error {
+    /// An error with this message, for example from a host kernel or an expansion.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Box::new(Details { kind, message: message.into(), span: None, excerpt: None }))
+    }
+
+    /// The class of the failure.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The message alone, without the source line.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// Points at `span`, unless the error already has a more precise place.
+    pub(crate) fn at(mut self, span: impl Into<Option<Span>>) -> Self {
+        self.0.span = self.0.span.or(span.into());
+        self
+    }
+
+    /// Adds `LINE:COLUMN` and the line itself to what `Display` shows.
+    pub(crate) fn in_source(mut self, source: &str) -> Self {
+        if let (Some(span), None) = (self.0.span, &self.0.excerpt) {
+            self.0.excerpt = Some(excerpt(&self.0.message, source, span));
+        }
+        self
+    }
+
+    /// Describes a caught panic.
+    pub(crate) fn from_panic(kind: ErrorKind, who: &str, payload: &(dyn std::any::Any + Send)) -> Self {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let text = text.or_else(|| payload.downcast_ref::<&str>().copied());
+        Self::new(kind, format!("{who} panicked: {}", text.unwrap_or("no message")))
+    }
+}
+
+impl fmt::Debug for Error {
+    /// Keeps the layout of the excerpt, since this is what `unwrap` and `main` print.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} error: {self}", self.0.kind)
+    }
+}
+
+/// `LINE:COLUMN: message`, above the line that `span` starts in.
+pub(crate) fn excerpt(message: &str, source: &str, span: Span) -> String {
+    let before = source.get(..span.start as usize).unwrap_or(source);
+    format!("{}:1: {message}", before.lines().count())
+}
+
+/// Builds an [`Error`] of the named kind from a format string.
+macro_rules! error {
+    ($kind:ident, $($format:tt)+) => {
+        $crate::error::Error::new($crate::error::ErrorKind::$kind, format!($($format)+))
+    };
+}
+
+/// Returns an [`Error`] of the named kind.
+macro_rules! bail {
+    ($($error:tt)+) => {
+        return Err($crate::error::error!($($error)+))
+    };
+}
+
+pub(crate) use {bail, error};

@@ -1,0 +1,16 @@
+//! The typed graph that both front ends give, with its symbolic sizes.
+//!
+//! A graph carries a snapshot of whatever it took from the registries, so the later stages never look anything up,
+//! and a kernel survives any change to a registry.
+
+mod index;
+mod node;
+mod op;
+mod print;
+mod size;
+
+pub(crate) use index::{Affine, IndexMap};
+pub(crate) use node::{Axes, Form, Graph, Monoid, Node, NodeId, Param, Requirement, Shape};
+pub use op::OpPatternKind;
+pub(crate) use op::{Function, HostCall, OpId, OpInfo, Reference, Variable};
+pub(crate) use size::Size;

@@ -1,0 +1,184 @@
+//! Nodes, and the graph that orders them.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::{Function, HostCall, IndexMap, OpId, OpInfo, OpPatternKind, Size, Variable};
+use crate::error::{Error, ErrorKind, Result, Span};
+use crate::tensor::{DType, Scalar};
+
+/// A place in [`Graph::nodes`]. A node comes after its inputs.
+pub(crate) type NodeId = usize;
+
+pub(crate) type Shape = SmallVec<[Size; 3]>;
+
+/// A set of axes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Axes(u16);
+
+impl Axes {
+    pub fn contains(self, axis: usize) -> bool {
+        self.0 >> axis & 1 != 0
+    }
+
+    pub fn with(self, axis: usize) -> Self {
+        Axes(self.0 | 1 << axis)
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    /// In rising order.
+    pub fn iter(self) -> impl DoubleEndedIterator<Item = usize> {
+        (0..16 - self.0.leading_zeros() as usize).filter(move |&axis| self.contains(axis))
+    }
+}
+
+impl FromIterator<usize> for Axes {
+    fn from_iter<I: IntoIterator<Item = usize>>(axes: I) -> Self {
+        axes.into_iter().fold(Axes::default(), Axes::with)
+    }
+}
+
+/// The ways to reduce. Every other reduction is written with these: `all` is the `Min` of `bool`s.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Monoid {
+    /// Integers, `f32` and `f64`, as is `Product`.
+    Sum,
+    Product,
+    /// Any dtype, and a NaN wins, as for `Min`.
+    Max,
+    Min,
+}
+
+impl Monoid {
+    pub fn identity(self, dtype: DType) -> Scalar {
+        match self {
+            Monoid::Sum => Scalar::from_f64(dtype, 0.0),
+            Monoid::Product => Scalar::from_f64(dtype, 1.0),
+            Monoid::Max if dtype == DType::Bool => false.into(),
+            Monoid::Max => Scalar::from_f64(dtype, f64::NEG_INFINITY),
+            Monoid::Min => Scalar::from_f64(dtype, f64::INFINITY),
+        }
+    }
+}
+
+/// How a node's elements come from its inputs'. This, never an op's name, is what the later stages match on.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Form {
+    /// A place in [`Graph::params`].
+    Param(usize),
+    /// Rank 0.
+    Const(Scalar),
+    /// A size as an `i64` of rank 0.
+    Size(Size),
+    /// A place in [`Graph::variables`]; rank 0.
+    Variable(usize),
+    /// 0, 1, 2, ... as `i64`; rank 1.
+    Iota,
+    /// The op's lane code. Inputs broadcast: their last axes line up, and a size that is the constant 1 stretches.
+    Map,
+    /// A place in [`Graph::functions`], called for each element. Inputs broadcast, and have its dtypes.
+    Call(usize),
+    /// The input at other indices, all of them in range unless this node is empty.
+    View(IndexMap),
+    /// The input's elements in row-major order, where no index map gives them: some axes merge.
+    Reshape,
+    /// The inputs, one after another along this axis.
+    Concat(usize),
+    /// `take_along_axis(source, indices)`. Both inputs have this node's rank, and broadcast to its shape, apart from
+    /// the source along `axis`, which is not empty unless this node is. The indices are `i64`. With `clip` they are
+    /// clamped; without, negative ones count from the end, and one out of range fails the call.
+    Gather { axis: usize, clip: bool },
+    /// Keeps the input's dtype. The reduced axes are either all dropped or all kept with size 1.
+    Reduce { monoid: Monoid, axes: Axes },
+    /// Two `f32` or `f64` inputs of rank 2 or more, whose batch axes broadcast.
+    Matmul,
+    /// A place in [`Graph::host_calls`]. Only `HostResult` nodes read it, and its own dtype and shape mean nothing.
+    Host(usize),
+    /// One result of its input, a `Host` node.
+    HostResult(usize),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Node {
+    pub op: OpId,
+    /// From the op registry. It may be more cautious than `form` needs.
+    pub kind: OpPatternKind,
+    pub form: Form,
+    pub inputs: SmallVec<[NodeId; 3]>,
+    pub dtype: DType,
+    pub shape: Shape,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Param {
+    pub name: String,
+    pub dtype: DType,
+    /// Each size is a constant or one named size. Empty for a scalar.
+    pub shape: Shape,
+}
+
+/// A condition on sizes that could not be settled at compile time, and so is checked before each call writes anything.
+#[derive(Clone, Debug)]
+pub(crate) struct Requirement {
+    /// The call needs `left == right` if `equal`, else `left <= right`.
+    pub left: Size,
+    pub right: Size,
+    pub equal: bool,
+    /// The error, with a `{}` for the value of each of `shown`.
+    pub message: String,
+    pub shown: Vec<Size>,
+    pub span: Option<Span>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Graph {
+    pub name: String,
+    /// The text that spans point into.
+    pub source: Option<Arc<str>>,
+    pub params: Vec<Param>,
+    /// The names of [`Size::named`]. Each is the size of an axis of some parameter.
+    pub size_names: Vec<String>,
+    pub nodes: Vec<Node>,
+    pub outputs: Vec<NodeId>,
+    /// In the order in which they arose, so that each may rely on those before it.
+    pub requirements: Vec<Requirement>,
+    pub ops: Vec<OpInfo>,
+    pub functions: Vec<Function>,
+    pub variables: Vec<Arc<Variable>>,
+    pub host_calls: Vec<HostCall>,
+    pub warnings: Vec<(String, Option<Span>)>,
+}
+
+impl Graph {
+    pub fn op(&self, node: &Node) -> &OpInfo {
+        &self.ops[node.op.0 as usize]
+    }
+
+    /// Checks the requirements against the values of the named sizes.
+    pub fn check_requirements(&self, sizes: &[i64]) -> Result<()> {
+        for requirement in &self.requirements {
+            let (left, right) = (requirement.left.eval(sizes)?, requirement.right.eval(sizes)?);
+            if left > right || (requirement.equal && left != right) {
+                let mut message = requirement.message.clone();
+                for size in &requirement.shown {
+                    message = message.replacen("{}", &size.eval(sizes)?.to_string(), 1);
+                }
+                let error = Error::new(ErrorKind::Argument, message).at(requirement.span);
+                return Err(match &self.source {
+                    Some(source) => error.in_source(source),
+                    None => error,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// The error for an index that a [`Form::Gather`] found out of range.
+    pub fn index_error(index: i64, size: i64) -> Error {
+        Error::new(ErrorKind::Index, format!("index {index} is out of range for an axis of size {size}"))
+    }
+}

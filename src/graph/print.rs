@@ -1,0 +1,59 @@
+//! The graph as text.
+
+use std::fmt;
+
+use super::{Affine, Form, Graph, IndexMap, Size};
+use crate::tensor::DType;
+
+impl Graph {
+    /// A dtype and shape as an annotation gives them, such as `f32[rows, 3]`.
+    pub fn show_type(&self, dtype: DType, shape: &[Size]) -> String {
+        if shape.is_empty() { dtype.to_string() } else { format!("{dtype}{}", self.show_shape(shape)) }
+    }
+
+    pub fn show_shape(&self, shape: &[Size]) -> String {
+        format!("[{}]", shape.iter().map(|size| size.show(&self.size_names)).collect::<Vec<_>>().join(", "))
+    }
+
+    /// An index map, over the indices `i0`, `i1`, ...
+    pub fn show_index(&self, map: &IndexMap) -> String {
+        let show = |affine: &Affine| {
+            let terms = affine.terms.iter().map(|(axis, step)| match step {
+                Size::Const(1) => format!("i{axis}"),
+                Size::Const(step) => format!("{step} * i{axis}"),
+                _ => format!("({}) * i{axis}", step.show(&self.size_names)),
+            });
+            let offset =
+                (affine.offset != Size::ZERO || affine.terms.is_empty()).then(|| affine.offset.show(&self.size_names));
+            terms.chain(offset).collect::<Vec<_>>().join(" + ").replace("+ -", "- ")
+        };
+        format!("[{}]", map.0.iter().map(show).collect::<Vec<_>>().join(", "))
+    }
+}
+
+impl fmt::Display for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let list = |nodes: &[usize]| nodes.iter().map(|id| format!("%{id}")).collect::<Vec<_>>().join(", ");
+        writeln!(f, "{}:", self.name)?;
+        for (id, node) in self.nodes.iter().enumerate() {
+            let call = format!("{}({})", self.op(node).name, list(&node.inputs));
+            let value = match &node.form {
+                Form::Param(index) => self.params[*index].name.clone(),
+                Form::Const(value) => value.to_string(),
+                Form::Size(size) => size.show(&self.size_names),
+                Form::Variable(index) => self.variables[*index].name.to_string(),
+                Form::View(map) => format!("{call} at {}", self.show_index(map)),
+                Form::Concat(axis) | Form::Gather { axis, .. } => format!("{call} along {axis}"),
+                Form::Reduce { axes, .. } => format!("{call} over {:?}", Vec::from_iter(axes.iter())),
+                Form::HostResult(index) => format!("result {index} of {}", list(&node.inputs)),
+                _ => call,
+            };
+            writeln!(f, "  %{id}: {} = {value}", self.show_type(node.dtype, &node.shape))?;
+        }
+        for requirement in &self.requirements {
+            let (left, right) = (requirement.left.show(&self.size_names), requirement.right.show(&self.size_names));
+            writeln!(f, "  require {left} {} {right}", if requirement.equal { "==" } else { "<=" })?;
+        }
+        writeln!(f, "  return {}", list(&self.outputs))
+    }
+}

@@ -1,0 +1,156 @@
+//! Shapes and strides.
+
+use super::DType;
+use crate::error::{Result, bail};
+
+/// The highest rank of a parameter or of any value in a kernel's text.
+pub(crate) const MAX_RANK: usize = 8;
+/// One more, for the axis that a matrix product adds when it is written as a sum.
+pub(crate) const MAX_AXES: usize = MAX_RANK + 1;
+
+/// A shape, with strides in elements. The product of its non-zero sizes, in bytes, fits an `isize`.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Layout {
+    rank: usize,
+    shape: [usize; MAX_AXES],
+    strides: [isize; MAX_AXES],
+}
+
+impl Layout {
+    /// The layout of a slice.
+    #[inline]
+    pub fn vector(len: usize) -> Self {
+        let mut layout = Layout { rank: 1, ..Layout::default() };
+        (layout.shape[0], layout.strides[0]) = (len, 1);
+        layout
+    }
+
+    /// Row-major order with no gaps.
+    #[inline]
+    pub fn dense(dtype: DType, shape: &[usize]) -> Result<Self> {
+        if shape.len() > MAX_AXES {
+            bail!(Limit, "a tensor has rank {}, but the limit is {MAX_RANK}", shape.len());
+        }
+        let mut layout = Layout { rank: shape.len(), ..Layout::default() };
+        let mut count = 1usize;
+        for (axis, &size) in shape.iter().enumerate().rev() {
+            (layout.shape[axis], layout.strides[axis]) = (size, count as isize);
+            count = count.saturating_mul(size.max(1));
+        }
+        if count.saturating_mul(dtype.size()) > isize::MAX as usize {
+            bail!(Limit, "the size of a tensor of shape {shape:?} overflows");
+        }
+        Ok(layout)
+    }
+
+    #[inline]
+    pub fn strided(dtype: DType, shape: &[usize], strides: &[isize]) -> Result<Self> {
+        if shape.len() != strides.len() {
+            bail!(Argument, "shape {shape:?} needs {} strides, but got {strides:?}", shape.len());
+        }
+        let mut layout = Layout::dense(dtype, shape)?;
+        // The stride of an axis that is never stepped along may be anything, so keep it out of later arithmetic.
+        if !shape.contains(&0) {
+            for axis in (0..shape.len()).filter(|&axis| shape[axis] > 1) {
+                layout.strides[axis] = strides[axis];
+            }
+        }
+        let reach = layout.axes().map(|(size, stride)| size.saturating_sub(1).saturating_mul(stride.unsigned_abs()));
+        if reach.fold(1, usize::saturating_add).saturating_mul(dtype.size()) > isize::MAX as usize {
+            bail!(Limit, "strides {strides:?} overflow with shape {shape:?}");
+        }
+        Ok(layout)
+    }
+
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        &self.shape[..self.rank]
+    }
+
+    #[inline]
+    pub fn strides(&self) -> &[isize] {
+        &self.strides[..self.rank]
+    }
+
+    /// Each axis as its size and stride.
+    #[inline]
+    pub fn axes(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> + '_ {
+        self.shape().iter().copied().zip(self.strides().iter().copied())
+    }
+
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.shape().iter().product()
+    }
+
+    #[inline]
+    pub fn is_dense(&self) -> bool {
+        let mut expected = 1;
+        let in_order = self.axes().rev().all(|(size, stride)| {
+            let fits = size == 1 || stride == expected;
+            expected *= size as isize;
+            fits
+        });
+        in_order || self.count() == 0
+    }
+
+    /// The offset of the lowest element and one past the highest. Empty for an empty tensor.
+    pub fn reach(&self) -> std::ops::Range<isize> {
+        if self.count() == 0 {
+            return 0..0;
+        }
+        self.axes().fold(0..1, |reach, (size, stride)| {
+            let last = (size as isize - 1) * stride;
+            reach.start + last.min(0)..reach.end + last.max(0)
+        })
+    }
+
+    /// Whether two indices might name one element: some stride does not clear the smaller ones.
+    pub fn may_overlap_itself(&self) -> bool {
+        let mut axes = [(0, 1); MAX_AXES];
+        for (slot, (size, stride)) in axes.iter_mut().zip(self.axes()) {
+            *slot = (stride.unsigned_abs(), size);
+        }
+        axes.sort_unstable();
+        let mut covered = 0;
+        let mut stepped = axes.iter().filter(|(_, size)| *size > 1);
+        self.count() > 0
+            && stepped.any(|&(stride, size)| {
+                let overlaps = stride <= covered;
+                covered += stride * (size - 1);
+                overlaps
+            })
+    }
+
+    /// The same elements in row-major order under another shape of equal count, if strides can express that.
+    pub fn reshaped(&self, dtype: DType, shape: &[usize]) -> Option<Self> {
+        let mut layout = Layout::dense(dtype, shape).ok()?;
+        if self.is_dense() {
+            return Some(layout);
+        }
+        let mut old = self.axes().rev().filter(|&(size, _)| size != 1);
+        // The elements left in the evenly spaced run that is being divided up, and their spacing.
+        let (mut left, mut step) = (1, 1);
+        for axis in (0..shape.len()).rev().filter(|&axis| shape[axis] != 1) {
+            while left % shape[axis] != 0 {
+                let (size, stride) = old.next()?;
+                if left == 1 {
+                    step = stride;
+                } else if Some(stride) != step.checked_mul(left as isize) {
+                    return None;
+                }
+                left *= size;
+            }
+            layout.strides[axis] = step;
+            (left, step) = (left / shape[axis], step.wrapping_mul(shape[axis] as isize));
+        }
+        Some(layout)
+    }
+}
+
+impl PartialEq for Layout {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.rank == other.rank && self.axes().zip(other.axes()).all(|(a, b)| a == b)
+    }
+}

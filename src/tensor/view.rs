@@ -1,0 +1,253 @@
+//! Borrowed, strided tensors.
+
+use std::marker::PhantomData;
+
+use super::{DType, Element, Layout, Scalar, Tensor, with_element};
+use crate::error::{Result, bail, error};
+
+/// An address and a layout, with no claim about what may be done with the memory.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RawView {
+    pub dtype: DType,
+    /// The element whose indices are all 0.
+    pub data: *mut u8,
+    pub layout: Layout,
+}
+
+// SAFETY: a `RawView` only describes memory; whoever goes through `data` answers for the access.
+unsafe impl Send for RawView {}
+// SAFETY: as above.
+unsafe impl Sync for RawView {}
+
+impl RawView {
+    #[inline]
+    pub fn of_slice<T: Element>(data: *mut T, len: usize) -> Self {
+        RawView { dtype: T::DTYPE, data: data.cast(), layout: Layout::vector(len) }
+    }
+
+    /// Lays `shape` over a vector of exactly that many elements.
+    #[inline]
+    pub fn with_shape(self, shape: &[usize]) -> Result<Self> {
+        let (layout, len) = (Layout::dense(self.dtype, shape)?, self.layout.count());
+        if layout.count() != len {
+            bail!(Argument, "shape {shape:?} needs {} elements, but got {len}", layout.count());
+        }
+        Ok(RawView { layout, ..self })
+    }
+
+    /// Lays strides over a vector, which they must not leave.
+    fn with_strides(self, offset: usize, shape: &[usize], strides: &[isize]) -> Result<Self> {
+        let (layout, len) = (Layout::strided(self.dtype, shape, strides)?, self.layout.count());
+        let reach = layout.reach();
+        if offset > len || reach.start.unsigned_abs() > offset || reach.end.unsigned_abs() > len - offset {
+            bail!(Argument, "shape {shape:?} with strides {strides:?} at offset {offset} leaves its {len} elements");
+        }
+        Ok(RawView { data: self.data.wrapping_add(offset * self.dtype.size()), layout, ..self })
+    }
+
+    fn from_parts(dtype: DType, data: *mut u8, shape: &[usize], strides: &[isize]) -> Result<Self> {
+        let layout = Layout::strided(dtype, shape, strides)?;
+        if layout.count() == 0 {
+            return Ok(RawView { dtype, data: std::ptr::dangling_mut::<u64>().cast(), layout });
+        }
+        if data.is_null() || !data.addr().is_multiple_of(dtype.size()) {
+            bail!(Argument, "the data of a {dtype} tensor is at {data:p}, which is null or not aligned to an element");
+        }
+        Ok(RawView { dtype, data, layout })
+    }
+
+    /// The addresses from the lowest byte to just past the highest.
+    pub fn addresses(&self) -> std::ops::Range<usize> {
+        let at = |offset: isize| self.data.addr().wrapping_add_signed(offset * self.dtype.size() as isize);
+        let reach = self.layout.reach();
+        at(reach.start)..at(reach.end)
+    }
+
+    fn dense_elements<T: Element>(&self) -> Result<*mut [T]> {
+        if self.dtype != T::DTYPE {
+            bail!(Argument, "expected a tensor of {}, but it holds {}", T::DTYPE, self.dtype);
+        }
+        if !self.layout.is_dense() {
+            bail!(Argument, "a view with strides {:?} is not one slice; copy it first", self.layout.strides());
+        }
+        Ok(std::ptr::slice_from_raw_parts_mut(self.data.cast(), self.layout.count()))
+    }
+}
+
+/// A tensor that borrows its elements, with any strides.
+#[derive(Clone, Copy)]
+pub struct TensorView<'a> {
+    raw: RawView,
+    borrow: PhantomData<&'a [u8]>,
+}
+
+impl<'a> TensorView<'a> {
+    /// Views `data` in row-major order.
+    #[inline]
+    pub fn new<T: Element>(data: &'a [T], shape: &[usize]) -> Result<Self> {
+        Ok(TensorView { raw: TensorView::from(data).raw.with_shape(shape)?, borrow: PhantomData })
+    }
+
+    /// Views `data` from `offset` on. Strides count elements, and may be zero or negative.
+    pub fn strided<T: Element>(data: &'a [T], offset: usize, shape: &[usize], strides: &[isize]) -> Result<Self> {
+        Ok(TensorView { raw: TensorView::from(data).raw.with_strides(offset, shape, strides)?, borrow: PhantomData })
+    }
+
+    /// Views memory that Rust does not own. `data` is the element whose indices are all 0.
+    ///
+    /// # Safety
+    /// Every element must be initialised, and stay readable and unchanged for `'a`. A `bool` may be any byte if the
+    /// view is only passed to a kernel or copied.
+    pub unsafe fn from_raw_parts(dtype: DType, data: *const u8, shape: &[usize], strides: &[isize]) -> Result<Self> {
+        Ok(TensorView { raw: RawView::from_parts(dtype, data.cast_mut(), shape, strides)?, borrow: PhantomData })
+    }
+
+    /// # Safety
+    /// As for [`TensorView::from_raw_parts`].
+    #[inline]
+    pub(crate) unsafe fn from_raw(raw: RawView) -> Self {
+        TensorView { raw, borrow: PhantomData }
+    }
+
+    #[inline]
+    pub(crate) fn raw(&self) -> &RawView {
+        &self.raw
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.raw.dtype
+    }
+
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        self.raw.layout.shape()
+    }
+
+    /// The distance between neighbours along each axis, in elements.
+    pub fn strides(&self) -> &[isize] {
+        self.raw.layout.strides()
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.raw.layout.count()
+    }
+
+    /// Whether some axis has size 0.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The elements, if they are `T`s in row-major order without gaps.
+    pub fn as_slice<T: Element>(&self) -> Result<&'a [T]> {
+        // SAFETY: the view borrows exactly these elements for `'a`, and their type was just checked.
+        Ok(unsafe { &*self.raw.dense_elements()? })
+    }
+
+    /// The element at `index`, if there is one.
+    pub fn get(&self, index: &[usize]) -> Option<Scalar> {
+        if index.len() != self.shape().len() || index.iter().zip(self.shape()).any(|(at, size)| at >= size) {
+            return None;
+        }
+        let offset: isize = index.iter().zip(self.strides()).map(|(&at, stride)| at as isize * stride).sum();
+        // SAFETY: the index is inside the shape. A `bool` is read as its byte.
+        Some(unsafe {
+            match self.dtype() {
+                DType::Bool => (*self.raw.data.offset(offset) != 0).into(),
+                dtype => with_element!(dtype, T => self.raw.data.cast::<T>().offset(offset).read().into()),
+            }
+        })
+    }
+
+    /// A copy in row-major order.
+    pub fn to_tensor(&self) -> Result<Tensor> {
+        // SAFETY: the copy fills the new tensor, which has this view's dtype and shape and is no part of it.
+        unsafe {
+            let tensor = Tensor::uninit(self.dtype(), self.shape())?;
+            tensor.raw().copy_from(&self.raw);
+            Ok(tensor)
+        }
+    }
+
+    /// Another view of the same elements. `offset` and `strides` must come from an index map that stays inside it.
+    pub(crate) fn remapped(&self, offset: isize, shape: &[usize], strides: &[isize]) -> Result<Self> {
+        let layout = Layout::strided(self.dtype(), shape, strides)?;
+        if layout.count() == 0 {
+            return Ok(TensorView { raw: RawView { layout, ..self.raw }, ..*self });
+        }
+        let (inner, outer) = (layout.reach(), self.raw.layout.reach());
+        if offset.saturating_add(inner.start) < outer.start || offset.saturating_add(inner.end) > outer.end {
+            return Err(error!(Internal, "a view of shape {shape:?} leaves its tensor"));
+        }
+        let data = self.raw.data.wrapping_offset(offset * self.dtype().size() as isize);
+        Ok(TensorView { raw: RawView { data, layout, ..self.raw }, ..*self })
+    }
+}
+
+impl<'a, T: Element> From<&'a [T]> for TensorView<'a> {
+    #[inline]
+    fn from(data: &'a [T]) -> Self {
+        TensorView { raw: RawView::of_slice(data.as_ptr().cast_mut(), data.len()), borrow: PhantomData }
+    }
+}
+
+/// A tensor that borrows its elements for writing, with any strides.
+#[derive(Debug)]
+pub struct TensorViewMut<'a> {
+    raw: RawView,
+    borrow: PhantomData<&'a mut [u8]>,
+}
+
+impl<'a> TensorViewMut<'a> {
+    /// Views `data` in row-major order.
+    #[inline]
+    pub fn new<T: Element>(data: &'a mut [T], shape: &[usize]) -> Result<Self> {
+        Ok(TensorViewMut { raw: TensorViewMut::from(data).raw.with_shape(shape)?, borrow: PhantomData })
+    }
+
+    /// Views `data` from `offset` on. Strides count elements, and may be negative.
+    pub fn strided<T: Element>(data: &'a mut [T], offset: usize, shape: &[usize], strides: &[isize]) -> Result<Self> {
+        let raw = TensorViewMut::from(data).raw.with_strides(offset, shape, strides)?;
+        Ok(TensorViewMut { raw, borrow: PhantomData })
+    }
+
+    /// Views memory that Rust does not own. `data` is the element whose indices are all 0.
+    ///
+    /// # Safety
+    /// Every element must be valid and stay writable for `'a`, and nothing else may use it meanwhile. A view that is
+    /// only passed to a kernel as an output may be uninitialised, and may overlap that call's inputs.
+    pub unsafe fn from_raw_parts(dtype: DType, data: *mut u8, shape: &[usize], strides: &[isize]) -> Result<Self> {
+        Ok(TensorViewMut { raw: RawView::from_parts(dtype, data, shape, strides)?, borrow: PhantomData })
+    }
+
+    /// # Safety
+    /// As for [`TensorViewMut::from_raw_parts`].
+    #[inline]
+    pub(crate) unsafe fn from_raw(raw: RawView) -> Self {
+        TensorViewMut { raw, borrow: PhantomData }
+    }
+
+    #[inline]
+    pub(crate) fn raw(&self) -> &RawView {
+        &self.raw
+    }
+
+    /// The same elements for reading, with their dtype, shape and strides.
+    pub fn view(&self) -> TensorView<'_> {
+        TensorView { raw: self.raw, borrow: PhantomData }
+    }
+
+    /// The elements, if they are `T`s in row-major order without gaps.
+    pub fn as_mut_slice<T: Element>(&mut self) -> Result<&mut [T]> {
+        // SAFETY: the view borrows exactly these elements, and their type was just checked.
+        Ok(unsafe { &mut *self.raw.dense_elements()? })
+    }
+}
+
+impl<'a, T: Element> From<&'a mut [T]> for TensorViewMut<'a> {
+    #[inline]
+    fn from(data: &'a mut [T]) -> Self {
+        TensorViewMut { raw: RawView::of_slice(data.as_mut_ptr(), data.len()), borrow: PhantomData }
+    }
+}
