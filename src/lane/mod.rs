@@ -6,6 +6,7 @@
 mod build;
 mod dtypes;
 mod ir;
+pub(crate) mod math;
 mod primitives;
 
 pub(crate) use build::{Features, Lanes};
