@@ -8,7 +8,16 @@ mod lane;
 
 mod graph;
 
+mod value;
+
+mod registry;
+
 pub use error::{Error, ErrorKind, Result};
 pub use graph::OpPatternKind;
 pub use half::{bf16, f16};
+pub use registry::{
+    ExternFn, ExternScalar, FunctionEntry, HostKernel, KernelFrame, KernelRegistry, OpRegistry, OpValueType, Operator,
+    Registry, RuntimeSymbols, Symbol,
+};
 pub use tensor::{DType, Element, Scalar, Tensor, TensorView, TensorViewMut};
+pub use value::{Buffer, BufferType, CinnValue, CinnValuePack, PodValue, TypeCode};

@@ -233,6 +233,11 @@ impl<'a> TensorViewMut<'a> {
         &self.raw
     }
 
+    /// The same view for a shorter time.
+    pub(crate) fn reborrow(&mut self) -> TensorViewMut<'_> {
+        TensorViewMut { raw: self.raw, borrow: PhantomData }
+    }
+
     /// The same elements for reading, with their dtype, shape and strides.
     pub fn view(&self) -> TensorView<'_> {
         TensorView { raw: self.raw, borrow: PhantomData }

@@ -1,0 +1,166 @@
+//! The op registry, and its typed attribute tables.
+
+use std::any::Any;
+use std::marker::PhantomData;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use hashbrown::HashMap;
+
+use super::operator::{Text, ValueType};
+use super::{Operator, Registry};
+use crate::error::{Result, bail, error};
+use crate::graph::OpPatternKind;
+
+/// The ops that kernels may use, by name or alias.
+#[derive(Debug)]
+pub struct OpRegistry {
+    ops: Registry<Operator>,
+    /// Registrations hold this lock from their checks to their last write, so that one that fails changes nothing.
+    types: Mutex<AttributeTypes>,
+}
+
+/// The type that the first use of each attribute fixed.
+#[derive(Debug)]
+struct AttributeTypes(HashMap<Text, ValueType>);
+
+impl AttributeTypes {
+    fn check(&self, attribute: &str, used: ValueType) -> Result<()> {
+        match self.0.get(attribute) {
+            Some(fixed) if fixed.id != used.id => {
+                bail!(Type, "the attribute `{attribute}` holds a `{}`, not a `{}`", fixed.name, used.name)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl OpRegistry {
+    /// A registry with no ops, not even the built-in ones.
+    pub fn new() -> Self {
+        let pattern = (Operator::PATTERN.into(), ValueType::of::<OpPatternKind>());
+        OpRegistry { ops: Registry::new(), types: Mutex::new(AttributeTypes([pattern].into())) }
+    }
+
+    /// Adds an op. If its name is taken, what it has set extends that op instead.
+    ///
+    /// An attribute of another type than at its first use is an error, and so is an alias that names another op.
+    pub fn register(&self, op: Operator) -> Result<Arc<Operator>> {
+        // Declared before the guard, so that the replaced attributes are dropped after the lock is released.
+        let old;
+        let mut types = self.types();
+        old = self.ops.find(op.name());
+        let index = old.as_ref().map_or_else(|| self.ops.len(), |old| old.index());
+        for attribute in &op.attributes {
+            types.check(&attribute.name, attribute.value_type)?;
+        }
+        for alias in op.aliases() {
+            if let Some(other) = self.ops.find(alias).filter(|other| other.index() != index) {
+                bail!(Name, "`{alias}` cannot be an alias of `{}`: it already names `{}`", op.name(), other.name());
+            }
+        }
+        types.0.extend(op.attributes.iter().map(|attribute| (attribute.name.clone(), attribute.value_type)));
+        let new = Arc::new(match &old {
+            Some(old) => Operator::clone(old).extended(op),
+            None => op.at(index),
+        });
+        let published = self.ops.publish(new.name(), old.as_ref(), &new);
+        debug_assert!(published, "the lock keeps other writers out");
+        new.aliases().try_for_each(|alias| self.ops.add_alias(new.name(), alias))?;
+        Ok(new)
+    }
+
+    /// The op of this name or alias.
+    pub fn find(&self, name: &str) -> Option<Arc<Operator>> {
+        self.ops.find(name)
+    }
+
+    /// The op of this name or alias, or an error.
+    pub fn get(&self, name: &str) -> Result<Arc<Operator>> {
+        self.find(name).ok_or_else(|| error!(Name, "no op is called `{name}`"))
+    }
+
+    /// The table of one attribute. The first use of a name, here or in a registration, fixes its type.
+    pub fn attrs<T: Any + Clone + Send + Sync>(&self, attribute: &str) -> Result<OpValueType<'_, T>> {
+        let (mut types, attribute) = (self.types(), Text::from(attribute.to_owned()));
+        types.check(&attribute, ValueType::of::<T>())?;
+        types.0.insert(attribute.clone(), ValueType::of::<T>());
+        Ok(OpValueType { registry: self, attribute, values: PhantomData })
+    }
+
+    /// The ops, in registration order.
+    pub fn list(&self) -> Vec<Arc<Operator>> {
+        self.ops.list()
+    }
+
+    /// Every name and alias, sorted.
+    pub fn list_all_names(&self) -> Vec<String> {
+        self.ops.list_all_names()
+    }
+
+    /// Changes at every registration.
+    #[inline]
+    pub(crate) fn version(&self) -> u64 {
+        self.ops.version()
+    }
+
+    fn types(&self) -> MutexGuard<'_, AttributeTypes> {
+        self.types.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Default for OpRegistry {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// One attribute of every op in a registry, as it stands at each read. Ops are given by name or alias.
+#[derive(Debug)]
+pub struct OpValueType<'a, T> {
+    registry: &'a OpRegistry,
+    attribute: Text,
+    values: PhantomData<fn() -> T>,
+}
+
+impl<T: Any + Clone> OpValueType<'_, T> {
+    /// The op's value, if it has set one.
+    pub fn find(&self, op: &str) -> Option<T> {
+        self.registry.find(op)?.attr(&self.attribute).cloned()
+    }
+
+    /// The op's value, or an error.
+    pub fn get(&self, op: &str) -> Result<T> {
+        let value = self.registry.get(op)?.attr(&self.attribute).cloned();
+        value.ok_or_else(|| error!(Name, "the op `{op}` has no attribute `{}`", self.attribute))
+    }
+
+    /// The op's value, or `default`.
+    pub fn get_or(&self, op: &str, default: T) -> T {
+        self.find(op).unwrap_or(default)
+    }
+
+    /// One more than the highest index of an op that has set this attribute.
+    pub fn size(&self) -> usize {
+        self.registry.list().iter().rposition(|op| op.attr::<T>(&self.attribute).is_some()).map_or(0, |last| last + 1)
+    }
+}
+
+/// Registers an op, or extends it, with a chain of [`Operator`]'s setters. Without a registry, it uses the global one.
+///
+/// ```
+/// use cinn_jit::{OpPatternKind, OpRegistry, register_op};
+///
+/// let ops = OpRegistry::new();
+/// register_op!(ops, "cube", describe("x * x * x"), set_pattern(OpPatternKind::ElementWise), set_attr("Flops", 2u32))?;
+/// assert_eq!(ops.attrs::<u32>("Flops")?.get("cube")?, 2);
+/// # Ok::<(), cinn_jit::Error>(())
+/// ```
+#[macro_export]
+macro_rules! register_op {
+    ($name:literal $(, $setter:ident($($argument:expr),* $(,)?))* $(,)?) => {
+        $crate::register_op!($crate::OpRegistry::global(), $name $(, $setter($($argument),*))*)
+    };
+    ($registry:expr, $name:expr $(, $setter:ident($($argument:expr),* $(,)?))* $(,)?) => {
+        $registry.register($crate::Operator::new($name)$(.$setter($($argument),*))*)
+    };
+}
