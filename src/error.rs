@@ -1,6 +1,9 @@
 //! The one error type, and the source spans that it points at.
 
+use std::borrow::Cow;
 use std::fmt;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -94,10 +97,32 @@ impl fmt::Debug for Error {
     }
 }
 
-/// `LINE:COLUMN: message`, above the line that `span` starts in.
+/// `LINE:COLUMN: message`, above the line that `span` starts in. It stays under 2,000 characters.
 pub(crate) fn excerpt(message: &str, source: &str, span: Span) -> String {
-    let before = source.get(..span.start as usize).unwrap_or(source);
-    format!("{}:1: {message}", before.lines().count())
+    let (before, after) = source.split_at(source.floor_char_boundary(span.start as usize));
+    let before = before.strip_prefix('\u{feff}').unwrap_or(before);
+    let line = 1 + before.matches(['\n', '\r']).count() - before.matches("\r\n").count();
+    let before = before.rsplit(['\n', '\r']).next().unwrap_or_default();
+    let after = after.split(['\n', '\r']).next().unwrap_or_default();
+    let column = 1 + before.chars().count();
+
+    let (before, after) = (shorten(before, 0, 100), shorten(after, 100, 0));
+    let marked = after.floor_char_boundary(span.end.saturating_sub(span.start) as usize);
+    let annotation = AnnotationKind::Primary.span(before.len()..before.len() + marked);
+    // A tab would be drawn four wide, and a form feed as a symbol.
+    let text = format!("{before}{after} ").replace(['\t', '\u{c}'], " ");
+    let snippet = Snippet::source(text).line_start(line).annotation(annotation);
+    let drawn = Renderer::plain().term_width(1000).render(&[Group::with_level(Level::ERROR).element(snippet)]);
+    format!("{line}:{column}: {}\n{}", shorten(message, 700, 300), drawn.trim_end())
+}
+
+/// The first `head` and last `tail` bytes of `text`, or all of it if that leaves nothing out.
+pub(crate) fn shorten(text: &str, head: usize, tail: usize) -> Cow<'_, str> {
+    if text.len() <= head + tail + 3 {
+        return text.into();
+    }
+    let (head, tail) = (text.floor_char_boundary(head), text.ceil_char_boundary(text.len() - tail));
+    format!("{}...{}", &text[..head], &text[tail..]).into()
 }
 
 /// Builds an [`Error`] of the named kind from a format string.

@@ -10,7 +10,9 @@ mod graph;
 
 mod value;
 
+mod interp;
 mod registry;
+mod simplify;
 
 pub use error::{Error, ErrorKind, Result};
 pub use graph::OpPatternKind;

@@ -1,0 +1,136 @@
+//! Reductions along any axes.
+//!
+//! A pass reduces blocks of neighbours along one axis, and passes repeat until one element is left. That makes a sum
+//! pairwise while memory is read in order, whichever axis it is along.
+
+use super::chunks::for_each_chunk;
+use super::value::Value;
+use crate::error::{Result, bail};
+use crate::graph::{Axes, Monoid};
+use crate::tensor::{DType, Element, Tensor, TensorView, with_element};
+
+/// The independent accumulators along the last axis.
+const LANES: usize = 16;
+/// The terms that one accumulator of a float sum takes in a row, as in NumPy.
+const LEAF: usize = 16;
+
+/// Reduces `source` to `shape`, which is not empty.
+pub(super) fn reduce<'a>(source: &Value<'a>, monoid: Monoid, axes: Axes, shape: &[usize]) -> Result<Value<'a>> {
+    let view = source.view();
+    let (dtype, sizes) = (view.dtype(), view.shape());
+    let identity = Value::from(monoid.identity(dtype));
+    if view.is_empty() {
+        return identity.broadcast(shape);
+    }
+    let accumulate = accumulator(monoid, dtype)?;
+    let rounds = dtype.is_float() && matches!(monoid, Monoid::Sum | Monoid::Product);
+    let (mut value, mut inner, mut len) = (source.clone(), 1, 1);
+    for axis in (0..sizes.len()).rev() {
+        if !axes.contains(axis) {
+            inner *= sizes[axis];
+            continue;
+        }
+        len *= sizes[axis];
+        if axis > 0 && axes.contains(axis - 1) {
+            continue;
+        }
+        let mut depth = LEAF;
+        while len > 1 {
+            let block = if rounds { depth * if inner == 1 { LANES } else { 1 } } else { len };
+            let (pass, input) = (Pass { len, inner, block }, value.view());
+            let mut partial = identity.broadcast(&[input.len() / len * len.div_ceil(block)])?.view().to_tensor()?;
+            for_each_chunk(input.shape(), &[input], &mut |start, runs| accumulate(pass, start, runs[0], &mut partial))?;
+            (value, len, depth) = (partial.into(), len.div_ceil(block), 2);
+        }
+    }
+    value.reshaped(shape)
+}
+
+/// Takes `[outer, len, inner]` to `[outer, ceil(len / block), inner]`.
+#[derive(Clone, Copy)]
+struct Pass {
+    len: usize,
+    inner: usize,
+    block: usize,
+}
+
+/// Merges the run of a pass's input that starts at this place into the pass's output.
+type Accumulator = fn(Pass, usize, TensorView<'_>, &mut Tensor) -> Result<()>;
+
+fn accumulator(monoid: Monoid, dtype: DType) -> Result<Accumulator> {
+    macro_rules! typed {
+        ($T:ty, $merge:expr) => {
+            |pass, start, run, output| {
+                pass.accumulate::<$T>(start, run.as_slice()?, output.as_mut_slice()?, $merge);
+                Ok(())
+            }
+        };
+    }
+    macro_rules! arithmetic {
+        ($float:tt, $integer:ident, $($T:ident)+) => {
+            match dtype {
+                DType::F32 => typed!(f32, |a, b| a $float b),
+                DType::F64 => typed!(f64, |a, b| a $float b),
+                $($T::DTYPE => typed!($T, $T::$integer),)+
+                _ => bail!(Internal, "there is no {monoid:?} of {dtype}"),
+            }
+        };
+    }
+    Ok(match monoid {
+        Monoid::Sum => arithmetic!(+, wrapping_add, i8 i16 i32 i64 u8 u16 u32 u64),
+        Monoid::Product => arithmetic!(*, wrapping_mul, i8 i16 i32 i64 u8 u16 u32 u64),
+        Monoid::Max => with_element!(dtype, T => typed!(T, larger)),
+        Monoid::Min => with_element!(dtype, T => typed!(T, smaller)),
+    })
+}
+
+fn larger<T: Element>(a: T, b: T) -> T {
+    if a > b || a.partial_cmp(&a).is_none() { a } else { b }
+}
+
+fn smaller<T: Element>(a: T, b: T) -> T {
+    if a < b || a.partial_cmp(&a).is_none() { a } else { b }
+}
+
+impl Pass {
+    fn accumulate<T: Copy>(self, start: usize, mut run: &[T], output: &mut [T], merge: impl Fn(T, T) -> T) {
+        let Pass { len, inner, block } = self;
+        let (outer, mut row, mut column) = (start / inner / len, start / inner % len, start % inner);
+        let mut slot = (outer * len.div_ceil(block) + row / block) * inner;
+        let mut block_end = len.min(row - row % block + block);
+        while !run.is_empty() {
+            let taken = run.len().min(if inner == 1 { block_end - row } else { inner - column });
+            let (piece, rest) = run.split_at(taken);
+            if inner == 1 {
+                output[slot] = fold(output[slot], piece, &merge);
+            } else {
+                for (total, &element) in output[slot + column..].iter_mut().zip(piece) {
+                    *total = merge(*total, element);
+                }
+            }
+            (run, column, row) = (rest, 0, row + if inner == 1 { taken } else { 1 });
+            if row == block_end {
+                row = if row == len { 0 } else { row };
+                (slot, block_end) = (slot + inner, len.min(row + block));
+            }
+        }
+    }
+}
+
+#[inline]
+fn fold<T: Copy>(total: T, elements: &[T], merge: &impl Fn(T, T) -> T) -> T {
+    let (groups, tail) = elements.as_chunks::<LANES>();
+    let total = tail.iter().fold(total, |total, &element| merge(total, element));
+    let Some((&(mut lanes), groups)) = groups.split_first() else { return total };
+    for group in groups {
+        for (lane, &element) in lanes.iter_mut().zip(group) {
+            *lane = merge(*lane, element);
+        }
+    }
+    for width in [8, 4, 2, 1] {
+        for lane in 0..width {
+            lanes[lane] = merge(lanes[lane], lanes[lane + width]);
+        }
+    }
+    merge(total, lanes[0])
+}
