@@ -24,6 +24,16 @@ pub(super) fn reduce<'a>(source: &Value<'a>, monoid: Monoid, axes: Axes, shape: 
     }
     let accumulate = accumulator(monoid, dtype)?;
     let rounds = dtype.is_float() && matches!(monoid, Monoid::Sum | Monoid::Product);
+    let run = |pass: Pass, input: TensorView<'_>| -> Result<Value<'a>> {
+        let count = input.len() / pass.len * pass.len.div_ceil(pass.block);
+        let mut partial = identity.broadcast(&[count])?.view().to_tensor()?;
+        for_each_chunk(input.shape(), &[input], &mut |start, runs| accumulate(pass, start, runs[0], &mut partial))?;
+        Ok(partial.into())
+    };
+    if axes.iter().all(|axis| sizes[axis] == 1) {
+        // Even one term is added to the identity, which turns -0 into +0.
+        return run(Pass { len: 1, inner: view.len(), block: 1 }, view)?.reshaped(shape);
+    }
     let (mut value, mut inner, mut len) = (source.clone(), 1, 1);
     for axis in (0..sizes.len()).rev() {
         if !axes.contains(axis) {
@@ -37,10 +47,8 @@ pub(super) fn reduce<'a>(source: &Value<'a>, monoid: Monoid, axes: Axes, shape: 
         let mut depth = LEAF;
         while len > 1 {
             let block = if rounds { depth * if inner == 1 { LANES } else { 1 } } else { len };
-            let (pass, input) = (Pass { len, inner, block }, value.view());
-            let mut partial = identity.broadcast(&[input.len() / len * len.div_ceil(block)])?.view().to_tensor()?;
-            for_each_chunk(input.shape(), &[input], &mut |start, runs| accumulate(pass, start, runs[0], &mut partial))?;
-            (value, len, depth) = (partial.into(), len.div_ceil(block), 2);
+            value = run(Pass { len, inner, block }, value.view())?;
+            (len, depth) = (len.div_ceil(block), 2);
         }
     }
     value.reshaped(shape)

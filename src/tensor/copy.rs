@@ -34,10 +34,19 @@ pub(crate) unsafe fn copy_plane(size: usize, to: Plane, from: Plane, rows: usize
 }
 
 unsafe fn copy_elements<T: Copy>(to: Plane, from: Plane, rows: usize, columns: usize) {
+    let fills_long_rows = to.stride == size_of::<T>() as isize && columns >= 16;
     for row in 0..rows {
-        for column in 0..columns {
-            // SAFETY: the element is inside both planes.
-            unsafe { to.at::<T>(row, column).write(from.at::<T>(row, column).read()) }
+        let (target, source) = (to.at::<T>(row, 0), from.at::<T>(row, 0));
+        // SAFETY: each element is inside both planes, which do not overlap.
+        unsafe {
+            if fills_long_rows && from.stride == to.stride {
+                target.copy_from_nonoverlapping(source, columns);
+            } else if fills_long_rows && from.stride == 0 {
+                let element = source.read();
+                (0..columns).for_each(|column| target.add(column).write(element));
+            } else {
+                (0..columns).for_each(|column| to.at::<T>(row, column).write(from.at::<T>(row, column).read()));
+            }
         }
     }
 }
