@@ -10,10 +10,14 @@ mod graph;
 
 mod value;
 
+mod builder;
+mod ops;
+
 mod interp;
 mod registry;
 mod simplify;
 
+pub use builder::{Arg, Builder, Dim, Expr, Var};
 pub use error::{Error, ErrorKind, Result};
 pub use graph::OpPatternKind;
 pub use half::{bf16, f16};

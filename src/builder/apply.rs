@@ -1,0 +1,177 @@
+//! Applying an op by name: finding it, keeping a snapshot of it, and holding it to the limits and to its kind.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::{Arg, Builder, Call, Expr};
+use crate::error::{Result, bail, error};
+use crate::graph::{OpId, OpInfo, OpPatternKind};
+use crate::ops::{Elementwise, Rule};
+use crate::registry::Operator;
+use crate::tensor::MAX_RANK;
+
+const MAX_OPS: usize = 100_000;
+
+/// Counts what ops expand into as well, so that expansions that branch cannot run for ever.
+const MAX_EXPANDED_OPS: usize = 20 * MAX_OPS;
+
+const MAX_EXPANSION_DEPTH: usize = 48;
+
+/// An op, as it stood when this builder first used it.
+#[derive(Clone)]
+pub(super) struct Op {
+    pub id: OpId,
+    pub name: Arc<str>,
+    pub num_inputs: usize,
+    pub rule: Rule,
+    declared: Option<OpPatternKind>,
+    /// The kind that was declared, if that is more cautious than the body needs; else the boldest.
+    pub caution: OpPatternKind,
+}
+
+/// The ops that are being applied on this thread, one inside another.
+#[derive(Clone, Copy)]
+pub(super) struct Scope {
+    depth: usize,
+    /// Whether one of them was declared `NonFusible`, which then holds for all its nodes.
+    unfused: bool,
+    /// The most cautious kind that a node of the innermost one has needed.
+    needed: OpPatternKind,
+}
+
+thread_local! {
+    static SCOPE: Cell<Scope> =
+        const { Cell::new(Scope { depth: 0, unfused: false, needed: OpPatternKind::ElementWise }) };
+}
+
+/// Returns to the scope that it holds, when it is dropped.
+struct Outer(Scope);
+
+impl Drop for Outer {
+    fn drop(&mut self) {
+        SCOPE.set(Scope { needed: self.0.needed.max(SCOPE.get().needed), ..self.0 });
+    }
+}
+
+impl Scope {
+    fn enter(op: &Op) -> Outer {
+        let outer = SCOPE.get();
+        let unfused = outer.unfused || op.caution == OpPatternKind::NonFusible;
+        SCOPE.set(Scope { depth: outer.depth + 1, unfused, needed: OpPatternKind::ElementWise });
+        Outer(outer)
+    }
+
+    /// Notes that a node `needs` a kind, and gives the one that it gets.
+    pub fn kind_of_node(needs: OpPatternKind) -> OpPatternKind {
+        let scope = SCOPE.get();
+        SCOPE.set(Scope { needed: scope.needed.max(needs), ..scope });
+        if scope.unfused { OpPatternKind::NonFusible } else { needs }
+    }
+}
+
+impl Builder {
+    /// Whether `name` is an op, an alias or a registered function.
+    pub(crate) fn knows(&self, name: &str) -> bool {
+        let is_used = self.draft().ops.contains_key(name);
+        is_used || self.registries().ops.find(name).is_some() || self.function(name).is_some()
+    }
+
+    /// The names of all ops, aliases and symbols.
+    pub(crate) fn names(&self) -> Vec<String> {
+        let mut names = self.registries().ops.list_all_names();
+        names.extend(self.registries().symbols.all().iter().map(|symbol| symbol.name().to_owned()));
+        names
+    }
+
+    /// NumPy's function of this name.
+    pub(crate) fn apply(&self, name: &str, args: &[Arg], keywords: &[(&str, Arg)]) -> Result<Arg> {
+        args.iter().filter_map(Arg::as_expr).try_for_each(|arg| self.admit(arg))?;
+        let depth = SCOPE.get().depth;
+        if depth == MAX_EXPANSION_DEPTH {
+            bail!(Limit, "expansions nest more than {MAX_EXPANSION_DEPTH} deep at `{name}`; is one of them recursive?");
+        }
+        let op = self.counted(name, depth)?;
+        let _outer = Scope::enter(&op);
+        let result = op.rule.apply(&Call { builder: self, args, keywords, op: &op })?;
+        // An expansion's body shows only now. Whether it broadcasts depends on its arguments, and changes no grouping.
+        if let (None, Some(declared)) = (op.rule.needs(), op.declared)
+            && SCOPE.get().needed > declared.max(OpPatternKind::Broadcast)
+        {
+            bail!(Type, "{}", too_bold(&op.name, declared, SCOPE.get().needed));
+        }
+        let rank = result.items().iter().filter_map(Arg::as_expr).map(Expr::rank).max().unwrap_or(0);
+        if depth == 0 && rank > MAX_RANK {
+            bail!(Limit, "`{name}` would give a tensor of rank {rank}, and the limit is rank {MAX_RANK}");
+        }
+        Ok(result)
+    }
+
+    /// An op whose arguments are all values.
+    pub(crate) fn op<'a>(&self, name: &str, args: impl IntoIterator<Item = &'a Expr>) -> Result<Expr> {
+        self.call(name, &args.into_iter().map(Arg::from).collect::<SmallVec<[_; 3]>>(), &[]).checked()
+    }
+
+    fn counted(&self, name: &str, depth: usize) -> Result<Op> {
+        let mut draft = self.draft();
+        draft.applied += usize::from(depth == 0);
+        draft.expanded += 1;
+        if draft.applied > MAX_OPS || draft.expanded.max(draft.graph.nodes.len()) > MAX_EXPANDED_OPS {
+            bail!(Limit, "a kernel may have at most 100,000 ops");
+        }
+        if let Some(op) = draft.ops.get(name) {
+            return Ok(op.clone());
+        }
+        let operator = match self.registries().ops.find(name) {
+            Some(operator) => operator,
+            None => self.function(name).ok_or_else(|| error!(Name, "no op or function is called `{name}`"))?,
+        };
+        let op = match draft.ops.get(operator.name()) {
+            Some(op) => op.clone(),
+            None => {
+                let (op, info) = snapshot(&operator, OpId(draft.graph.ops.len() as u32))?;
+                draft.graph.ops.push(info);
+                draft.ops.insert(op.name.clone(), op.clone());
+                op
+            }
+        };
+        if name != operator.name() {
+            draft.ops.insert(name.into(), op.clone());
+        }
+        Ok(op)
+    }
+
+    /// A function of the symbol registry, as an op.
+    fn function(&self, name: &str) -> Option<Arc<Operator>> {
+        self.registries().symbols.lookup(name)?.function()?;
+        Some(Arc::new(Operator::new(name.to_owned()).set_symbol(name)))
+    }
+}
+
+fn snapshot(operator: &Operator, id: OpId) -> Result<(Op, OpInfo)> {
+    let name: Arc<str> = operator.name().into();
+    let Some(rule) = operator.attr::<Rule>(Rule::ATTRIBUTE).cloned() else {
+        bail!(Name, "the op `{name}` has no body; give it one with `set_expansion` or `set_symbol`");
+    };
+    let declared = operator.pattern();
+    let caution = match (declared, rule.needs()) {
+        (Some(declared), Some(needs)) if declared < needs => bail!(Type, "{}", too_bold(&name, declared, needs)),
+        (Some(declared), Some(needs)) if declared > needs => declared,
+        (Some(OpPatternKind::NonFusible), None) => OpPatternKind::NonFusible,
+        _ => OpPatternKind::ElementWise,
+    };
+    let body = operator.attr::<Elementwise>(Elementwise::ATTRIBUTE);
+    let info = OpInfo {
+        name: name.clone(),
+        cost: operator.attr(Operator::COST).copied().unwrap_or_else(|| rule.default_cost()),
+        exact: body.is_some_and(|body| body.exact),
+        lanes: body.map(|body| body.lanes),
+        reference: body.map(|body| body.reference),
+    };
+    Ok((Op { id, name, num_inputs: operator.num_inputs(), rule, declared, caution }, info))
+}
+
+fn too_bold(name: &str, declared: OpPatternKind, needs: OpPatternKind) -> String {
+    format!("the op `{name}` is declared {declared}, but its body needs {needs} or a more cautious kind")
+}

@@ -1,0 +1,253 @@
+//! Rust calls to a graph. The text language is built on the same calls.
+
+mod apply;
+mod arg;
+mod call;
+mod draft;
+mod expr;
+mod overloads;
+mod packed;
+mod promote;
+mod weak;
+
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+pub use arg::{Arg, Dim};
+pub(crate) use call::Call;
+pub(crate) use draft::Condition;
+use draft::Draft;
+pub use expr::Expr;
+pub(crate) use expr::Value;
+pub use packed::Var;
+pub(crate) use promote::{common_dtype, common_float};
+
+use crate::error::{Result, Span, bail, error};
+use crate::graph::{Form, Graph, Shape, Size};
+use crate::registry::{KernelRegistry, OpRegistry, RuntimeSymbols};
+use crate::tensor::{DType, Scalar};
+
+/// Where a kernel's names are looked up.
+#[derive(Clone)]
+pub(crate) struct Registries {
+    pub ops: Arc<OpRegistry>,
+    pub symbols: Arc<RuntimeSymbols>,
+    pub kernels: Arc<KernelRegistry>,
+}
+
+impl Registries {
+    pub fn global() -> Self {
+        Registries { ops: OpRegistry::global(), symbols: RuntimeSymbols::global(), kernels: KernelRegistry::global() }
+    }
+}
+
+/// Builds a kernel from Rust. Clones share one kernel.
+///
+/// No step returns a `Result`: a mistake gives an [`Expr`] that carries the error, which compiling then reports.
+///
+/// ```
+/// use cinn_jit::{Builder, DType};
+///
+/// let builder = Builder::new("discounted");
+/// let price = builder.tensor("price", DType::F32, ["n"]);
+/// let rate = builder.scalar("rate", DType::F32);
+/// let total = price.gt(100).select(&price * (1.0 - rate), &price).sum(0);
+/// assert_eq!(total.dtype()?, DType::F32);
+/// # Ok::<(), cinn_jit::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Builder(Arc<Shared>);
+
+struct Shared {
+    registries: Registries,
+    /// Never held while a rule runs, since a user's expansion calls back in.
+    draft: Mutex<Draft>,
+}
+
+impl Builder {
+    /// An empty kernel, on the global registries.
+    pub fn new(name: &str) -> Builder {
+        Builder::with_registries(name, &Registries::global())
+    }
+
+    /// Adds a parameter that is passed by value.
+    pub fn scalar(&self, name: &str, dtype: DType) -> Expr {
+        self.declare(name, dtype, &[]).into()
+    }
+
+    /// Adds a tensor parameter. Its sizes are fixed, or named and bound at each call: `[8, 3]`, `["rows", "3"]`.
+    pub fn tensor(&self, name: &str, dtype: DType, shape: impl IntoIterator<Item = impl Into<Dim>>) -> Expr {
+        self.declare(name, dtype, &Vec::from_iter(shape.into_iter().map(Into::into))).into()
+    }
+
+    /// A constant that keeps its dtype. A bare Rust number beside an [`Expr`] is weak instead, like Python's.
+    pub fn constant(&self, value: impl Into<Scalar>) -> Expr {
+        let value = value.into();
+        self.leaf(Form::Const(value), value.dtype())
+    }
+
+    /// A size that some parameter names, as a weak integer.
+    pub fn size(&self, name: &str) -> Expr {
+        self.named_size(name).ok_or_else(|| error!(Name, "no parameter has a size named `{name}`")).into()
+    }
+
+    /// A variable of the symbol registry, which is read once in each call.
+    pub fn symbol(&self, name: &str) -> Expr {
+        self.variable(name).ok_or_else(|| error!(Name, "no variable is registered as `{name}`")).into()
+    }
+
+    /// Calls an op or a registered function by name, with NumPy's arguments.
+    pub fn call(&self, name: &str, args: &[Arg], keywords: &[(&str, Arg)]) -> Expr {
+        let single = |result| match result {
+            Arg::Expr(value) => Ok(value),
+            _ => bail!(Type, "`{name}` gives several results; use `call_many`"),
+        };
+        self.apply(name, args, keywords).and_then(single).into()
+    }
+
+    /// Like [`Builder::call`], for an op such as `split` that gives several results.
+    pub fn call_many(&self, name: &str, args: &[Arg], keywords: &[(&str, Arg)]) -> Result<Vec<Expr>> {
+        let results = self.apply(name, args, keywords)?;
+        Ok(results.items().iter().filter_map(Arg::as_expr).cloned().collect())
+    }
+}
+
+impl Builder {
+    pub(crate) fn with_registries(name: &str, registries: &Registries) -> Builder {
+        Builder(Arc::new(Shared { registries: registries.clone(), draft: Mutex::new(Draft::new(name)) }))
+    }
+
+    pub(crate) fn registries(&self) -> &Registries {
+        &self.0.registries
+    }
+
+    pub(crate) fn draft(&self) -> MutexGuard<'_, Draft> {
+        self.0.draft.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Adds a parameter; an empty shape makes it a scalar.
+    pub(crate) fn declare(&self, name: &str, dtype: DType, shape: &[Dim]) -> Result<Expr> {
+        let id = self.draft().declare(name, dtype, shape)?;
+        Ok(self.wrap(Value::Node { id, dtype, rank: shape.len(), weak: false }))
+    }
+
+    /// Adds a scalar parameter that promotes like a Python number.
+    pub(crate) fn declare_weak(&self, name: &str, dtype: DType) -> Result<Expr> {
+        Ok(self.declare(name, dtype, &[])?.weakened(true))
+    }
+
+    pub(crate) fn named_size(&self, name: &str) -> Option<Expr> {
+        let size = self.draft().named_size(name)?;
+        Some(self.wrap(Value::Size(size)))
+    }
+
+    pub(crate) fn int(&self, value: i128) -> Expr {
+        self.wrap(Value::Int(value))
+    }
+
+    pub(crate) fn float(&self, value: f64) -> Expr {
+        self.wrap(Value::Float(value))
+    }
+
+    pub(crate) fn boolean(&self, value: bool) -> Expr {
+        self.wrap(Value::Bool(value))
+    }
+
+    /// A size as a weak integer.
+    pub(crate) fn integer(&self, size: Size) -> Expr {
+        self.wrap(Value::from(size))
+    }
+
+    /// Sets the place in the text for the requirements and warnings that follow.
+    pub(crate) fn set_span(&self, span: Option<Span>) {
+        self.draft().span = span;
+    }
+
+    pub(crate) fn variable(&self, name: &str) -> Option<Expr> {
+        let variable = self.registries().symbols.lookup(name)?.variable()?.clone();
+        let dtype = variable.dtype;
+        let index = self.draft().variable(variable);
+        Some(self.leaf(Form::Variable(index), dtype))
+    }
+
+    /// `x[key]`.
+    pub(crate) fn index(&self, x: &Expr, key: &Arg) -> Result<Expr> {
+        self.call("getitem", &[x.into(), key.clone()], &[]).checked()
+    }
+
+    /// `x.name`, for the attributes of an array that are not methods.
+    pub(crate) fn attribute(&self, x: &Expr, name: &str) -> Result<Arg> {
+        self.admit(x)?;
+        Ok(match name {
+            "T" => self.op("transpose", [x])?.into(),
+            "mT" => self.op("matrix_transpose", [x])?.into(),
+            "shape" => x.shape()?.into(),
+            "dtype" => x.dtype()?.into(),
+            "ndim" => self.int(x.rank() as i128).into(),
+            "size" => self.integer(Size::product(&x.sizes())).checked()?.into(),
+            _ => bail!(Name, "a tensor has no attribute `{name}`; it has T, mT, shape, dtype, ndim and size"),
+        })
+    }
+
+    /// Holds a result to its annotation.
+    pub(crate) fn check_result(&self, x: &Expr, dtype: DType, shape: &[Expr]) -> Result<()> {
+        let size =
+            |size: &Expr| size.as_size().ok_or_else(|| error!(Type, "a size must be an integer or a named size"));
+        let wanted = shape.iter().map(size).collect::<Result<Shape>>()?;
+        let x = self.strong(x)?;
+        let found = x.sizes();
+        let describe = |graph: &Graph| {
+            let (found, wanted) = (graph.show_type(x.element(), &found), graph.show_type(dtype, &wanted));
+            format!("the result is {found}, but is annotated as {wanted}")
+        };
+        let mut draft = self.draft();
+        if x.element() != dtype || found.len() != wanted.len() {
+            bail!(Type, "{}", describe(&draft.graph));
+        }
+        found.iter().zip(&wanted).try_for_each(|(found, wanted)| draft.agree(found, wanted, describe).map(drop))
+    }
+
+    /// The graph of these outputs. The builder stays usable.
+    pub(crate) fn finish(&self, outputs: &[Expr]) -> Result<Graph> {
+        if outputs.is_empty() {
+            bail!(Type, "a kernel needs at least one result");
+        }
+        let outputs = outputs.iter().map(|output| self.node_of(&self.strong(output)?)).collect::<Result<_>>()?;
+        Ok(self.draft().finish(outputs))
+    }
+
+    /// Passes on the error that `x` carries, and refuses a value of another builder.
+    pub(crate) fn admit(&self, x: &Expr) -> Result<()> {
+        match (&x.value, &x.builder) {
+            (Value::Error(error), _) => Err(error.clone()),
+            (_, Some(other)) if !Arc::ptr_eq(&self.0, &other.0) => {
+                bail!(Argument, "a value of one `Builder` cannot be used in another")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn node_of(&self, x: &Expr) -> Result<usize> {
+        self.admit(x)?;
+        match x.value {
+            Value::Node { id, .. } => Ok(id),
+            _ => self.node_of(&self.strong(x)?),
+        }
+    }
+
+    pub(crate) fn wrap(&self, value: Value) -> Expr {
+        Expr { builder: Some(self.clone()), value }
+    }
+
+    fn leaf(&self, form: Form, dtype: DType) -> Expr {
+        let id = self.draft().leaf(form, dtype, Shape::new());
+        self.wrap(Value::Node { id, dtype, rank: 0, weak: false })
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let graph = self.draft().graph.to_string();
+        f.write_str(&graph)
+    }
+}

@@ -1,0 +1,115 @@
+//! NumPy 2's promotion, in which Python's numbers are weak (NEP 50), and the conversions that follow from it.
+
+use super::{Builder, Condition, Expr, Value};
+use crate::error::{Result, bail};
+use crate::graph::{Form, Size};
+use crate::tensor::{DType, Scalar};
+
+/// The narrowest float that NumPy trusts with every value of `dtype`.
+fn float_for(dtype: DType) -> DType {
+    match dtype.size() {
+        _ if dtype.is_float() => dtype,
+        1 => DType::F16,
+        2 => DType::F32,
+        _ => DType::F64,
+    }
+}
+
+fn promote(a: DType, b: DType) -> DType {
+    let wider = if a.size() >= b.size() { a } else { b };
+    match (a, b) {
+        _ if a == b => a,
+        (DType::Bool, other) | (other, DType::Bool) => other,
+        _ if a.is_half() && b.is_half() => DType::F32,
+        _ if a.is_float() && b.is_float() => wider,
+        _ if a.is_float() && b.size() == 1 => a,
+        _ if a.is_float() => promote(a, float_for(b)),
+        _ if b.is_float() || (a.is_unsigned() && b.is_signed()) => promote(b, a),
+        _ if a.is_signed() == b.is_signed() || a.size() > b.size() => wider,
+        (_, DType::U8) => DType::I16,
+        (_, DType::U16) => DType::I32,
+        (_, DType::U32) => DType::I64,
+        _ => DType::F64,
+    }
+}
+
+/// The dtype in which `values` meet. A weak number counts only if it is of a higher sort: bool, integer, float.
+pub(crate) fn common_dtype(values: &[Expr]) -> DType {
+    let sort = |dtype: DType| (dtype.is_float(), dtype.is_integer());
+    let dtypes = |weak: bool| values.iter().filter(move |x| x.is_weak() == weak).map(Expr::element);
+    let weak = dtypes(true).max_by_key(|&dtype| (sort(dtype), dtype.is_unsigned()));
+    match (dtypes(false).reduce(promote), weak) {
+        (Some(strong), Some(weak)) if sort(weak) > sort(strong) => weak,
+        (strong, weak) => strong.or(weak).unwrap_or(DType::F64),
+    }
+}
+
+/// The dtype in which a math function of `values` is computed.
+pub(crate) fn common_float(values: &[Expr]) -> DType {
+    let (common, strong) = (common_dtype(values), values.iter().filter(|x| !x.is_weak()).map(Expr::element));
+    if common.is_float() || strong.clone().all(|dtype| dtype == DType::Bool) {
+        return float_for(common);
+    }
+    strong.map(float_for).fold(DType::F16, promote)
+}
+
+impl Builder {
+    /// `x` as a node of its own dtype.
+    pub(crate) fn strong(&self, x: &Expr) -> Result<Expr> {
+        self.cast(x, x.element())
+    }
+
+    /// `x` as a node of `dtype`. A weak integer must fit it.
+    pub(crate) fn cast(&self, x: &Expr, dtype: DType) -> Result<Expr> {
+        self.admit(x)?;
+        match &x.value {
+            Value::Node { dtype: from, .. } if *from == dtype => Ok(x.clone().weakened(false)),
+            Value::Node { .. } | Value::Error(_) => {
+                self.call("astype", &[x.clone().weakened(false).into(), dtype.into()], &[]).checked()
+            }
+            Value::Bool(value) => Ok(self.constant(Scalar::from_i128(dtype, (*value).into()))),
+            Value::Float(value) => Ok(self.constant(Scalar::from_f64(dtype, *value))),
+            Value::Int(value) => {
+                let (least, greatest) = dtype.integer_range();
+                if dtype.is_integer() && !(least..=greatest).contains(value) {
+                    bail!(
+                        Type,
+                        "{value} does not fit {dtype}, which holds {least} to {greatest}; cast to a wider dtype"
+                    );
+                }
+                Ok(self.constant(Scalar::from_i128(dtype, *value)))
+            }
+            Value::Size(size) => {
+                if dtype.is_integer() {
+                    self.require_fit(size, dtype)?;
+                }
+                self.cast(&self.leaf(Form::Size(size.clone()), DType::I64), dtype)
+            }
+        }
+    }
+
+    /// A cast that the user did not write, and so may not expect.
+    pub(crate) fn coerce(&self, x: &Expr, dtype: DType) -> Result<Expr> {
+        let from = x.element();
+        if dtype == DType::F64 && from != dtype && from.is_float() && x.rank() > 0 {
+            self.draft().warn(format!(
+                "this widens a tensor from {from} to f64, which is slower; cast the other operand to {from}, \
+                 or keep it weak (`math.sqrt(n)`, not `sqrt(n)`)"
+            ));
+        }
+        self.cast(x, dtype)
+    }
+
+    fn require_fit(&self, size: &Size, dtype: DType) -> Result<()> {
+        let (least, greatest) = dtype.integer_range();
+        let message = |_: &_| format!("{{}} does not fit {dtype}, which holds {least} to {greatest}");
+        let mut draft = self.draft();
+        if dtype != DType::I64 {
+            draft.require(Condition::AtMost(Size::Const(least as i64), size.clone()), &[size], message)?;
+        }
+        if dtype.size() < 8 {
+            draft.require(Condition::AtMost(size.clone(), Size::Const(greatest as i64)), &[size], message)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,90 @@
+//! Tensors from nothing but sizes and numbers.
+
+use super::Definition;
+use super::axes::broadcast_to;
+use super::index::count_steps;
+use crate::builder::{Arg, Call, Expr};
+use crate::error::{Result, bail};
+use crate::graph::{Form, OpPatternKind::ElementWise, OpPatternKind::Injective, Size};
+use crate::tensor::DType;
+
+pub(super) static OPS: &[Definition] = &[
+    Definition::new("full", ElementWise, &["shape", "fill_value"], "A tensor of one value", |call| {
+        let value = call.value(call.required("fill_value")?)?;
+        full(call, &value, value.element())
+    })
+    .aliases(&["fill_constant"])
+    .optional(&["dtype"]),
+    Definition::new("zeros", ElementWise, &["shape"], "A tensor of zeros", |call| full(call, &0.into(), DType::F64))
+        .optional(&["dtype"]),
+    Definition::new("ones", ElementWise, &["shape"], "A tensor of ones", |call| full(call, &1.into(), DType::F64))
+        .optional(&["dtype"]),
+    Definition::new("full_like", ElementWise, &["a", "fill_value"], "One value, in the shape and dtype of a", |call| {
+        full_like(call, &call.value(call.required("fill_value")?)?)
+    })
+    .optional(&["dtype"]),
+    Definition::new("zeros_like", ElementWise, &["a"], "Zeros, in the shape and dtype of a", |call| {
+        full_like(call, &0.into())
+    })
+    .optional(&["dtype"]),
+    Definition::new("ones_like", ElementWise, &["a"], "Ones, in the shape and dtype of a", |call| {
+        full_like(call, &1.into())
+    })
+    .optional(&["dtype"]),
+    Definition::new("arange", ElementWise, &[], "The integers from start up to stop, by step", arange)
+        .optional(&["start", "stop", "step", "dtype"]),
+    Definition::new("array", Injective, &["object"], "A tensor of the values in a list", array)
+        .aliases(&["asarray", "ascontiguousarray", "copy"])
+        .optional(&["dtype"]),
+];
+
+fn full(call: &Call<'_>, value: &Expr, default: DType) -> Result<Expr> {
+    let value = call.builder.cast(value, call.dtype()?.unwrap_or(default))?;
+    broadcast_to(call, &value, call.shape(call.required("shape")?)?)
+}
+
+fn full_like(call: &Call<'_>, value: &Expr) -> Result<Expr> {
+    let like = call.value(call.required("a")?)?;
+    broadcast_to(call, &call.builder.cast(value, call.dtype()?.unwrap_or(like.element()))?, like.sizes())
+}
+
+/// 0, 1, 2, ... as `i64`.
+pub(super) fn iota(call: &Call<'_>, len: Size) -> Result<Expr> {
+    call.push(Form::Iota, &[], DType::I64, [len].into_iter().collect())
+}
+
+fn arange(call: &Call<'_>) -> Result<Expr> {
+    let size = |param| call.get(param).map(|arg| call.size(arg)).transpose();
+    let (start, stop) = match (size("start")?, size("stop")?) {
+        (Some(start), Some(stop)) => (start, stop),
+        (Some(stop), None) | (None, Some(stop)) => (Size::ZERO, stop),
+        (None, None) => bail!(Type, "`arange` needs its argument `stop`"),
+    };
+    let step = size("step")?.unwrap_or(Size::ONE);
+    let mut values = iota(call, count_steps(call, &(&stop - &start), &step)?)?;
+    if step != Size::ONE {
+        values = values * call.builder.integer(step);
+    }
+    if start != Size::ZERO {
+        values = values + call.builder.integer(start);
+    }
+    call.builder.cast(&values, call.dtype()?.unwrap_or(DType::I64))
+}
+
+fn array(call: &Call<'_>) -> Result<Expr> {
+    let (object, dtype) = (call.required("object")?, call.dtype()?);
+    let Arg::Tuple(items) = object else {
+        let value = call.value(object)?;
+        return call.builder.cast(&value, dtype.unwrap_or(value.element()));
+    };
+    if items.is_empty() {
+        return broadcast_to(
+            call,
+            &call.builder.cast(&0.into(), dtype.unwrap_or(DType::F64))?,
+            [Size::ZERO][..].into(),
+        );
+    }
+    let dtype = dtype.map_or(Arg::None, Arg::DType);
+    let item = |item: &Arg| call.builder.apply("array", &[item.clone(), dtype.clone()], &[]);
+    call.builder.call("stack", &[Arg::Tuple(items.iter().map(item).collect::<Result<_>>()?)], &[]).checked()
+}

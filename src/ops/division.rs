@@ -1,0 +1,197 @@
+//! Division and remainders. No vector unit divides integers, so they go through floats or become products.
+
+use super::loops::reference;
+use super::{Definition, typing};
+use crate::error::Result;
+use crate::lane::{Lane, Ty, math};
+use crate::registry::RuntimeSymbols;
+use crate::tensor::{DType, Scalar};
+
+/// NumPy's `divmod` for floats, whose quotient is consistent with the remainder.
+macro_rules! divmod {
+    ($name:ident $float:ident $fmod:path) => {
+        pub(crate) fn $name(a: $float, b: $float) -> ($float, $float) {
+            let rest = $fmod(a, b);
+            let is_over = rest != 0.0 && (rest < 0.0) != (b < 0.0);
+            let near = (a - rest) / b - <$float>::from(u8::from(is_over));
+            let quotient = match near {
+                _ if b == 0.0 => a / b,
+                0.0 => <$float>::copysign(0.0, a / b),
+                _ if near - near.floor() > 0.5 => near.floor() + 1.0,
+                _ => near.floor(),
+            };
+            (quotient, if is_over { rest + b } else { rest.copysign(b) })
+        }
+    };
+}
+
+divmod!(float_divmod f64 libm::fmod);
+divmod!(narrow_divmod f32 libm::fmodf);
+
+pub(super) static OPS: &[Definition] = &[
+    Definition::binary("divide", "a / b, as a float", |call| {
+        typing::with(call, |dtype| Ok(if dtype.is_float() { dtype } else { DType::F64 }))
+    })
+    .aliases(&["true_divide"])
+    .exact(5, |x, types| divide(x[0], x[1]).round_to(types.output), reference!((a, b) floats => a / b)),
+    Definition::unary("reciprocal", "1 / x; for integers, truncated", typing::counting).exact(
+        5,
+        |x, types| match x[0] {
+            x if x.ty.is_float() => (1.0 / x).round_to(types.output),
+            x if types.output.is_signed() => (x + 1).below(3).select(x, 0),
+            x => x.eq(1).select(x, 0),
+        },
+        reference!((x) floats => 1.0 / x, integers => (1 as T).checked_div(x).unwrap_or(0)),
+    ),
+    Definition::binary("floor_divide", "a // b; for integers, 0 if b is 0", typing::counting).exact(
+        12,
+        |x, types| match types.output {
+            dtype if dtype.is_float() => floor_divmod(x[0], x[1]).0.round_to(dtype),
+            dtype => unless_zero(x[1], quotient(x[0], x[1], dtype).round_to(dtype)),
+        },
+        reference!((a, b)
+            f32 => narrow_divmod(a, b).0,
+            f64 => float_divmod(a, b).0,
+            signed => if b == 0 { 0 } else { a.wrapping_div(b) - T::from(a.wrapping_rem(b) != 0 && (a < 0) != (b < 0)) },
+            unsigned => a.checked_div(b).unwrap_or(0),
+        ),
+    ),
+    Definition::binary("remainder", "a % b, with the sign of b", typing::counting).aliases(&["mod"]).exact(
+        14,
+        |x, types| match types.output {
+            dtype if dtype.is_float() => floor_divmod(x[0], x[1]).1.round_to(dtype),
+            dtype => remainder(x[0], x[1], dtype),
+        },
+        reference!((a, b)
+            f32 => narrow_divmod(a, b).1,
+            f64 => float_divmod(a, b).1,
+            signed => match a.checked_rem(b).unwrap_or(0) {
+                rest if rest != 0 && (rest < 0) != (b < 0) => rest + b,
+                rest => rest,
+            },
+            unsigned => a.checked_rem(b).unwrap_or(0),
+        ),
+    ),
+    Definition::binary("fmod", "The remainder with the sign of a, as in C", typing::counting).exact(
+        14,
+        |x, types| match types.output {
+            dtype if dtype.is_float() => math::fmod(x[0], x[1]),
+            dtype if dtype.is_unsigned() => remainder(x[0], x[1], dtype),
+            dtype => truncated_remainder(x[0], x[1], dtype),
+        },
+        reference!((a, b) f32 => libm::fmodf(a, b), f64 => libm::fmod(a, b), integers => a.checked_rem(b).unwrap_or(0)),
+    ),
+];
+
+/// A power of two has an exact reciprocal, if that is a normal number too.
+fn divide<'a>(a: Lane<'a>, b: Lane<'a>) -> Lane<'a> {
+    let is_normal = |value: f64| if b.ty.is_64() { value.is_normal() } else { (value as f32).is_normal() };
+    match b.known_float() {
+        Some(b) if b.to_bits() << 12 == 0 && is_normal(b) && is_normal(1.0 / b) => a * (1.0 / b),
+        _ => a / b,
+    }
+}
+
+fn floor_divmod<'a>(a: Lane<'a>, b: Lane<'a>) -> (Lane<'a>, Lane<'a>) {
+    let rest = math::fmod(a, b);
+    let is_over = rest.ne(0.0) & (rest.lt(0.0) ^ b.lt(0.0));
+    let near = divide(a - rest, b) - is_over.select(a.constant(1.0), 0.0);
+    let whole = near.floor() + (near - near.floor()).gt(0.5).select(a.constant(1.0), 0.0);
+    let plain = divide(a, b);
+    (b.eq(0.0).select(plain, whole.copysign(plain)), is_over.select(rest + b, rest.copysign(b)))
+}
+
+/// The value of a constant integer of `dtype`.
+pub(super) fn known_integer(x: Lane<'_>, dtype: DType) -> Option<i128> {
+    Some(Scalar::from_bits(dtype, x.known_bits()?).to_i128())
+}
+
+fn known_positive(x: Lane<'_>, dtype: DType) -> Option<u64> {
+    known_integer(x, dtype).filter(|&value| value > 0).map(|value| value as u64)
+}
+
+fn unless_zero<'a>(divisor: Lane<'a>, result: Lane<'a>) -> Lane<'a> {
+    if divisor.known_bits().is_some_and(|bits| bits != 0) { result } else { divisor.ne(0).select(result, 0) }
+}
+
+fn remainder<'a>(a: Lane<'a>, b: Lane<'a>, dtype: DType) -> Lane<'a> {
+    match known_positive(b, dtype) {
+        Some(b) if b.is_power_of_two() => a & (b - 1) as i64,
+        _ => unless_zero(b, a - quotient(a, b, dtype) * b),
+    }
+}
+
+/// The remainder of the absolute values, which are unsigned, with the sign of `a`.
+fn truncated_remainder<'a>(a: Lane<'a>, b: Lane<'a>, dtype: DType) -> Lane<'a> {
+    let unsigned = match dtype.size() {
+        8 => DType::U64,
+        4 => DType::U32,
+        _ => DType::U16,
+    };
+    let divisor = known_integer(b, dtype).map_or_else(|| b.abs(), |value| b.with_bits(value.unsigned_abs() as u64));
+    let sign = a.sar(a.ty.bits() - 1);
+    (remainder((a ^ sign) - sign, divisor, unsigned) ^ sign) - sign
+}
+
+/// Added to this, a whole number of up to 51 bits lands in the low bits of the mantissa.
+const ALIGNER: f64 = (3u64 << 51) as f64;
+
+/// Rounds down. It is unspecified for a divisor of 0, and may exceed a narrow dtype.
+fn quotient<'a>(a: Lane<'a>, b: Lane<'a>, dtype: DType) -> Lane<'a> {
+    let known = known_positive(b, dtype);
+    match known {
+        Some(b) if b.is_power_of_two() && dtype.is_signed() => return a.sar(b.trailing_zeros()),
+        Some(b) if b.is_power_of_two() => return a >> b.trailing_zeros(),
+        Some(b) if dtype == DType::U64 => return divide_by_constant(a, b),
+        // For a negative `a`, `a // b` is `~(~a // b)`.
+        Some(b) if dtype == DType::I64 => return divide_by_constant(a ^ a.sar(63), b) ^ a.sar(63),
+        _ if dtype.size() == 8 => return wide_quotient(a, b, dtype),
+        _ => {}
+    }
+    // The float has so many spare bits that no rounding can carry a quotient past a whole number.
+    let float = if dtype.size() < 4 { DType::F32 } else { DType::F64 };
+    let whole = match known {
+        Some(b) => ((a.cast(dtype, float) + 0.5) * (1.0 / b as f64)).floor(),
+        None => (a.cast(dtype, float) / b.cast(dtype, float)).floor(),
+    };
+    let fits_i32 = dtype.size() < 4 || known.is_some();
+    if fits_i32 { whole.convert(Ty::I32) } else { (whole + ALIGNER).to_bits().convert(Ty::I32) }
+}
+
+/// Divides as `f64` where that is exact, and calls the host for larger operands.
+fn wide_quotient<'a>(a: Lane<'a>, b: Lane<'a>, dtype: DType) -> Lane<'a> {
+    let aligner = ALIGNER.to_bits() as i64;
+    let float = |x: Lane<'a>| (x + aligner).as_float() - ALIGNER;
+    let small = ((float(a) / float(b)).floor() + ALIGNER).to_bits() - aligner;
+    if dtype.is_signed() {
+        small.or_call((((a + (1 << 51)) | (b + (1 << 51))) >> 52).ne(0), "cinn_floor_divide_i64", &[a, b])
+    } else {
+        small.or_call(((a | b) >> 51).ne(0), "cinn_floor_divide_u64", &[a, b])
+    }
+}
+
+/// Unsigned, by the multiplier that Granlund and Montgomery give for an invariant divisor.
+fn divide_by_constant(a: Lane<'_>, divisor: u64) -> Lane<'_> {
+    let shift = divisor.ilog2();
+    let multiplier = (((2u128 << shift) - u128::from(divisor)) << 64) / u128::from(divisor) + 1;
+    let (low, high) = (multiplier as u32 as i64, (multiplier >> 32) as i64);
+    let middle = (a >> 32).mul_halves(low) + (a.mul_halves(low) >> 32);
+    let carry = (a.mul_halves(high) + (middle & 0xffff_ffff)) >> 32;
+    let product = (a >> 32).mul_halves(high) + (middle >> 32) + carry;
+    (product + ((a - product) >> 1)) >> shift
+}
+
+pub(super) fn register_symbols(symbols: &RuntimeSymbols) -> Result<()> {
+    extern "C" fn signed(a: i64, b: i64) -> i64 {
+        match b {
+            0 => 0,
+            1.. => a.div_euclid(b),
+            _ => (-i128::from(a)).div_euclid(-i128::from(b)) as i64,
+        }
+    }
+    extern "C" fn unsigned(a: i64, b: i64) -> i64 {
+        (a as u64).checked_div(b as u64).unwrap_or(0) as i64
+    }
+    symbols.register_fn("cinn_floor_divide_i64", signed as extern "C" fn(i64, i64) -> i64)?;
+    symbols.register_fn("cinn_floor_divide_u64", unsigned as extern "C" fn(i64, i64) -> i64)
+}

@@ -1,0 +1,97 @@
+//! Reading at indices that a tensor holds.
+
+use super::Definition;
+use super::axes::{drop_axes, rearrange};
+use super::reshape::ravel;
+use crate::builder::{Arg, Call, Expr};
+use crate::error::{Result, bail};
+use crate::graph::OpPatternKind::Injective;
+use crate::graph::{Form, Shape, Size};
+use crate::tensor::DType;
+
+pub(super) static OPS: &[Definition] = &[
+    Definition::new("take", Injective, &["a", "indices"], "The slices of a at these indices along an axis", take)
+        .optional(&["axis"])
+        .keywords(&["mode"]),
+    Definition::new(
+        "take_along_axis",
+        Injective,
+        &["arr", "indices"],
+        "An element for each index, along an axis",
+        along,
+    )
+    .optional(&["axis"]),
+];
+
+/// A tensor of indices into one axis.
+pub(super) struct Lookup {
+    pub axis: usize,
+    pub indices: Expr,
+}
+
+fn take(call: &Call<'_>) -> Result<Expr> {
+    let (x, mut indices) = (call.tensor("a")?, call.tensor("indices")?);
+    let (x, axis) = match call.get("axis") {
+        Some(axis) => (x.clone(), call.axis(axis, x.rank())?),
+        None => (ravel(call, &x)?, 0),
+    };
+    let mode = call.mode(&["raise", "clip", "wrap"])?;
+    if mode == "wrap" {
+        indices = (as_i64(call, &indices)? % call.builder.integer(x.sizes()[axis].clone())).checked()?;
+    }
+    take_at(call, &x, &[Lookup { axis, indices }], axis, mode != "raise")
+}
+
+fn along(call: &Call<'_>) -> Result<Expr> {
+    let (x, indices) = (call.tensor("arr")?, call.tensor("indices")?);
+    let (x, axis) = match call.given("axis") {
+        Some(Arg::None) => (ravel(call, &x)?, 0),
+        axis => (x.clone(), call.axis(axis.unwrap_or(&Arg::from(-1)), x.rank())?),
+    };
+    if x.rank() != indices.rank() {
+        bail!(Type, "`take_along_axis` needs tensors of one rank, not {x:?} and {indices:?}");
+    }
+    gather(call, &x, &as_i64(call, &indices)?, axis, false)
+}
+
+/// NumPy's advanced indexing: the indices broadcast, and their axes go at `place` among those that are not indexed.
+pub(super) fn take_at(call: &Call<'_>, x: &Expr, lookups: &[Lookup], place: usize, clip: bool) -> Result<Expr> {
+    let index_rank = lookups.iter().map(|lookup| lookup.indices.rank()).max().unwrap_or(0);
+    let block = index_rank.max(1);
+    let kept = Vec::from_iter((0..x.rank()).filter(|&axis| lookups.iter().all(|lookup| lookup.axis != axis)).map(Some));
+    // The first indexed axis lies where the result's new axes start. The others wait at the end, and shrink to 1.
+    let mut indexed = lookups.iter().map(|lookup| Some(lookup.axis));
+    let mut order = kept[..place].to_vec();
+    order.extend(indexed.next().into_iter().chain(std::iter::repeat_n(None, block - 1)));
+    order.extend(kept[place..].iter().copied().chain(indexed));
+    let (rank, waiting) = (order.len(), kept.len() + block);
+    let mut result = rearrange(call, x, order)?;
+    for (lookup, axis) in lookups.iter().zip([place].into_iter().chain(waiting..)) {
+        let indices = as_i64(call, &lookup.indices)?;
+        let own = place + block - indices.rank()..place + block;
+        let aligned = rearrange(call, &indices, (0..rank).map(|axis| own.contains(&axis).then(|| axis - own.start)))?;
+        result = gather(call, &result, &aligned, axis, clip)?;
+    }
+    drop_axes(call, &result, (waiting..rank).chain((index_rank == 0).then_some(place)).collect())
+}
+
+/// A `u64` that no `i64` holds must stay out of range, not wrap to an index from the end.
+fn as_i64(call: &Call<'_>, indices: &Expr) -> Result<Expr> {
+    match indices.element() {
+        dtype if dtype.is_float() => Err(call.needs("integer indices", &indices.into())),
+        DType::U64 => call.builder.cast(&indices.minimum(i64::MAX), DType::I64),
+        _ => call.builder.cast(indices, DType::I64),
+    }
+}
+
+fn gather(call: &Call<'_>, source: &Expr, indices: &Expr, axis: usize, clip: bool) -> Result<Expr> {
+    let mut others: Shape = source.sizes();
+    let size = std::mem::replace(&mut others[axis], Size::ONE);
+    let shape = call.broadcast(&others, &indices.sizes())?;
+    let mut source_shape = shape.clone();
+    source_shape[axis] = size.clone();
+    let any = Size::product(&shape).smaller(&Size::ONE);
+    call.at_most(&any, &size, &[], "has no index to read, since the axis has size 0")?;
+    let inputs = [call.pin_single_axes(source, &source_shape)?, call.pin_single_axes(indices, &shape)?];
+    call.push(Form::Gather { axis, clip }, &inputs, source.element(), shape)
+}

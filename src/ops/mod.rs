@@ -1,0 +1,86 @@
+//! The built-in ops, a file to a family, and the ways to add one.
+//!
+//! An op is one [`Definition`] in its family's table. Its rule checks the arguments, inserts the casts, and adds nodes
+//! or applies other ops. An elementwise op also has lane code, and a reference loop that shares nothing with it.
+
+mod arithmetic;
+mod axes;
+mod bits;
+mod cast;
+mod create;
+mod custom;
+mod definition;
+mod division;
+mod gather;
+mod index;
+mod join;
+mod logic;
+mod loops;
+mod math;
+mod matmul;
+mod power;
+mod reduce;
+mod reshape;
+mod typing;
+
+use std::sync::{Arc, LazyLock};
+
+pub(crate) use definition::{Definition, Elementwise, Rule};
+pub(crate) use division::float_divmod;
+
+use crate::error::Result;
+use crate::lane;
+use crate::registry::{KernelRegistry, OpRegistry, RuntimeSymbols};
+
+static FAMILIES: &[&[Definition]] = &[
+    cast::OPS,
+    arithmetic::OPS,
+    division::OPS,
+    power::OPS,
+    math::OPS,
+    logic::OPS,
+    bits::OPS,
+    create::OPS,
+    axes::OPS,
+    reshape::OPS,
+    index::OPS,
+    gather::OPS,
+    join::OPS,
+    reduce::OPS,
+    matmul::OPS,
+];
+
+impl OpRegistry {
+    /// The registry that kernels use unless they are given another. It starts with the built-in ops.
+    pub fn global() -> Arc<OpRegistry> {
+        static GLOBAL: LazyLock<Arc<OpRegistry>> = LazyLock::new(|| Arc::new(OpRegistry::with_builtins()));
+        GLOBAL.clone()
+    }
+
+    /// A registry of its own, with the built-in ops.
+    pub fn with_builtins() -> OpRegistry {
+        let registry = OpRegistry::new();
+        for definition in FAMILIES.iter().copied().flatten() {
+            registry.register(definition.operator()).expect("the built-in names are distinct");
+        }
+        registry
+    }
+}
+
+impl KernelRegistry {
+    /// The registry that kernels use unless they are given another.
+    pub fn global() -> Arc<KernelRegistry> {
+        static GLOBAL: LazyLock<Arc<KernelRegistry>> = LazyLock::new(Arc::default);
+        GLOBAL.clone()
+    }
+}
+
+/// Registers the host functions that the built-in ops call for rare lanes.
+pub(crate) fn register_symbols(symbols: &RuntimeSymbols) -> Result<()> {
+    lane::math::HOST_F32_1.iter().try_for_each(|&(name, function)| symbols.register_fn(name, function))?;
+    lane::math::HOST_F32_2.iter().try_for_each(|&(name, function)| symbols.register_fn(name, function))?;
+    lane::math::HOST_F64_1.iter().try_for_each(|&(name, function)| symbols.register_fn(name, function))?;
+    lane::math::HOST_F64_2.iter().try_for_each(|&(name, function)| symbols.register_fn(name, function))?;
+    division::register_symbols(symbols)?;
+    power::register_symbols(symbols)
+}

@@ -1,0 +1,213 @@
+//! Reductions: the four monoids, and all that is built from them. Half floats are computed in `f32`, and round once.
+
+use super::Definition;
+use super::axes::drop_axes;
+use super::create::iota;
+use super::reshape::row_major;
+use super::typing::working;
+use crate::builder::{Arg, Call, Expr, common_float};
+use crate::error::{Result, bail};
+use crate::graph::{Axes, Form, IndexMap, Monoid, OpPatternKind, Size};
+use crate::tensor::DType;
+
+const fn reduction(name: &'static str, description: &'static str, rule: fn(&Call<'_>) -> Result<Expr>) -> Definition {
+    Definition::new(name, OpPatternKind::Reduction, &["a"], description, rule)
+        .optional(&["axis"])
+        .keywords(&["keepdims"])
+}
+
+pub(super) static OPS: &[Definition] = &[
+    reduction("sum", "The sum, with integers in 64 bits", |call| accumulate(call, Monoid::Sum))
+        .aliases(&["reduce_sum"])
+        .optional(&["axis", "dtype"]),
+    reduction("prod", "The product, with integers in 64 bits", |call| accumulate(call, Monoid::Product))
+        .aliases(&["reduce_prod"])
+        .optional(&["axis", "dtype"]),
+    reduction("max", "The greatest element; a NaN wins", |call| extreme(call, Monoid::Max, "maximum"))
+        .aliases(&["amax", "reduce_max"]),
+    reduction("min", "The least element; a NaN wins", |call| extreme(call, Monoid::Min, "minimum"))
+        .aliases(&["amin", "reduce_min"]),
+    reduction("all", "Whether no element is 0", |call| logical(call, Monoid::Min)).aliases(&["reduce_all"]),
+    reduction("any", "Whether some element is not 0", |call| logical(call, Monoid::Max)).aliases(&["reduce_any"]),
+    reduction("argmax", "The index of the first NaN, else of the first greatest", |call| locate(call, Monoid::Max)),
+    reduction("argmin", "The index of the first NaN, else of the first least", |call| locate(call, Monoid::Min)),
+    reduction("mean", "The arithmetic mean", mean).optional(&["axis", "dtype"]),
+    reduction("var", "The variance, from the mean of a first pass", |call| spread(call, false))
+        .optional(&["axis", "dtype"])
+        .keywords(&["ddof", "correction", "keepdims"]),
+    reduction("std", "The square root of the variance", |call| spread(call, true))
+        .optional(&["axis", "dtype"])
+        .keywords(&["ddof", "correction", "keepdims"]),
+    reduction("logsumexp", "log(sum(exp(a))), without overflow", logsumexp),
+    reduction("softmax", "exp(a) / sum(exp(a)), by default along the last axis", softmax).keywords(&[]),
+    reduction("log_softmax", "a - logsumexp(a), by default along the last axis", log_softmax).keywords(&[]),
+];
+
+/// The axes that a call reduces.
+#[derive(Clone, Copy)]
+pub(super) struct Over<'a> {
+    pub call: &'a Call<'a>,
+    pub axes: Axes,
+    pub keepdims: bool,
+}
+
+impl<'a> Over<'a> {
+    fn of(call: &'a Call<'a>) -> Result<(Expr, Self)> {
+        let x = call.tensor("a")?;
+        let over = Over { call, axes: call.axes(x.rank())?, keepdims: call.flag("keepdims")? };
+        Ok((x, over))
+    }
+
+    /// Like [`Over::of`], but for the last axis unless `axis` is given.
+    fn last(call: &'a Call<'a>) -> Result<(Expr, Self)> {
+        let (x, over) = Over::of(call)?;
+        let axes = if call.given("axis").is_some() { over.axes } else { (0..x.rank()).last().into_iter().collect() };
+        Ok((x, Over { axes, keepdims: true, ..over }))
+    }
+
+    fn kept(self) -> Self {
+        Over { keepdims: true, ..self }
+    }
+
+    pub fn reduce(self, monoid: Monoid, x: &Expr) -> Result<Expr> {
+        let (builder, dtype) = (self.call.builder, x.dtype()?);
+        let monoid = match monoid {
+            _ if self.axes.is_empty() => return Ok(x.clone()),
+            Monoid::Sum | Monoid::Product if dtype.is_half() => {
+                return builder.cast(&self.reduce(monoid, &builder.cast(x, DType::F32)?)?, dtype);
+            }
+            Monoid::Sum if dtype == DType::Bool => Monoid::Max,
+            Monoid::Product if dtype == DType::Bool => Monoid::Min,
+            _ => monoid,
+        };
+        let size =
+            |(axis, size)| if self.axes.contains(axis) { self.keepdims.then_some(Size::ONE) } else { Some(size) };
+        let shape = x.sizes().into_iter().enumerate().filter_map(size).collect();
+        self.call.push(Form::Reduce { monoid, axes: self.axes }, std::slice::from_ref(x), dtype, shape)
+    }
+
+    /// The number of elements of `x` in each result.
+    fn count(self, x: &Expr) -> Size {
+        let sizes = x.sizes();
+        Size::product(self.axes.iter().map(|axis| &sizes[axis]))
+    }
+
+    fn mean(self, x: &Expr) -> Result<Expr> {
+        (self.reduce(Monoid::Sum, x)? / self.call.builder.integer(self.count(x))).checked()
+    }
+
+    fn require_elements(self, x: &Expr) -> Result<()> {
+        let (sizes, message) = (x.sizes(), "of no elements is not defined, and an axis has size 0");
+        self.axes.iter().try_for_each(|axis| self.call.at_most(&Size::ONE, &sizes[axis], &[], message))
+    }
+
+    /// What to subtract before `exp`: the greatest element, unless that is not finite.
+    fn finite_peak(self, x: &Expr) -> Result<Expr> {
+        let peak = self.kept().reduce(Monoid::Max, x)?;
+        peak.apply("isfinite").select(&peak, 0).checked()
+    }
+}
+
+fn accumulate(call: &Call<'_>, monoid: Monoid) -> Result<Expr> {
+    let (x, over) = Over::of(call)?;
+    let dtype = call.dtype()?.unwrap_or(match x.element() {
+        dtype if dtype.is_float() => dtype,
+        dtype if dtype.is_unsigned() => DType::U64,
+        _ => DType::I64,
+    });
+    over.reduce(monoid, &call.builder.cast(&x, dtype)?)
+}
+
+fn extreme(call: &Call<'_>, monoid: Monoid, of_two: &str) -> Result<Expr> {
+    if let [Arg::Expr(a), Arg::Expr(b)] = call.args
+        && (a.rank() == 0 || b.as_int().is_none())
+    {
+        bail!(
+            Type,
+            "the second argument of `{}` is an axis; to choose between two values, use `{of_two}`",
+            call.name()
+        );
+    }
+    let (x, over) = Over::of(call)?;
+    over.require_elements(&x)?;
+    over.reduce(monoid, &x)
+}
+
+fn logical(call: &Call<'_>, monoid: Monoid) -> Result<Expr> {
+    let (x, over) = Over::of(call)?;
+    over.reduce(monoid, &call.builder.cast(&x, DType::Bool)?)
+}
+
+/// The least index at which the extreme is. Where that is a NaN, nothing equals it, and only the NaNs are left.
+fn locate(call: &Call<'_>, monoid: Monoid) -> Result<Expr> {
+    if let Some(axes @ Arg::Tuple(_)) = call.get("axis") {
+        return Err(call.needs("one axis or None", axes));
+    }
+    let (x, over) = Over::of(call)?;
+    over.require_elements(&x)?;
+    let is_extreme = x.eq(over.kept().reduce(monoid, &x)?);
+    let is_extreme = if x.element().is_float() { is_extreme | x.apply("isnan") } else { is_extreme };
+    let count = over.count(&x);
+    let dtype = if count.as_const().is_some_and(|count| count <= i32::MAX.into()) { DType::I32 } else { DType::I64 };
+    let mut shape = x.sizes();
+    shape.iter_mut().enumerate().filter(|(axis, _)| !over.axes.contains(*axis)).for_each(|(_, size)| *size = Size::ONE);
+    let indices = call.view(&iota(call, count)?, IndexMap(vec![row_major(&shape, over.axes.iter())]), shape)?;
+    let candidates = is_extreme.select(call.builder.cast(&indices, dtype)?, call.builder.int(dtype.integer_range().1));
+    call.builder.cast(&over.reduce(Monoid::Min, &candidates)?, DType::I64)
+}
+
+/// The input of a mean in the dtype that it is summed in, and the dtype of the result.
+fn for_mean(call: &Call<'_>, x: &Expr) -> Result<(Expr, DType)> {
+    let dtype = call.dtype()?.unwrap_or(if x.element().is_float() { x.element() } else { DType::F64 });
+    Ok((call.builder.cast(&call.builder.cast(x, dtype)?, working(dtype))?, dtype))
+}
+
+fn mean(call: &Call<'_>) -> Result<Expr> {
+    let (x, over) = Over::of(call)?;
+    let (x, dtype) = for_mean(call, &x)?;
+    call.builder.cast(&over.mean(&x)?, dtype)
+}
+
+fn spread(call: &Call<'_>, root: bool) -> Result<Expr> {
+    let (x, over) = Over::of(call)?;
+    let (x, dtype) = for_mean(call, &x)?;
+    let squares = over.reduce(Monoid::Sum, &(&x - over.kept().mean(&x)?).apply("square"))?;
+    let count = call.builder.integer(over.count(&x));
+    let freedom = match call.get("ddof").or(call.get("correction")) {
+        Some(ddof) => call.builder.cast(&(count - call.value(ddof)?), squares.element())?.maximum(0),
+        None => count,
+    };
+    let variance = squares / freedom;
+    call.builder.cast(&if root { variance.apply("sqrt") } else { variance }, dtype)
+}
+
+/// Runs `body` in the working float of `x`, and rounds its result once.
+fn in_float(call: &Call<'_>, x: &Expr, body: impl FnOnce(Expr) -> Result<Expr>) -> Result<Expr> {
+    let dtype = common_float(std::slice::from_ref(x));
+    call.builder.cast(&body(call.builder.cast(x, working(dtype))?)?, dtype)
+}
+
+fn logsumexp(call: &Call<'_>) -> Result<Expr> {
+    let (x, over) = Over::of(call)?;
+    in_float(call, &x, |x| {
+        let peak = over.finite_peak(&x)?;
+        let log = over.reduce(Monoid::Sum, &(x - &peak).apply("exp"))?.apply("log");
+        Ok(log + if over.keepdims { peak } else { drop_axes(call, &peak, over.axes)? })
+    })
+}
+
+fn softmax(call: &Call<'_>) -> Result<Expr> {
+    let (x, over) = Over::last(call)?;
+    in_float(call, &x, |x| {
+        let weights = (&x - over.reduce(Monoid::Max, &x)?).apply("exp");
+        Ok(&weights * over.reduce(Monoid::Sum, &weights)?.apply("reciprocal"))
+    })
+}
+
+fn log_softmax(call: &Call<'_>) -> Result<Expr> {
+    let (x, over) = Over::last(call)?;
+    in_float(call, &x, |x| {
+        let shifted = &x - over.finite_peak(&x)?;
+        Ok(&shifted - over.reduce(Monoid::Sum, &shifted.apply("exp"))?.apply("log"))
+    })
+}
