@@ -110,7 +110,7 @@ pub(crate) fn excerpt(message: &str, source: &str, span: Span) -> String {
     let marked = after.floor_char_boundary(span.end.saturating_sub(span.start) as usize);
     let annotation = AnnotationKind::Primary.span(before.len()..before.len() + marked);
     // A tab would be drawn four wide, and a form feed as a symbol.
-    let text = format!("{before}{after} ").replace(['\t', '\u{c}'], " ");
+    let text = format!("{before}{after}\n").replace(['\t', '\u{c}'], " ");
     let snippet = Snippet::source(text).line_start(line).annotation(annotation);
     let drawn = Renderer::plain().term_width(1000).render(&[Group::with_level(Level::ERROR).element(snippet)]);
     format!("{line}:{column}: {}\n{}", shorten(message, 700, 300), drawn.trim_end())

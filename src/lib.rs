@@ -13,6 +13,8 @@ mod value;
 mod builder;
 mod ops;
 
+mod syntax;
+
 mod interp;
 mod registry;
 mod simplify;

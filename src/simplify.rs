@@ -189,3 +189,56 @@ fn chains(graph: &Graph) -> Vec<Option<NodeId>> {
     }
     chains.into_iter().map(|chain| chain.filter(|&reshape| !stays[reshape])).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::builder::Registries;
+    use crate::syntax::parse;
+
+    /// Checks the nodes other than parameters that are left of `body`: a constant's value, or else the op's name.
+    #[track_caller]
+    fn leaves(body: &str, expected: &str) {
+        let source = format!("def k(a: f32[m, n], b: f32[m, n], v: f32[n], s: f32): {body}");
+        let before = parse(&source, &Registries::global()).unwrap();
+        let after = simplify(before.clone());
+        let describe = |node: &Node| match node.form {
+            Form::Param(_) => None,
+            Form::Const(value) => Some(value.to_string()),
+            Form::View(_) => Some("view".into()),
+            _ => Some(after.op(node).name.to_string()),
+        };
+        assert_eq!(Vec::from_iter(after.nodes.iter().filter_map(describe)).join(" "), expected);
+
+        let input = |shape: &[usize]| Tensor::from_fn(crate::DType::F32, shape, |at| (at as f32 + 0.1).into()).unwrap();
+        let inputs = [input(&[2, 3]), input(&[2, 3]), input(&[3]), input(&[])];
+        let run = |graph| crate::interp::run(graph, &[2, 3], &inputs.each_ref().map(Tensor::view)).unwrap();
+        assert_eq!(run(&before), run(&after));
+    }
+
+    #[test]
+    fn drops_merges_and_folds() {
+        leaves("t = exp(a); return a + b", "add");
+        leaves("return a * (f32(2) + f32(1)) - a * 3", "3.0 multiply subtract");
+        leaves("return f32(16777216) + f32(1), i32(7) // i32(0)", "16777216.0 0");
+        leaves("return a + ones_like(a) * 2", "2.0 add");
+        leaves("return full((m, n), s).T * 2", "2.0 multiply view");
+    }
+
+    #[test]
+    fn keeps_what_a_value_or_a_shape_needs() {
+        leaves("return a + 0, log(exp(a))", "0.0 add exp log");
+        leaves("return a * exp(f32(1))", "1.0 exp multiply");
+        leaves("return v + ones_like(a)", "1.0 view add");
+    }
+
+    #[test]
+    fn raises_reshapes() {
+        leaves("return (a * b + s).ravel()", "reshape reshape multiply add");
+        leaves("t = -a; return (t * a + t).ravel()", "reshape negative multiply add");
+        leaves("t = -a; return t, exp(t).ravel()", "negative reshape exp");
+        leaves("return exp(a + v).ravel()", "add exp reshape");
+        leaves("return exp(a.T).ravel()", "view exp reshape");
+        leaves("return exp(a @ b.T).ravel()", "view matmul exp reshape");
+    }
+}

@@ -205,7 +205,7 @@ impl Expr {
         }
     }
 
-    pub(super) fn weakened(mut self, is_weak: bool) -> Expr {
+    pub(crate) fn weakened(mut self, is_weak: bool) -> Expr {
         if let Value::Node { weak, .. } = &mut self.value {
             *weak = is_weak;
         }

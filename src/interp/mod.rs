@@ -6,6 +6,8 @@ mod chunks;
 mod faults;
 mod loops;
 mod reduce;
+#[cfg(test)]
+mod tests;
 mod value;
 
 use hashbrown::HashMap;

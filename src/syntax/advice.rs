@@ -1,0 +1,51 @@
+//! What to write instead.
+
+use crate::error::{Error, error, shorten};
+
+/// The error for a keyword or symbol that belongs to a part of Python, or of C, that kernels do without.
+pub(super) fn left_out(token: &str) -> Option<Error> {
+    let advice = match token {
+        "if" | "elif" | "else" => "write `where(condition, a, b)`",
+        "and" | "&&" => "write `&`, with each comparison in brackets: `(a < b) & (c < d)`",
+        "or" | "||" => "write `|`, with each comparison in brackets: `(a < b) | (c < d)`",
+        "not" => "write `~`, with a comparison in brackets: `~(a < b)`",
+        "for" | "while" | "break" | "continue" => {
+            "a kernel has no loops, so work on whole tensors, with slices and reductions such as `sum`"
+        }
+        "is" | "in" => "compare with `==`, and reduce with `any`",
+        "lambda" => "write a `def` above the kernel",
+        ":=" => "write `name = value` on a line of its own",
+        "{" => "write a tuple, as there are no dicts or sets",
+        "global" | "nonlocal" => "pass values to a `def`, and return its results",
+        "yield" => "write `return`",
+        "assert" | "del" | "raise" | "try" | "except" | "finally" | "with" | "class" | "async" | "await" => {
+            "a kernel has only `def`, assignments and `return`"
+        }
+        _ => return None,
+    };
+    Some(error!(Syntax, "`{token}` is left out; {advice}"))
+}
+
+/// The error for a name that means nothing, with the nearest of those that do. `what` says what was looked for.
+pub(super) fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Error {
+    let advice = match name {
+        "range" => "; a kernel has no loops, but `arange` gives a tensor of indices".into(),
+        "print" => "; return the value to see it".into(),
+        _ => nearest(name, known).map(|nearest| format!("; did you mean `{nearest}`?")).unwrap_or_default(),
+    };
+    error!(Name, "unknown {what} `{}`{advice}", shorten(name, 80, 0))
+}
+
+fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    // Comparing takes quadratic time, and nobody misspells a name this long by hand.
+    if name.len() > 64 {
+        return None;
+    }
+    let (lower, slack) = (name.to_lowercase(), (name.len() / 3).clamp(1, 3));
+    let close = known.filter(|other| *other != name && other.len().abs_diff(name.len()) <= slack);
+    let ranked = close.map(|other| {
+        let shared = name.bytes().zip(other.bytes()).take_while(|(a, b)| a == b).count();
+        (strsim::osa_distance(&lower, &other.to_lowercase()), std::cmp::Reverse(shared), other)
+    });
+    ranked.min().filter(|best| best.0 <= slack).map(|best| best.2)
+}

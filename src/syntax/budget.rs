@@ -1,0 +1,55 @@
+//! Bounds the work that a text can ask for, which inlining and tuples can double at each line.
+
+use super::{MAX_NESTING, too_deep};
+use crate::builder::Arg;
+use crate::error::{Result, bail};
+
+const MAX_OPS: usize = 100_000;
+/// Steps that add no op, such as moving a value or copying a tuple's item, are cheap but not free.
+const MAX_WORK: usize = 20 * MAX_OPS;
+
+#[derive(Default)]
+pub(super) struct Budget {
+    ops: usize,
+    work: usize,
+}
+
+impl Budget {
+    /// Counts an op or a call.
+    pub fn op(&mut self) -> Result<()> {
+        self.ops += 1;
+        if self.ops > MAX_OPS {
+            bail!(Limit, "the kernel is too large; the limit is 100,000 ops and calls after inlining");
+        }
+        Ok(())
+    }
+
+    pub fn work(&mut self, amount: usize) -> Result<()> {
+        self.work = self.work.saturating_add(amount);
+        if self.work > MAX_WORK {
+            bail!(Limit, "the kernel is too large; its values and tuples pass the limit of 100,000 ops after inlining");
+        }
+        Ok(())
+    }
+
+    /// Counts a walk over `items` and all that they hold. Each tuple passes through here when it is made, so that
+    /// none is too large or too deep to walk or to drop.
+    pub fn walk(&mut self, items: &[Arg]) -> Result<()> {
+        self.walk_at(items, 1)
+    }
+
+    fn walk_at(&mut self, items: &[Arg], depth: usize) -> Result<()> {
+        if depth > MAX_NESTING {
+            return Err(too_deep());
+        }
+        self.work(items.len())?;
+        for item in items {
+            match item {
+                Arg::Tuple(inner) => self.walk_at(inner, depth + 1)?,
+                Arg::Slice(inner) => self.walk_at(&inner[..], depth + 1)?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}

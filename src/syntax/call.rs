@@ -1,0 +1,178 @@
+//! Calls: of defs, of ops, and of Python's own functions.
+
+use std::slice;
+
+use smallvec::SmallVec;
+
+use super::advice::unknown;
+use super::machine::{Machine, Scope};
+use super::names::PYTHON_FUNCTIONS;
+use super::value::{Module, Value};
+use crate::builder::{Arg, Expr};
+use crate::error::{Result, bail, error};
+use crate::tensor::DType;
+
+type Args = SmallVec<[Arg; 4]>;
+type Keywords<'p> = SmallVec<[(&'p str, Arg); 2]>;
+
+impl<'p> Machine<'p> {
+    /// Calls the function under `first` on the stack, with what is above it, and the keywords from `first_keyword` on.
+    pub fn call(&mut self, first: usize, first_keyword: usize) -> Result<()> {
+        let function = self.stack.remove(first - 1);
+        let keyword_count = self.keywords.len() - first_keyword;
+        self.budget.work(keyword_count.saturating_pow(2) / 16)?;
+        for (at, (name, _)) in self.keywords.iter().enumerate().skip(first_keyword) {
+            if self.keywords[first_keyword..at].iter().any(|earlier| earlier.0 == *name) {
+                bail!(Syntax, "the keyword `{name}` is given twice");
+            }
+        }
+        if let Value::Def(def) = function {
+            let locals = self.bind(def, first - 1, first_keyword)?;
+            return self.enter(def, locals);
+        }
+        let args = self.stack.drain(first - 1..).map(Value::into_arg).collect::<Result<Args>>()?;
+        let keywords = self.keywords.drain(first_keyword..).map(|(name, value)| Ok((name, value.into_arg()?)));
+        let keywords = keywords.collect::<Result<Keywords<'_>>>()?;
+        for arg in args.iter().chain(keywords.iter().map(|keyword| &keyword.1)) {
+            if let Arg::Tuple(items) = arg {
+                self.budget.walk(items)?;
+            }
+        }
+        let result = match function {
+            Value::Method(tensor, name) => self.method(tensor, name, args, keywords)?,
+            Value::Data(Arg::DType(dtype)) => {
+                let value = only(dtype.name(), &args, &keywords)?.clone();
+                Value::Data(self.builder.apply("astype", &[value, Arg::DType(dtype)], &[])?)
+            }
+            Value::Function(None, name) if PYTHON_FUNCTIONS.contains(&name) => {
+                self.python(name, only(name, &args, &keywords)?)?
+            }
+            // NumPy would take the second argument as an axis, which is seldom what `max(x, 0)` is meant to say.
+            Value::Function(None, name @ ("max" | "min")) if matches!(args.get(1), Some(Arg::Expr(_))) => {
+                bail!(Type, "`{name}(a, b)` is left out; write `{name}imum(a, b)`, or `{name}(a, axis=b)` to reduce");
+            }
+            Value::Function(Some(Module::Math), name) => self.math(name, args, &keywords)?.into(),
+            Value::Function(_, name) => self.apply(name, args, keywords)?,
+            _ => bail!(Type, "only a function can be called, and this is {}", function.describe()),
+        };
+        self.stack.push(result);
+        Ok(())
+    }
+
+    /// Takes a def's arguments off the stacks, and names them.
+    fn bind(&mut self, index: usize, first: usize, first_keyword: usize) -> Result<Scope<'p>> {
+        let def = &self.program.defs[index];
+        let (name, given) = (&def.name, self.stack.len() - first);
+        if given > def.positional {
+            bail!(Type, "`{name}` takes {} positional arguments, but got {given}", def.positional);
+        }
+        self.budget.work(def.params.iter().map(|param| 1 + param.name.len() / 256).sum())?;
+        let names = || def.params.iter().map(|param| &*param.name);
+        let mut locals: Scope<'_> = names().zip(self.stack.drain(first..)).collect();
+        let mut keywords: Scope<'_> = self.keywords.drain(first_keyword..).collect();
+        let (mut defaults, mut missing) = (self.defs[index].defaults.iter(), None);
+        for (at, param) in def.params.iter().enumerate() {
+            let default = param.has_default.then(|| defaults.next()).flatten();
+            match keywords.remove(&*param.name) {
+                Some(_) if at < given => bail!(Type, "`{name}` got two values for `{}`", param.name),
+                None if at < given => {}
+                value => match value.or_else(|| default.cloned()) {
+                    Some(value) => _ = locals.insert(&param.name, value),
+                    None => missing = missing.or(Some(&param.name)),
+                },
+            }
+        }
+        match (keywords.keys().min(), missing) {
+            (Some(keyword), _) => Err(unknown("keyword", keyword, names())),
+            (_, Some(param)) => Err(error!(Type, "`{name}` needs an argument for `{param}`")),
+            _ => Ok(locals),
+        }
+    }
+
+    fn apply(&mut self, name: &str, args: Args, keywords: Keywords<'p>) -> Result<Value<'p>> {
+        let result = self.builder.apply(name, &args, &keywords)?;
+        if let Arg::Tuple(parts) = &result {
+            parts.iter().skip(1).try_for_each(|_| self.budget.op())?;
+        }
+        Ok(Value::Data(result))
+    }
+
+    fn method(
+        &mut self,
+        tensor: Expr,
+        mut name: &str,
+        mut args: Args,
+        mut keywords: Keywords<'p>,
+    ) -> Result<Value<'p>> {
+        match (name, &args[..]) {
+            ("copy" | "flatten" | "ravel", _) if !args.is_empty() || !keywords.is_empty() => {
+                bail!(Type, "`{name}` takes no arguments")
+            }
+            ("copy", _) => return Ok(tensor.into()),
+            ("flatten" | "ravel", _) => {
+                args.push(Arg::Tuple([Arg::Expr(self.builder.int(-1))].into()));
+                name = "reshape";
+            }
+            ("sort", _) => bail!(Type, "`x.sort()` sorts in place; write `sort(x)`"),
+            ("reshape" | "transpose", [Arg::Expr(_), ..]) => {
+                let packed = Arg::Tuple(args.drain(..).collect());
+                args.push(packed);
+            }
+            ("astype", _) => keywords.retain(|keyword| keyword.0 != "copy"),
+            _ => {}
+        }
+        args.insert(0, Arg::Expr(tensor));
+        self.apply(name, args, keywords)
+    }
+
+    fn math(&mut self, name: &str, args: Args, keywords: &Keywords<'p>) -> Result<Expr> {
+        if let Some((keyword, _)) = keywords.first() {
+            bail!(Type, "`math.{name}` has no keyword `{keyword}`");
+        }
+        if let ("prod", [Arg::Tuple(items)]) = (name, &args[..]) {
+            return items.iter().try_fold(self.builder.int(1), |product, item| {
+                self.budget.op()?;
+                let factor = self.tensor(Value::Data(item.clone()))?;
+                self.builder.operator("multiply", &[product, factor])
+            });
+        }
+        let args = args.into_iter().map(|arg| self.tensor(Value::Data(arg))).collect::<Result<SmallVec<[_; 2]>>>()?;
+        self.builder.math(name, &args)
+    }
+
+    fn python(&mut self, name: &str, arg: &Arg) -> Result<Value<'p>> {
+        Ok(match (name, arg) {
+            ("len", Arg::Tuple(items)) => self.builder.int(items.len() as i128).into(),
+            ("len", Arg::Expr(tensor)) => match self.first_size(tensor)? {
+                Some(size) => Value::Data(size),
+                None => bail!(Type, "a scalar has no `len`"),
+            },
+            ("tuple", Arg::Tuple(_)) => Value::Data(arg.clone()),
+            ("list", Arg::Tuple(items)) => Value::List(items.clone()),
+            ("float", Arg::Str(text)) => match text.trim().parse() {
+                Ok(value) => self.builder.float(value).into(),
+                Err(_) => bail!(Type, "`{text}` is not a number"),
+            },
+            ("float" | "int", Arg::Expr(tensor)) if self.first_size(tensor)?.is_some() => {
+                bail!(Type, "`{name}` takes one number; cast a tensor with `{}64(x)`", &name[..1])
+            }
+            ("int", Arg::Expr(number)) if number.is_weak() => {
+                self.builder.math("trunc", slice::from_ref(number))?.into()
+            }
+            ("float", Arg::Expr(number)) if number.is_weak() => {
+                self.builder.operator("multiply", &[number.clone(), self.builder.float(1.0)])?.into()
+            }
+            ("int", Arg::Expr(number)) => number.cast(DType::I64).checked()?.weakened(true).into(),
+            ("float", Arg::Expr(number)) => number.cast(DType::F64).checked()?.weakened(true).into(),
+            _ => bail!(Type, "`{name}` cannot take {}", Value::Data(arg.clone()).describe()),
+        })
+    }
+}
+
+/// The argument of a function that takes one.
+fn only<'a>(name: &str, args: &'a [Arg], keywords: &Keywords<'_>) -> Result<&'a Arg> {
+    match args {
+        [arg] if keywords.is_empty() => Ok(arg),
+        _ => bail!(Type, "`{name}` takes one argument, by position"),
+    }
+}

@@ -1,0 +1,97 @@
+//! The last def: its parameters, its results, and their annotations.
+
+use super::machine::{Machine, Scope};
+use super::names::dtype_alias;
+use super::program::{Action, Code, Signature, Step, Type};
+use super::value::{Value, integer};
+use crate::builder::{Arg, Dim, Expr};
+use crate::error::{Result, bail, error};
+use crate::graph::Graph;
+use crate::tensor::DType;
+
+impl<'p> Machine<'p> {
+    pub fn kernel(mut self, signature: &Signature<'_>) -> Result<Graph> {
+        let (program, def) = (self.program, &self.program.defs[signature.def]);
+        program.top_level.iter().try_for_each(|code| self.execute(code))?;
+        let mut locals = Scope::with_capacity(2 * def.params.len() + 4);
+        for (param, annotation) in def.params.iter().zip(&signature.params) {
+            let value = self.declare(&param.name, annotation).map_err(|error| error.at(annotation.span))?;
+            locals.insert(&param.name, value.into());
+        }
+
+        let result = self.inline(signature.def, locals)?;
+        let returned = program.steps[def.body.clone()].iter().find(|step| step.action == Action::Return);
+        let returned = returned.map(|step| step.span);
+        let outputs = self.outputs(result).map_err(|error| error.at(returned))?;
+        if let Some(types) = &signature.results {
+            if types.len() != outputs.len() {
+                let (annotated, found) = (types.len(), outputs.len());
+                return Err(
+                    error!(Type, "the annotation has {annotated} results, but this returns {found}").at(returned)
+                );
+            }
+            for (output, annotation) in outputs.iter().zip(types) {
+                self.check_result(output, annotation).map_err(|error| error.at(annotation.span))?;
+            }
+        }
+        self.builder.finish(&outputs).map_err(|error| error.at(returned))
+    }
+
+    pub fn outputs(&mut self, result: Value<'p>) -> Result<Vec<Expr>> {
+        let output = |value: Value<'_>| match value {
+            Value::Data(Arg::Expr(expr)) => Ok(expr),
+            _ => bail!(Type, "a result must be a number or a tensor, but this is {}", value.describe()),
+        };
+        match result.items() {
+            Some(items) if items.is_empty() => bail!(Type, "a kernel must return at least one value"),
+            Some(items) => {
+                items.iter().map(|item| self.budget.work(16).and(output(Value::Data(item.clone())))).collect()
+            }
+            None => Ok(vec![output(result)?]),
+        }
+    }
+
+    fn declare(&mut self, name: &str, annotation: &Type<'_>) -> Result<Expr> {
+        let dtype = self.dtype(&annotation.dtype)?;
+        let shape = annotation.sizes.iter().map(|size| self.dim(size)).collect::<Result<Vec<_>>>()?;
+        self.builder.declare(name, dtype, &shape)
+    }
+
+    fn check_result(&mut self, output: &Expr, annotation: &Type<'_>) -> Result<()> {
+        let dtype = self.dtype(&annotation.dtype)?;
+        let shape = annotation.sizes.iter().map(|size| self.evaluate(size).and_then(|size| self.tensor(size)));
+        let shape = shape.collect::<Result<Vec<_>>>()?;
+        self.builder.set_span(Some(annotation.span));
+        self.builder.check_result(output, dtype, &shape)
+    }
+
+    fn dtype(&self, name: &str) -> Result<DType> {
+        match (self.globals.get(name), name) {
+            (Some(Value::Data(Arg::DType(dtype))), _) => Ok(*dtype),
+            (_, "float") => Ok(DType::F64),
+            (_, "int") => Ok(DType::I64),
+            _ => dtype_alias(name).map_or_else(|| name.parse(), Ok),
+        }
+    }
+
+    /// A size in a parameter's annotation: a name that each call binds, or a constant.
+    fn dim(&mut self, code: &Code) -> Result<Dim> {
+        let steps = &self.program.steps[code.clone()];
+        let is_constant =
+            |name: &str| matches!(self.globals.get(name), Some(Value::Data(arg)) if integer(arg).is_some());
+        if let [_, Step { action: Action::Load { name, .. }, .. }] = steps
+            && !is_constant(name)
+        {
+            self.size_names.push(name);
+            return Ok(Dim::Named(name.to_string()));
+        }
+        let is_named =
+            |step: &Step<'_>| matches!(&step.action, Action::Load { name, called: false } if !is_constant(name));
+        let value = if steps.iter().any(is_named) { None } else { integer(&self.evaluate(code)?.into_arg()?) };
+        match value.map(|value| i64::try_from(value).ok().and_then(|value| usize::try_from(value).ok())) {
+            Some(Some(size)) => Ok(Dim::Fixed(size)),
+            Some(None) => Err(error!(Type, "a size cannot be negative, or overflow 64 bits").at(steps[0].span)),
+            None => Err(error!(Type, "a parameter's size must be one name or a constant integer").at(steps[0].span)),
+        }
+    }
+}

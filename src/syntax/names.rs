@@ -1,0 +1,104 @@
+//! What names and attributes mean.
+
+use std::f64::consts;
+
+use super::advice::unknown;
+use super::machine::Machine;
+use super::value::{Module, Value};
+use crate::builder::Arg;
+use crate::error::{Error, Result, bail};
+use crate::tensor::DType;
+
+const CONSTANTS: [(&str, f64); 5] =
+    [("pi", consts::PI), ("e", consts::E), ("tau", consts::TAU), ("inf", f64::INFINITY), ("nan", f64::NAN)];
+/// Python's own functions, which have no op.
+pub(super) const PYTHON_FUNCTIONS: [&str; 5] = ["len", "float", "int", "tuple", "list"];
+const ATTRIBUTES: [&str; 6] = ["T", "mT", "shape", "dtype", "ndim", "size"];
+/// The methods that have no op of their name.
+const METHODS: [&str; 3] = ["copy", "flatten", "ravel"];
+
+/// NumPy's other names for dtypes.
+pub(super) fn dtype_alias(name: &str) -> Option<DType> {
+    match name {
+        "bool_" => Some(DType::Bool),
+        "half" => Some(DType::F16),
+        "single" => Some(DType::F32),
+        "double" => Some(DType::F64),
+        "int_" | "intp" => Some(DType::I64),
+        _ => None,
+    }
+}
+
+impl<'p> Machine<'p> {
+    pub fn load(&mut self, name: &'p str, called: bool) -> Result<Value<'p>> {
+        if let Some(local) = self.frames.last().and_then(|frame| frame.locals.get(name)) {
+            return Ok(local.clone());
+        }
+        // A def and a size may share a name, as in `def k(x: f32[k])`, since only one of them can be called.
+        let global = self.globals.get(name).cloned();
+        if !called
+            && matches!(global, None | Some(Value::Def(_)))
+            && let Some(size) = self.builder.named_size(name)
+        {
+            return Ok(size.into());
+        }
+        let found = global.or_else(|| match name {
+            "np" | "numpy" => Some(Value::Module(Module::Numpy)),
+            "math" => Some(Value::Module(Module::Math)),
+            _ if PYTHON_FUNCTIONS.contains(&name) => Some(Value::Function(None, name)),
+            _ => self.built_in(None, name).or_else(|| self.builder.variable(name).map(Value::from)),
+        });
+        match found.or_else(|| self.builder.named_size(name).map(Value::from)) {
+            Some(value) => Ok(value),
+            None => Err(self.unknown(if called { "function" } else { "name" }, name, true)),
+        }
+    }
+
+    fn built_in(&mut self, prefix: Option<Module>, name: &'p str) -> Option<Value<'p>> {
+        if let Some((_, value)) = CONSTANTS.iter().find(|constant| constant.0 == name) {
+            return Some(self.builder.float(*value).into());
+        }
+        match name {
+            // The builder knows which functions `math` has.
+            _ if prefix == Some(Module::Math) => Some(Value::Function(prefix, name)),
+            "newaxis" => Some(Value::Data(Arg::None)),
+            _ if let Some(dtype) = DType::named(name) => Some(Value::Data(Arg::DType(dtype))),
+            _ if self.builder.knows(name) => Some(Value::Function(prefix, name)),
+            _ => dtype_alias(name).map(|dtype| Value::Data(Arg::DType(dtype))),
+        }
+    }
+
+    pub fn attribute(&mut self, owner: Value<'p>, name: &'p str, called: bool) -> Result<Value<'p>> {
+        Ok(match (owner, name) {
+            (Value::Module(module), _) => match self.built_in(Some(module), name) {
+                Some(value) => value,
+                None => return Err(self.unknown(if called { "function" } else { "name" }, name, false)),
+            },
+            (Value::Data(Arg::Expr(tensor)), _) if ATTRIBUTES.contains(&name) => {
+                if matches!(name, "T" | "mT") {
+                    self.budget.op()?;
+                }
+                Value::Data(self.builder.attribute(&tensor, name)?)
+            }
+            (Value::Data(Arg::Expr(tensor)), _) if METHODS.contains(&name) || self.builder.knows(name) => {
+                Value::Method(tensor, name)
+            }
+            (Value::Data(Arg::Expr(_)), _) if called => return Err(self.unknown("method", name, false)),
+            (Value::Data(Arg::Expr(_)), _) => return Err(unknown("attribute", name, ATTRIBUTES.into_iter())),
+            (dtype @ Value::Data(Arg::DType(_)), "type") => dtype,
+            (Value::Data(Arg::DType(dtype)), "itemsize") => self.builder.int(dtype.size() as i128).into(),
+            (Value::List(_), "append" | "extend") => bail!(Type, "a list cannot change; write `items = items + [x]`"),
+            (owner, _) => bail!(Type, "{} has no attribute `{name}`", owner.describe()),
+        })
+    }
+
+    /// The error for a name, which was looked for among the built-in ones, and also the text's own if `in_scope`.
+    fn unknown(&self, what: &str, name: &str, in_scope: bool) -> Error {
+        let registered = self.builder.names();
+        let dtypes = DType::ALL.iter().flat_map(|dtype| [dtype.name(), dtype.numpy_name()]);
+        let scopes = self.frames.last().map(|frame| &frame.locals).into_iter().chain([&self.globals]);
+        let own = scopes.flat_map(|scope| scope.keys().copied()).chain(self.size_names.iter().copied());
+        let built_in = registered.iter().map(String::as_str).chain(dtypes).chain(["newaxis"]);
+        unknown(what, name, built_in.chain(own.chain(PYTHON_FUNCTIONS).filter(|_| in_scope)))
+    }
+}

@@ -1,0 +1,363 @@
+//! Tokens to a program: defs, statements and annotations.
+
+use super::advice::left_out;
+use super::lexer::{Kind, Token, tokenize};
+use super::program::{Action, Code, Def, Name, Param, Program, Signature, Step, Type};
+use super::{MAX_PARAMS, literal};
+use crate::error::{Error, Result, Span, error, shorten};
+
+pub(super) struct Parser<'a> {
+    tokens: Vec<Token<'a>>,
+    at: usize,
+    pub program: Program<'a>,
+}
+
+impl<'a> Parser<'a> {
+    pub fn new(source: &'a str) -> Result<Self> {
+        let tokens = tokenize(source)?;
+        let program = Program { steps: Vec::with_capacity(tokens.len()), ..Program::default() };
+        Ok(Parser { tokens, at: 0, program })
+    }
+
+    pub fn into_program(self) -> Program<'a> {
+        self.program
+    }
+
+    /// The token this far ahead.
+    pub fn ahead(&self, distance: usize) -> Token<'a> {
+        self.tokens[(self.at + distance).min(self.tokens.len() - 1)]
+    }
+
+    pub fn peek(&self) -> Token<'a> {
+        self.ahead(0)
+    }
+
+    pub fn advance(&mut self) -> Token<'a> {
+        let token = self.peek();
+        self.at += 1;
+        token
+    }
+
+    pub fn eat(&mut self, text: &str) -> bool {
+        let found = self.peek().text == text;
+        self.at += usize::from(found);
+        found
+    }
+
+    fn expect(&mut self, text: &str) -> Result<()> {
+        if self.eat(text) { Ok(()) } else { Err(self.expected(&format!("`{text}`"))) }
+    }
+
+    /// The error for the next token, which is not `wanted`.
+    pub fn expected(&self, wanted: &str) -> Error {
+        let token = self.peek();
+        let error = left_out(token.text).unwrap_or_else(|| match token.kind {
+            Kind::Line(_) | Kind::End => error!(Syntax, "expected {wanted}, but the line ends"),
+            _ => error!(Syntax, "expected {wanted}, but found `{}`", shorten(token.text, 40, 0)),
+        });
+        error.at(token.span())
+    }
+
+    pub fn is_name(token: Token<'_>) -> bool {
+        let is_keyword = matches!(token.text, "def" | "return" | "import" | "from" | "as" | "pass");
+        let is_constant = matches!(token.text, "True" | "False" | "None");
+        token.kind == Kind::Word && !is_keyword && !is_constant && left_out(token.text).is_none()
+    }
+
+    pub fn name(&mut self) -> Result<(Name<'a>, Span)> {
+        if !Self::is_name(self.peek()) {
+            return Err(self.expected("a name"));
+        }
+        let token = self.advance();
+        Ok((literal::name(token.text), token.span()))
+    }
+
+    pub fn emit(&mut self, action: Action<'a>, span: Span) {
+        self.program.steps.push(Step { action, span });
+    }
+
+    fn code(&mut self, parse: impl FnOnce(&mut Self) -> Result<()>) -> Result<Code> {
+        let start = self.program.steps.len();
+        parse(self)?;
+        Ok(start..self.program.steps.len())
+    }
+
+    /// Text that is one expression, or a tuple of them.
+    pub fn bare_expression(&mut self) -> Result<Code> {
+        self.at += usize::from(matches!(self.peek().kind, Kind::Line(_)));
+        let code = self.code(Self::expressions)?;
+        if self.peek().kind == Kind::End { Ok(code) } else { Err(self.expected("one expression and no more")) }
+    }
+
+    /// A whole file, and the annotations of its last def.
+    pub fn file(&mut self) -> Result<Signature<'a>> {
+        // The whole text may be indented, as it is in a string inside another program.
+        let margin = self.peek().kind;
+        while let Kind::Line(indent) = self.peek().kind {
+            if self.advance().kind != margin {
+                return Err(self.misaligned());
+            }
+            match self.peek().text {
+                "def" => self.def(indent)?,
+                "@" => {
+                    return Err(error!(Syntax, "a kernel has no decorators; remove this line").at(self.peek().span()));
+                }
+                _ => {
+                    let code = self.code(|parser| parser.line(false))?;
+                    self.program.top_level.push(code);
+                }
+            }
+        }
+        self.signature()
+    }
+
+    fn misaligned(&self) -> Error {
+        error!(Syntax, "the indentation of this line does not match the lines before it").at(self.peek().span())
+    }
+
+    fn def(&mut self, margin: u32) -> Result<()> {
+        self.advance();
+        let (name, span) = self.name()?;
+        let mut def = Def { name, span, params: Vec::new(), positional: 0, annotation: None, body: 0..0 };
+        let header = self.code(|parser| {
+            parser.params(&mut def)?;
+            parser.emit(Action::Define(parser.program.defs.len()), span);
+            Ok(())
+        })?;
+        def.annotation = self.eat("->").then(|| self.skip_annotation()).transpose()?;
+        self.expect(":")?;
+        def.body = self.code(|parser| parser.body(margin))?;
+        self.program.top_level.push(header);
+        self.program.defs.push(def);
+        Ok(())
+    }
+
+    fn params(&mut self, def: &mut Def<'a>) -> Result<()> {
+        self.expect("(")?;
+        let mut positional = None;
+        while !self.eat(")") {
+            match (self.peek().text, self.ahead(1).text) {
+                ("/", _) => self.at += 1,
+                ("*", ",") => (positional, self.at) = (Some(def.params.len()), self.at + 1),
+                ("*" | "**", _) => {
+                    return Err(error!(Syntax, "`*args` and `**kwargs` are left out; name each parameter")
+                        .at(self.peek().span()));
+                }
+                _ => {
+                    let (name, span) = self.name()?;
+                    if def.params.len() == MAX_PARAMS {
+                        return Err(error!(Limit, "too many parameters; the limit is 1,024").at(span));
+                    }
+                    let annotation = self.eat(":").then(|| self.skip_annotation()).transpose()?;
+                    let has_default = self.eat("=").then(|| self.expression()).transpose()?.is_some();
+                    def.params.push(Param { name, span, annotation, has_default });
+                }
+            }
+            if !self.eat(",") && self.peek().text != ")" {
+                return Err(self.expected("`,` or `)`"));
+            }
+        }
+        def.positional = positional.unwrap_or(def.params.len());
+        let mut sorted = Vec::from_iter(&def.params);
+        sorted.sort_by_key(|param| &param.name);
+        match sorted.windows(2).find(|pair| pair[0].name == pair[1].name) {
+            Some(pair) => Err(error!(Name, "duplicate parameter `{}`", pair[1].name).at(pair[1].span)),
+            None => Ok(()),
+        }
+    }
+
+    /// Passes over an annotation, and gives the place where it starts.
+    fn skip_annotation(&mut self) -> Result<usize> {
+        let (start, mut depth) = (self.at, 0);
+        while !self.peek().ends_statement() && (depth > 0 || !matches!(self.peek().text, "," | ")" | "=" | ":")) {
+            match self.advance().text {
+                "(" | "[" | "{" => depth += 1,
+                ")" | "]" | "}" => depth -= 1,
+                _ => {}
+            }
+        }
+        if self.at > start { Ok(start) } else { Err(self.expected("a type, such as `f32[n]`")) }
+    }
+
+    fn body(&mut self, margin: u32) -> Result<()> {
+        let first = self.peek().kind;
+        match first {
+            Kind::Line(indent) if indent > margin => {}
+            Kind::Line(_) | Kind::End => return Err(self.expected("an indented body")),
+            _ => return self.line(true),
+        }
+        while self.peek().kind == first {
+            self.advance();
+            self.line(true)?;
+        }
+        Ok(())
+    }
+
+    fn line(&mut self, in_def: bool) -> Result<()> {
+        loop {
+            self.statement(in_def)?;
+            let continues = self.eat(";");
+            match self.peek().kind {
+                Kind::Line(_) | Kind::End => return Ok(()),
+                _ if continues => {}
+                _ => return Err(self.expected("an operator or the end of the line")),
+            }
+        }
+    }
+
+    fn statement(&mut self, in_def: bool) -> Result<()> {
+        let first = self.peek();
+        let refuse = |message: &str| Err(error!(Syntax, "{message}").at(first.span()));
+        match first.text {
+            "import" | "from" => {
+                while !self.peek().ends_statement() {
+                    self.advance();
+                }
+            }
+            "pass" => self.at += 1,
+            "def" => return refuse("a `def` cannot be nested; move it above this one, and pass it what it needs"),
+            "return" if !in_def => return refuse("`return` is outside a `def`; indent it"),
+            "return" => {
+                self.advance();
+                self.expressions()?;
+                self.emit(Action::Return, first.span());
+            }
+            "match" if self.ahead(1).kind == Kind::Word => {
+                return refuse("`match` is left out; write `where(condition, a, b)`");
+            }
+            _ => return self.assignment(),
+        }
+        Ok(())
+    }
+
+    fn assignment(&mut self) -> Result<()> {
+        let (first, start) = (self.peek(), self.program.steps.len());
+        self.expressions()?;
+        if self.eat(":") {
+            self.skip_annotation()?;
+        }
+        let next = self.peek();
+        if let Some(operator) = next.text.strip_suffix('=').filter(|text| !matches!(*text, "" | ":")) {
+            let name = if self.program.steps.len() == start + 2 { shorten(first.text, 40, 0) } else { "x".into() };
+            let error = error!(Syntax, "`{}` is left out; write `{name} = {name} {operator} ...`", next.text);
+            return Err(error.at(next.span()));
+        }
+        if next.text != "=" {
+            let is_docstring =
+                matches!(self.program.steps[start..], [_, Step { action: Action::Text(_) | Action::Ellipsis, .. }]);
+            self.program.steps.truncate(start);
+            if is_docstring || !next.ends_statement() {
+                return Ok(());
+            }
+            let error =
+                error!(Syntax, "this value is not used, and nothing changes in place; assign it or `return` it");
+            return Err(error.at(first.span()));
+        }
+        let mut stores = Vec::new();
+        while self.eat("=") {
+            let target = self.program.steps.split_off(start);
+            self.expressions()?;
+            if self.peek().text == "=" {
+                stores.push(Step { action: Action::Duplicate, span: next.span() });
+            }
+            store(target, &mut stores)?;
+        }
+        self.program.steps.append(&mut stores);
+        Ok(())
+    }
+
+    fn signature(&mut self) -> Result<Signature<'a>> {
+        let Some(kernel) = self.program.defs.pop() else {
+            let error = error!(Syntax, "there is no `def`; write one such as `def k(x: f32[n]): return x + 1`");
+            return Err(error.at(self.peek().span()));
+        };
+        let mut params = Vec::with_capacity(kernel.params.len());
+        for Param { name, span, annotation, .. } in &kernel.params {
+            let advice = || error!(Syntax, "a kernel's parameter needs a type annotation, such as `{name}: f32[n]`");
+            self.at = annotation.ok_or_else(|| advice().at(*span))?;
+            params.push(self.annotation()?);
+        }
+        let results = kernel.annotation.map(|at| self.results(at)).transpose()?;
+        self.program.defs.push(kernel);
+        Ok(Signature { def: self.program.defs.len() - 1, params, results })
+    }
+
+    /// One type, or several as `(a, b)` or `tuple[a, b]`.
+    fn results(&mut self, at: usize) -> Result<Vec<Type<'a>>> {
+        self.at = at;
+        let close = if self.eat("(") {
+            ")"
+        } else if self.eat("tuple") || self.eat("Tuple") {
+            self.expect("[").map(|()| "]")?
+        } else {
+            return Ok(vec![self.annotation()?]);
+        };
+        let types = self.list_until(close, Self::annotation)?;
+        self.expect(":").map(|()| types)
+    }
+
+    fn annotation(&mut self) -> Result<Type<'a>> {
+        if !Self::is_name(self.peek()) {
+            return Err(self.expected("a type, such as `f32` or `f32[n]`"));
+        }
+        let (mut dtype, span) = self.name()?;
+        if matches!(&*dtype, "np" | "numpy") && self.eat(".") {
+            dtype = self.name()?.0;
+        }
+        let sizes = self.eat("[").then(|| self.list_until("]", |parser| parser.code(Self::expression))).transpose()?;
+        if !matches!(self.peek().text, "," | ")" | "]" | "=" | ":") {
+            return Err(self.expected("a type, such as `f32[n]`, to end here"));
+        }
+        let span = Span { start: span.start, end: self.tokens[self.at - 1].span().end };
+        Ok(Type { dtype, sizes: sizes.unwrap_or_default(), span })
+    }
+
+    /// One item or more, and then `close`.
+    fn list_until<T>(&mut self, close: &str, item: impl Fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        let mut items = vec![item(self)?];
+        while self.eat(",") && self.peek().text != close {
+            items.push(item(self)?);
+        }
+        self.expect(close).map(|()| items)
+    }
+}
+
+/// Turns the steps that would read `target` into those that assign to it.
+fn store<'a>(target: Vec<Step<'a>>, stores: &mut Vec<Step<'a>>) -> Result<()> {
+    // The place of each tuple's `Unpack`, while its items are being counted.
+    let mut open = Vec::<usize>::new();
+    let last = target.last().map(|step| step.span);
+    if let Some(index) = target.iter().find(|step| step.action == Action::Index) {
+        let advice = "build a new tensor with `where`, `concatenate` or `pad`";
+        return Err(error!(Syntax, "cannot assign to a slice or an element; {advice}").at(index.span));
+    }
+    for Step { action, span } in target {
+        let enclosing = open.last().map(|&at| &mut stores[at].action);
+        let action = match (action, enclosing) {
+            (Action::Nothing, _) => continue,
+            (Action::Tuple | Action::List, _) => {
+                open.pop();
+                continue;
+            }
+            (Action::Spread, Some(Action::Unpack { count, rest: rest @ None })) => {
+                *rest = Some(*count - 1);
+                continue;
+            }
+            (action @ (Action::Load { .. } | Action::Open), enclosing) => {
+                if let Some(Action::Unpack { count, .. }) = enclosing {
+                    *count += 1;
+                }
+                action
+            }
+            _ => return Err(error!(Syntax, "only a name or a tuple of names can be assigned to").at(last)),
+        };
+        let action = if let Action::Load { name, .. } = action {
+            Action::Store(name)
+        } else {
+            open.push(stores.len());
+            Action::Unpack { count: 0, rest: None }
+        };
+        stores.push(Step { action, span });
+    }
+    Ok(())
+}

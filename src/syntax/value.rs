@@ -1,0 +1,107 @@
+//! What an expression can stand for while the graph is being built.
+
+use std::sync::Arc;
+
+use crate::builder::{Arg, Expr};
+use crate::error::{Result, bail};
+use crate::tensor::DType;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Module {
+    Numpy,
+    Math,
+}
+
+#[derive(Clone)]
+pub(super) enum Value<'p> {
+    Data(Arg),
+    /// The same as a tuple, except as an index.
+    List(Arc<[Arg]>),
+    Module(Module),
+    /// An op, a registered function or one of Python's own, and the prefix that it was written with.
+    Function(Option<Module>, &'p str),
+    Method(Expr, &'p str),
+    /// A place in the program's defs.
+    Def(usize),
+}
+
+impl From<Expr> for Value<'_> {
+    fn from(expr: Expr) -> Self {
+        Value::Data(Arg::Expr(expr))
+    }
+}
+
+impl Value<'_> {
+    pub fn describe(&self) -> &'static str {
+        match self {
+            Value::Data(Arg::Expr(_)) => "a number or a tensor",
+            Value::Data(Arg::None) => "`None`",
+            Value::Data(Arg::Ellipsis) => "`...`",
+            Value::Data(Arg::DType(_)) => "a dtype",
+            Value::Data(Arg::Str(_)) => "a string",
+            Value::Data(Arg::Tuple(_)) => "a tuple",
+            Value::Data(Arg::Slice(_)) => "a slice",
+            Value::List(_) => "a list",
+            Value::Module(_) => "a module",
+            Value::Function(..) | Value::Method(..) | Value::Def(_) => "a function that is not called",
+        }
+    }
+
+    /// The items of a tuple or a list.
+    pub fn items(&self) -> Option<&Arc<[Arg]>> {
+        match self {
+            Value::Data(Arg::Tuple(items)) | Value::List(items) => Some(items),
+            _ => None,
+        }
+    }
+
+    /// A list of `items` if this is a list, and otherwise a tuple.
+    pub fn with_items(&self, items: Arc<[Arg]>) -> Self {
+        if matches!(self, Value::List(_)) { Value::List(items) } else { Value::Data(Arg::Tuple(items)) }
+    }
+
+    pub fn into_arg(self) -> Result<Arg> {
+        match self {
+            Value::Data(arg) => Ok(arg),
+            Value::List(items) => Ok(Arg::Tuple(items)),
+            // `astype(float)` and `dtype=int`.
+            Value::Function(None, "float") => Ok(Arg::DType(DType::F64)),
+            Value::Function(None, "int") => Ok(Arg::DType(DType::I64)),
+            _ => bail!(Type, "expected a value, but this is {}", self.describe()),
+        }
+    }
+}
+
+/// The value of an integer that is known at compile time.
+pub(super) fn integer(arg: &Arg) -> Option<i128> {
+    if let Arg::Expr(expr) = arg { expr.as_int() } else { None }
+}
+
+/// `items[key]`, for an integer key.
+pub(super) fn item(items: &[Arg], key: &Arg) -> Result<Arg> {
+    let Some(index) = integer(key) else { bail!(Type, "a tuple's index must be a constant integer or a slice") };
+    let counted = if index < 0 { index + items.len() as i128 } else { index };
+    match usize::try_from(counted).ok().and_then(|at| items.get(at)) {
+        Some(item) => Ok(item.clone()),
+        None => bail!(Type, "index {index} is out of range for a tuple of length {}", items.len()),
+    }
+}
+
+/// `items[start:stop:step]`.
+pub(super) fn slice(items: &[Arg], parts: &[Arg; 3]) -> Result<Arc<[Arg]>> {
+    let [start, stop, step] = parts.each_ref().map(|part| match (part, integer(part)) {
+        (Arg::None, value) | (_, value @ Some(_)) => Ok(value),
+        _ => bail!(Type, "a tuple's slice must be made of constant integers"),
+    });
+    let (len, step) = (items.len() as i128, step?.unwrap_or(1));
+    let (least, greatest) = if step < 0 { (-1, len - 1) } else { (0, len) };
+    let clamp = |bound: i128| if bound < 0 { bound + len } else { bound }.clamp(least, greatest);
+    let (start, stop) = (start?.map(clamp), stop?.map(clamp));
+    let stride = step.unsigned_abs().min(items.len() as u128 + 1) as usize;
+    let pick = |at: i128| items[at as usize].clone();
+    Ok(match step {
+        0 => bail!(Type, "a slice's step cannot be 0"),
+        1.. => (start.unwrap_or(least)..stop.unwrap_or(greatest)).step_by(stride).map(pick).collect(),
+        _ => (stop.unwrap_or(least) + 1..=start.unwrap_or(greatest)).rev().step_by(stride).map(pick).collect(),
+    })
+}
