@@ -81,15 +81,17 @@ impl Draft {
         if dims.len() > MAX_RANK {
             bail!(Limit, "`{name}` has rank {}, and the limit is rank {MAX_RANK}", dims.len());
         }
-        let is_param = |name: &str| self.graph.params.iter().any(|param| param.name == name);
-        if is_param(name) {
+        let param = |name: &str| self.graph.params.iter().find(|param| param.name == name);
+        if param(name).is_some() {
             bail!(Name, "two parameters are named `{name}`");
         }
-        let is_size = self.size_places.contains_key(name);
+        // A tensor may share a size's name, as in `x: f32[b, n], b: f32[n]`, and then hides it.
+        let is_scalar = |name: &str| param(name).is_some_and(|param| param.shape.is_empty());
+        let is_size = dims.is_empty() && self.size_places.contains_key(name);
         for dim in dims {
             match dim {
                 Dim::Fixed(size) if i64::try_from(*size).is_err() => return Err(invalid_size()),
-                Dim::Named(size) if size == name || (!self.size_places.contains_key(size) && is_param(size)) => {
+                Dim::Named(size) if !self.size_places.contains_key(size) && is_scalar(size) => {
                     bail!(Name, "`{size}` names both a parameter and a size; a parameter cannot set a size")
                 }
                 _ => {}

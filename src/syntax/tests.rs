@@ -71,7 +71,7 @@ fn tuples_and_lists() {
     same("t = (x,) + (y, s); return t[::-1] + t[-2:9] + t[1:1] + (t[-3],) * 2", "s, y, x, y, s, x, x");
     same("t: tuple[int, int] = x.shape; return len(t), len(x), t[1], add(*t)", "2, m, n, add(m, n)");
     same("a, b = stack((x, y)); return b", "stack((x, y))[1]");
-    same("return x[[1, 0]], x[(1, 0)]", "take(x, array((1, 0)), axis=0), x[1, 0]");
+    same("return x[[1, 0]], x[(1, 0)]", "x[array((1, 0))], x[1, 0]");
     same("return x[1:, ::2], x[:, None, ..., :-1:]", "x[1:None:None, None:None:2], x[:, newaxis, ..., :-1]");
     refused("a, b = x, y, s; return a", "3 values into 2");
     refused("a, b = x; return a", "split");
@@ -113,6 +113,7 @@ fn annotations() {
     same("def k(..) -> f32[m, n]: return x", "x");
     same("def k(..) -> tuple[np.float32[m * n], f32]: return x.ravel(), s", "x.ravel(), s");
     assert!(graph("D = 4\nT = f16\ndef k(x: T[D, 2 * D, k]): return x, k").unwrap().contains("f16[4, 8, k]"));
+    assert!(graph("def k(x: f32[b, w], b: f32[w], w: f32[w]): return x * w + b").unwrap().contains("f32[b, w] = add"));
     refused("def k(..) -> f64[m, n]: return x", "f64[m, n]");
     refused("def k(..) -> (f32, f32): return s", "2 results");
     refused("def k(x): return x", "1:7: a kernel's parameter needs a type");
