@@ -52,6 +52,11 @@ impl<'p> Machine<'p> {
                 bail!(Type, "`{name}(a, b)` is left out; write `{name}imum(a, b)`, or `{name}(a, axis=b)` to reduce");
             }
             Value::Function(Some(Module::Math), name) => self.math(name, args, &keywords)?.into(),
+            Value::Function(_, name @ ("finfo" | "iinfo")) => match only(name, &args, &keywords)? {
+                Arg::DType(dtype) if name == "finfo" && dtype.is_float() => Value::Limits(*dtype),
+                Arg::DType(dtype) if name == "iinfo" && dtype.is_integer() => Value::Limits(*dtype),
+                _ => bail!(Type, "`finfo` takes a float dtype, and `iinfo` an integer dtype"),
+            },
             Value::Function(_, name) => self.apply(name, args, keywords)?,
             _ => bail!(Type, "only a function can be called, and this is {}", function.describe()),
         };

@@ -265,7 +265,7 @@ impl<'p> Machine<'p> {
         };
         let once = parts.concat();
         let len = once.len().saturating_mul(times.clamp(0, u32::MAX.into()) as usize);
-        self.budget.work(len.saturating_add(once.len()))?;
+        self.budget.work(len.saturating_mul(2).saturating_add(once.len()))?;
         let items: Arc<[Arg]> = (0..len).map(|at| once[at % once.len()].clone()).collect();
         self.budget.walk(&items)?;
         Ok(like.with_items(items))

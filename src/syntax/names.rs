@@ -5,9 +5,9 @@ use std::f64::consts;
 use super::advice::unknown;
 use super::machine::Machine;
 use super::value::{Module, Value};
-use crate::builder::Arg;
+use crate::builder::{Arg, Expr};
 use crate::error::{Error, Result, bail};
-use crate::tensor::DType;
+use crate::tensor::{DType, Scalar};
 
 const CONSTANTS: [(&str, f64); 5] =
     [("pi", consts::PI), ("e", consts::E), ("tau", consts::TAU), ("inf", f64::INFINITY), ("nan", f64::NAN)];
@@ -63,7 +63,7 @@ impl<'p> Machine<'p> {
             _ if prefix == Some(Module::Math) => Some(Value::Function(prefix, name)),
             "newaxis" => Some(Value::Data(Arg::None)),
             _ if let Some(dtype) = DType::named(name) => Some(Value::Data(Arg::DType(dtype))),
-            _ if self.builder.knows(name) => Some(Value::Function(prefix, name)),
+            _ if matches!(name, "finfo" | "iinfo") || self.builder.knows(name) => Some(Value::Function(prefix, name)),
             _ => dtype_alias(name).map(|dtype| Value::Data(Arg::DType(dtype))),
         }
     }
@@ -87,9 +87,33 @@ impl<'p> Machine<'p> {
             (Value::Data(Arg::Expr(_)), _) => return Err(unknown("attribute", name, ATTRIBUTES.into_iter())),
             (dtype @ Value::Data(Arg::DType(_)), "type") => dtype,
             (Value::Data(Arg::DType(dtype)), "itemsize") => self.builder.int(dtype.size() as i128).into(),
+            (Value::Limits(dtype), _) => self.limit(dtype, name)?.into(),
             (Value::List(_), "append" | "extend") => bail!(Type, "a list cannot change; write `items = items + [x]`"),
             (owner, _) => bail!(Type, "{} has no attribute `{name}`", owner.describe()),
         })
+    }
+
+    /// An attribute of `finfo(dtype)`, which has that dtype, or of `iinfo(dtype)`, which is weak.
+    fn limit(&self, dtype: DType, name: &str) -> Result<Expr> {
+        if !dtype.is_float() || name == "bits" {
+            return Ok(self.builder.int(match name {
+                "bits" => dtype.bits().into(),
+                "min" => dtype.integer_range().0,
+                "max" => dtype.integer_range().1,
+                _ => bail!(Name, "`iinfo` has no attribute `{name}`; it has min, max and bits"),
+            }));
+        }
+        let [one, infinity] = [1.0, f64::INFINITY].map(|value| Scalar::from_f64(dtype, value).to_bits());
+        let value = |bits| Scalar::from_bits(dtype, bits).to_f64();
+        let limit = match name {
+            "max" => value(infinity - 1),
+            "min" => -value(infinity - 1),
+            "eps" => value(one + 1) - 1.0,
+            "tiny" | "smallest_normal" => value(1 << infinity.trailing_zeros()),
+            "smallest_subnormal" => value(1),
+            _ => bail!(Name, "`finfo` has no attribute `{name}`; it has min, max, eps, tiny and bits"),
+        };
+        Ok(self.builder.constant(Scalar::from_f64(dtype, limit)))
     }
 
     /// The error for a name, which was looked for among the built-in ones, and also the text's own if `in_scope`.

@@ -105,6 +105,8 @@ fn numpys_spellings() {
     same("return x.reshape(n, m), x.transpose(1, 0), x.ravel()", "reshape(x, (n, m)), x.T, reshape(x, (-1,))");
     same("return x.astype(numpy.int8, copy=False), i.astype(x.dtype), i.astype(float)", "i8(x), f32(i), f64(i)");
     same("return x * math.pi, x * np.e, x * math.sqrt(4), x * int(2.5)", "x * pi, x * e, x * 2, x * 2");
+    same("return x + np.finfo(x.dtype).eps, i & iinfo(u8).max", "x + 2 ** -23, i & 255");
+    same("return finfo(f16).min, finfo(bf16).tiny", "f16(-65504), bf16(2 ** -126)");
     same("return x / float(n), x / math.prod(x.shape)", "x / (n * 1.0), x / x.size");
 }
 

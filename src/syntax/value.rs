@@ -21,6 +21,8 @@ pub(super) enum Value<'p> {
     /// An op, a registered function or one of Python's own, and the prefix that it was written with.
     Function(Option<Module>, &'p str),
     Method(Expr, &'p str),
+    /// What `finfo` or `iinfo` gives.
+    Limits(DType),
     /// A place in the program's defs.
     Def(usize),
 }
@@ -43,6 +45,7 @@ impl Value<'_> {
             Value::Data(Arg::Slice(_)) => "a slice",
             Value::List(_) => "a list",
             Value::Module(_) => "a module",
+            Value::Limits(_) => "the limits of a dtype",
             Value::Function(..) | Value::Method(..) | Value::Def(_) => "a function that is not called",
         }
     }
