@@ -1,7 +1,11 @@
+use std::sync::Arc;
+
 use super::*;
 use crate::builder::Registries;
 use crate::error::ErrorKind;
+use crate::registry::RuntimeSymbols;
 use crate::syntax::parse;
+use crate::tensor::TensorViewMut;
 
 /// Runs `body` on `inputs`, which it knows as `x`, `y` and `z`. All sizes but 1 are named.
 fn evaluate(body: &str, inputs: &[TensorView<'_>]) -> Result<Vec<Tensor>> {
@@ -115,4 +119,34 @@ fn any_byte_is_a_bool() {
 fn too_large_a_tensor_is_an_error() {
     let x = counting(DType::F32, &[2]);
     assert_eq!(evaluate("arange(n2 << 58)", &[x.view()]).unwrap_err().kind(), ErrorKind::Limit);
+}
+
+#[test]
+fn registered_functions_and_variables() {
+    extern "C" fn scaled(value: f32, factor: i64) -> f64 {
+        f64::from(value) * factor as f64
+    }
+    let registries = Registries { symbols: RuntimeSymbols::new().into(), ..Registries::global() };
+    registries.symbols.register_fn("scaled", scaled as extern "C" fn(f32, i64) -> f64).unwrap();
+    registries.symbols.register_var("factor", -3i64).unwrap();
+    let graph = parse("def k(x: f32[2, 2]): return scaled(x.T, factor)", &registries).unwrap();
+    let results = run(&graph, &[], &[counting(DType::F32, &[2, 2]).view()]).unwrap();
+    assert_eq!(numbers(&results[0]), [0.0, -6.0, -3.0, -9.0]);
+}
+
+#[test]
+fn a_host_kernel_gets_dense_inputs_and_zeroed_results() {
+    let mut graph = parse("def k(x: f32[2, 2]): return (x + 1).T", &Registries::global()).unwrap();
+    let input = graph.nodes[graph.outputs[0]].clone();
+    let body = |inputs: &[TensorView<'_>], results: &mut [TensorViewMut<'_>]| {
+        results[1].as_mut_slice::<f32>()?[..3].copy_from_slice(&inputs[0].as_slice()?[..3]);
+        Ok(())
+    };
+    graph.host_calls.push(HostCall { run: Arc::new(body), results: vec![(input.dtype, input.shape.clone()); 2] });
+    for form in [Form::Host(0), Form::HostResult(1)] {
+        graph.nodes.push(Node { form, inputs: graph.outputs[..].into(), ..input.clone() });
+        graph.outputs = vec![graph.nodes.len() - 1];
+    }
+    let results = run(&graph, &[], &[counting(DType::F32, &[2, 2]).view()]).unwrap();
+    assert_eq!(numbers(&results[0]), [1.0, 3.0, 2.0, 0.0]);
 }
