@@ -197,3 +197,41 @@ impl fmt::Display for Symbol {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    extern "C" fn mix(a: u32, b: f64, c: i64) -> f32 {
+        (f64::from(a) * b + c as f64) as f32
+    }
+
+    #[test]
+    fn typed_and_raw_functions_are_callable() -> Result<()> {
+        let symbols = RuntimeSymbols::new();
+        symbols.register_fn("typed", mix as extern "C" fn(_, _, _) -> _)?;
+        let params = [DType::U32, DType::F64, DType::I64];
+        // SAFETY: this is the signature of `mix`.
+        unsafe { symbols.register_raw_fn("raw", mix as *const c_void, &params, DType::F32) }?;
+        for symbol in symbols.all() {
+            let function = symbol.function().unwrap();
+            // SAFETY: the arguments are those of `mix`.
+            let bits = unsafe { (function.invoke)(function.address, &[1 << 31, 0.5f64.to_bits(), -1024i64 as u64]) };
+            assert_eq!(Scalar::from_bits(function.result, bits), (((1 << 30) - 1024) as f32).into());
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn the_version_follows_names_but_not_values() -> Result<()> {
+        let symbols = RuntimeSymbols::new();
+        let empty = symbols.version();
+        symbols.register_var("v", 1i32)?;
+        let registered = symbols.version();
+        symbols.register_var("v", 2i32)?;
+        assert_eq!(symbols.version(), registered);
+        symbols.clear();
+        assert!(empty < registered && registered < symbols.version());
+        Ok(())
+    }
+}

@@ -34,6 +34,22 @@ impl Tensor {
         Ok(tensor)
     }
 
+    /// Copies elements in row-major order and the machine's byte order. Any byte but 0 is a true `bool`.
+    pub fn from_bytes(dtype: DType, shape: &[usize], bytes: &[u8]) -> Result<Self> {
+        let needed = Layout::dense(dtype, shape)?.count() * dtype.size();
+        if bytes.len() != needed {
+            bail!(Argument, "{dtype}{shape:?} needs {needed} bytes, but got {}", bytes.len());
+        }
+        let mut tensor = Tensor::zeros(dtype, shape)?;
+        if dtype == DType::Bool {
+            tensor.as_mut_slice()?.iter_mut().zip(bytes).for_each(|(slot, &byte)| *slot = byte != 0);
+        } else {
+            // SAFETY: the new tensor has `needed` bytes, and every bit pattern is a valid number.
+            unsafe { tensor.raw.data.copy_from_nonoverlapping(bytes.as_ptr(), needed) }
+        }
+        Ok(tensor)
+    }
+
     /// # Safety
     /// Every element must be written, through [`Tensor::raw`], before the tensor is used for anything else.
     pub(crate) unsafe fn uninit(dtype: DType, shape: &[usize]) -> Result<Self> {
