@@ -266,15 +266,20 @@ impl Call<'_> {
     pub fn view(&self, x: &Expr, mut map: IndexMap, shape: Shape) -> Result<Expr> {
         let shape: Shape = shape.iter().map(|size| self.builder.draft().representative(size)).collect();
         let mut source = self.builder.strong(x)?;
-        if let Some((Form::View(inner), input)) = self.producer(&source)
-            && let composed = inner.after(&map)
-            && is_valid(&composed)
-        {
-            (map, source) = (composed, input);
-        }
         map.0.iter_mut().for_each(|index| index.terms.retain(|term| shape[term.0] != Size::ONE));
-        if source.sizes() == shape && map == IndexMap::identity(&shape) {
-            return Ok(source);
+        loop {
+            if source.sizes() == shape && map == IndexMap::identity(&shape) {
+                return Ok(source);
+            }
+            match self.producer(&source) {
+                Some((Form::View(inner), input))
+                    if let composed = inner.after(&map)
+                        && is_valid(&composed) =>
+                {
+                    (map, source) = (composed, input);
+                }
+                _ => break,
+            }
         }
         self.push(Form::View(map), std::slice::from_ref(&source), x.element(), shape)
     }

@@ -8,6 +8,8 @@ mod expr;
 mod overloads;
 mod packed;
 mod promote;
+#[cfg(test)]
+mod tests;
 mod weak;
 
 use std::fmt;

@@ -23,7 +23,9 @@ impl Builder {
     /// Python's operator, by the name of its op.
     pub(crate) fn operator(&self, name: &str, args: &[Expr]) -> Result<Expr> {
         if !args.iter().all(Expr::is_weak) {
-            return self.op(name, args);
+            // NumPy's operator squares, which for `bool` gives another dtype than `power` does.
+            let is_square = name == "power" && args.last().and_then(Expr::as_int) == Some(2);
+            return if is_square { self.op("square", &args[..1]) } else { self.op(name, args) };
         }
         args.iter().try_for_each(|arg| self.admit(arg))?;
         if let Some(value) = fold(name, args)? {

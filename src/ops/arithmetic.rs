@@ -5,6 +5,7 @@ use super::{Definition, typing};
 use crate::builder::{Arg, Call, Expr, common_dtype};
 use crate::error::{Result, bail};
 use crate::graph::OpPatternKind::Broadcast;
+use crate::graph::Size;
 use crate::lane::Lane;
 use crate::tensor::DType;
 
@@ -86,12 +87,12 @@ pub(super) static OPS: &[Definition] = &[
         .aliases(&["around"])
         .optional(&["decimals"])
         .keywords(&[]),
-    Definition::binary("maximum", "The larger; a NaN wins", typing::any).exact(
+    Definition::binary("maximum", "The larger; a NaN wins", |call| extreme(call, Size::larger)).exact(
         2,
         |x, types| x[0].maximum(x[1], types.output),
         reference!((a, b) floats => if a > b || a.is_nan() { a } else { b }, integers => a.max(b), bools => a | b),
     ),
-    Definition::binary("minimum", "The smaller; a NaN wins", typing::any).exact(
+    Definition::binary("minimum", "The smaller; a NaN wins", |call| extreme(call, Size::smaller)).exact(
         2,
         |x, types| x[0].minimum(x[1], types.output),
         reference!((a, b) floats => if a < b || a.is_nan() { a } else { b }, integers => a.min(b), bools => a & b),
@@ -142,6 +143,19 @@ fn round(call: &Call<'_>) -> Result<Expr> {
     }
     let x = call.tensor("x")?;
     if x.element().is_integer() { Ok(x) } else { call.builder.op("rint", [&x]) }
+}
+
+/// Of two sizes, the result is a size too, so that `x[: minimum(n, 8)]` works.
+fn extreme(call: &Call<'_>, pick: fn(&Size, &Size) -> Size) -> Result<Expr> {
+    let operands = typing::operands(call)?;
+    let dtype = common_dtype(&operands);
+    if dtype == DType::I64
+        && let (Some(a), Some(b)) = (operands[0].as_size(), operands[1].as_size())
+        && let size @ (Size::Const(_) | Size::Symbolic(_)) = pick(&a, &b)
+    {
+        return call.builder.strong(&call.builder.integer(size));
+    }
+    typing::map(call, &operands, dtype, dtype)
 }
 
 fn ignoring_nan(call: &Call<'_>, without_nan: &str) -> Result<Expr> {

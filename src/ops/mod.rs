@@ -21,6 +21,8 @@ mod matmul;
 mod power;
 mod reduce;
 mod reshape;
+#[cfg(test)]
+mod tests;
 mod typing;
 
 use std::sync::{Arc, LazyLock};
