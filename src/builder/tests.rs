@@ -107,8 +107,12 @@ fn equal_nodes_are_shared_and_views_compose() {
 
 #[test]
 fn a_stencil_needs_no_requirement() {
-    let x = vector(&Builder::new("k"), F64);
-    let sum = x.index(2..) + x.index(..-2) + x.index(Arg::slice(1, -1, Arg::None));
+    let builder = Builder::new("k");
+    let x = vector(&builder, F64);
+    let sum = x.index(Arg::slice(1, builder.size("n") - 1, Arg::None))
+        + x.index(2..)
+        + x.index(..-2)
+        + x.index(Arg::slice(1, -1, Arg::None));
     assert_eq!(format!("{sum:?}"), "f64[max(n - 2, 0)]");
     assert!(graph(&sum).requirements.is_empty());
 }

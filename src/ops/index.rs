@@ -70,9 +70,10 @@ fn is_negative(size: &Size) -> bool {
     (&Size::Const(-1) - size).is_never_negative()
 }
 
-/// Python's reading of a negative index: `index + size` if `index < 0`, else `index`.
+/// Python's reading of a negative index: `index + size` if `index < 0`, else `index`. The common `n - 1` is negative
+/// only where `n` is 0, and so stays simple.
 fn from_start(index: &Size, size: &Size) -> Size {
-    if index.is_never_negative() {
+    if index.is_never_negative() || *index == size - &Size::ONE {
         return index.clone();
     }
     if is_negative(index) {
