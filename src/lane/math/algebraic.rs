@@ -1,0 +1,44 @@
+//! Roots, `hypot` and the exact remainder.
+
+use super::host::symbol;
+use super::{exp2, log2};
+use crate::lane::{Lane, Ty};
+
+/// A square root and a division. Within 2 ULP.
+pub(crate) fn rsqrt(x: Lane<'_>) -> Lane<'_> {
+    1.0 / x.sqrt()
+}
+
+/// `2^(log2(|x|) / 3)`, then one step of Newton's method. Within 2 ULP.
+pub(crate) fn cbrt(x: Lane<'_>) -> Lane<'_> {
+    let a = x.abs();
+    let guess = exp2(log2(a) * (1.0 / 3.0));
+    let root = (a / (guess * guess) - guess).mul_add(1.0 / 3.0, guess);
+    // The step makes a NaN of 0 and of infinity, which are their own roots.
+    root.is_nan().select(x, root.times_sign_of(x))
+}
+
+/// Scales by the exponent of the larger side, so that no square overflows or underflows. Within 2 ULP.
+pub(crate) fn hypot<'a>(x: Lane<'a>, y: Lane<'a>) -> Lane<'a> {
+    let (a, b) = (x.abs(), y.abs());
+    let exponent_field = x.constant(f64::INFINITY);
+    let scale = (a.max(b) & exponent_field).max(x.smallest_normal()).min(1.0 / x.smallest_normal());
+    let unscale = (scale.to_bits().constant(2 * x.bits_of(1.0)) - scale.to_bits()).as_float();
+    let (u, v) = (a * unscale, b * unscale);
+    // An infinite side wins even over a NaN.
+    (a.eq(f64::INFINITY) | b.eq(f64::INFINITY)).select(exponent_field, u.mul_add(u, v * v).sqrt() * scale)
+}
+
+/// C's `fmod`, exactly. The truncated quotient is right or one too large, and either way the remainder that it leaves
+/// is a float. Quotients with more bits than the product can keep go to the host.
+pub(crate) fn fmod<'a>(x: Lane<'a>, y: Lane<'a>) -> Lane<'a> {
+    if x.ty == Ty::F32 && !x.has_fma() {
+        return fmod(x.convert(Ty::F64), y.convert(Ty::F64)).convert(Ty::F32);
+    }
+    let (a, b) = (x.abs(), y.abs());
+    let quotient = (a / b).trunc();
+    let excess = quotient.product_minus(b, a);
+    let remainder = excess.gt(0.0).select(b, 0.0) - excess;
+    let limit = if x.has_fma() { x.first_without_fraction() } else { f64::from(1 << 24) };
+    a.lt(b).select(x, remainder.times_sign_of(x)).or_call(quotient.ge(limit), &symbol("fmod", x), &[x, y])
+}

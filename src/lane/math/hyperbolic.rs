@@ -1,0 +1,68 @@
+//! The hyperbolic functions and their inverses.
+
+use std::f64::consts::LOG2_E;
+
+use super::coefficients::{SINH, TANH};
+use super::exp::{Reduced, reduce, saturation, scale, small_expm1};
+use super::float::LN_2;
+use super::log::log_of_sum;
+use crate::lane::Lane;
+
+/// `exp(|x|) / 2`, which is finite a little further than `exp` is.
+fn half_exp(x: Lane<'_>) -> Lane<'_> {
+    let Reduced { biased, r } = reduce(x.abs().at_most(saturation(x)), 1.0, 2 * x.exponent_bias() - 1);
+    scale(small_expm1(r) + 1.0, biased)
+}
+
+/// A polynomial below 1, where the two exponentials would cancel. Within 4 ULP.
+pub(crate) fn sinh(x: Lane<'_>) -> Lane<'_> {
+    let (half, z) = (half_exp(x), x * x);
+    z.lt(1.0).select((x * z).mul_add(SINH.at(z), x), (half - 0.25 / half).times_sign_of(x))
+}
+
+/// Within 4 ULP.
+pub(crate) fn cosh(x: Lane<'_>) -> Lane<'_> {
+    let half = half_exp(x);
+    half + 0.25 / half
+}
+
+/// The addition formula on `x = n ln(2) / 2 + r`: the first part's `tanh` is `(2^n - 1) / (2^n + 1)`, and the
+/// second's is a short polynomial. Within 4 ULP.
+pub(crate) fn tanh(x: Lane<'_>) -> Lane<'_> {
+    let x = x.within(20.0);
+    let rounder = x.rounder() + x.exponent_bias() as f64;
+    let biased = x.mul_add(2.0 * LOG2_E, rounder);
+    let n = biased - rounder;
+    // The error of one rounded constant grows with n, but the slope of tanh falls far faster.
+    let r = n.neg_mul_add(LN_2.0 / 2.0, x);
+    let z = r * r;
+    let t = r * TANH.at(z).mul_add(z, 1.0);
+    let power = biased.low_bits_as_exponent();
+    let (minus, plus) = (1.0 - power, power + 1.0);
+    t.mul_sub(plus, minus) / t.neg_mul_add(minus, plus)
+}
+
+/// Where `a` is so large that the inverse functions are `log(2 a)`, and `1 + a` is as good as `a`.
+fn is_huge(a: Lane<'_>) -> Lane<'_> {
+    a.gt(a.first_without_fraction())
+}
+
+/// `log1p(a + a^2 / (1 + sqrt(1 + a^2)))` of the magnitude `a`. Within 4 ULP.
+pub(crate) fn arcsinh(x: Lane<'_>) -> Lane<'_> {
+    let a = x.abs();
+    let excess = a.mul_add(a / (a.mul_add(a, 1.0).sqrt() + 1.0), a);
+    log_of_sum(is_huge(a).select(a, excess), Some(is_huge(a))).times_sign_of(x)
+}
+
+/// `log1p(t + sqrt(t^2 + 2 t))` of `t = x - 1`. Within 4 ULP.
+pub(crate) fn arccosh(x: Lane<'_>) -> Lane<'_> {
+    let t = x - 1.0;
+    let excess = t + t.mul_add(t, t + t).sqrt();
+    log_of_sum(is_huge(x).select(x, excess), Some(is_huge(x))).nan_where(x.lt(1.0))
+}
+
+/// `log1p(2 a / (1 - a)) / 2` of the magnitude `a`. Within 4 ULP.
+pub(crate) fn arctanh(x: Lane<'_>) -> Lane<'_> {
+    let a = x.abs();
+    (log_of_sum((a + a) / (1.0 - a), None) * 0.5).times_sign_of(x)
+}
