@@ -128,3 +128,12 @@ conversions! {
         [a.into(), b.into(), c.into(), d.into()].into()
     };
 }
+
+impl std::fmt::Display for Dim {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Dim::Fixed(size) => size.fmt(f),
+            Dim::Named(name) => name.fmt(f),
+        }
+    }
+}

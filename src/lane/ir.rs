@@ -210,6 +210,18 @@ impl Code {
     pub fn inst(&self, value: ValueId) -> &Inst {
         &self.values[value as usize].1
     }
+
+    /// For each value, whether it is one of `results` or goes into one.
+    pub fn needed_by(&self, results: impl IntoIterator<Item = ValueId>) -> Vec<bool> {
+        let mut needed = vec![false; self.values.len()];
+        results.into_iter().for_each(|value| needed[value as usize] = true);
+        for (id, (_, inst)) in self.values.iter().enumerate().rev() {
+            if needed[id] {
+                inst.uses().for_each(|value| needed[value as usize] = true);
+            }
+        }
+        needed
+    }
 }
 
 impl fmt::Display for Code {

@@ -17,6 +17,8 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
+    pub const SCALAR: Layout = Layout { rank: 0, shape: [0; MAX_AXES], strides: [0; MAX_AXES] };
+
     /// The layout of a slice.
     #[inline]
     pub fn vector(len: usize) -> Self {

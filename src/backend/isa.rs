@@ -1,0 +1,67 @@
+//! The instruction sets, and which of them this CPU has.
+
+use std::fmt;
+
+use crate::lane::Features;
+
+/// The vector instructions that a kernel's loops use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Isa {
+    /// 128-bit vectors, compiled by Cranelift. Every host has it.
+    Cranelift,
+    /// 256-bit vectors, with FMA and F16C.
+    Avx2,
+    /// 512-bit vectors, with the F, BW, DQ and VL extensions.
+    Avx512,
+}
+
+macro_rules! cpu_has {
+    ($($feature:tt),+) => {{
+        #[cfg(target_arch = "x86_64")]
+        let found = $(std::arch::is_x86_feature_detected!($feature))&&+;
+        #[cfg(not(target_arch = "x86_64"))]
+        let found = false;
+        found
+    }};
+}
+
+impl Isa {
+    /// Every instruction set, narrowest first.
+    pub const ALL: &'static [Isa] = &[Isa::Cranelift, Isa::Avx2, Isa::Avx512];
+
+    /// Whether this CPU, and this build of the crate, can run it.
+    pub fn is_available(self) -> bool {
+        match self {
+            Isa::Cranelift => true,
+            Isa::Avx2 => cfg!(all(feature = "wide", unix)) && cpu_has!("avx2", "fma", "f16c"),
+            Isa::Avx512 => Isa::Avx2.is_available() && cpu_has!("avx512f", "avx512bw", "avx512dq", "avx512vl"),
+        }
+    }
+
+    /// The 32-bit lanes in a vector, which is also the shortest run that a strip takes.
+    pub(crate) fn lanes(self) -> usize {
+        match self {
+            Isa::Cranelift => 4,
+            Isa::Avx2 => 8,
+            Isa::Avx512 => 16,
+        }
+    }
+
+    pub(crate) fn features(self) -> Features {
+        Features { fma: cfg!(target_arch = "aarch64") || cpu_has!("avx", "fma"), f16: self != Isa::Cranelift }
+    }
+}
+
+impl Default for Isa {
+    /// The widest available one that has been tested on hardware, which leaves out AVX-512.
+    fn default() -> Self {
+        if Isa::Avx2.is_available() { Isa::Avx2 } else { Isa::Cranelift }
+    }
+}
+
+impl fmt::Display for Isa {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}

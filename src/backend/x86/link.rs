@@ -1,0 +1,103 @@
+//! Puts a wide strip into the module, behind a packed entry.
+
+use std::fmt::Write;
+use std::sync::OnceLock;
+
+use cranelift_codegen::Context;
+use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::ir::{AbiParam, InstBuilder, MemFlagsData, Signature, types};
+use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
+use cranelift_jit::JITModule;
+use cranelift_module::{FuncId, Module, ModuleReloc};
+use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
+
+use super::Emitted;
+use crate::backend::module::{Listing, entry_signature, internal};
+use crate::backend::{ROWS, RUN};
+use crate::error::Result;
+
+/// The packed entry. It differs between strips only in the function that it calls, so Cranelift compiles it once.
+struct PackedEntry {
+    bytes: Vec<u8>,
+    call: ModuleReloc,
+    clif: Box<cranelift_codegen::ir::Function>,
+}
+
+fn strip_signature(jit: &JITModule) -> Signature {
+    let mut signature = jit.make_signature();
+    signature.params.extend([AbiParam::new(types::I64); 3]);
+    signature
+}
+
+fn compile_entry(jit: &mut JITModule, strip: FuncId) -> Result<PackedEntry> {
+    let mut context = Context::new();
+    context.func.signature = entry_signature(jit);
+    let callee = jit.declare_func_in_func(strip, &mut context.func);
+    // Two functions of a module may lie in mappings that are far apart.
+    context.func.dfg.ext_funcs[callee].colocated = false;
+    let mut blocks = FunctionBuilderContext::new();
+    let mut builder = FunctionBuilder::new(&mut context.func, &mut blocks);
+    let block = builder.create_block();
+    builder.append_block_params_for_function_params(block);
+    builder.switch_to_block(block);
+    let args = builder.block_params(block)[0];
+    let [rows, run] = [ROWS, RUN].map(|at| builder.ins().load(types::I64, MemFlagsData::trusted(), args, at));
+    builder.ins().call(callee, &[args, rows, run]);
+    builder.ins().return_(&[]);
+    builder.seal_all_blocks();
+    builder.finalize(jit.target_config());
+    let code = context.compile(jit.isa(), &mut Default::default()).map_err(|error| internal(error.inner))?.clone();
+    let [call] = code.buffer.relocs() else { return Err(internal("the entry should make one call")) };
+    let call = ModuleReloc::from_mach_reloc(call, &context.func, strip);
+    Ok(PackedEntry { bytes: code.code_buffer().to_vec(), call, clif: Box::new(context.func) })
+}
+
+pub(in crate::backend) fn define(
+    jit: &mut JITModule,
+    entry: FuncId,
+    code: &Emitted,
+    callees: &[FuncId],
+    listing: Option<&mut Listing>,
+) -> Result<()> {
+    static ENTRY: OnceLock<Result<PackedEntry>> = OnceLock::new();
+    let strip = jit.declare_anonymous_function(&strip_signature(jit)).map_err(internal)?;
+    let relocation = |&(offset, callee): &(usize, u32)| ModuleReloc {
+        offset: offset as u32,
+        kind: Reloc::Abs8,
+        name: callees[callee as usize].into(),
+        addend: 0,
+    };
+    let relocations: Vec<ModuleReloc> = code.relocations.iter().map(relocation).collect();
+    jit.define_function_bytes(strip, 64, &code.bytes, &relocations).map_err(internal)?;
+    let packed = ENTRY.get_or_init(|| compile_entry(jit, strip)).as_ref().map_err(Clone::clone)?;
+    jit.define_function_bytes(entry, 16, &packed.bytes, &[ModuleReloc { name: strip.into(), ..packed.call.clone() }])
+        .map_err(internal)?;
+    if let Some(listing) = listing {
+        listing.clif += &format!("{}\n", packed.clif.display());
+        listing.asm += &disassemble(code);
+    }
+    Ok(())
+}
+
+fn disassemble(code: &Emitted) -> String {
+    let mut formatter = IntelFormatter::new();
+    let options = formatter.options_mut();
+    options.set_hex_prefix("0x");
+    options.set_hex_suffix("");
+    options.set_uppercase_hex(false);
+    options.set_branch_leading_zeros(false);
+    options.set_space_after_operand_separator(true);
+    let mut text = String::new();
+    for instruction in
+        Decoder::with_ip(64, &code.bytes[code.code_start..], code.code_start as u64, DecoderOptions::NONE)
+    {
+        let bytes: String = code.bytes[instruction.ip() as usize..][..instruction.len()]
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect();
+        let _ = write!(text, "  {:#06x}  {bytes:24}", instruction.ip());
+        formatter.format(&instruction, &mut text);
+        text.push('\n');
+    }
+    text
+}

@@ -1,0 +1,262 @@
+//! The pipeline.
+
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+
+use smallvec::SmallVec;
+
+use super::cache::Cache;
+use super::{Backend, Kernel, Options};
+use crate::backend::Imports;
+use crate::builder::{Builder, Dim, Expr, Registries};
+use crate::error::{Result, bail, error};
+use crate::graph::Graph;
+use crate::lower::Program;
+use crate::registry::{KernelRegistry, OpRegistry, RuntimeSymbols};
+use crate::runtime::{self, Code, Executable, Input, Output};
+use crate::syntax::{self, ExpressionParam};
+use crate::tensor::Tensor;
+use crate::{fuse, lower, ops, simplify};
+
+/// Compiles kernels with one set of options and registries: the global ones, unless it is given its own.
+///
+/// ```
+/// use cinn_jit::{Compiler, Options};
+///
+/// let compiler = Compiler::new().with_options(Options::default().threads(1));
+/// let kernel = compiler.compile("def scale(x: f32[n], by: f32): return x * by")?;
+/// let outputs = kernel.call(&[(&[1f32, 2.0]).into(), 10f32.into()])?;
+/// assert_eq!(outputs[0].as_slice::<f32>()?, [10.0, 20.0]);
+/// # Ok::<(), cinn_jit::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Compiler {
+    options: Options,
+    registries: Registries,
+    /// Clones share it, until one is given other options or registries.
+    cache: Arc<Cache>,
+}
+
+impl Compiler {
+    /// The stages, in order.
+    fn pipeline(&self, graph: Graph, symbols: &RuntimeSymbols) -> Result<Kernel> {
+        let Options { threads, isa, backend, fuse } = self.options;
+        if !isa.is_available() {
+            bail!(Option, "option `isa` is {isa}, which this CPU or this build does not have");
+        }
+        let mut graph = simplify::simplify(graph);
+        let mut fusion = fuse::fuse(&mut graph, fuse);
+        let executable = match backend {
+            Backend::Interp => None,
+            Backend::Jit => {
+                let program = lower::lower(&graph, &mut fusion, isa.features());
+                let code = Code::new(&program, isa, imports(&graph, &program, symbols)?, None)?;
+                Some(Executable::new(program, code))
+            }
+        };
+        Ok(Kernel::new(graph, fusion, executable, threads))
+    }
+
+    /// A compiler with the default options and the global registries.
+    pub fn new() -> Self {
+        Compiler { options: Options::default(), registries: Registries::global(), cache: Arc::default() }
+    }
+
+    /// The same with other options.
+    #[must_use]
+    pub fn with_options(self, options: Options) -> Self {
+        Compiler { options, cache: Arc::default(), ..self }
+    }
+
+    /// The same with its own ops.
+    #[must_use]
+    pub fn with_ops(self, ops: impl Into<Arc<OpRegistry>>) -> Self {
+        Compiler { registries: Registries { ops: ops.into(), ..self.registries }, cache: Arc::default(), ..self }
+    }
+
+    /// The same with its own symbols.
+    #[must_use]
+    pub fn with_symbols(self, symbols: impl Into<Arc<RuntimeSymbols>>) -> Self {
+        Compiler {
+            registries: Registries { symbols: symbols.into(), ..self.registries },
+            cache: Arc::default(),
+            ..self
+        }
+    }
+
+    /// The same with its own host kernels.
+    #[must_use]
+    pub fn with_kernels(self, kernels: impl Into<Arc<KernelRegistry>>) -> Self {
+        Compiler {
+            registries: Registries { kernels: kernels.into(), ..self.registries },
+            cache: Arc::default(),
+            ..self
+        }
+    }
+
+    /// Its options.
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// Its ops.
+    pub fn ops(&self) -> &OpRegistry {
+        &self.registries.ops
+    }
+
+    /// Its symbols.
+    pub fn symbols(&self) -> &RuntimeSymbols {
+        &self.registries.symbols
+    }
+
+    /// Its host kernels.
+    pub fn kernels(&self) -> &KernelRegistry {
+        &self.registries.kernels
+    }
+
+    /// Compiles the last `def` of `source`. Nothing is cached.
+    pub fn compile(&self, source: &str) -> Result<Kernel> {
+        self.pipeline(syntax::parse(source, &self.registries)?, self.symbols())
+    }
+
+    /// An empty kernel on this compiler's registries, to fill in from Rust and pass to [`Compiler::build`].
+    pub fn builder(&self, name: &str) -> Builder {
+        Builder::with_registries(name, &self.registries)
+    }
+
+    /// Compiles the kernel that takes the builder's parameters and gives `outputs`.
+    pub fn build(&self, builder: &Builder, outputs: &[Expr]) -> Result<Kernel> {
+        self.pipeline(builder.finish(outputs)?, &builder.registries().symbols)
+    }
+
+    /// The kernel for a bare expression, or a tuple of them, typed from `inputs`. A size of 1 broadcasts.
+    ///
+    /// The latest few hundred are kept, so asking again for the same text and types takes only a lookup.
+    pub fn expression(&self, text: &str, inputs: &[(&str, Input<'_>)]) -> Result<Kernel> {
+        self.cached(text, inputs, &[])
+    }
+
+    /// Evaluates a bare expression into a new tensor.
+    pub fn eval(&self, text: &str, inputs: &[(&str, Input<'_>)]) -> Result<Tensor> {
+        let mut outputs = self.expression(text, inputs)?.call(&values(inputs))?;
+        match outputs.len() {
+            1 => Ok(outputs.remove(0)),
+            count => bail!(Argument, "the expression gives {count} results; use `Compiler::expression` for several"),
+        }
+    }
+
+    /// Evaluates a bare expression into the caller's memory. With [`Input::output`], that is an update in place.
+    pub fn eval_into<'a>(&self, text: &str, inputs: &[(&str, Input<'_>)], output: impl Into<Output<'a>>) -> Result<()> {
+        let mut outputs = [output.into()];
+        self.cached(text, inputs, &outputs)?.call_into(&values(inputs), &mut outputs)
+    }
+
+    fn cached(&self, text: &str, inputs: &[(&str, Input<'_>)], outputs: &[Output<'_>]) -> Result<Kernel> {
+        let Registries { ops, symbols, kernels } = &self.registries;
+        let mut key = SmallVec::<[u8; 256]>::new();
+        for number in [ops.version(), symbols.version(), kernels.version(), text.len() as u64] {
+            key.extend_from_slice(&number.to_le_bytes());
+        }
+        key.extend_from_slice(text.as_bytes());
+        for (name, input) in inputs {
+            let (dtype, _, layout) = input.resolve(outputs)?;
+            let ones = layout.shape().iter().fold(1u16, |ones, &size| ones << 1 | u16::from(size == 1)).to_le_bytes();
+            key.extend_from_slice(name.as_bytes());
+            // No byte of UTF-8 is 0xff, so it ends the name.
+            key.extend_from_slice(&[0xff, dtype as u8, input.is_weak().into(), ones[0], ones[1]]);
+        }
+        self.cache.get_or_compile(&key, || {
+            let params = inputs.iter().map(|(name, input)| {
+                let (dtype, _, layout) = input.resolve(outputs)?;
+                let dim = |(axis, &size): (usize, &usize)| {
+                    if size == 1 { Dim::Fixed(1) } else { Dim::Named(format!("{name}.shape[{axis}]")) }
+                };
+                Ok(ExpressionParam {
+                    name,
+                    dtype,
+                    shape: layout.shape().iter().enumerate().map(dim).collect(),
+                    weak: input.is_weak(),
+                })
+            });
+            self.pipeline(
+                syntax::parse_expression(text, &params.collect::<Result<Vec<_>>>()?, &self.registries)?,
+                symbols,
+            )
+        })
+    }
+}
+
+fn values<'a>(inputs: &[(&str, Input<'a>)]) -> SmallVec<[Input<'a>; 6]> {
+    inputs.iter().map(|(_, input)| *input).collect()
+}
+
+/// Finds every symbol that `program` imports. The built-in ones register on first use, and again after a `clear`.
+fn imports(graph: &Graph, program: &Program, symbols: &RuntimeSymbols) -> Result<Imports> {
+    let mut imports: Imports =
+        graph.functions.iter().map(|function| (function.name.to_string(), function.address)).collect();
+    for name in runtime::symbols_used(program) {
+        if imports.contains_key(name) {
+            continue;
+        }
+        // Registering also refuses a name that holds anything but the built-in function. Another thread may clear the
+        // table before the lookup, hence the few tries.
+        let mut found = None;
+        for _ in 0..8 {
+            if !runtime::register_symbols(symbols, name)? {
+                ops::register_symbols(symbols)?;
+            }
+            found = symbols.lookup(name);
+            if found.is_some() {
+                break;
+            }
+        }
+        let symbol = found.ok_or_else(|| error!(Name, "the symbol `{name}` is not registered"))?;
+        imports.insert(name.into(), symbol.address().expose_provenance());
+    }
+    Ok(imports)
+}
+
+impl Default for Compiler {
+    fn default() -> Self {
+        Compiler::new()
+    }
+}
+
+impl fmt::Debug for Compiler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Compiler").field("options", &self.options).finish_non_exhaustive()
+    }
+}
+
+static DEFAULT: LazyLock<Compiler> = LazyLock::new(Compiler::new);
+
+/// [`Compiler::compile`], with the default options and the global registries.
+pub fn compile(source: &str) -> Result<Kernel> {
+    DEFAULT.compile(source)
+}
+
+/// [`Compiler::eval`], with the default options and the global registries.
+///
+/// ```
+/// let (a, b) = (vec![1f32, 2.0], vec![3f32, 4.0]);
+/// let result = cinn_jit::eval("a * b + 1", &[("a", (&a).into()), ("b", (&b).into())])?;
+/// assert_eq!(result.into_vec::<f32>()?, [4.0, 9.0]);
+/// # Ok::<(), cinn_jit::Error>(())
+/// ```
+pub fn eval(text: &str, inputs: &[(&str, Input<'_>)]) -> Result<Tensor> {
+    DEFAULT.eval(text, inputs)
+}
+
+/// [`Compiler::eval_into`], with the default options and the global registries.
+///
+/// ```
+/// use cinn_jit::Input;
+///
+/// let mut x = vec![1f32, 2.0];
+/// cinn_jit::eval_into("x * x", &[("x", Input::output(0))], &mut x)?;
+/// assert_eq!(x, [1.0, 4.0]);
+/// # Ok::<(), cinn_jit::Error>(())
+/// ```
+pub fn eval_into<'a>(text: &str, inputs: &[(&str, Input<'_>)], output: impl Into<Output<'a>>) -> Result<()> {
+    DEFAULT.eval_into(text, inputs, output)
+}

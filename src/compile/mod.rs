@@ -1,0 +1,12 @@
+//! Text or a builder in, a callable kernel out.
+
+mod cache;
+mod compiler;
+mod explain;
+mod kernel;
+mod options;
+
+pub use compiler::{Compiler, compile, eval, eval_into};
+pub use explain::{Cut, Explanation, Group, Stage};
+pub use kernel::{Kernel, Parameter};
+pub use options::{Backend, Options};

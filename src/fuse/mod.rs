@@ -1,0 +1,105 @@
+//! Decides what is computed together.
+//!
+//! There are two levels. A **pass** is one loop nest, whose values stay in registers; only its roots are stored. A
+//! **group** is a short list of passes that share their outer axes, and so run tile by tile while the tile is in cache.
+//! Softmax is three passes and one group.
+
+mod groups;
+mod indices;
+mod passes;
+mod rules;
+
+use smallvec::SmallVec;
+
+pub(crate) use indices::{GATHER_AXIS, IndexId, Indices};
+pub(crate) use rules::Reason;
+
+use crate::graph::{Axes, Form, Graph, IndexMap, Node, NodeId, OpPatternKind, Shape};
+
+pub(crate) type PassId = usize;
+
+/// What runs a pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Engine {
+    /// Generated code.
+    Loops,
+    Matmul,
+    Host,
+    /// Nothing, if the strides at the call allow; otherwise a copy.
+    Reshape,
+}
+
+pub(crate) struct Pass {
+    pub engine: Engine,
+    /// The highest kind of its nodes.
+    pub kind: OpPatternKind,
+    /// The sizes of its loops.
+    pub space: Shape,
+    pub reduced: Axes,
+    /// The axes that a concatenation cuts into pieces.
+    pub split: Axes,
+    /// The nodes that it stores, last first.
+    pub roots: Vec<NodeId>,
+    /// Every node that it computes, last first.
+    pub nodes: Vec<NodeId>,
+    /// Where other passes read its roots.
+    pub readers: Vec<Read>,
+    /// Its own axis for each of its group's shared axes.
+    pub shared: SmallVec<[usize; 4]>,
+    pub group: usize,
+}
+
+/// One pass's use of a value that another stores.
+#[derive(Clone, Copy)]
+pub(crate) struct Read {
+    pub by: PassId,
+    pub node: NodeId,
+    pub index: IndexId,
+    /// Why the value is stored.
+    pub reason: Reason,
+}
+
+/// An edge between two groups.
+pub(crate) struct Cut {
+    pub from: usize,
+    pub to: usize,
+    pub node: NodeId,
+    pub reason: Reason,
+}
+
+#[derive(Default)]
+pub(crate) struct Fusion {
+    pub passes: Vec<Pass>,
+    /// Groups in the order in which they run, each with its passes in theirs.
+    pub groups: Vec<Vec<PassId>>,
+    /// For each node, the pass that stores it.
+    pub home: Vec<Option<PassId>>,
+    pub cuts: Vec<Cut>,
+    pub indices: Indices,
+    /// The nodes from here on only copy a value to an output.
+    pub first_copy: NodeId,
+}
+
+/// Groups the nodes of `graph`. Without `merge`, every op but a view is a group of its own.
+pub(crate) fn fuse(graph: &mut Graph, merge: bool) -> Fusion {
+    let first_copy = graph.nodes.len();
+    give_outputs_their_own_nodes(graph);
+    let mut fusion = Fusion { first_copy, ..passes::place(graph, merge) };
+    groups::gather(graph, &mut fusion, merge);
+    fusion
+}
+
+/// A node is stored in one place, so an output that lives elsewhere, or is returned twice, needs a copy.
+fn give_outputs_their_own_nodes(graph: &mut Graph) {
+    let mut taken = vec![false; graph.nodes.len()];
+    for output in &mut graph.outputs {
+        let node = &graph.nodes[*output];
+        let lives_elsewhere = matches!(node.form, Form::Param(_) | Form::Variable(_) | Form::Reshape);
+        if std::mem::replace(&mut taken[*output], true) || lives_elsewhere {
+            let form = Form::View(IndexMap::identity(&node.shape));
+            let copy = Node { form, kind: OpPatternKind::ElementWise, inputs: [*output][..].into(), ..node.clone() };
+            *output = graph.nodes.len();
+            graph.nodes.push(copy);
+        }
+    }
+}

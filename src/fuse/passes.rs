@@ -1,0 +1,326 @@
+//! Places each node, from the outputs back: inlined wherever it is used, or stored by one pass.
+
+use hashbrown::HashMap;
+use smallvec::SmallVec;
+
+use super::rules::{self, Bond, bond};
+use super::{Engine, Fusion, IndexId, Pass, PassId, Read, Reason};
+use crate::graph::{Axes, Form, Graph, Node, NodeId, OpPatternKind, Shape, Size};
+
+/// A place where a node's value is needed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Site {
+    pass: PassId,
+    index: IndexId,
+    /// Whether the reader needs an address, and not just a value.
+    in_memory: bool,
+}
+
+/// What is known of a node before any is placed.
+#[derive(Clone, Copy, Default)]
+struct Summary {
+    /// The cost of computing one element again, with all that would be inlined into it.
+    cost: u32,
+    /// A hashed set of the tensors that it comes from.
+    sources: u128,
+}
+
+/// How full a pass is.
+struct Load {
+    cost: u32,
+    pieces: usize,
+    sources: u128,
+    /// The last search that reached this pass.
+    visited: usize,
+}
+
+struct Placer<'a> {
+    graph: &'a Graph,
+    merge: bool,
+    fusion: Fusion,
+    loads: Vec<Load>,
+    summaries: Vec<Summary>,
+    sites: Vec<SmallVec<[Site; 2]>>,
+    by_space: HashMap<&'a Shape, Vec<PassId>>,
+    searches: usize,
+}
+
+/// How many of the latest passes over a space are tried for a merge, and how many edges are followed to rule out a
+/// cycle. Both only bound the time: giving up costs a merge.
+const CANDIDATES: usize = 8;
+const SEARCH_STEPS: usize = 256;
+
+pub(super) fn place(graph: &Graph, merge: bool) -> Fusion {
+    let count = graph.nodes.len();
+    let mut is_output = vec![false; count];
+    graph.outputs.iter().for_each(|&output| is_output[output] = true);
+    let fusion = Fusion { home: vec![None; count], ..Fusion::default() };
+    let mut placer = Placer {
+        graph,
+        merge,
+        fusion,
+        loads: vec![],
+        summaries: summarise(graph, &is_output),
+        sites: vec![SmallVec::new(); count],
+        by_space: HashMap::new(),
+        searches: 0,
+    };
+    (0..count).rev().for_each(|id| placer.place(id, is_output[id]));
+    placer.fusion
+}
+
+fn own_cost(graph: &Graph, node: &Node) -> u32 {
+    match node.form {
+        Form::Map => graph.op(node).cost.max(1),
+        Form::Call(_) => rules::CALL_COST,
+        Form::Gather { .. } => 4 * rules::RECOMPUTE_BUDGET,
+        Form::Concat(_) | Form::Reduce { .. } => 1,
+        _ => 0,
+    }
+}
+
+fn summarise(graph: &Graph, is_output: &[bool]) -> Vec<Summary> {
+    let mut summaries = Vec::<Summary>::with_capacity(graph.nodes.len());
+    let mut tensors = 0;
+    for node in &graph.nodes {
+        let mut summary = Summary { cost: own_cost(graph, node), sources: 0 };
+        let remaps = matches!(node.form, Form::View(_) | Form::Concat(_));
+        for (slot, &input) in node.inputs.iter().enumerate() {
+            let producer = &graph.nodes[input];
+            // A smaller input is under a broadcast, and answers for its own cost.
+            let repeated = (remaps || producer.shape == node.shape) && (slot == 0 || input != node.inputs[0]);
+            if repeated && !is_output[input] && producer.kind <= OpPatternKind::Injective {
+                summary.cost = summary.cost.saturating_add(summaries[input].cost);
+            }
+            summary.sources |= summaries[input].sources;
+        }
+        let is_tensor = matches!(node.form, Form::Param(_) | Form::Iota) && !node.shape.is_empty();
+        if is_tensor || matches!(node.form, Form::Matmul | Form::HostResult(_)) {
+            summary.sources = 1 << (tensors % u128::BITS);
+            tensors += 1;
+        }
+        if matches!(node.form, Form::Reshape) {
+            summary.cost = 0;
+        }
+        summaries.push(summary);
+    }
+    summaries
+}
+
+impl<'a> Placer<'a> {
+    fn place(&mut self, id: NodeId, is_output: bool) {
+        let node = &self.graph.nodes[id];
+        let mut sites = std::mem::take(&mut self.sites[id]);
+        sites.sort_unstable();
+        sites.dedup();
+        match node.form {
+            Form::Param(_) | Form::Variable(_) => return,
+            // These cost nothing to make again, so only a reader that needs an address reads a stored one.
+            Form::Const(_) | Form::Size(_) | Form::Iota => sites.retain(|site| site.in_memory),
+            _ => {}
+        }
+        if sites.is_empty() && !is_output && self.fusion.home[id].is_none() {
+            return;
+        }
+        let Some(reason) = self.reason_to_store(id, &sites).or(is_output.then_some(Reason::Output)) else {
+            return sites.iter().for_each(|&site| self.compute(id, site));
+        };
+        let pass = self.home_for(id, &sites);
+        self.fusion.home[id] = Some(pass);
+        let readers = sites.iter().filter(|site| site.pass != pass);
+        let home = &mut self.fusion.passes[pass];
+        home.readers.extend(readers.map(|site| Read { by: site.pass, node: id, index: site.index, reason }));
+        home.roots.push(id);
+        if !matches!(node.form, Form::HostResult(_)) {
+            let index = self.fusion.indices.identity(&node.shape);
+            self.compute(id, Site { pass, index, in_memory: false });
+        }
+    }
+
+    /// Computes node `id` at `site`, which makes its inputs needed in the same pass.
+    fn compute(&mut self, id: NodeId, site: Site) {
+        let node = &self.graph.nodes[id];
+        let (pass, load) = (&mut self.fusion.passes[site.pass], &mut self.loads[site.pass]);
+        if pass.nodes.last() != Some(&id) {
+            pass.nodes.push(id);
+        }
+        pass.kind = pass.kind.max(node.kind);
+        load.cost = load.cost.saturating_add(own_cost(self.graph, node));
+        load.sources |= self.summaries[id].sources;
+        if let Form::Concat(axis) = node.form {
+            load.pieces = load.pieces.saturating_mul(node.inputs.len());
+            let along = &self.fusion.indices[site.index].0[axis];
+            pass.split = along.terms.iter().fold(pass.split, |split, term| split.with(term.0));
+        }
+        for (slot, &input) in node.inputs.iter().enumerate() {
+            let gathered = matches!(node.form, Form::Gather { .. }) && slot == 0;
+            let in_memory = site.in_memory || gathered || pass.engine != Engine::Loops;
+            let index = self.fusion.indices.of_input(self.graph, id, slot, site.index);
+            self.sites[input].push(Site { pass: site.pass, index, in_memory });
+        }
+    }
+
+    fn reason_to_store(&self, id: NodeId, sites: &[Site]) -> Option<Reason> {
+        let node = &self.graph.nodes[id];
+        if matches!(node.form, Form::View(_)) && node.kind <= OpPatternKind::Injective {
+            return None;
+        }
+        let reader = |site: &Site| &self.fusion.passes[site.pass];
+        if matches!(node.form, Form::Reshape) || sites.iter().any(|site| reader(site).engine == Engine::Reshape) {
+            return Some(Reason::Reshaped);
+        }
+        if !self.merge {
+            return Some(Reason::Disabled);
+        }
+        let strictest = sites.iter().map(|site| reader(site).kind).max().unwrap_or(OpPatternKind::ElementWise);
+        if bond(node.kind, strictest) != Bond::Inline || matches!(node.form, Form::Reduce { .. } | Form::Matmul) {
+            return Some(Reason::Kinds(node.kind, strictest));
+        }
+        if sites.iter().any(|site| site.in_memory) {
+            return Some(Reason::ReadFromMemory);
+        }
+        if sites.iter().any(|site| self.loads[site.pass].cost > rules::MAX_PASS_COST) {
+            return Some(Reason::TooLarge);
+        }
+        if !sites.chunk_by(|a, b| a.pass == b.pass).all(|sites| self.can_split(node, sites)) {
+            return Some(Reason::Pieces);
+        }
+        let cost = self.summaries[id].cost;
+        let budget = |site: &Site| if self.is_hoisted(site) { rules::HOISTED_BUDGET } else { rules::RECOMPUTE_BUDGET };
+        if sites.iter().any(|site| cost > budget(site) && self.is_repeated(site)) {
+            return Some(Reason::Broadcast);
+        }
+        let repeats = sites.len().saturating_sub(1) as u32;
+        sites.iter().any(|site| cost.saturating_mul(repeats) > budget(site)).then_some(Reason::Reused)
+    }
+
+    /// Whether some loop of the pass leaves the index as it is.
+    fn is_repeated(&self, site: &Site) -> bool {
+        let used = self.fusion.indices[site.index].axes();
+        self.fusion.passes[site.pass]
+            .space
+            .iter()
+            .enumerate()
+            .any(|(axis, size)| *size != Size::ONE && !used.contains(axis))
+    }
+
+    /// Whether the value will be computed outside the innermost loop.
+    fn is_hoisted(&self, site: &Site) -> bool {
+        let (pass, used) = (&self.fusion.passes[site.pass], self.fusion.indices[site.index].axes());
+        used.is_empty()
+            || pass.space.iter().rposition(|size| *size != Size::ONE).is_some_and(|last| {
+                let is_long = pass.space[last].as_const().is_none_or(|size| size >= 32);
+                is_long && !used.contains(last) && (pass.reduced.is_empty() || pass.reduced.contains(last))
+            })
+    }
+
+    /// Whether one pass can be cut into boxes, in each of which a concatenation is just one of its inputs.
+    fn can_split(&self, node: &Node, sites: &[Site]) -> bool {
+        let Form::Concat(axis) = node.form else { return true };
+        let (pass, load) = (&self.fusion.passes[sites[0].pass], &self.loads[sites[0].pass]);
+        let pieces = sites.iter().fold(load.pieces, |pieces, _| pieces.saturating_mul(node.inputs.len()));
+        let is_alone = pieces == node.inputs.len() && load.cost <= 2 * rules::RECOMPUTE_BUDGET;
+        (pieces <= rules::MAX_PIECES || is_alone)
+            && sites.iter().all(|site| match self.fusion.indices[site.index].0[axis].terms[..] {
+                [] => true,
+                [(along, _)] => !pass.reduced.contains(along),
+                _ => false,
+            })
+    }
+
+    /// The pass that will store node `id`: one that walks its space anyway, or else a new one.
+    fn home_for(&mut self, id: NodeId, sites: &[Site]) -> PassId {
+        let graph = self.graph;
+        let node = &graph.nodes[id];
+        let (engine, space, reduced) = match node.form {
+            Form::Host(_) | Form::HostResult(_) => {
+                let call = if let Form::Host(_) = node.form { id } else { node.inputs[0] };
+                let pass = self.fusion.home[call].unwrap_or_else(|| self.open(Engine::Host, call, &node.shape));
+                self.fusion.home[call] = Some(pass);
+                return pass;
+            }
+            Form::Matmul => (Engine::Matmul, &node.shape, Axes::default()),
+            Form::Reshape => (Engine::Reshape, &node.shape, Axes::default()),
+            Form::Reduce { axes, .. } => (Engine::Loops, &graph.nodes[node.inputs[0]].shape, axes),
+            _ => (Engine::Loops, &node.shape, Axes::default()),
+        };
+        let is_sociable = self.merge && engine == Engine::Loops && node.kind <= OpPatternKind::Reduction;
+        let mut candidates = SmallVec::<[PassId; 2 * CANDIDATES]>::new();
+        if is_sociable {
+            let sources = self.summaries[id].sources;
+            let neighbours = self.by_space.get(space).into_iter().flatten().rev().take(CANDIDATES).copied();
+            candidates.extend(sites.iter().rev().take(CANDIDATES).map(|site| site.pass));
+            candidates.extend(neighbours.filter(|&pass| self.loads[pass].sources & sources != 0 || space.is_empty()));
+        }
+        let joined = candidates.into_iter().find(|&pass| self.can_join(pass, node, space, reduced, sites));
+        let pass = joined.unwrap_or_else(|| self.open(engine, id, space));
+        if is_sociable && joined.is_none() {
+            self.by_space.entry(space).or_default().push(pass);
+        }
+        if !reduced.is_empty() {
+            self.fusion.passes[pass].reduced = reduced;
+        }
+        pass
+    }
+
+    fn open(&mut self, engine: Engine, root: NodeId, space: &Shape) -> PassId {
+        self.loads.push(Load { cost: 0, pieces: 1, sources: 0, visited: 0 });
+        self.fusion.passes.push(Pass {
+            engine,
+            kind: self.graph.nodes[root].kind,
+            space: space.clone(),
+            reduced: Axes::default(),
+            split: Axes::default(),
+            roots: vec![],
+            nodes: vec![],
+            readers: vec![],
+            shared: SmallVec::new(),
+            group: 0,
+        });
+        self.fusion.passes.len() - 1
+    }
+
+    fn can_join(&mut self, id: PassId, node: &Node, space: &Shape, reduced: Axes, sites: &[Site]) -> bool {
+        let (pass, load) = (&self.fusion.passes[id], &self.loads[id]);
+        let is_reduction = matches!(node.form, Form::Reduce { .. });
+        let axes_agree = match reduced.is_empty() || pass.reduced == reduced {
+            true => true,
+            false => pass.reduced.is_empty() && !reduced.iter().any(|axis| pass.split.contains(axis)),
+        };
+        if pass.engine != Engine::Loops
+            || pass.kind > OpPatternKind::Reduction
+            || pass.space != *space
+            || !axes_agree
+            || load.cost > rules::MAX_PASS_COST
+            || load.pieces > rules::MAX_PIECES
+        {
+            return false;
+        }
+        // Inside its own pass, a stored value exists only at the element that is being computed.
+        let own = Site { pass: id, index: self.fusion.indices.identity(&node.shape), in_memory: false };
+        let is_ready =
+            |site: &Site| site.pass != id || (*site == own && !is_reduction && node.kind < OpPatternKind::Reduction);
+        sites.iter().all(is_ready)
+            && self.can_split(node, &[own])
+            && !self.may_lead_to(id, sites.iter().map(|site| site.pass).filter(|&pass| pass != id))
+    }
+
+    /// Whether `target` might read, at any remove, what one of `passes` stores.
+    fn may_lead_to(&mut self, target: PassId, passes: impl Iterator<Item = PassId>) -> bool {
+        self.searches += 1;
+        let mut pending: SmallVec<[PassId; 16]> = passes.collect();
+        let mut steps = 0;
+        while let Some(pass) = pending.pop() {
+            if std::mem::replace(&mut self.loads[pass].visited, self.searches) == self.searches {
+                continue;
+            }
+            let readers = &self.fusion.passes[pass].readers;
+            steps += readers.len();
+            if pass == target || steps > SEARCH_STEPS {
+                return true;
+            }
+            pending.extend(readers.iter().map(|read| read.by));
+        }
+        false
+    }
+}

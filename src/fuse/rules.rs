@@ -1,0 +1,76 @@
+//! The fusion table, the budgets, and the reasons for a cut.
+
+use std::fmt;
+
+use crate::graph::OpPatternKind::{self, Broadcast, ElementWise, Injective, OutFusible, Reduction};
+
+/// How close a producer may get to its consumer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Bond {
+    /// In the same pass, as index arithmetic.
+    Inline,
+    /// In an earlier pass of the same group.
+    Tile,
+    None,
+}
+
+pub(super) fn bond(producer: OpPatternKind, consumer: OpPatternKind) -> Bond {
+    match (producer, consumer) {
+        (ElementWise | Broadcast | Injective, ElementWise | Broadcast | Injective | Reduction) => Bond::Inline,
+        (Reduction, ElementWise | Broadcast | Injective | Reduction) => Bond::Tile,
+        // As an epilogue. A view may be part of it, as long as the product itself is read in order.
+        (OutFusible, ElementWise | Broadcast | Injective) => Bond::Tile,
+        _ => Bond::None,
+    }
+}
+
+/// The extra vector instructions per element that are cheaper than a store and a load.
+pub(super) const RECOMPUTE_BUDGET: u32 = 4;
+/// The same for a value that is computed once a row.
+pub(super) const HOISTED_BUDGET: u32 = 64;
+/// What a call to the host counts as: more than any budget.
+pub(super) const CALL_COST: u32 = 100;
+/// The cost past which a pass takes no more nodes. It keeps a loop in the instruction cache and compile time linear.
+pub(super) const MAX_PASS_COST: u32 = 768;
+/// The most pieces that several concatenations may cut one pass into.
+pub(super) const MAX_PIECES: usize = 32;
+pub(super) const MAX_GROUP_PASSES: usize = 12;
+
+/// Why a value is stored, or why its pass is in another group than its reader.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reason {
+    Disabled,
+    Kinds(OpPatternKind, OpPatternKind),
+    Output,
+    ReadFromMemory,
+    Reshaped,
+    Broadcast,
+    Reused,
+    Pieces,
+    TooLarge,
+    OtherAxes,
+    Epilogue,
+    EarlierReader,
+}
+
+impl fmt::Display for Reason {
+    /// Completes a sentence that starts with the producer's name.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Reason::Kinds(producer, consumer) => {
+                return write!(f, "is {producer}, and that kind does not fuse into a consumer of kind {consumer}");
+            }
+            Reason::Disabled => "is stored because fusion is turned off",
+            Reason::Output => "is an output, and its reader walks it in another order",
+            Reason::ReadFromMemory => "is read at indices that only the data gives, so it must be in memory first",
+            Reason::Reshaped => "is reshaped by merging axes, which index arithmetic cannot express",
+            Reason::Broadcast => "is too costly to repeat under a broadcast, so it is computed once and stored",
+            Reason::Reused => "is needed at several places, and is too costly to compute for each",
+            Reason::Pieces => "is a concatenation that its reader's loops cannot be split along",
+            Reason::TooLarge => "would make its reader's group too large to compile quickly",
+            Reason::OtherAxes => "is reduced along axes that its reader's group needs whole before it can start",
+            Reason::Epilogue => "can take only one elementwise pass of its own shape as an epilogue",
+            Reason::EarlierReader => "is also needed by an earlier group",
+        })
+    }
+}
