@@ -40,8 +40,8 @@ pub use error::{Error, ErrorKind, Result};
 pub use graph::OpPatternKind;
 pub use half::{bf16, f16};
 pub use registry::{
-    ExternFn, ExternScalar, FunctionEntry, HostKernel, KernelFrame, KernelRegistry, OpRegistry, OpValueType, Operator,
-    Registry, RuntimeSymbols, Symbol,
+    Attributes, ExternFn, ExternScalar, FunctionEntry, HostKernel, KernelFrame, KernelRegistry, OpRegistry,
+    OpValueType, Operator, Registry, RuntimeSymbols, Symbol,
 };
 pub use runtime::{Input, Output};
 pub use tensor::{DType, Element, Scalar, Tensor, TensorView, TensorViewMut};

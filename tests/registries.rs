@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread;
 
 use cinn_jit::{
-    CinnValue, DType, Error, ErrorKind, FunctionEntry, KernelFrame, KernelRegistry, OpPatternKind, OpRegistry,
+    Attributes, DType, Error, ErrorKind, FunctionEntry, KernelFrame, KernelRegistry, OpPatternKind, OpRegistry,
     Operator, Registry, Result, RuntimeSymbols, TensorView, register_op,
 };
 
@@ -256,7 +256,7 @@ fn kernels_and_their_attribute_names_are_separate_tables() -> Result<()> {
 fn call(kernel: fn(&mut KernelFrame<'_>) -> Result<()>) -> Result<[i32; 2]> {
     let kernels = KernelRegistry::new();
     kernels.add_kernel("k", kernel)?;
-    let (args, attrs) = ([TensorView::new(&[1, 2], &[2])?], [("by".to_string(), CinnValue::from(10i32))]);
+    let (args, attrs) = ([TensorView::new(&[1, 2], &[2])?], Attributes::from_iter([("by", 10i32)]));
     let mut result = [0; 2];
     let mut frame = KernelFrame::new(&args, &attrs, vec![result.as_mut_slice().into()]);
     let outcome = kernels.get_kernel("k").unwrap().call(&mut frame);

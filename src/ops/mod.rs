@@ -12,6 +12,7 @@ mod custom;
 mod definition;
 mod division;
 mod gather;
+mod host;
 mod index;
 mod join;
 mod logic;
@@ -21,6 +22,8 @@ mod matmul;
 mod power;
 mod reduce;
 mod reshape;
+mod scan;
+mod sort;
 #[cfg(test)]
 mod tests;
 mod typing;
@@ -32,7 +35,7 @@ pub(crate) use division::float_divmod;
 
 use crate::error::Result;
 use crate::lane;
-use crate::registry::{KernelRegistry, OpRegistry, RuntimeSymbols};
+use crate::registry::{OpRegistry, RuntimeSymbols};
 
 static FAMILIES: &[&[Definition]] = &[
     cast::OPS,
@@ -50,6 +53,8 @@ static FAMILIES: &[&[Definition]] = &[
     join::OPS,
     reduce::OPS,
     matmul::OPS,
+    sort::OPS,
+    scan::OPS,
 ];
 
 impl OpRegistry {
@@ -66,14 +71,6 @@ impl OpRegistry {
             registry.register(definition.operator()).expect("the built-in names are distinct");
         }
         registry
-    }
-}
-
-impl KernelRegistry {
-    /// The registry that kernels use unless they are given another.
-    pub fn global() -> Arc<KernelRegistry> {
-        static GLOBAL: LazyLock<Arc<KernelRegistry>> = LazyLock::new(Arc::default);
-        GLOBAL.clone()
     }
 }
 

@@ -4,6 +4,34 @@ use crate::error::{Error, ErrorKind, Result, bail, error};
 use crate::tensor::{TensorView, TensorViewMut};
 use crate::value::{Buffer, CinnValue, PodValue};
 
+/// The named attributes of a call of a host kernel. It collects from pairs of a name and a value.
+#[derive(Clone, Debug, Default)]
+pub struct Attributes(Vec<(String, CinnValue)>);
+
+impl Attributes {
+    /// The attribute of this name, if there is one.
+    pub fn find(&self, name: &str) -> Option<&CinnValue> {
+        self.iter().find(|(key, _)| *key == name).map(|(_, value)| value)
+    }
+
+    /// The attribute of this name, which must be there and be exactly a `T`.
+    pub fn get<T: for<'v> TryFrom<&'v CinnValue, Error = Error>>(&self, name: &str) -> Result<T> {
+        let Some(value) = self.find(name) else { bail!(Name, "the attribute `{name}` is missing") };
+        value.get().map_err(|error| error!(Type, "attribute `{name}`: {error}"))
+    }
+
+    /// The names and values, in the order given.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &CinnValue)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value))
+    }
+}
+
+impl<Name: Into<String>, Value: Into<CinnValue>> FromIterator<(Name, Value)> for Attributes {
+    fn from_iter<I: IntoIterator<Item = (Name, Value)>>(pairs: I) -> Self {
+        Attributes(pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
+    }
+}
+
 /// The arguments, named attributes, results and error of one call of a host kernel.
 ///
 /// In a compiled kernel, arguments and results are in row-major order without gaps, and results start as zeros.
@@ -11,14 +39,14 @@ use crate::value::{Buffer, CinnValue, PodValue};
 #[derive(Debug)]
 pub struct KernelFrame<'a> {
     args: &'a [TensorView<'a>],
-    attrs: &'a [(String, CinnValue)],
+    attrs: &'a Attributes,
     results: Vec<TensorViewMut<'a>>,
     error: Option<Error>,
 }
 
 impl<'a> KernelFrame<'a> {
     /// A frame with no error.
-    pub fn new(args: &'a [TensorView<'a>], attrs: &'a [(String, CinnValue)], results: Vec<TensorViewMut<'a>>) -> Self {
+    pub fn new(args: &'a [TensorView<'a>], attrs: &'a Attributes, results: Vec<TensorViewMut<'a>>) -> Self {
         KernelFrame { args, attrs, results, error: None }
     }
 
@@ -37,19 +65,13 @@ impl<'a> KernelFrame<'a> {
     }
 
     /// The attributes, by name.
-    pub fn attrs(&self) -> &'a [(String, CinnValue)] {
+    pub fn attrs(&self) -> &'a Attributes {
         self.attrs
-    }
-
-    /// The attribute of this name, if the call has it.
-    pub fn find_attr(&self, name: &str) -> Option<&'a CinnValue> {
-        self.attrs.iter().find(|(key, _)| key == name).map(|(_, value)| value)
     }
 
     /// The attribute of this name, which must be there and be exactly a `T`.
     pub fn attr<T: for<'v> TryFrom<&'v CinnValue, Error = Error>>(&self, name: &str) -> Result<T> {
-        let Some(value) = self.find_attr(name) else { bail!(Name, "the attribute `{name}` is missing") };
-        value.get().map_err(|error| error!(Type, "attribute `{name}`: {error}"))
+        self.attrs.get(name)
     }
 
     /// All the results, to write several at once.

@@ -4,11 +4,10 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use super::{KernelFrame, Registry};
+use super::{Attributes, KernelFrame, Registry};
 use crate::error::{Error, ErrorKind, Result, bail, error};
 use crate::graph::{HostCall, Shape};
 use crate::tensor::{DType, TensorView, TensorViewMut};
-use crate::value::CinnValue;
 
 type Body = dyn Fn(&mut KernelFrame<'_>) -> Result<()> + Send + Sync;
 
@@ -107,15 +106,10 @@ impl KernelRegistry {
     }
 
     /// Finds a kernel and binds it to its attributes, for a graph to keep.
-    pub(crate) fn bind(
-        &self,
-        name: &str,
-        attrs: Vec<(String, CinnValue)>,
-        results: Vec<(DType, Shape)>,
-    ) -> Result<HostCall> {
+    pub(crate) fn bind(&self, name: &str, attrs: Attributes, results: Vec<(DType, Shape)>) -> Result<HostCall> {
         let kernel = self.get_kernel(name).ok_or_else(|| error!(Name, "no host kernel is called `{name}`"))?;
         if let Some(declared) = self.attr_names.find(name)
-            && let Some((unknown, _)) = attrs.iter().find(|(attr, _)| !declared.contains(attr))
+            && let Some((unknown, _)) = attrs.iter().find(|(attr, _)| declared.iter().all(|known| known != attr))
         {
             bail!(Name, "the host kernel `{name}` has no attribute `{unknown}`; it takes {declared:?}");
         }

@@ -10,7 +10,7 @@ mod symbols;
 mod table;
 
 pub use extern_fn::{ExternFn, ExternScalar};
-pub use frame::KernelFrame;
+pub use frame::{Attributes, KernelFrame};
 pub use function::FunctionEntry;
 pub use kernels::{HostKernel, KernelRegistry};
 pub use operator::Operator;
