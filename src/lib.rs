@@ -31,6 +31,8 @@ mod compile;
 
 mod capi;
 
+pub mod testkit;
+
 pub use backend::Isa;
 pub use builder::{Arg, Builder, Dim, Expr, Var};
 pub use compile::{

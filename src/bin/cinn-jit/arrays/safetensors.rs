@@ -1,0 +1,68 @@
+//! `.safetensors`.
+
+use std::io::Write;
+
+use cinn_jit::{DType, Tensor};
+use safetensors::tensor::{Metadata, TensorView};
+use safetensors::{Dtype, SafeTensorError, SafeTensors};
+
+use super::output_name;
+use crate::Result;
+
+const TYPES: [(DType, Dtype); 13] = [
+    (DType::Bool, Dtype::BOOL),
+    (DType::I8, Dtype::I8),
+    (DType::I16, Dtype::I16),
+    (DType::I32, Dtype::I32),
+    (DType::I64, Dtype::I64),
+    (DType::U8, Dtype::U8),
+    (DType::U16, Dtype::U16),
+    (DType::U32, Dtype::U32),
+    (DType::U64, Dtype::U64),
+    (DType::F16, Dtype::F16),
+    (DType::BF16, Dtype::BF16),
+    (DType::F32, Dtype::F32),
+    (DType::F64, Dtype::F64),
+];
+
+pub struct Archive {
+    bytes: Vec<u8>,
+    metadata: Metadata,
+}
+
+impl Archive {
+    pub fn new(bytes: Vec<u8>) -> Result<Self> {
+        use SafeTensorError::{HeaderTooSmall, InvalidHeaderLength, MetadataIncompleteBuffer};
+        let (_, metadata) = SafeTensors::read_metadata(&bytes).map_err(|error| match error {
+            HeaderTooSmall | InvalidHeaderLength | MetadataIncompleteBuffer => {
+                format!("the file is truncated, or its header is wrong about its length of {} bytes", bytes.len())
+            }
+            error => format!("the header is damaged: {error}"),
+        })?;
+        Ok(Archive { bytes, metadata })
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.metadata.offset_keys()
+    }
+
+    pub fn read(&self, name: &str) -> Result<Tensor> {
+        let info = self.metadata.info(name).ok_or("there is no such array")?;
+        let Some((dtype, _)) = TYPES.iter().find(|(_, stored)| *stored == info.dtype) else {
+            return Err(format!("the dtype {} is not supported", info.dtype).into());
+        };
+        let data = self.bytes.len().checked_sub(self.metadata.data_len()).map(|start| &self.bytes[start..]);
+        let data = data.and_then(|data| data.get(info.data_offsets.0..info.data_offsets.1));
+        Ok(Tensor::from_bytes(*dtype, &info.shape, data.ok_or("the header places it outside the file")?)?)
+    }
+}
+
+pub fn write(file: &mut impl Write, outputs: &[Tensor]) -> Result<()> {
+    let mut views = Vec::new();
+    for (place, tensor) in outputs.iter().enumerate() {
+        let (_, dtype) =
+            TYPES.iter().find(|(dtype, _)| *dtype == tensor.dtype()).ok_or("the format lacks this dtype")?;
+        views.push((output_name(place), TensorView::new(*dtype, tensor.shape().to_vec(), tensor.as_bytes())?));
+    }
+    Ok(file.write_all(&safetensors::serialize(views, None)?)?)
+}

@@ -1,0 +1,181 @@
+//! `bench`.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Instant;
+
+use cinn_jit::testkit::Workload;
+use cinn_jit::{Backend, Compiler, Dim, Input, Kernel, Options, Output, Tensor};
+use clap::error::ErrorKind;
+use clap::{Args, Command};
+use serde_json::{Value, json};
+
+use crate::Result;
+use crate::arguments::split_name;
+use crate::source::Source;
+use crate::terminal::Align::{Left, Right};
+use crate::terminal::{Progress, table};
+
+const COMPILES: usize = 31;
+const ROUNDS: usize = 7;
+/// A round repeats a call until it takes about this long, so that the clock's own cost does not count.
+const ROUND_SECONDS: f64 = 0.005;
+/// A measurement that has its three samples stops after this long.
+const PATIENCE_SECONDS: f64 = 0.5;
+
+#[derive(Args)]
+#[command(after_help = "\
+The inputs are made up, from comments in the file such as
+  # sizes: rows=512 n=768
+  # values: x=-1:1 eps=1e-5
+
+Examples:
+  cinn-jit bench *.cinn
+  cinn-jit bench swiglu.cinn n=1000000 --options threads=1 --json")]
+pub struct Bench {
+    /// .cinn files, and NAME=SIZE to set a named size
+    #[arg(required = true, value_name = "KERNEL|NAME=SIZE")]
+    items: Vec<Item>,
+
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone)]
+enum Item {
+    Kernel(PathBuf),
+    Size(String, usize),
+}
+
+impl FromStr for Item {
+    type Err = String;
+
+    fn from_str(text: &str) -> std::result::Result<Self, String> {
+        let Some((name, size)) = split_name(text).filter(|_| !text.ends_with(".cinn")) else {
+            return Ok(Item::Kernel(text.into()));
+        };
+        let size = size.replace('_', "").parse().map_err(|_| "a size is a whole number, as in n=1000000")?;
+        Ok(Item::Size(name.into(), size))
+    }
+}
+
+/// In seconds.
+struct Timing {
+    name: String,
+    compile: f64,
+    jit: f64,
+    interp: f64,
+}
+
+impl Bench {
+    pub fn execute(self, options: Options, out: &mut impl Write) -> Result<()> {
+        let (mut sources, mut sizes) = (Vec::new(), Vec::new());
+        for item in &self.items {
+            match item {
+                Item::Kernel(path) => sources.push(Source::read(path)?),
+                Item::Size(name, size) => sizes.push((name.as_str(), *size)),
+            }
+        }
+        if sources.is_empty() {
+            Command::new("cinn-jit bench").error(ErrorKind::MissingRequiredArgument, "no kernel file is given").exit();
+        }
+        let options = options.backend(Backend::Jit);
+        let kernels = sources.iter().map(|source| source.compile(options.clone())).collect::<Result<Vec<_>>>()?;
+        check_sizes(&sizes, &kernels)?;
+        let mut timings = Vec::new();
+        for (source, kernel) in sources.iter().zip(&kernels) {
+            source.warn(kernel);
+            let _progress = Progress::show(format_args!("{}/{} {}", timings.len() + 1, sources.len(), kernel.name()));
+            timings.push(measure(source, kernel, &sizes, &options).map_err(|error| source.locate(error))?);
+        }
+        if self.json { write_json(&timings, out) } else { write_table(&timings, out) }
+    }
+}
+
+fn check_sizes(sizes: &[(&str, usize)], kernels: &[Kernel]) -> Result<()> {
+    let dims = kernels.iter().flat_map(Kernel::params).flat_map(|param| param.shape());
+    let names: BTreeSet<_> =
+        dims.filter_map(|dim| if let Dim::Named(name) = dim { Some(&**name) } else { None }).collect();
+    match sizes.iter().find(|(name, _)| !names.contains(name)) {
+        Some((name, _)) => Err(format!("no kernel has a size `{name}`; they have {:?}", Vec::from_iter(names)).into()),
+        None => Ok(()),
+    }
+}
+
+fn measure(source: &Source<'_>, kernel: &Kernel, sizes: &[(&str, usize)], options: &Options) -> Result<Timing> {
+    let workload = Workload::parse(&source.text)?;
+    let tensors =
+        sizes.iter().fold(workload, |workload, &(name, size)| workload.with_size(name, size)).inputs(kernel)?;
+    let inputs = Vec::from_iter(tensors.iter().map(Input::from));
+    let compiler = Compiler::new().with_options(options.clone());
+    let interpreted = Compiler::new().with_options(options.clone().backend(Backend::Interp)).compile(&source.text)?;
+    Ok(Timing {
+        name: source.path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+        compile: median(samples(COMPILES, || compiler.compile(&source.text))?),
+        jit: best_call(kernel, &inputs)?,
+        interp: best_call(&interpreted, &inputs)?,
+    })
+}
+
+fn best_call(kernel: &Kernel, inputs: &[Input<'_>]) -> Result<f64> {
+    let types = kernel.output_dtypes().iter().zip(kernel.output_shapes(inputs)?);
+    let mut tensors =
+        types.map(|(&dtype, shape)| Tensor::zeros(dtype, &shape)).collect::<cinn_jit::Result<Vec<_>>>()?;
+    let mut outputs = Vec::from_iter(tensors.iter_mut().map(Output::from));
+    let mut call = || kernel.call_into(inputs, &mut outputs);
+    // The first call pays for page faults and for starting threads.
+    call()?;
+    let repeats = (ROUND_SECONDS / samples(1, &mut call)?[0]).clamp(1.0, 1e5) as usize;
+    let rounds = samples(ROUNDS, || (0..repeats).try_for_each(|_| call()))?;
+    Ok(rounds.into_iter().fold(f64::INFINITY, f64::min) / repeats as f64)
+}
+
+/// The seconds that up to `count` runs of `work` take, without dropping what they give.
+fn samples<T>(count: usize, mut work: impl FnMut() -> cinn_jit::Result<T>) -> Result<Vec<f64>> {
+    let mut seconds = Vec::new();
+    while seconds.len() < count && (seconds.len() < 3 || seconds.iter().sum::<f64>() < PATIENCE_SECONDS) {
+        let start = Instant::now();
+        let _kept = work()?;
+        seconds.push(start.elapsed().as_secs_f64());
+    }
+    Ok(seconds)
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0
+}
+
+fn write_json(timings: &[Timing], out: &mut impl Write) -> Result<()> {
+    let entries = timings.iter().map(|Timing { name, compile, jit, interp }| {
+        json!({"name": name, "compile_seconds": compile, "jit_seconds": jit, "interp_seconds": interp})
+    });
+    Ok(writeln!(out, "{:#}", Value::from_iter(entries))?)
+}
+
+fn write_table(timings: &[Timing], out: &mut impl Write) -> Result<()> {
+    let rows = Vec::from_iter(timings.iter().map(|Timing { name, compile, jit, interp }| {
+        [name.clone(), duration(*compile), duration(*jit), duration(*interp), format!("{:.1}x", interp / jit)]
+    }));
+    let columns = [("kernel", Left), ("compile", Right), ("JIT", Right), ("interpreter", Right), ("speed-up", Right)];
+    table(out, columns, &rows)?;
+    if timings.len() > 1 {
+        let compile = duration(median(timings.iter().map(|timing| timing.compile).collect()));
+        let logs: f64 = timings.iter().map(|timing| (timing.interp / timing.jit).ln()).sum();
+        let speed_up = (logs / timings.len() as f64).exp();
+        writeln!(out, "\nmedian compile {compile}, geometric mean speed-up {speed_up:.1}x")?;
+    }
+    Ok(())
+}
+
+/// Three digits and a unit.
+fn duration(seconds: f64) -> String {
+    let units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")];
+    let (scale, unit) = units.into_iter().find(|(scale, _)| seconds >= 0.9995 * scale).unwrap_or((1e-9, "ns"));
+    let value = seconds / scale;
+    let digits = usize::from(value < 99.95) + usize::from(value < 9.995);
+    format!("{value:.digits$} {unit}")
+}

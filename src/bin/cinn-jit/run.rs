@@ -1,0 +1,142 @@
+//! `run` and `eval`.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::path::PathBuf;
+
+use cinn_jit::{Compiler, Input, Options, Parameter, Tensor};
+use clap::Args;
+
+use crate::arguments::{Argument, Arguments, Value, is_in_name};
+use crate::arrays::{Destination, output_name};
+use crate::literal::{Literal, Number};
+use crate::source::Source;
+use crate::{Context, Result, terminal};
+
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  cinn-jit run swiglu.cinn gate=[1,2,3] up=[4,5,6]
+  cinn-jit run layer_norm.cinn x=x.npy weights.npz eps=1e-5 -o y.npy
+  cinn-jit run linear.cinn x=x.npy w=model.safetensors:dense.weight -o out.safetensors")]
+pub struct Run {
+    /// A .cinn file, whose last `def` is the kernel
+    kernel: PathBuf,
+    #[command(flatten)]
+    data: Data,
+}
+
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  cinn-jit eval 'a * b + 1' a=a.npy b=[1,2,3]
+  cinn-jit eval 'softmax(x / t)' x=[[1,2],[3,5]] t=0.5
+  cinn-jit eval 'x.mean(axis=0), x.std(axis=0)' data.npz -o moments.npz")]
+pub struct Eval {
+    /// An expression of the kernel language
+    #[arg(allow_hyphen_values = true)]
+    expression: String,
+    #[command(flatten)]
+    data: Data,
+}
+
+#[derive(Args)]
+struct Data {
+    /// NAME=NUMBER, NAME=[LIST], NAME=FILE, NAME=FILE:KEY, or a FILE whose arrays go by their own names
+    #[arg(value_name = "ARGUMENT")]
+    arguments: Vec<Argument>,
+
+    /// Write a .npy, .npz or .safetensors file instead of printing; the outputs are named out0, out1, ...
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<Destination>,
+}
+
+impl Run {
+    pub fn execute(self, options: Options, out: &mut impl Write) -> Result<()> {
+        let source = Source::read(&self.kernel)?;
+        let kernel = source.compile(options)?;
+        source.warn(&kernel);
+        if let Some(destination) = &self.data.output {
+            destination.check_room(kernel.output_dtypes().len())?;
+        }
+        let params: Vec<_> = kernel.params().iter().map(Parameter::to_string).collect();
+        let signature = format!("the kernel is {}({})", kernel.name(), params.join(", "));
+        let mut arguments = Arguments::load(self.data.arguments)?;
+        if let Some(name) = arguments.names().find(|name| kernel.params().iter().all(|param| param.name() != *name)) {
+            return Err(format!("there is no parameter `{name}`; {signature}").into());
+        }
+        let tensor = |param: &Parameter| match arguments.take(param.name())? {
+            Some(value) => typed(value, param).context(format_args!("parameter `{param}`")),
+            None => Err(format!("nothing is given for `{}`; {signature}", param.name()).into()),
+        };
+        let tensors = kernel.params().iter().map(tensor).collect::<Result<Vec<_>>>()?;
+        deliver(&kernel.call(&Vec::from_iter(tensors.iter().map(Input::from)))?, self.data.output, out)
+    }
+}
+
+/// Numbers take the parameter's dtype. So does a saved scalar, which NumPy stores as 64 bits wide.
+fn typed(value: Value, param: &Parameter) -> Result<Tensor> {
+    match value {
+        Value::Literal(literal) => literal.to_tensor(param.dtype()),
+        Value::Array(tensor) => match tensor.view().get(&[]) {
+            Some(scalar) if param.shape().is_empty() => Literal::from(Number::from(scalar)).to_tensor(param.dtype()),
+            _ => Ok(tensor),
+        },
+    }
+}
+
+impl Eval {
+    pub fn execute(self, options: Options, out: &mut impl Write) -> Result<()> {
+        let mut arguments = Arguments::load(self.data.arguments)?;
+        let given: Vec<_> = arguments.names().map(String::from).collect();
+        let names: BTreeSet<_> = given.iter().map(String::as_str).chain(variables(&self.expression)).collect();
+        let mut values = Vec::new();
+        for name in names {
+            match arguments.take(name)? {
+                Some(Value::Array(tensor)) => values.push((name, tensor, None)),
+                Some(Value::Literal(literal)) => {
+                    let tensor = literal.to_tensor(literal.natural_dtype()).context(format_args!("`{name}`"))?;
+                    values.push((name, tensor, literal.bare().and_then(weak)));
+                }
+                None => {}
+            }
+        }
+        let inputs = Vec::from_iter(values.iter().map(|(name, tensor, weak)| (*name, weak.unwrap_or(tensor.into()))));
+        let kernel = Compiler::new().with_options(options).expression(&self.expression, &inputs)?;
+        kernel.warnings().iter().for_each(terminal::warning);
+        deliver(&kernel.call(&Vec::from_iter(inputs.iter().map(|(_, input)| *input)))?, self.data.output, out)
+    }
+}
+
+fn weak(number: Number) -> Option<Input<'static>> {
+    match number {
+        Number::Bool(value) => Some(Input::weak(value)),
+        Number::Int(value) => i64::try_from(value).ok().map(Input::weak),
+        Number::Float(value) => Some(Input::weak(value)),
+    }
+}
+
+/// The words that may be variables: those that are neither called nor attributes. An archive's other arrays must not
+/// hide an op, and need not be readable.
+fn variables(expression: &str) -> impl Iterator<Item = &str> {
+    let mut start = 0;
+    expression.split_inclusive(|letter| !is_in_name(letter)).filter_map(move |piece| {
+        let word = piece.trim_end_matches(|letter| !is_in_name(letter));
+        let (before, after) = (&expression[..start], &expression[start + word.len()..]);
+        start += piece.len();
+        (!word.is_empty() && !before.ends_with('.') && !after.trim_start().starts_with('(')).then_some(word)
+    })
+}
+
+fn deliver(outputs: &[Tensor], destination: Option<Destination>, out: &mut impl Write) -> Result<()> {
+    match (destination, outputs) {
+        (Some(destination), _) => destination.write(outputs)?,
+        (None, [only]) => writeln!(out, "{only}")?,
+        (None, _) => {
+            for (place, output) in outputs.iter().enumerate() {
+                writeln!(out, "{}: {}{:?}\n{output}", output_name(place), output.dtype(), output.shape())?;
+            }
+        }
+    }
+    Ok(())
+}

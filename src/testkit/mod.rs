@@ -1,0 +1,5 @@
+//! Tools for testing and timing kernels.
+
+mod workload;
+
+pub use workload::Workload;

@@ -1,0 +1,128 @@
+//! Made-up inputs for a kernel, from the comments in its text.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{DType, Dim, Error, ErrorKind, Kernel, Parameter, Result, Tensor};
+
+/// Sizes that nothing sets are chosen so that all of them multiply to about this.
+const DEFAULT_ELEMENTS: f64 = (1 << 20) as f64;
+
+/// The sizes and value ranges on which to run a kernel.
+///
+/// ```text
+/// # sizes: rows=512/8192 n=768
+/// # values: x=-1:1 eps=1e-5
+/// ```
+///
+/// A size has one figure that fits in cache, and may have a second that does not. A tensor is uniform over its range,
+/// by default -3 to 3, or 0 to 3 if unsigned. A scalar takes the start of its range, by default 1.
+#[derive(Clone, Debug, Default)]
+pub struct Workload {
+    sizes: BTreeMap<String, [usize; 2]>,
+    values: BTreeMap<String, [f64; 2]>,
+}
+
+impl Workload {
+    /// Reads the `# sizes:` and `# values:` comments of a kernel's text.
+    pub fn parse(source: &str) -> Result<Self> {
+        Ok(Workload {
+            sizes: directive(source, "sizes", '/', "n=1024 or n=1024/65536")?,
+            values: directive(source, "values", ':', "x=-1:1 or eps=1e-5")?,
+        })
+    }
+
+    /// Uses the second figure of each size.
+    #[must_use]
+    pub fn beyond_cache(mut self) -> Self {
+        self.sizes.values_mut().for_each(|figures| figures[0] = figures[1]);
+        self
+    }
+
+    /// Sets one named size.
+    #[must_use]
+    pub fn with_size(mut self, name: &str, size: usize) -> Self {
+        self.sizes.insert(name.into(), [size; 2]);
+        self
+    }
+
+    /// One tensor for each parameter, of rank 0 for a scalar. They are the same on every run.
+    pub fn inputs(&self, kernel: &Kernel) -> Result<Vec<Tensor>> {
+        let (default_size, mut random) = (self.default_size(kernel.params()), SplitMix(0));
+        kernel.params().iter().map(|param| self.input(param, default_size, &mut random)).collect()
+    }
+
+    fn input(&self, param: &Parameter, default_size: usize, random: &mut SplitMix) -> Result<Tensor> {
+        let size = |dim: &Dim| match dim {
+            Dim::Fixed(size) => *size,
+            Dim::Named(name) => self.sizes.get(name).map_or(default_size, |figures| figures[0]),
+        };
+        let (dtype, shape) = (param.dtype(), Vec::from_iter(param.shape().iter().map(size)));
+        let [low, high] = self.values.get(param.name()).copied().unwrap_or(match dtype {
+            _ if shape.is_empty() => [1.0; 2],
+            DType::Bool => [0.0, 2.0],
+            DType::U8 | DType::U16 | DType::U32 | DType::U64 => [0.0, 3.0],
+            _ => [-3.0, 3.0],
+        });
+        Tensor::from_fn(dtype, &shape, |_| {
+            let value = if shape.is_empty() || low == high { low } else { low + (high - low) * random.fraction() };
+            if dtype.is_float() { value } else { value.trunc() }.into()
+        })
+    }
+
+    /// Every unset size may meet every other in a product, so they share one budget, with the set ones.
+    fn default_size(&self, params: &[Parameter]) -> usize {
+        let (mut names, mut most_axes, mut most_set) = (BTreeSet::new(), 1, 1f64);
+        for param in params {
+            let (mut axes, mut set) = (0, 1.0);
+            for dim in param.shape() {
+                match dim {
+                    Dim::Fixed(size) => set *= *size as f64,
+                    Dim::Named(name) if let Some(figures) = self.sizes.get(name) => set *= figures[0] as f64,
+                    Dim::Named(name) => {
+                        names.insert(name);
+                        axes += 1;
+                    }
+                }
+            }
+            if axes > 0 {
+                (most_axes, most_set) = (most_axes.max(axes), most_set.max(set));
+            }
+        }
+        // A power of two suits any `reshape` or `split` into equal parts that is likely.
+        let bits = (DEFAULT_ELEMENTS / most_set).log2() / names.len().max(most_axes) as f64;
+        1 << (bits.round() as u32).max(1)
+    }
+}
+
+/// The items `NAME=FIRST` and `NAME=FIRST<separator>SECOND` of each comment `# key: ...`.
+fn directive<T: std::str::FromStr>(
+    source: &str,
+    key: &str,
+    separator: char,
+    example: &str,
+) -> Result<BTreeMap<String, [T; 2]>> {
+    let parse = |item: &str| {
+        let (name, figures) = item.split_once('=')?;
+        let (first, second) = figures.split_once(separator).unwrap_or((figures, figures));
+        Some((name.to_owned(), [first.parse().ok()?, second.parse().ok()?]))
+    };
+    let wrong =
+        |item| Error::new(ErrorKind::Syntax, format!("cannot read `{item:.60}` in `# {key}:`; write {example}"));
+    let lines = source.trim_start_matches('\u{feff}').split(['\n', '\r']);
+    let comments = lines.filter_map(|line| line.trim_start().strip_prefix('#')?.trim_start().strip_prefix(key));
+    let items = comments.filter_map(|comment| comment.strip_prefix(':')).flat_map(str::split_whitespace);
+    items.map(|item| parse(item).ok_or_else(|| wrong(item))).collect()
+}
+
+/// Steele, Lea and Flood's SplitMix64.
+struct SplitMix(u64);
+
+impl SplitMix {
+    /// Uniform in `0..1`.
+    fn fraction(&mut self) -> f64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        ((mixed ^ mixed >> 31) >> 11) as f64 / (1u64 << 53) as f64
+    }
+}
