@@ -112,7 +112,7 @@ fn eval_types_its_arguments_as_numpy_does() {
     assert_eq!(folder.prints("eval ~x x=[True,False]"), "[False  True]\n");
     assert_eq!(folder.prints("eval x x=18446744073709551615"), "18446744073709551615\n");
     assert!(folder.prints("eval x*k,x x=plain.npy k=0.5").starts_with("out0: f32[2, 3]\n"), "a bare number is weak");
-    assert_eq!(folder.prints("eval x*scale stored.npz"), HALVED, "its array of strings is never read");
+    assert_eq!(folder.prints("eval x*f32(scale) stored.npz"), HALVED, "its array of strings is never read");
 }
 
 #[test]
