@@ -217,6 +217,7 @@ fn wrong_usage_exits_with_2() {
         ("eval x x", "NAME=VALUE"),
         ("eval x x=[1,[2]]", "ragged"),
         ("eval x x=[1,2", "`]`"),
+        ("eval x x=1,5", "brackets"),
         ("eval x x=[one]", "`one` is not a number"),
         ("eval x x=1 -o y.txt", ".npy"),
         ("eval x x=1 --options thread=2", "thread"),

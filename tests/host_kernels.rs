@@ -40,7 +40,7 @@ fn lines(shape: &[usize], axis: usize) -> Vec<Vec<usize>> {
 #[test]
 fn sorts_agree_with_a_stable_comparison_sort() -> Result<()> {
     for &dtype in DType::ALL {
-        for (shape, axis) in [(&[3, 40][..], 1), (&[2, 30, 3], 1), (&[700, 2], 0), (&[2, 700], 1), (&[5, 1], 1)] {
+        for (shape, axis) in [(&[3, 40][..], 1), (&[2, 30, 3], 1), (&[700, 2], 0), (&[1, 9000], 1), (&[5, 1], 1)] {
             let x = scrambled(dtype, shape)?;
             let (sorted, order) = (call("sort", &x, axis, dtype)?, call("argsort", &x, axis, DType::I64)?);
             let [x, sorted] = [x, sorted].map(|tensor| Vec::from_iter(tensor.scalars()));

@@ -180,6 +180,15 @@ fn a_second_registration_extends_an_op() -> Result<()> {
 }
 
 #[test]
+fn the_macro_defaults_to_the_global_ops_which_have_the_built_ins() -> Result<()> {
+    register_op!("exp", set_attr("RegistriesTest", 1u8))?;
+    let exp = OpRegistry::global().get("exp")?;
+    assert_eq!((exp.attr("RegistriesTest"), exp.pattern()), (Some(&1u8), Some(OpPatternKind::ElementWise)));
+    assert_eq!(OpRegistry::with_builtins().attrs::<u8>("RegistriesTest")?.find("exp"), None);
+    Ok(())
+}
+
+#[test]
 fn a_gap_in_an_attribute_table_holds_nothing() -> Result<()> {
     let ops = OpRegistry::new();
     let kinds = ops.attrs::<OpPatternKind>("OpPattern")?;

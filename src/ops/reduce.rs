@@ -108,13 +108,18 @@ impl<'a> Over<'a> {
     }
 }
 
-fn accumulate(call: &Call<'_>, monoid: Monoid) -> Result<Expr> {
-    let (x, over) = Over::of(call)?;
-    let dtype = call.dtype()?.unwrap_or(match x.element() {
+/// The dtype in which the elements of `x` are summed or multiplied.
+pub(super) fn total_dtype(call: &Call<'_>, x: &Expr) -> Result<DType> {
+    Ok(call.dtype()?.unwrap_or(match x.element() {
         dtype if dtype.is_float() => dtype,
         dtype if dtype.is_unsigned() => DType::U64,
         _ => DType::I64,
-    });
+    }))
+}
+
+fn accumulate(call: &Call<'_>, monoid: Monoid) -> Result<Expr> {
+    let (x, over) = Over::of(call)?;
+    let dtype = total_dtype(call, &x)?;
     over.reduce(monoid, &call.builder.cast(&x, dtype)?)
 }
 

@@ -4,12 +4,13 @@ use half::{bf16, f16};
 
 use super::Definition;
 use super::host::{Lines, along_axis};
+use super::reduce::total_dtype;
 use super::reshape::ravel;
 use crate::builder::{Call, Expr};
 use crate::error::Result;
 use crate::graph::OpPatternKind::NonFusible;
 use crate::registry::KernelFrame;
-use crate::tensor::{DType, Element, with_element};
+use crate::tensor::{Element, with_element};
 
 pub(super) static OPS: &[Definition] =
     &[Definition::new("cumsum", NonFusible, &["a"], "Running sums, in order, with integers in 64 bits", rule)
@@ -18,11 +19,7 @@ pub(super) static OPS: &[Definition] =
 
 fn rule(call: &Call<'_>) -> Result<Expr> {
     let (x, axis) = (call.tensor("a")?, call.get("axis"));
-    let dtype = call.dtype()?.unwrap_or(match x.element() {
-        dtype if dtype.is_float() => dtype,
-        dtype if dtype.is_unsigned() => DType::U64,
-        _ => DType::I64,
-    });
+    let dtype = total_dtype(call, &x)?;
     let x = if axis.is_none() || x.rank() == 0 { ravel(call, &x)? } else { x };
     let axis = axis.map_or(Ok(0), |axis| call.axis(axis, x.rank()))?;
     along_axis(call, &call.builder.cast(&x, dtype)?, axis, dtype)

@@ -186,8 +186,8 @@ impl<W: Word> Sorter<W> {
             words.resize(len, W::default());
             Ok(words)
         };
-        // Each byte costs a pass over the line and one over 256 counts.
-        let by_radix = key_bytes.len() <= 4 && key_bytes.end <= 8 && len >= 128 * key_bytes.len();
+        // Each byte of the key costs a pass. The lengths from which that wins are 128, 512 and 8,192.
+        let by_radix = key_bytes.len() <= 4 && key_bytes.end <= 8 && len >= 32 << (2 * key_bytes.len());
         Ok(Sorter { words: zeros(len)?, spare: zeros(if by_radix { len } else { 0 })?, key_bytes })
     }
 

@@ -35,6 +35,9 @@ impl FromStr for Argument {
         if !is_array_file(value) && (value.trim_start().starts_with('[') || value.trim().parse::<Number>().is_ok()) {
             return Ok(Argument::Literal { name, literal: value.parse()? });
         }
+        if value.split(',').all(|item| item.trim().parse::<Number>().is_ok()) && !is_array_file(value) {
+            return Err(format!("a list needs brackets, as in {name}=[1,2,3], and a fraction needs a point"));
+        }
         Ok(match value.match_indices(':').find(|(at, _)| is_array_file(&value[..*at])) {
             Some((at, _)) => Argument::File { name, path: value[..at].into(), key: Some(value[at + 1..].into()) },
             None => Argument::File { name, path: value.into(), key: None },
