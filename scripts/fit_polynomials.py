@@ -103,7 +103,7 @@ def odd(function: Callable[[Real], Real]) -> Target:
 
 def exp(r: Real) -> tuple[Real, Real, Real]:
     """Results below 1 have half the ULP, and rounding leaves less room where `r` is large."""
-    return r, mp.expm1(r) / r, r / (1 + 0.8 * r if r < 0 else 2 - 0.7 * r)
+    return r, mp.expm1(r) / r, r / (1 + 0.8 * r if r < 0 else 1.8 - 0.1 * r)
 
 
 def exp2(r: Real) -> tuple[Real, Real, Real]:
@@ -122,6 +122,12 @@ def precise_logarithm(u: Real) -> tuple[Real, Real, Real]:
     """A power multiplies this error by the logarithm of its result."""
     log = 2 * mp.atanh(u / 2)
     return u * u, (log - u - u**3 / 12) / u**5, u**5 / log
+
+
+def scaled_erfc(t: Real) -> tuple[Real, Real, Real]:
+    a = 4 * (1 + t) / (1 - t)
+    value = (1 + 2 * a) * mp.exp(a * a) * mp.erfc(a)
+    return t, value - 1, 1 / value
 
 
 def tangent(bits: int) -> Fitted:
@@ -177,6 +183,11 @@ FITS: list[tuple[str, str, Fit]] = [
         "ERF_ABOVE ERF_BELOW",
         "`erf(x) = t (3 / cbrt(4) - t^2)` with `t = x P(x^2) / Q(x^2)`, for `|x| <= 3.95`, or 5.95 in `f64`",
         error_function,
+    ),
+    (
+        "ERFC",
+        "`(1 + 2 a) exp(a^2) erfc(a) = 1 + P((a - 4) / (a + 4))` from 0 to 28",
+        polynomial(scaled_erfc, -1, 0.75, 12, 23),
     ),
 ]
 

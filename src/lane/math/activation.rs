@@ -26,8 +26,7 @@ pub(crate) fn silu(x: Lane<'_>) -> Lane<'_> {
 
 /// `x (1 + erf(x / sqrt(2))) / 2`. Within 4 ULP of the result or of 1, whichever is larger.
 pub(crate) fn gelu(x: Lane<'_>) -> Lane<'_> {
-    let half = x * 0.5;
-    half.mul_add(erf(x * FRAC_1_SQRT_2), half)
+    x * erf(x * FRAC_1_SQRT_2).mul_add(0.5, 0.5)
 }
 
 /// `log(1 + exp(-|x|))`. The sum is at most 2, so the logarithm needs no reduction.

@@ -1,7 +1,7 @@
 //! The error function and its complement.
 
-use super::coefficients::{ERF_ABOVE, ERF_BELOW};
-use super::host::symbol;
+use super::coefficients::{ERF_ABOVE, ERF_BELOW, ERFC};
+use super::exp::{precise_exp, scale};
 use crate::lane::Lane;
 
 /// `3 / cbrt(4) - 1`, with which the cubic `t + t (CUBIC - t^2)` peaks at 1.
@@ -17,7 +17,20 @@ pub(crate) fn erf(x: Lane<'_>) -> Lane<'_> {
     if x.has_fma() { value } else { value.within(1.0) }
 }
 
-/// Calls the host for each lane. Within 4 ULP.
+/// `exp(-a^2) (1 + P(t)) / (1 + 2 a)` of the magnitude `a`, with `t = (a - 4) / (a + 4)`: the form of Shepherd and
+/// Laframboise (1981). The square and both quotients are corrected for their rounding. Within 4 ULP.
 pub(crate) fn erfc(x: Lane<'_>) -> Lane<'_> {
-    x.lanes.call(&symbol("erfc", x), &[x], x.ty, None)
+    let a = x.abs().at_most(x.by_width(12.0, 28.0));
+    let reciprocal = 1.0 / (a + 4.0);
+    let rough = reciprocal.neg_mul_add(8.0, 1.0);
+    let t = rough.mul_add(a, (rough + 1.0).mul_sub(4.0, a)).neg_mul_add(reciprocal, rough);
+
+    let (p, reciprocal) = (ERFC.at(t), 0.5 / (a + 0.5));
+    let rough = p.mul_add(reciprocal, reciprocal);
+    let scaled = (rough.product_minus(a + a, a.constant(1.0)) + rough - p).neg_mul_add(reciprocal, rough);
+
+    let exponent = a * -a;
+    let (decay, biased) = precise_exp(exponent, a.product_minus(-a, exponent));
+    let tail = scale(scaled * decay, biased);
+    x.lt(0.0).select(2.0 - tail, tail)
 }

@@ -46,6 +46,18 @@ pub fn scale<'a>(value: Lane<'a>, biased: Lane<'a>) -> Lane<'a> {
     value * half.low_bits_as_exponent() * (biased.to_bits() - half).low_bits_as_exponent()
 }
 
+/// `exp(x + tail)`, for a tiny `tail`, as the two arguments of [`scale`]. Little but the last addition rounds, so a
+/// result that a float can hold comes out exactly.
+pub fn precise_exp<'a>(x: Lane<'a>, tail: Lane<'a>) -> (Lane<'a>, Lane<'a>) {
+    let rounder = x.rounder() + 2.0 * x.exponent_bias() as f64;
+    let biased = x.mul_add(LOG2_E, rounder);
+    let (n, (ln_2, ln_2_tail)) = (biased - rounder, LN_2.short_parts(x));
+    let (r_head, r_tail) = (n.neg_mul_add(ln_2, x), n.neg_mul_add(ln_2_tail, tail));
+    let (r, linear) = (r_head + r_tail, r_head + 1.0);
+    let lost = r_head - (linear - 1.0) + r_tail;
+    (linear + (r * r).mul_add(EXPM1.at(r), lost), biased)
+}
+
 /// Past this magnitude `exp` is 0 or infinite by far, and [`scale`] still has room.
 pub fn saturation(x: Lane<'_>) -> f64 {
     x.by_width(160.0, 1400.0)

@@ -17,8 +17,8 @@ macro_rules! symbols {
     }};
 }
 
-pub(crate) const HOST_F32_1: Symbols<extern "C" fn(f32) -> f32> = symbols!(f32(x): sin cos tan erfc);
-pub(crate) const HOST_F64_1: Symbols<extern "C" fn(f64) -> f64> = symbols!(f64(x): sin cos tan erfc);
+pub(crate) const HOST_F32_1: Symbols<extern "C" fn(f32) -> f32> = symbols!(f32(x): sin cos tan);
+pub(crate) const HOST_F64_1: Symbols<extern "C" fn(f64) -> f64> = symbols!(f64(x): sin cos tan);
 pub(crate) const HOST_F32_2: Symbols<extern "C" fn(f32, f32) -> f32> = symbols!(f32(x, y): fmod);
 pub(crate) const HOST_F64_2: Symbols<extern "C" fn(f64, f64) -> f64> = symbols!(f64(x, y): fmod);
 

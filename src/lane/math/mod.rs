@@ -2,12 +2,14 @@
 //!
 //! Each is straight-line code that holds its bound over the whole domain, with C99's special values, with or without
 //! FMA. None uses a table or an estimate instruction, so a lane's result depends only on its arguments and on whether
-//! the CPU has FMA. Only `erfc`, and the rare lanes of `sin`, `cos`, `tan` and `fmod`, call the host.
+//! the CPU has FMA. Only the rare lanes of `sin`, `cos`, `tan` and `fmod` call the host.
 
 mod activation;
 mod algebraic;
 mod coefficients;
 mod erf;
+#[cfg(test)]
+mod evaluator;
 mod exp;
 mod float;
 mod host;

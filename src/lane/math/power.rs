@@ -1,12 +1,12 @@
 //! Powers: products for small constant exponents, else `exp(y log(x))` with the exponent in two floats.
 
-use super::coefficients::{EXPM1, LOG_PRECISE};
-use super::exp::{Reduced, exp2, reduce, saturation, scale};
+use super::coefficients::LOG_PRECISE;
+use super::exp::{exp2, precise_exp, saturation, scale};
 use super::float::{LN_2, Real};
 use super::log::{Split, with_special_values};
 use crate::lane::{Lane, Ty};
 
-/// C's `pow`. Within 4 ULP.
+/// C's `pow`. Within 4 ULP by products, and within about 1 by the logarithm.
 pub(crate) fn power<'a>(x: Lane<'a>, y: Lane<'a>) -> Lane<'a> {
     if let Some(product) = y.known_float().and_then(|exponent| by_products(x, exponent)) {
         return product;
@@ -69,9 +69,8 @@ fn by_logarithm<'a>(a: Lane<'a>, y: Lane<'a>) -> Lane<'a> {
     let t = y * with_special_values(head + tail, a);
     let limit = saturation(a);
     let t_tail = t.abs().lt(limit).select(y.mul_add(tail, y.product_minus(head, t)), 0.0);
-    let Reduced { biased, r } = reduce(t.within(limit), 1.0, 2 * a.exponent_bias());
-    let sum = r + t_tail;
-    scale((sum * sum).mul_add(EXPM1.at(sum), t_tail) + r + 1.0, biased)
+    let (value, biased) = precise_exp(t.within(limit), t_tail);
+    scale(value, biased)
 }
 
 /// `log(a)` as a sum of two floats, with about 12 more bits than one has: a power's relative error is the absolute
