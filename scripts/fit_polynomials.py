@@ -175,7 +175,7 @@ FITS: list[tuple[str, str, Fit]] = [
         "`2 atanh(u / 2) = u + u^3 / 12 + u^5 P(u^2)` for `|u| <= 6 - sqrt(32)`",
         polynomial(precise_logarithm, 0, 2 * LOG_RATIO, 3, 7),
     ),
-    ("SIN", "`sin(r) = r + r^3 P(r^2)` for `|r|` a little past `pi / 2`", polynomial(odd(mp.sin), 0, 1.58, 4, 8)),
+    ("SIN", "`sin(r) = r + r^3 P(r^2)` for `|r|` a little past `pi / 2`", polynomial(odd(mp.sin), 0, 1.66, 4, 8)),
     ("TAN_ABOVE TAN_BELOW", "`tan(r) = (r + r^3 P(r^2)) / (1 + r^2 Q(r^2))` for `|r|` a little past `pi / 4`", tangent),
     ("ARCSIN", "`asin(s) = s + s^3 P(s^2)` for `|s| <= 1 / 2`", polynomial(odd(mp.asin), 0, 0.5, 5, 12)),
     ("ARCTAN", "`atan(t) = t + t^3 P(t^2)` for `|t| <= 1`", polynomial(odd(mp.atan), 0, 1, 8, 19)),

@@ -25,9 +25,11 @@ pub(crate) fn erfc(x: Lane<'_>) -> Lane<'_> {
     let rough = reciprocal.neg_mul_add(8.0, 1.0);
     let t = rough.mul_add(a, (rough + 1.0).mul_sub(4.0, a)).neg_mul_add(reciprocal, rough);
 
-    let (p, reciprocal) = (ERFC.at(t), 0.5 / (a + 0.5));
+    let (p, divisor) = (ERFC.at(t), a.mul_add(2.0, 1.0));
+    let reciprocal = 1.0 / divisor;
     let rough = p.mul_add(reciprocal, reciprocal);
-    let scaled = (rough.product_minus(a + a, a.constant(1.0)) + rough - p).neg_mul_add(reciprocal, rough);
+    let excess = a.mul_sub(2.0, divisor - 1.0).mul_add(rough, rough.product_minus(divisor, a.constant(1.0)) - p);
+    let scaled = excess.neg_mul_add(reciprocal, rough);
 
     let exponent = a * -a;
     let (decay, biased) = precise_exp(exponent, a.product_minus(-a, exponent));

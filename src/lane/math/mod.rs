@@ -2,7 +2,7 @@
 //!
 //! Each is straight-line code that holds its bound over the whole domain, with C99's special values, with or without
 //! FMA. None uses a table or an estimate instruction, so a lane's result depends only on its arguments and on whether
-//! the CPU has FMA. Only the rare lanes of `sin`, `cos`, `tan` and `fmod` call the host.
+//! the CPU has FMA. Only the rare lanes of `sin`, `cos`, `tan` and `fmod` call the host, and `tan` without FMA.
 
 mod activation;
 mod algebraic;
