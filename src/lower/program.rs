@@ -37,6 +37,7 @@ pub(crate) enum Place {
     },
 }
 
+#[allow(clippy::large_enum_variant)] // Most stages are groups, so boxing them would save nothing.
 pub(crate) enum Stage {
     Group(Group),
     Host { call: usize, inputs: Vec<Access>, results: Vec<BufferId> },

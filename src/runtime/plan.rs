@@ -47,6 +47,7 @@ pub(super) struct Located {
     pub layout: Layout,
 }
 
+#[allow(clippy::large_enum_variant)] // Most steps are groups, so boxing them would save nothing.
 pub(super) enum Step {
     /// Reads a registered variable.
     Read {
