@@ -235,7 +235,7 @@ impl Nest {
             }
             Order::AlongRun if is_transposed => {
                 let rows = self.axes[ROW].extent.min(tune("TROWS", 64));
-                ((elements / rows).min(CHAIN * lanes), rows)
+                ((elements / rows.max(1)).min(CHAIN * lanes), rows)
             }
             Order::AlongRun => {
                 let run = if strip.reduces() { widest.min(tune("RCHAIN", 2) * CHAIN * lanes) } else { widest };

@@ -6,6 +6,7 @@ mod array;
 mod case;
 mod choices;
 mod laws;
+mod regressions;
 mod statements;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
