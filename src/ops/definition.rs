@@ -23,6 +23,19 @@ impl Signature {
         self.required.iter().chain(self.optional).position(|name| *name == param)
     }
 
+    /// As in `a[, axis], *, keepdims`.
+    #[cfg(test)]
+    pub fn show(&self) -> String {
+        let mut text = self.required.join(", ");
+        if !self.optional.is_empty() {
+            text += &format!("[{}{}]", if text.is_empty() { "" } else { ", " }, self.optional.join(", "));
+        }
+        if !self.keywords.is_empty() {
+            text += &format!(", *, {}", self.keywords.join(", "));
+        }
+        text
+    }
+
     fn check(&self, call: &Call<'_>) -> Result<()> {
         let (name, given) = (call.name(), call.args.len());
         let all = || [self.required, self.optional, self.keywords].concat();

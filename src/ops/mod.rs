@@ -17,6 +17,8 @@ mod index;
 mod join;
 mod logic;
 mod loops;
+#[cfg(test)]
+mod manual;
 mod math;
 mod matmul;
 mod power;
