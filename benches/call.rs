@@ -1,0 +1,56 @@
+//! What a warm call on 16 elements costs: `cargo bench --bench call`.
+
+mod common;
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use common::{Result, best};
+
+static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
+
+struct Counting;
+
+// SAFETY: the system's allocator does all the work.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.fetch_add(1, Relaxed);
+        // SAFETY: the caller's promises are those that `System` needs.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: `pointer` came from `System`, with this layout.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+fn report<T>(name: &str, mut call: impl FnMut() -> cinn_jit::Result<T>) -> Result {
+    let seconds = best(&mut call)?;
+    let before = ALLOCATIONS.load(Relaxed);
+    call()?;
+    let allocations = ALLOCATIONS.load(Relaxed) - before;
+    println!("{name:34} {:6.0} {allocations:12}", seconds * 1e9);
+    Ok(())
+}
+
+fn main() -> Result {
+    let (a, b, c, mut out, mut total) = ([1f32; 16], [2f32; 16], [3f32; 16], [0f32; 16], [0f32]);
+    let muladd = cinn_jit::compile("def muladd(a: f32[n], b: f32[n], c: f32[n]): return a * b + c")?;
+    let dot = cinn_jit::compile("def k(a: f32[n], b: f32[n]): return sum(a * b, keepdims=True)")?;
+    let softmax = cinn_jit::compile("def k(a: f32[n]): return softmax(a)")?;
+    let inputs = || [(&a).into(), (&b).into(), (&c).into()];
+    let named = || [("a", (&a).into()), ("b", (&b).into()), ("c", (&c).into())];
+
+    println!("{:34} {:>6} {:>12}", "16 elements", "ns", "allocations");
+    report("call_into: a * b + c", || muladd.call_into(&inputs(), &mut [(&mut out).into()]))?;
+    report("call_into: sum(a * b)", || dot.call_into(&[(&a).into(), (&b).into()], &mut [(&mut total).into()]))?;
+    report("call_into: softmax(a)", || softmax.call_into(&[(&a).into()], &mut [(&mut out).into()]))?;
+    report("call, to a new tensor: a * b + c", || muladd.call(&inputs()))?;
+    report("cached eval_into: a * b + c", || cinn_jit::eval_into("a * b + c", &named(), &mut out))?;
+    report("cached eval: a * b + c", || cinn_jit::eval("a * b + c", &named()))
+}
