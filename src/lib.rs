@@ -41,6 +41,7 @@ pub use compile::{
 pub use error::{Error, ErrorKind, Result};
 pub use graph::OpPatternKind;
 pub use half::{bf16, f16};
+pub use interp::Allowed;
 pub use registry::{
     Attributes, ExternFn, ExternScalar, FunctionEntry, HostKernel, KernelFrame, KernelRegistry, OpRegistry,
     OpValueType, Operator, Registry, RuntimeSymbols, Symbol,

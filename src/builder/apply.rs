@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::{Arg, Builder, Call, Expr};
 use crate::error::{Result, bail, error};
-use crate::graph::{OpId, OpInfo, OpPatternKind};
+use crate::graph::{Leeway, OpId, OpInfo, OpPatternKind};
 use crate::ops::{Elementwise, Rule};
 use crate::registry::Operator;
 use crate::tensor::MAX_RANK;
@@ -166,6 +166,7 @@ fn snapshot(operator: &Operator, id: OpId) -> Result<(Op, OpInfo)> {
         name: name.clone(),
         cost: operator.attr(Operator::COST).copied().unwrap_or_else(|| rule.default_cost()),
         exact: body.is_some_and(|body| body.exact),
+        leeway: body.map_or(Leeway::Usual, |body| body.leeway),
         lanes: body.map(|body| body.lanes),
         reference: body.map(|body| body.reference),
     };

@@ -8,7 +8,9 @@ use hashbrown::{DefaultHashBuilder, HashMap, HashSet, HashTable};
 use super::Dim;
 use super::apply::Op;
 use crate::error::{Error, Result, Span, bail, error};
-use crate::graph::{Form, Graph, Node, NodeId, OpId, OpInfo, OpPatternKind, Param, Requirement, Shape, Size, Variable};
+use crate::graph::{
+    Form, Graph, Leeway, Node, NodeId, OpId, OpInfo, OpPatternKind, Param, Requirement, Shape, Size, Variable,
+};
 use crate::tensor::{DType, MAX_RANK};
 
 const MAX_PARAMS: usize = 1024;
@@ -48,7 +50,8 @@ pub(super) fn invalid_size() -> Error {
 
 impl Draft {
     pub(super) fn new(name: &str) -> Self {
-        let leaf = OpInfo { name: "value".into(), cost: 0, exact: true, lanes: None, reference: None };
+        let leaf =
+            OpInfo { name: "value".into(), cost: 0, exact: true, leeway: Leeway::Usual, lanes: None, reference: None };
         let graph = Graph { name: name.into(), nodes: Vec::with_capacity(32), ops: vec![leaf], ..Graph::default() };
         Draft { graph, nodes: HashTable::with_capacity(32), ops: HashMap::with_capacity(14), ..Draft::default() }
     }

@@ -10,7 +10,7 @@ use crate::builder::Dim;
 use crate::error::{Result, excerpt};
 use crate::fuse::Fusion;
 use crate::graph::{Graph, Size};
-use crate::interp;
+use crate::interp::{self, Allowed};
 use crate::runtime::{self, Executable, Input, Output};
 use crate::tensor::{DType, Tensor};
 
@@ -154,6 +154,23 @@ impl Kernel {
             unsafe { output.raw().copy_from(result.raw()) };
         }
         Ok(())
+    }
+
+    /// The values that the language allows for each element of each output, in row-major order.
+    ///
+    /// The interpreter finds them, by carrying every op's error bound through the kernel. It is slow, and meant for tests.
+    pub fn allowed(&self, inputs: &[Input<'_>]) -> Result<Vec<Vec<Allowed>>> {
+        let (graph, mut sizes) = (&self.shared.graph, vec![]);
+        runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
+        interp::allowed(graph, &sizes, &inputs.iter().map(|input| input.view(&[])).collect::<Result<Vec<_>>>()?)
+    }
+
+    /// The most elements that any of its values has for these inputs, which are checked as in a call. Generated code
+    /// may never store such a value, but the interpreter does.
+    pub fn largest_value(&self, inputs: &[Input<'_>]) -> Result<usize> {
+        let (graph, mut sizes) = (&self.shared.graph, vec![]);
+        runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
+        interp::largest_value(graph, &sizes)
     }
 
     /// What the compiler thinks may be a mistake, each with its line.

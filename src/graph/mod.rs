@@ -12,5 +12,5 @@ mod size;
 pub(crate) use index::{Affine, IndexMap};
 pub(crate) use node::{Axes, Form, Graph, Monoid, Node, NodeId, Param, Requirement, Shape};
 pub use op::OpPatternKind;
-pub(crate) use op::{Function, HostCall, OpId, OpInfo, Reference, Variable};
+pub(crate) use op::{Function, HostCall, Leeway, OpId, OpInfo, Reference, Variable};
 pub(crate) use size::Size;

@@ -40,6 +40,25 @@ pub(crate) struct OpId(pub u32);
 /// The meaning of an elementwise op, as a typed loop. All views have rank 1, no gaps and one length.
 pub(crate) type Reference = fn(&[TensorView<'_>], &mut TensorViewMut<'_>) -> Result<()>;
 
+/// How far an elementwise op's result may be from the true one, and what else a bound on it must know.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Leeway {
+    /// None for an exact op, else 4 ULP.
+    Usual,
+    /// Within 2 ULP.
+    Tight,
+    /// A ULP is that of the result or of 1, whichever is larger.
+    Absolute,
+    /// A result under 1,000 times the smallest normal number may be 0.
+    Flushes,
+    /// It chooses between -0 and +0 freely.
+    EitherZero,
+    /// It shows the sign or the payload of a NaN, which other ops set freely.
+    ReadsNanBits,
+    /// Its results at the ends of a wide range do not bound those inside.
+    Periodic,
+}
+
 /// The attributes of an op, as they stood when the graph first used it.
 #[derive(Clone)]
 pub(crate) struct OpInfo {
@@ -48,6 +67,7 @@ pub(crate) struct OpInfo {
     pub cost: u32,
     /// Whether `reference` and `lanes` agree bit for bit, so that the op may be folded.
     pub exact: bool,
+    pub leeway: Leeway,
     /// Present for the op of a [`Form::Map`](super::Form) node, as is `reference`.
     pub lanes: Option<LaneBody>,
     pub reference: Option<Reference>,

@@ -2,6 +2,8 @@
 //!
 //! This is the reference for the generated code and the baseline for its speed, so it shares nothing with lowering.
 
+mod allowed;
+mod bounds;
 mod chunks;
 mod faults;
 mod loops;
@@ -13,6 +15,8 @@ mod value;
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
+pub use self::allowed::Allowed;
+pub(crate) use self::bounds::{allowed, largest_value};
 use self::chunks::{for_each_chunk, run_of};
 use self::faults::Faults;
 use self::value::{PerAxis, Value};

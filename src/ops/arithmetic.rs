@@ -4,6 +4,7 @@ use super::loops::reference;
 use super::{Definition, typing};
 use crate::builder::{Arg, Call, Expr, common_dtype};
 use crate::error::{Result, bail};
+use crate::graph::Leeway;
 use crate::graph::OpPatternKind::Broadcast;
 use crate::graph::Size;
 use crate::lane::Lane;
@@ -58,11 +59,9 @@ pub(super) static OPS: &[Definition] = &[
         |x, types| sign(x[0], types.output),
         reference!((x) floats => if x == 0.0 { 0.0 } else { x.signum() }, signed => x.signum(), unsigned => x.min(1)),
     ),
-    Definition::binary("copysign", "The size of a, with the sign of b", typing::float).exact(
-        2,
-        |x, _| x[0].copysign(x[1]),
-        reference!((a, b) floats => a.copysign(b)),
-    ),
+    Definition::binary("copysign", "The size of a, with the sign of b", typing::float)
+        .exact(2, |x, _| x[0].copysign(x[1]), reference!((a, b) floats => a.copysign(b)))
+        .leeway(Leeway::ReadsNanBits),
     Definition::unary("floor", "Rounds down", |call| typing::only(call, DType::is_float)).exact(
         1,
         |x, _| x[0].floor(),
@@ -87,31 +86,41 @@ pub(super) static OPS: &[Definition] = &[
         .aliases(&["around"])
         .optional(&["decimals"])
         .keywords(&[]),
-    Definition::binary("maximum", "The larger; a NaN wins", |call| extreme(call, Size::larger)).exact(
-        2,
-        |x, types| x[0].maximum(x[1], types.output),
-        reference!((a, b) floats => if a > b || a.is_nan() { a } else { b }, integers => a.max(b), bools => a | b),
-    ),
-    Definition::binary("minimum", "The smaller; a NaN wins", |call| extreme(call, Size::smaller)).exact(
-        2,
-        |x, types| x[0].minimum(x[1], types.output),
-        reference!((a, b) floats => if a < b || a.is_nan() { a } else { b }, integers => a.min(b), bools => a & b),
-    ),
-    Definition::binary("fmax", "The larger; a NaN loses", |call| ignoring_nan(call, "maximum")).exact(
-        3,
-        |x, _| x[1].is_nan().select(x[0], x[0].max(x[1])),
-        reference!((a, b) floats => if a > b || b.is_nan() { a } else { b }),
-    ),
-    Definition::binary("fmin", "The smaller; a NaN loses", |call| ignoring_nan(call, "minimum")).exact(
-        3,
-        |x, _| x[1].is_nan().select(x[0], x[0].min(x[1])),
-        reference!((a, b) floats => if a < b || b.is_nan() { a } else { b }),
-    ),
-    Definition::unary("relu", "maximum(x, 0)", relu).exact(
-        1,
-        |x, _| x[0].constant(0).max(x[0]),
-        reference!((x) floats => if x < 0.0 { 0.0 } else { x }, signed => x.max(0)),
-    ),
+    Definition::binary("maximum", "The larger; a NaN wins", |call| extreme(call, Size::larger))
+        .exact(
+            2,
+            |x, types| x[0].maximum(x[1], types.output),
+            reference!((a, b) floats => if a > b || a.is_nan() { a } else { b }, integers => a.max(b), bools => a | b),
+        )
+        .leeway(Leeway::EitherZero),
+    Definition::binary("minimum", "The smaller; a NaN wins", |call| extreme(call, Size::smaller))
+        .exact(
+            2,
+            |x, types| x[0].minimum(x[1], types.output),
+            reference!((a, b) floats => if a < b || a.is_nan() { a } else { b }, integers => a.min(b), bools => a & b),
+        )
+        .leeway(Leeway::EitherZero),
+    Definition::binary("fmax", "The larger; a NaN loses", |call| ignoring_nan(call, "maximum"))
+        .exact(
+            3,
+            |x, _| x[1].is_nan().select(x[0], x[0].max(x[1])),
+            reference!((a, b) floats => if a > b || b.is_nan() { a } else { b }),
+        )
+        .leeway(Leeway::EitherZero),
+    Definition::binary("fmin", "The smaller; a NaN loses", |call| ignoring_nan(call, "minimum"))
+        .exact(
+            3,
+            |x, _| x[1].is_nan().select(x[0], x[0].min(x[1])),
+            reference!((a, b) floats => if a < b || b.is_nan() { a } else { b }),
+        )
+        .leeway(Leeway::EitherZero),
+    Definition::unary("relu", "maximum(x, 0)", relu)
+        .exact(
+            1,
+            |x, _| x[0].constant(0).max(x[0]),
+            reference!((x) floats => if x < 0.0 { 0.0 } else { x }, signed => x.max(0)),
+        )
+        .leeway(Leeway::EitherZero),
     Definition::new("clip", Broadcast, &["a"], "minimum(maximum(a, min), max); either bound may be None", clip)
         .optional(&["a_min", "a_max"])
         .keywords(&["min", "max"]),

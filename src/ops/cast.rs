@@ -4,6 +4,7 @@ use super::Definition;
 use super::loops::{in_f32, reference, unary};
 use crate::builder::{Call, Expr};
 use crate::error::{Result, bail};
+use crate::graph::Leeway;
 use crate::graph::{Form, OpPatternKind::ElementWise};
 use crate::tensor::{DType, Element, Scalar, TensorView, TensorViewMut, with_element};
 
@@ -14,7 +15,8 @@ pub(super) static OPS: &[Definition] = &[
         .exact(1, |x, types| x[0].cast(types.inputs[0], types.output), convert),
     Definition::new("view", ElementWise, &["x", "dtype"], "The same bits, as another dtype of the same width", view)
         .aliases(&["bitcast_convert"])
-        .exact(0, |x, types| x[0].reinterpret(types.inputs[0], types.output), reinterpret),
+        .exact(0, |x, types| x[0].reinterpret(types.inputs[0], types.output), reinterpret)
+        .leeway(Leeway::ReadsNanBits),
 ];
 
 fn target(call: &Call<'_>) -> Result<DType> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::builder::{Arg, Builder, Call, Expr};
 use crate::error::{Result, bail};
-use crate::graph::{Form, OpPatternKind, Reference};
+use crate::graph::{Form, Leeway, OpPatternKind, Reference};
 use crate::lane::{self, Features, Inst, LaneBody, Lanes, Ty};
 use crate::registry::Operator;
 use crate::tensor::DType;
@@ -66,6 +66,7 @@ pub(crate) struct Elementwise {
     pub reference: Reference,
     /// Whether the two agree bit for bit.
     pub exact: bool,
+    pub leeway: Leeway,
 }
 
 impl Elementwise {
@@ -153,12 +154,18 @@ impl Definition {
 
     /// A body whose lane code and reference agree bit for bit.
     pub const fn exact(self, cost: u32, lanes: LaneBody, reference: Reference) -> Self {
-        Definition { cost, body: Some(Elementwise { lanes, reference, exact: true }), ..self }
+        Definition { cost, body: Some(Elementwise { lanes, reference, exact: true, leeway: Leeway::Usual }), ..self }
     }
 
     /// A body whose lane code and reference each keep to a bound in ULP.
     pub const fn rounded(self, cost: u32, lanes: LaneBody, reference: Reference) -> Self {
-        Definition { cost, body: Some(Elementwise { lanes, reference, exact: false }), ..self }
+        Definition { cost, body: Some(Elementwise { lanes, reference, exact: false, leeway: Leeway::Usual }), ..self }
+    }
+
+    /// Where the body's accuracy is not the usual one.
+    pub const fn leeway(self, leeway: Leeway) -> Self {
+        let Some(body) = self.body else { panic!("only an op with a body has leeway") };
+        Definition { body: Some(Elementwise { leeway, ..body }), ..self }
     }
 
     pub(super) fn operator(&'static self) -> Operator {

@@ -3,6 +3,7 @@
 use super::loops::reference;
 use super::{Definition, typing};
 use crate::error::Result;
+use crate::graph::Leeway;
 use crate::lane::{Lane, Ty, math};
 use crate::registry::RuntimeSymbols;
 use crate::tensor::{DType, Scalar};
@@ -71,7 +72,7 @@ pub(super) static OPS: &[Definition] = &[
             },
             unsigned => a.checked_rem(b).unwrap_or(0),
         ),
-    ),
+    ).leeway(Leeway::Periodic),
     Definition::binary("fmod", "The remainder with the sign of a, as in C", typing::counting).exact(
         14,
         |x, types| match types.output {
@@ -80,7 +81,7 @@ pub(super) static OPS: &[Definition] = &[
             dtype => truncated_remainder(x[0], x[1], dtype),
         },
         reference!((a, b) f32 => libm::fmodf(a, b), f64 => libm::fmod(a, b), integers => a.checked_rem(b).unwrap_or(0)),
-    ),
+    ).leeway(Leeway::Periodic),
 ];
 
 /// A power of two has an exact reciprocal, if that is a normal number too.

@@ -4,6 +4,7 @@ use super::loops::reference;
 use super::{Definition, typing};
 use crate::builder::{Call, Expr, common_dtype, common_float};
 use crate::error::Result;
+use crate::graph::Leeway;
 use crate::graph::{Form, OpPatternKind::Broadcast};
 use crate::lane::Lane;
 use crate::tensor::{DType, Element, Scalar, TensorView, TensorViewMut, with_element};
@@ -54,11 +55,9 @@ pub(super) static OPS: &[Definition] = &[
         |x, _| x[0].abs().lt(f64::INFINITY),
         reference!((x) floats => x.is_finite()),
     ),
-    float_test("signbit", "Whether the sign bit is set, as it is for -0").exact(
-        1,
-        |x, _| x[0].to_bits().lt(0),
-        reference!((x) floats => x.is_sign_negative()),
-    ),
+    float_test("signbit", "Whether the sign bit is set, as it is for -0")
+        .exact(1, |x, _| x[0].to_bits().lt(0), reference!((x) floats => x.is_sign_negative()))
+        .leeway(Leeway::ReadsNanBits),
     Definition::unary("logical_not", "Whether x is 0", connect).keywords(&[]).exact(
         1,
         |x, _| !x[0],

@@ -4,6 +4,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, LN_2};
 
 use super::loops::reference;
 use super::{Definition, typing};
+use crate::graph::Leeway;
 use crate::lane::math;
 
 /// Name, cost, description, and the reference for `f64`. Without one for `f32`, that goes through `f64`.
@@ -29,16 +30,16 @@ macro_rules! function {
 pub(super) static OPS: &[Definition] = &[
     function!(rsqrt, 10, "1 / sqrt(x)", rsqrt, rsqrt_f32),
     function!(cbrt, 25, "The cube root", libm::cbrt, libm::cbrtf),
-    function!(exp, 12, "e ** x", libm::exp, libm::expf),
-    function!(exp2, 11, "2 ** x", libm::exp2, libm::exp2f),
+    function!(exp, 12, "e ** x", libm::exp, libm::expf).leeway(Leeway::Tight),
+    function!(exp2, 11, "2 ** x", libm::exp2, libm::exp2f).leeway(Leeway::Tight),
     function!(expm1, 16, "exp(x) - 1, accurate near 0", libm::expm1, libm::expm1f),
-    function!(log, 18, "The natural logarithm", libm::log, libm::logf),
-    function!(log2, 18, "The logarithm to base 2", libm::log2, libm::log2f),
+    function!(log, 18, "The natural logarithm", libm::log, libm::logf).leeway(Leeway::Tight),
+    function!(log2, 18, "The logarithm to base 2", libm::log2, libm::log2f).leeway(Leeway::Tight),
     function!(log10, 18, "The logarithm to base 10", libm::log10, libm::log10f),
     function!(log1p, 22, "log(1 + x), accurate near 0", libm::log1p, libm::log1pf),
-    function!(sin, 18, "The sine, of radians", libm::sin, libm::sinf),
-    function!(cos, 18, "The cosine, of radians", libm::cos, libm::cosf),
-    function!(tan, 26, "The tangent, of radians", libm::tan, libm::tanf),
+    function!(sin, 18, "The sine, of radians", libm::sin, libm::sinf).leeway(Leeway::Periodic),
+    function!(cos, 18, "The cosine, of radians", libm::cos, libm::cosf).leeway(Leeway::Periodic),
+    function!(tan, 26, "The tangent, of radians", libm::tan, libm::tanf).leeway(Leeway::Periodic),
     function!(arcsin, 22, "The inverse sine", libm::asin, libm::asinf).aliases(&["asin"]),
     function!(arccos, 22, "The inverse cosine", libm::acos, libm::acosf).aliases(&["acos"]),
     function!(arctan, 22, "The inverse tangent", libm::atan, libm::atanf).aliases(&["atan"]),
@@ -50,13 +51,13 @@ pub(super) static OPS: &[Definition] = &[
     function!(arctanh, 30, "The inverse hyperbolic tangent", libm::atanh).aliases(&["atanh"]),
     function!(erf, 22, "The error function", libm::erf, libm::erff),
     function!(erfc, 36, "1 - erf(x), accurate for large x", libm::erfc),
-    function!(sigmoid, 18, "1 / (1 + exp(-x))", sigmoid, sigmoid_f32).aliases(&["expit"]),
-    function!(silu, 18, "x * sigmoid(x)", silu, silu_f32),
-    function!(gelu, 26, "x * (1 + erf(x / sqrt(2))) / 2", gelu),
+    function!(sigmoid, 18, "1 / (1 + exp(-x))", sigmoid, sigmoid_f32).aliases(&["expit"]).leeway(Leeway::Flushes),
+    function!(silu, 18, "x * sigmoid(x)", silu, silu_f32).leeway(Leeway::Flushes),
+    function!(gelu, 26, "x * (1 + erf(x / sqrt(2))) / 2", gelu).leeway(Leeway::Absolute),
     function!(softplus, 34, "log(1 + exp(x))", softplus),
     function!(arctan2(a, b), 30, "The angle of the point (b, a)", libm::atan2, libm::atan2f).aliases(&["atan2"]),
     function!(hypot(a, b), 14, "sqrt(a * a + b * b), without overflow", libm::hypot, libm::hypotf),
-    function!(logaddexp(a, b), 36, "log(exp(a) + exp(b)), without overflow", logaddexp),
+    function!(logaddexp(a, b), 36, "log(exp(a) + exp(b)), without overflow", logaddexp).leeway(Leeway::Absolute),
 ];
 
 fn rsqrt(x: f64) -> f64 {

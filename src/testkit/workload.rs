@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::values::SplitMix;
 use crate::{DType, Dim, Error, ErrorKind, Kernel, Parameter, Result, Tensor};
 
 /// Sizes that nothing sets are chosen so that all of them multiply to about this.
@@ -51,19 +52,31 @@ impl Workload {
         kernel.params().iter().map(|param| self.input(param, default_size, &mut random)).collect()
     }
 
+    pub(super) fn size(&self, name: &str) -> Option<usize> {
+        self.sizes.get(name).map(|figures| figures[0])
+    }
+
+    pub(super) fn range(&self, param: &Parameter) -> Option<[f64; 2]> {
+        self.values.get(param.name()).copied()
+    }
+
     fn input(&self, param: &Parameter, default_size: usize, random: &mut SplitMix) -> Result<Tensor> {
         let size = |dim: &Dim| match dim {
             Dim::Fixed(size) => *size,
-            Dim::Named(name) => self.sizes.get(name).map_or(default_size, |figures| figures[0]),
+            Dim::Named(name) => self.size(name).unwrap_or(default_size),
         };
-        let (dtype, shape) = (param.dtype(), Vec::from_iter(param.shape().iter().map(size)));
-        let [low, high] = self.values.get(param.name()).copied().unwrap_or(match dtype {
+        self.uniform(param, &Vec::from_iter(param.shape().iter().map(size)), random)
+    }
+
+    pub(super) fn uniform(&self, param: &Parameter, shape: &[usize], random: &mut SplitMix) -> Result<Tensor> {
+        let dtype = param.dtype();
+        let [low, high] = self.range(param).unwrap_or(match dtype {
             _ if shape.is_empty() => [1.0; 2],
             DType::Bool => [0.0, 2.0],
             DType::U8 | DType::U16 | DType::U32 | DType::U64 => [0.0, 3.0],
             _ => [-3.0, 3.0],
         });
-        Tensor::from_fn(dtype, &shape, |_| {
+        Tensor::from_fn(dtype, shape, |_| {
             let value = if shape.is_empty() || low == high { low } else { low + (high - low) * random.fraction() };
             if dtype.is_float() { value } else { value.trunc() }.into()
         })
@@ -112,17 +125,4 @@ fn directive<T: std::str::FromStr>(
     let comments = lines.filter_map(|line| line.trim_start().strip_prefix('#')?.trim_start().strip_prefix(key));
     let items = comments.filter_map(|comment| comment.strip_prefix(':')).flat_map(str::split_whitespace);
     items.map(|item| parse(item).ok_or_else(|| wrong(item))).collect()
-}
-
-/// Steele, Lea and Flood's SplitMix64.
-struct SplitMix(u64);
-
-impl SplitMix {
-    /// Uniform in `0..1`.
-    fn fraction(&mut self) -> f64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        ((mixed ^ mixed >> 31) >> 11) as f64 / (1u64 << 53) as f64
-    }
 }

@@ -1,0 +1,262 @@
+//! What a user asks of a kernel, and the answer.
+
+use std::fmt;
+
+use super::Workload;
+use super::cases::{Case, Cases};
+use super::compare::{Contest, Outcome, Variant};
+use super::pattern::{self, Observation};
+use crate::{Backend, Builder, Compiler, DType, Error, ErrorKind, Expr, Isa, Kernel, OpPatternKind, Options};
+
+/// A test of one kernel or op.
+///
+/// It runs the kernel on edge values, odd sizes and many strides, with every [`Isa`] that the CPU has, with and
+/// without fusion, on one thread and on several. Every result must be [`Allowed`](crate::Allowed) by the interpreter,
+/// and have the same bits in all of those runs unless it depends on the order of a float sum. The inputs are the same
+/// every time.
+///
+/// ```
+/// use cinn_jit::testkit::Check;
+/// use cinn_jit::{CinnValuePack, Compiler, DType, Expr, OpPatternKind, OpRegistry, Operator};
+///
+/// let ops = OpRegistry::with_builtins();
+/// ops.register(Operator::new("mish").set_pattern(OpPatternKind::ElementWise).set_expansion(|args| {
+///     let x: Expr = args.get(0)?.get()?;
+///     CinnValuePack::make([&x * x.apply("softplus").apply("tanh")])
+/// }))?;
+/// Check::op("mish", &[DType::F32]).compiler(&Compiler::new().with_ops(ops)).assert();
+/// # Ok::<(), cinn_jit::Error>(())
+/// ```
+#[must_use = "nothing is checked until `assert` or `run`"]
+pub struct Check<'a> {
+    subject: Subject<'a>,
+    compiler: Compiler,
+    workload: Option<Workload>,
+    groups: Option<Vec<OpPatternKind>>,
+    kind: Option<OpPatternKind>,
+    most_elements: usize,
+}
+
+type Build<'a> = dyn Fn(&Builder) -> Vec<Expr> + 'a;
+
+enum Subject<'a> {
+    Text(String),
+    Built(Box<Build<'a>>),
+    Op(String, Vec<DType>),
+}
+
+/// What a check that passed has covered. It prints as one line.
+#[derive(Clone, Debug)]
+pub struct Report {
+    cases: usize,
+    observed_kind: Option<OpPatternKind>,
+}
+
+/// Why a check failed. `Debug` prints it like `Display`, so that a test can return it.
+#[derive(Clone, thiserror::Error)]
+#[error("{0}")]
+pub struct Failure(pub(super) String);
+
+/// Shrinking a failing case stops after this many runs.
+const MOST_SHRINKING_RUNS: usize = 400;
+
+impl<'a> Check<'a> {
+    /// Checks the last `def` of `source`, on the sizes and ranges of its [`Workload`] comments among others.
+    pub fn new(source: &str) -> Self {
+        Check::of(Subject::Text(source.into()))
+    }
+
+    /// Checks the kernel whose outputs `build` gives.
+    pub fn built(build: impl Fn(&Builder) -> Vec<Expr> + 'a) -> Self {
+        Check::of(Subject::Built(Box::new(build)))
+    }
+
+    /// Checks an op on one matrix of each of `dtypes`, all of one shape, and that it behaves as its declared kind says.
+    /// For other arguments, write a kernel that calls it, and use [`Check::behaves_as`].
+    pub fn op(name: &str, dtypes: &[DType]) -> Self {
+        Check::of(Subject::Op(name.into(), dtypes.to_vec()))
+    }
+
+    fn of(subject: Subject<'a>) -> Self {
+        Check { subject, compiler: Compiler::new(), workload: None, groups: None, kind: None, most_elements: 40_000 }
+    }
+
+    /// Uses this compiler's registries. Its options count only for the groups.
+    pub fn compiler(self, compiler: &Compiler) -> Self {
+        Check { compiler: compiler.clone(), ..self }
+    }
+
+    /// Uses these sizes and ranges instead of those in the text. A parameter with a range never leaves it.
+    pub fn workload(self, workload: Workload) -> Self {
+        Check { workload: Some(workload), ..self }
+    }
+
+    /// Expects groups of these kinds, in the order in which they run.
+    pub fn groups(self, kinds: impl IntoIterator<Item = OpPatternKind>) -> Self {
+        Check { groups: Some(kinds.into_iter().collect()), ..self }
+    }
+
+    /// Expects each output element to depend on no more of the inputs than `kind` allows.
+    pub fn behaves_as(self, kind: OpPatternKind) -> Self {
+        Check { kind: Some(kind), ..self }
+    }
+
+    /// Sets how many elements the largest case has, and so how long the check takes. The default is 40,000.
+    pub fn most_elements(self, count: usize) -> Self {
+        Check { most_elements: count, ..self }
+    }
+
+    /// Runs the check, and prints the report.
+    ///
+    /// # Panics
+    /// With the [`Failure`], if there is one.
+    #[track_caller]
+    pub fn assert(&self) -> Report {
+        match self.run() {
+            Ok(report) => {
+                println!("{report}");
+                report
+            }
+            Err(failure) => panic!("{failure}"),
+        }
+    }
+
+    /// Runs the check.
+    pub fn run(&self) -> Result<Report, Failure> {
+        let interpreter = self.compile(Options::default().backend(Backend::Interp))?;
+        let workload = match (&self.workload, &self.subject) {
+            (Some(workload), _) => workload.clone(),
+            (None, Subject::Text(source)) => Workload::parse(source)?,
+            (None, _) => Workload::default(),
+        };
+        self.check_groups()?;
+        let mut variants = vec![];
+        for (isa, fuse) in [(Isa::default(), false)].into_iter().chain(available().map(|isa| (isa, true))) {
+            let options = if fuse { format!("isa={isa}") } else { format!("isa={isa} fuse=false") };
+            variants.push(Variant { options, kernel: self.compile(Options::default().isa(isa).fuse(fuse))? });
+        }
+        let contest = Contest { interpreter, variants };
+        let cases = self.check_values(&contest, &mut Cases::new(&contest.interpreter, &workload))?;
+        let observed_kind = self.check_kind(&mut Cases::new(&contest.interpreter, &workload))?;
+        Ok(Report { cases, observed_kind })
+    }
+
+    fn compile(&self, options: Options) -> Result<Kernel, Error> {
+        let compiler = self.compiler.clone().with_options(options);
+        match &self.subject {
+            Subject::Text(source) => compiler.compile(source),
+            Subject::Built(build) => {
+                let builder = compiler.builder("kernel");
+                compiler.build(&builder, &build(&builder))
+            }
+            Subject::Op(name, dtypes) => {
+                let builder = compiler.builder(name);
+                let param = |(at, &dtype)| builder.tensor(&format!("x{at}"), dtype, ["rows", "n"]).into();
+                let args = Vec::from_iter(dtypes.iter().enumerate().map(param));
+                compiler.build(&builder, &builder.call_many(name, &args, &[])?)
+            }
+        }
+    }
+
+    fn check_groups(&self) -> Result<(), Failure> {
+        let Some(expected) = &self.groups else { return Ok(()) };
+        let explanation = self.compile(self.compiler.options().clone())?.explain();
+        if explanation.groups().iter().map(|group| group.kind()).eq(expected.iter().copied()) {
+            return Ok(());
+        }
+        Err(Failure(format!("expected the groups {expected:?}, but got:\n{}", explanation.to_string().trim_end())))
+    }
+
+    /// Gives the number of cases that ran to the end.
+    fn check_values(&self, contest: &Contest, cases: &mut Cases<'_>) -> Result<usize, Failure> {
+        let (mut agreed, mut refusal) = (0, "no sizes fit; give some in a `# sizes:` comment".to_owned());
+        for mut case in cases.all(self.most_elements)? {
+            let mut outcome = contest.run(&case)?;
+            if matches!(&outcome, Outcome::Refused(error) if error.kind() == ErrorKind::Index) {
+                case = cases.with_good_indices(&case)?;
+                outcome = contest.run(&case)?;
+            }
+            match outcome {
+                Outcome::Agreed => agreed += usize::from(case.has_elements(contest.interpreter.params())),
+                Outcome::Refused(error) => refusal = error.to_string(),
+                Outcome::Differed(difference) => return Err(shrink(contest, cases, case, difference)?),
+            }
+        }
+        if agreed == 0 {
+            return Err(Failure(format!("`{}` ran on none of the inputs: {refusal}", contest.interpreter.name())));
+        }
+        Ok(agreed)
+    }
+
+    fn check_kind(&self, cases: &mut Cases<'_>) -> Result<Option<OpPatternKind>, Failure> {
+        let name = cases.kernel.name();
+        let declared = match (self.kind, &self.subject) {
+            (Some(kind), _) => kind,
+            (None, Subject::Op(op, _)) if let Some(kind) = self.compiler.ops().find(op).and_then(|op| op.pattern()) => {
+                kind
+            }
+            _ => return Ok(None),
+        };
+        match pattern::observe(cases)? {
+            Some(Observation { kind, .. }) if kind <= declared => Ok(Some(kind)),
+            Some(Observation { kind, evidence }) => {
+                Err(Failure(format!("`{name}` should be {declared}, but behaves as {kind}: {evidence}")))
+            }
+            None => Err(Failure(format!("`{name}` ran on none of the small inputs that would show its kind"))),
+        }
+    }
+}
+
+fn shrink(contest: &Contest, cases: &Cases<'_>, mut case: Case, mut difference: String) -> Result<Failure, Error> {
+    let mut candidates = cases.simpler(&case)?.into_iter();
+    for _ in 0..MOST_SHRINKING_RUNS {
+        let Some(candidate) = candidates.next() else { break };
+        if let Outcome::Differed(found) = contest.run(&candidate)? {
+            (candidates, case, difference) = (cases.simpler(&candidate)?.into_iter(), candidate, found);
+        }
+    }
+    let arguments = case.show(cases.kernel.params())?;
+    Ok(Failure(format!("`{}`: {difference}\nthe smallest failing input found:{arguments}", cases.kernel.name())))
+}
+
+fn available() -> impl Iterator<Item = Isa> {
+    Isa::ALL.iter().copied().filter(|isa| isa.is_available())
+}
+
+impl Report {
+    /// The number of different inputs that were run.
+    pub fn cases(&self) -> usize {
+        self.cases
+    }
+
+    /// The instruction sets that could not be run, since this CPU or this build lacks them.
+    pub fn skipped(&self) -> Vec<Isa> {
+        Isa::ALL.iter().copied().filter(|isa| !isa.is_available()).collect()
+    }
+
+    /// The boldest kind that the kernel's behaviour fits, if a kind was checked. Whatever is many to one shows as
+    /// `Reduction`, since the kinds above it allow any dependence.
+    pub fn observed_kind(&self) -> Option<OpPatternKind> {
+        self.observed_kind
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let list = |isas: Vec<Isa>| Vec::from_iter(isas.iter().map(Isa::to_string)).join(", ");
+        write!(f, "{} inputs on {}", self.cases, list(available().collect()))?;
+        if self.skipped().is_empty() { Ok(()) } else { write!(f, "; skipped {}", list(self.skipped())) }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Failure(error.to_string())
+    }
+}
+
+impl fmt::Debug for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}

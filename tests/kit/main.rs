@@ -1,0 +1,4 @@
+//! The test kit itself, and all that is tested with it: every op, and the fixtures.
+
+mod check;
+mod workloads;
