@@ -1,5 +1,4 @@
 //! A lightweight JIT for NumPy-like arithmetic.
-#![allow(dead_code, unused_imports, unused_macros)]
 
 mod error;
 mod tensor;
@@ -35,6 +34,8 @@ pub mod testkit;
 
 pub use backend::Isa;
 pub use builder::{Arg, Builder, Dim, Expr, Var};
+#[doc(hidden)]
+pub use compile::LendAsInput;
 pub use compile::{
     Backend, Compiler, Cut, Explanation, Group, Kernel, Options, Parameter, Stage, compile, eval, eval_into,
 };

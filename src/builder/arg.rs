@@ -29,6 +29,13 @@ impl From<&str> for Dim {
     }
 }
 
+impl From<String> for Dim {
+    /// As for `&str`.
+    fn from(text: String) -> Dim {
+        text.as_str().into()
+    }
+}
+
 /// An argument of an op: any Python value that NumPy takes there. Most Rust values convert with `into`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]

@@ -21,11 +21,11 @@ use crate::{fuse, lower, ops, simplify};
 /// Compiles kernels with one set of options and registries: the global ones, unless it is given its own.
 ///
 /// ```
-/// use cinn_jit::{Compiler, Options};
+/// use cinn_jit::{Compiler, Options, inputs};
 ///
 /// let compiler = Compiler::new().with_options(Options::default().threads(1));
 /// let kernel = compiler.compile("def scale(x: f32[n], by: f32): return x * by")?;
-/// let outputs = kernel.call(&[(&[1f32, 2.0]).into(), 10f32.into()])?;
+/// let outputs = kernel.call(&inputs![&[1f32, 2.0], 10f32])?;
 /// assert_eq!(outputs[0].as_slice::<f32>()?, [10.0, 20.0]);
 /// # Ok::<(), cinn_jit::Error>(())
 /// ```
@@ -235,7 +235,8 @@ pub fn compile(source: &str) -> Result<Kernel> {
     DEFAULT.compile(source)
 }
 
-/// [`Compiler::eval`], with the default options and the global registries.
+/// [`Compiler::eval`], with the default options and the global registries. [`eval!`](crate::eval!) is shorter, unless
+/// the names are known only at run time.
 ///
 /// ```
 /// let (a, b) = (vec![1f32, 2.0], vec![3f32, 4.0]);
@@ -247,7 +248,8 @@ pub fn eval(text: &str, inputs: &[(&str, Input<'_>)]) -> Result<Tensor> {
     DEFAULT.eval(text, inputs)
 }
 
-/// [`Compiler::eval_into`], with the default options and the global registries.
+/// [`Compiler::eval_into`], with the default options and the global registries. [`eval_into!`](crate::eval_into!) is
+/// shorter, unless the names are known only at run time.
 ///
 /// ```
 /// use cinn_jit::Input;

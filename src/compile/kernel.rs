@@ -135,9 +135,12 @@ impl Kernel {
     /// unspecified values.
     pub fn call_into(&self, inputs: &[Input<'_>], outputs: &mut [Output<'_>]) -> Result<()> {
         match &self.shared.executable {
-            Some(executable) => executable.call(&self.shared.graph, inputs, outputs, self.threads),
-            None => self.interpret_into(inputs, outputs),
+            Some(executable) => executable.call(&self.shared.graph, inputs, outputs, self.threads)?,
+            None => self.interpret_into(inputs, outputs)?,
         }
+        // SAFETY: a call that succeeds writes every element.
+        outputs.iter_mut().for_each(|output| unsafe { output.finish() });
+        Ok(())
     }
 
     fn interpret(&self, sizes: &[i64], inputs: &[Input<'_>], outputs: &[Output<'_>]) -> Result<Vec<Tensor>> {

@@ -4,9 +4,11 @@ mod cache;
 mod compiler;
 mod explain;
 mod kernel;
+mod macros;
 mod options;
 
 pub use compiler::{Compiler, compile, eval, eval_into};
 pub use explain::{Cut, Explanation, Group, Stage};
 pub use kernel::{Kernel, Parameter};
+pub use macros::LendAsInput;
 pub use options::{Backend, Options};

@@ -1,27 +1,44 @@
 //! What a kernel can be called with.
 
-use std::marker::PhantomData;
+use std::fmt;
 use std::mem::MaybeUninit;
 
-use crate::error::{Result, bail};
-use crate::tensor::{DType, Element, Layout, RawView, Scalar, Tensor, TensorView, TensorViewMut};
+use crate::error::{Error, Result, bail, error};
+use crate::tensor::{DType, Element, Layout, MAX_RANK, RawView, Scalar, Tensor, TensorView, TensorViewMut};
 
-/// An argument of a kernel. Make one with `.into()`, from a slice, a tensor, a view or a number.
+/// An argument of a kernel: a borrowed slice, `Vec`, tensor or `ndarray` array, a view, or a number.
+///
+/// Make one with `.into()`, or a list of them with [`inputs!`](crate::inputs).
 #[derive(Clone, Copy, Debug)]
 pub struct Input<'a>(Source<'a>);
 
 #[derive(Clone, Copy, Debug)]
 enum Source<'a> {
     View(TensorView<'a>),
-    Scalar { dtype: DType, bytes: Aligned, weak: bool },
+    Scalar {
+        dtype: DType,
+        bytes: Aligned,
+        weak: bool,
+    },
     Output(usize),
+    /// An array that no view can describe. `From` cannot fail, so the call does.
+    #[cfg_attr(not(feature = "ndarray"), expect(dead_code))]
+    TooLarge,
 }
 
 #[derive(Clone, Copy, Debug)]
 #[repr(align(8))]
 struct Aligned([u8; 8]);
 
+#[cold]
+fn too_large() -> Error {
+    error!(Limit, "an array's size overflows, or its rank is above the limit of {MAX_RANK}")
+}
+
 impl Input<'_> {
+    #[cfg(feature = "ndarray")]
+    pub(super) const TOO_LARGE: Self = Input(Source::TooLarge);
+
     /// What output `index` holds before the call, which so updates it in place.
     pub fn output(index: usize) -> Self {
         Input(Source::Output(index))
@@ -49,9 +66,13 @@ impl Input<'_> {
         let raw = match &self.0 {
             Source::View(view) => view.raw(),
             Source::Scalar { dtype, bytes, .. } => return Ok((*dtype, bytes.0.as_ptr().cast_mut(), &Layout::SCALAR)),
+            Source::TooLarge => return Err(too_large()),
             Source::Output(index) => match outputs.get(*index) {
-                Some(output) if output.is_initialised => &output.raw,
-                Some(_) => bail!(Argument, "an input is to be read from output {index}, which is uninitialised"),
+                Some(Output { raw, memory: Memory::Initialised, .. }) => raw,
+                Some(output) => {
+                    output.check()?;
+                    bail!(Argument, "an input is to be read from output {index}, which is uninitialised")
+                }
                 None => bail!(Argument, "an input is to be read from output {index}, but the call has no such output"),
             },
         };
@@ -94,25 +115,100 @@ impl<T: Element> From<T> for Input<'_> {
     }
 }
 
-/// Where a kernel writes one result. Make one with `.into()`, from a mutable slice, tensor or view.
+/// Where a kernel writes one result: a mutably borrowed slice, `Vec`, tensor or `ndarray` array, or a view.
+///
+/// Make one with `.into()`, or a list of them with [`outputs!`](crate::outputs). It must have the result's dtype and
+/// shape, which [`Kernel::output_shapes`](crate::Kernel::output_shapes) gives.
 #[derive(Debug)]
 pub struct Output<'a> {
     raw: RawView,
-    is_initialised: bool,
-    borrow: PhantomData<&'a mut [u8]>,
+    memory: Memory<'a>,
+}
+
+#[derive(Debug)]
+enum Memory<'a> {
+    Initialised,
+    Uninitialised,
+    /// The spare capacity of a `Vec`, which has `len` elements once it is written.
+    Spare {
+        vec: &'a mut dyn Grow,
+        len: usize,
+    },
+    /// As for an input.
+    #[cfg_attr(not(feature = "ndarray"), expect(dead_code))]
+    TooLarge,
+}
+
+trait Grow: fmt::Debug + Send + Sync {
+    /// # Safety
+    /// As for [`Vec::set_len`].
+    unsafe fn grow_to(&mut self, len: usize);
+}
+
+impl<T: Element> Grow for Vec<T> {
+    unsafe fn grow_to(&mut self, len: usize) {
+        // SAFETY: passed on from the caller.
+        unsafe { self.set_len(len) }
+    }
 }
 
 impl<'a> Output<'a> {
-    /// Memory that holds nothing yet, such as a `Vec`'s spare capacity, in row-major order. After a call that
-    /// succeeds, all of it is initialised.
+    /// New elements at the end of `vec`, in row-major order. They are written straight into its spare capacity, which
+    /// is reserved here, and `vec` gets longer only when a call succeeds.
+    ///
+    /// ```
+    /// use cinn_jit::{Output, inputs};
+    ///
+    /// let kernel = cinn_jit::compile("def steps(x: i32[n]): return x[1:] - x[:-1]")?;
+    /// let mut steps: Vec<i32> = Vec::new();
+    /// for batch in [&[1, 4, 9][..], &[5, 3]] {
+    ///     let shapes = kernel.output_shapes(&inputs![batch])?;
+    ///     kernel.call_into(&inputs![batch], &mut [Output::append(&mut steps, &shapes[0])?])?;
+    /// }
+    /// assert_eq!(steps, [3, 5, -2]);
+    /// # Ok::<(), cinn_jit::Error>(())
+    /// ```
+    pub fn append<T: Element>(vec: &'a mut Vec<T>, shape: &[usize]) -> Result<Self> {
+        let layout = Layout::dense(T::DTYPE, shape)?;
+        vec.try_reserve(layout.count()).map_err(|_| error!(Limit, "cannot allocate {}{shape:?}", T::DTYPE))?;
+        let raw = RawView { dtype: T::DTYPE, data: vec.as_mut_ptr().wrapping_add(vec.len()).cast(), layout };
+        Ok(Output { raw, memory: Memory::Spare { len: vec.len() + layout.count(), vec } })
+    }
+
+    /// Memory that holds nothing yet, in row-major order. After a call that succeeds, all of it is initialised.
     pub fn uninit<T: Element>(data: &'a mut [MaybeUninit<T>], shape: &[usize]) -> Result<Self> {
         let raw = RawView::of_slice(data.as_mut_ptr().cast::<T>(), data.len()).with_shape(shape)?;
-        Ok(Output { raw, is_initialised: false, borrow: PhantomData })
+        Ok(Output { raw, memory: Memory::Uninitialised })
     }
 
     /// For a tensor from [`Tensor::uninit`].
     pub(crate) fn unwritten(tensor: &'a mut Tensor) -> Self {
-        Output { raw: *tensor.raw(), is_initialised: false, borrow: PhantomData }
+        Output { raw: *tensor.raw(), memory: Memory::Uninitialised }
+    }
+
+    #[cfg(feature = "ndarray")]
+    pub(super) fn too_large() -> Self {
+        // No result has this rank, so no earlier call's checks can stand in for this one's.
+        let layout = Layout::dense(DType::U8, &[0; MAX_RANK + 1]).unwrap_or_default();
+        Output { raw: RawView { dtype: DType::U8, data: std::ptr::dangling_mut(), layout }, memory: Memory::TooLarge }
+    }
+
+    /// Fails for an array that no view can describe.
+    pub(super) fn check(&self) -> Result<()> {
+        match self.memory {
+            Memory::TooLarge => Err(too_large()),
+            _ => Ok(()),
+        }
+    }
+
+    /// # Safety
+    /// Every element must have been written.
+    #[inline]
+    pub(crate) unsafe fn finish(&mut self) {
+        if let Memory::Spare { vec, len } = &mut self.memory {
+            // SAFETY: the capacity was reserved, and the caller vouches for the elements.
+            unsafe { vec.grow_to(*len) }
+        }
     }
 
     #[inline]
@@ -124,7 +220,7 @@ impl<'a> Output<'a> {
 impl<'a> From<TensorViewMut<'a>> for Output<'a> {
     #[inline]
     fn from(view: TensorViewMut<'a>) -> Self {
-        Output { raw: *view.raw(), is_initialised: true, borrow: PhantomData }
+        Output { raw: *view.raw(), memory: Memory::Initialised }
     }
 }
 

@@ -98,6 +98,7 @@ pub(crate) fn check_outputs(graph: &Graph, outputs: &[Output<'_>], sizes: &[i64]
         );
     }
     for (index, (&id, output)) in graph.outputs.iter().zip(outputs).enumerate() {
+        output.check()?;
         let (dtype, wanted, found) = (graph.nodes[id].dtype, layout_of(graph, id, sizes)?, output.raw());
         if found.dtype != dtype || found.layout.shape() != wanted.shape() {
             bail!(

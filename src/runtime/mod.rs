@@ -4,6 +4,8 @@
 //! part is decided here in plain Rust, and kept until a call comes with other shapes.
 
 mod arguments;
+#[cfg(feature = "ndarray")]
+mod arrays;
 mod bind;
 mod code;
 mod executable;

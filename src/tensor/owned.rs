@@ -125,6 +125,14 @@ impl Tensor {
         Ok(unsafe { std::slice::from_raw_parts_mut(self.raw.data.cast(), len) })
     }
 
+    /// The only element, if it is a `T`.
+    pub fn item<T: Element>(&self) -> Result<T> {
+        match self.as_slice()? {
+            [element] => Ok(*element),
+            _ => bail!(Argument, "expected a tensor of one element, but its shape is {:?}", self.shape()),
+        }
+    }
+
     /// The elements' bytes, in the machine's byte order.
     pub fn as_bytes(&self) -> &[u8] {
         // SAFETY: the elements are initialised, and no element type has padding.

@@ -156,6 +156,9 @@ impl Buffer {
         if !self.on_host() {
             bail!(Argument, "the buffer is on a device, not in host memory");
         }
+        if ![-1, 0, 2].contains(&self.device) {
+            bail!(Argument, "the buffer's device is {}, not the host: unknown (-1), x86 (0) or ARM (2)", self.device);
+        }
         let dtype = self.element_type.dtype()?;
         let Some(dims) = usize::try_from(self.dimensions).ok().and_then(|rank| self.dims.get(..rank)) else {
             bail!(Argument, "a buffer has rank 0 to {MAX_RANK}, not {}", self.dimensions);

@@ -9,4 +9,3 @@ pub use buffer::{Buffer, BufferType};
 pub use pack::CinnValuePack;
 pub use pod::{PodValue, TypeCode};
 pub use tagged::CinnValue;
-pub(crate) use tagged::Opaque;

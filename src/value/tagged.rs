@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::tensor::{Element, Scalar};
 
 /// An `Expr` or a `Var`, which a later module defines.
-pub(crate) type Opaque = Arc<dyn Any + Send + Sync>;
+type Opaque = Arc<dyn Any + Send + Sync>;
 
 /// A tagged value: null, a scalar, a borrowed pointer, a string, an `Expr`, a `Var` or a [`CinnValuePack`].
 ///

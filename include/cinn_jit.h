@@ -1,0 +1,225 @@
+/* The C interface of cinn-jit, for C99 and C++ on 64-bit systems. Link with -lcinn_jit.
+ *
+ * Every int32_t result is 0 for success; after a failure, cinn_jit_last_error says why. A null pointer is an error.
+ * Every function may be called from any thread, and one kernel may be called from many at once.
+ */
+#ifndef CINN_JIT_H
+#define CINN_JIT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define CINN_JIT_VERSION "0.1.0"
+#define CINN_JIT_MAX_RANK 8
+
+/* ---- Values. The first three structs have the layouts of CINN's. ---- */
+
+enum { cinn_type_int = 0, cinn_type_uint = 1, cinn_type_float = 2, cinn_type_bfloat = 4 };
+
+/* An element type: f32 is {cinn_type_float, 32, 1, 0}. bool is {cinn_type_int, 1, 1, 0} and takes a byte; it is
+ * written as 0 or 1, and any other byte reads as true. */
+typedef struct cinn_type_t {
+  int32_t code;
+  uint8_t bits;
+  uint16_t lanes;        /* 1; 0 is read as 1 */
+  uint8_t num_asterisks; /* 0 */
+} cinn_type_t;
+
+/* A tensor in row-major order without gaps. Start from zeros, and set memory, type, dimensions and dims. */
+typedef struct cinn_buffer_t {
+  int32_t device;                  /* unknown -1, x86 0 or ARM 2 */
+  const void* device_interface;    /* unused */
+  uint8_t* memory;                 /* aligned to one element; may be null if there are none */
+  uint64_t flag;                   /* the bit 2, on a device, is an error */
+  cinn_type_t type;
+  int32_t dimensions;              /* the rank, which may be 0 */
+  int32_t dims[CINN_JIT_MAX_RANK];
+  uint8_t lazy;                    /* unused: the memory stays the caller's */
+  uint64_t memory_size;            /* in bytes, and checked; 0 if not known */
+  uint16_t align;                  /* unused */
+  void* external_malloc;           /* unused */
+  void* external_free;             /* unused */
+} cinn_buffer_t;
+
+/* What a cinn_pod_value_t holds. */
+enum {
+  /* In v_int64; a u64 bit for bit. */
+  CINN_JIT_BOOL = 9,
+  CINN_JIT_I8 = 8,
+  CINN_JIT_I16 = 11,
+  CINN_JIT_I32 = 0,
+  CINN_JIT_I64 = 1,
+  CINN_JIT_U8 = 12,
+  CINN_JIT_U16 = 13,
+  CINN_JIT_U32 = 14,
+  CINN_JIT_U64 = 15,
+  /* In v_float64, by value. */
+  CINN_JIT_F16 = 10,
+  CINN_JIT_BF16 = 16,
+  CINN_JIT_F32 = 2,
+  CINN_JIT_F64 = 3,
+  /* In v_handle: a cinn_buffer_t*; a DLTensor* or cinn_jit_dltensor*. */
+  CINN_JIT_BUFFER = 7,
+  CINN_JIT_DLTENSOR = 0x444c
+};
+
+typedef union cinn_value_t {
+  int64_t v_int64;
+  double v_float64;
+  void* v_handle;
+} cinn_value_t;
+
+/* One argument. A scalar's tag must be that of its parameter's dtype. */
+typedef struct cinn_pod_value_t {
+  int32_t type_code;
+  cinn_value_t value;
+} cinn_pod_value_t;
+
+/* A tensor with strides. It has the layout of DLPack's DLTensor, so with dlpack.h, pass one of those instead. */
+typedef struct cinn_jit_dltensor {
+  void* data;
+  struct {
+    int32_t device_type; /* CPU 1, or pinned host memory: CUDA 3, ROCm 11 */
+    int32_t device_id;
+  } device;
+  int32_t ndim;
+  struct {
+    uint8_t code; /* as in cinn_type_t, but bool is code 6 with 8 bits */
+    uint8_t bits;
+    uint16_t lanes; /* 1 */
+  } dtype;
+  const int64_t* shape;
+  const int64_t* strides; /* in elements, and may be negative, or 0 in an input; null for row-major order */
+  uint64_t byte_offset;   /* from data to the element whose indices are all 0 */
+} cinn_jit_dltensor;
+
+static inline cinn_pod_value_t cinn_jit_int(int32_t type_code, int64_t value) {
+  cinn_pod_value_t packed;
+  packed.type_code = type_code;
+  packed.value.v_int64 = value;
+  return packed;
+}
+
+static inline cinn_pod_value_t cinn_jit_float(int32_t type_code, double value) {
+  cinn_pod_value_t packed;
+  packed.type_code = type_code;
+  packed.value.v_float64 = value;
+  return packed;
+}
+
+static inline cinn_pod_value_t cinn_jit_handle(int32_t type_code, void* handle) {
+  cinn_pod_value_t packed;
+  packed.type_code = type_code;
+  packed.value.v_handle = handle;
+  return packed;
+}
+
+/* ---- Compiling and calling ---- */
+
+typedef struct cinn_jit_kernel cinn_jit_kernel;
+
+/* Compiles the last def of source, which is UTF-8. The options are space-separated, as in "threads=1 isa=avx2", or ""
+ * for the defaults. After a failure, *out is null. */
+int32_t cinn_jit_compile(const char* source, const char* options, cinn_jit_kernel** out);
+
+/* Runs a kernel on n arguments: its inputs, then its outputs, which the caller allocates.
+ *
+ * An output may overlap the inputs: the result is as if they were all read first. Outputs must not overlap each other.
+ * A call with wrong arguments writes nothing; after an index out of range, the outputs hold unspecified values. */
+int32_t cinn_jit_call(cinn_jit_kernel* kernel, const cinn_pod_value_t* args, int32_t n);
+
+/* Frees a kernel that no thread is using. Null is ignored. */
+void cinn_jit_free(cinn_jit_kernel* kernel);
+
+/* Why this thread's latest failure happened, or "". It is valid until this thread's next failure. */
+const char* cinn_jit_last_error(void);
+
+/* The library's version, to compare with the header's CINN_JIT_VERSION. */
+const char* cinn_jit_version(void);
+
+/* ---- What a kernel takes and gives. Strings live as long as the kernel. ---- */
+
+typedef struct cinn_jit_signature {
+  const char* name;
+  int32_t num_params;
+  int32_t num_outputs;
+} cinn_jit_signature;
+
+typedef struct cinn_jit_param {
+  const char* name;
+  int32_t type_code; /* the tag of a scalar of its dtype */
+  cinn_type_t type;
+  int32_t rank;                             /* 0 for a scalar */
+  int64_t dims[CINN_JIT_MAX_RANK];          /* -1 for a named size */
+  const char* dim_names[CINN_JIT_MAX_RANK]; /* null for a fixed size */
+} cinn_jit_param;
+
+typedef struct cinn_jit_shape {
+  int32_t rank;
+  int64_t dims[CINN_JIT_MAX_RANK];
+} cinn_jit_shape;
+
+int32_t cinn_jit_get_signature(const cinn_jit_kernel* kernel, cinn_jit_signature* out);
+int32_t cinn_jit_get_param(const cinn_jit_kernel* kernel, int32_t index, cinn_jit_param* out);
+int32_t cinn_jit_get_output_type(const cinn_jit_kernel* kernel, int32_t index, cinn_type_t* out);
+
+/* The shape of each output for these inputs, which are checked as in a call. The counts must be the signature's. */
+int32_t cinn_jit_get_output_shapes(const cinn_jit_kernel* kernel, const cinn_pod_value_t* inputs, int32_t num_inputs,
+                                   cinn_jit_shape* out, int32_t num_outputs);
+
+/* ---- Symbols, which kernels that are compiled later can use by name ---- */
+
+typedef void (*cinn_jit_function)(void);
+
+/* Registers a function of up to three scalars. The types are tags: CINN_JIT_F32, F64, I32, I64, U32 or U64; params may
+ * be null if there are none. The function must be pure, safe to call from any thread, and stay loaded.
+ * Registering it again does nothing; anything else under a name that is taken is an error. */
+int32_t cinn_jit_register_function(const char* name, cinn_jit_function function, const int32_t* params,
+                                   int32_t num_params, int32_t result);
+
+/* Registers a copy of a scalar, or overwrites it with one of the same dtype. Kernels read it once in each call. */
+int32_t cinn_jit_register_variable(const char* name, const cinn_pod_value_t* value);
+
+/* ---- Layouts. C99 has no static_assert, so a false one declares an array of negative size. ---- */
+
+#define CINN_JIT_SIZE(type, bytes) typedef char cinn_jit_size_of_##type[sizeof(type) == (bytes) ? 1 : -1]
+#define CINN_JIT_OFFSET(type, field, bytes) \
+  typedef char cinn_jit_offset_of_##field##_in_##type[offsetof(type, field) == (bytes) ? 1 : -1]
+
+CINN_JIT_SIZE(cinn_type_t, 12);
+CINN_JIT_OFFSET(cinn_type_t, bits, 4);
+CINN_JIT_OFFSET(cinn_type_t, lanes, 6);
+CINN_JIT_OFFSET(cinn_type_t, num_asterisks, 8);
+CINN_JIT_SIZE(cinn_buffer_t, 120);
+CINN_JIT_OFFSET(cinn_buffer_t, memory, 16);
+CINN_JIT_OFFSET(cinn_buffer_t, flag, 24);
+CINN_JIT_OFFSET(cinn_buffer_t, type, 32);
+CINN_JIT_OFFSET(cinn_buffer_t, dimensions, 44);
+CINN_JIT_OFFSET(cinn_buffer_t, dims, 48);
+CINN_JIT_OFFSET(cinn_buffer_t, lazy, 80);
+CINN_JIT_OFFSET(cinn_buffer_t, memory_size, 88);
+CINN_JIT_OFFSET(cinn_buffer_t, align, 96);
+CINN_JIT_OFFSET(cinn_buffer_t, external_malloc, 104);
+CINN_JIT_SIZE(cinn_pod_value_t, 16);
+CINN_JIT_OFFSET(cinn_pod_value_t, value, 8);
+CINN_JIT_SIZE(cinn_jit_dltensor, 48);
+CINN_JIT_OFFSET(cinn_jit_dltensor, ndim, 16);
+CINN_JIT_OFFSET(cinn_jit_dltensor, dtype, 20);
+CINN_JIT_OFFSET(cinn_jit_dltensor, shape, 24);
+CINN_JIT_OFFSET(cinn_jit_dltensor, byte_offset, 40);
+CINN_JIT_SIZE(cinn_jit_signature, 16);
+CINN_JIT_SIZE(cinn_jit_param, 160);
+CINN_JIT_SIZE(cinn_jit_shape, 72);
+
+#undef CINN_JIT_SIZE
+#undef CINN_JIT_OFFSET
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

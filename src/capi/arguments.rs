@@ -1,0 +1,61 @@
+//! Packed values as a kernel's arguments.
+
+use smallvec::SmallVec;
+
+use super::dlpack::DlTensor;
+use super::pointers::borrow;
+use super::refusal;
+use crate::{Buffer, Input, Output, Parameter, PodValue, Result, TypeCode};
+
+/// `CINN_JIT_DLTENSOR`: "DL" in ASCII, far from CINN's own tags.
+const DLTENSOR: TypeCode = TypeCode(0x444c);
+
+/// # Safety
+/// `value` must hold null or the address of a `T`.
+unsafe fn pointee<'a, T>(value: &PodValue) -> Result<&'a T> {
+    // SAFETY: passed on from the caller.
+    unsafe { borrow(std::ptr::with_exposed_provenance(value.payload() as usize), "v_handle") }
+}
+
+/// # Safety
+/// Each tensor must be null, or describe memory that is readable for `'a`.
+pub(super) unsafe fn unpack_inputs<'a>(
+    params: &[Parameter],
+    values: &[PodValue],
+    inputs: &mut SmallVec<[Input<'a>; 8]>,
+) -> Result<()> {
+    for (value, param) in values.iter().zip(params) {
+        // SAFETY: passed on from the caller.
+        let input = unsafe {
+            match value.type_code() {
+                TypeCode::BUFFER => pointee::<Buffer>(value).and_then(|buffer| buffer.view()).map(Input::from),
+                DLTENSOR => pointee::<DlTensor>(value).and_then(|tensor| tensor.view()).map(Input::from),
+                tag if tag.dtype().is_none() && !param.shape().is_empty() => Err(not_a_tensor(tag)),
+                _ => value.to_scalar().map(Input::from),
+            }
+        };
+        inputs.push(input.map_err(|error| refusal(format!("parameter `{param}`: {error}")))?);
+    }
+    Ok(())
+}
+
+/// # Safety
+/// Each tensor must be null, or describe memory that is writable for `'a`. It may overlap the inputs of its call.
+pub(super) unsafe fn unpack_outputs<'a>(values: &[PodValue], outputs: &mut SmallVec<[Output<'a>; 4]>) -> Result<()> {
+    for (index, value) in values.iter().enumerate() {
+        // SAFETY: passed on from the caller.
+        let output = unsafe {
+            match value.type_code() {
+                TypeCode::BUFFER => pointee::<Buffer>(value).and_then(|buffer| buffer.view_mut()),
+                DLTENSOR => pointee::<DlTensor>(value).and_then(|tensor| tensor.view_mut()),
+                tag => Err(not_a_tensor(tag)),
+            }
+        };
+        outputs.push(output.map_err(|error| refusal(format!("output {index}: {error}")))?.into());
+    }
+    Ok(())
+}
+
+fn not_a_tensor(tag: TypeCode) -> crate::Error {
+    refusal(format!("expected a buffer pointer or a DLTensor, but the value is {tag}"))
+}

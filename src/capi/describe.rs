@@ -1,0 +1,132 @@
+//! What a kernel takes and gives.
+
+use std::ffi::{CString, c_char};
+use std::ptr;
+
+use smallvec::SmallVec;
+
+use super::pointers::{borrow, list, slot};
+use super::{Handle, arguments, c_string, guarded, refusal};
+use crate::{BufferType, Dim, Kernel, Parameter, PodValue, Result, TypeCode};
+
+/// `CINN_JIT_MAX_RANK`.
+pub(super) const MAX_RANK: usize = 8;
+
+/// A kernel's names as C strings, which live as long as its handle.
+pub(super) struct Names {
+    kernel: CString,
+    /// Each parameter's own, and those of its sizes.
+    params: Vec<(CString, Vec<CString>)>,
+}
+
+impl Names {
+    pub fn of(kernel: &Kernel) -> Self {
+        let sizes = |param: &Parameter| param.shape().iter().map(|size| c_string(&size.to_string())).collect();
+        let params = kernel.params().iter().map(|param| (c_string(param.name()), sizes(param))).collect();
+        Names { kernel: c_string(kernel.name()), params }
+    }
+}
+
+#[repr(C)]
+struct Signature {
+    name: *const c_char,
+    num_params: i32,
+    num_outputs: i32,
+}
+
+#[repr(C)]
+struct Param {
+    name: *const c_char,
+    type_code: TypeCode,
+    element_type: BufferType,
+    rank: i32,
+    dims: [i64; MAX_RANK],
+    dim_names: [*const c_char; MAX_RANK],
+}
+
+#[repr(C)]
+struct Shape {
+    rank: i32,
+    dims: [i64; MAX_RANK],
+}
+
+fn place(index: i32, count: usize, noun: &str) -> Result<usize> {
+    let place = usize::try_from(index).ok().filter(|&place| place < count);
+    place.ok_or_else(|| refusal(format!("there is no {noun} {index}: the kernel has {count}")))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cinn_jit_get_signature(handle: *const Handle, out: *mut Signature) -> i32 {
+    guarded(|| {
+        // SAFETY: the header asks for a live kernel and a writable pointer.
+        let (Handle { kernel, names }, out) = unsafe { (borrow(handle, "kernel")?, slot(out, "out")?) };
+        let (num_params, num_outputs) = (kernel.params().len() as i32, kernel.output_dtypes().len() as i32);
+        out.write(Signature { name: names.kernel.as_ptr(), num_params, num_outputs });
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cinn_jit_get_param(handle: *const Handle, index: i32, out: *mut Param) -> i32 {
+    guarded(|| {
+        // SAFETY: the header asks for a live kernel and a writable pointer.
+        let (Handle { kernel, names }, out) = unsafe { (borrow(handle, "kernel")?, slot(out, "out")?) };
+        let index = place(index, kernel.params().len(), "parameter")?;
+        let (param, (name, size_names)) = (&kernel.params()[index], &names.params[index]);
+        let (mut dims, mut dim_names) = ([0; MAX_RANK], [ptr::null(); MAX_RANK]);
+        for (axis, size) in param.shape().iter().enumerate() {
+            match size {
+                Dim::Fixed(size) => dims[axis] = *size as i64,
+                Dim::Named(_) => (dims[axis], dim_names[axis]) = (-1, size_names[axis].as_ptr()),
+            }
+        }
+        let (type_code, element_type) = (TypeCode::of(param.dtype()), param.dtype().into());
+        out.write(Param {
+            name: name.as_ptr(),
+            type_code,
+            element_type,
+            rank: size_names.len() as i32,
+            dims,
+            dim_names,
+        });
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cinn_jit_get_output_type(handle: *const Handle, index: i32, out: *mut BufferType) -> i32 {
+    guarded(|| {
+        // SAFETY: the header asks for a live kernel and a writable pointer.
+        let (dtypes, out) = unsafe { (borrow(handle, "kernel")?.kernel.output_dtypes(), slot(out, "out")?) };
+        out.write(dtypes[place(index, dtypes.len(), "output")?].into());
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cinn_jit_get_output_shapes(
+    handle: *const Handle,
+    values: *const PodValue,
+    num_inputs: i32,
+    out: *mut Shape,
+    num_outputs: i32,
+) -> i32 {
+    guarded(|| {
+        // SAFETY: the header asks for a live kernel.
+        let kernel = &unsafe { borrow(handle, "kernel") }?.kernel;
+        let (params, results) = (kernel.params().len(), kernel.output_dtypes().len());
+        if (num_inputs, num_outputs) != (params as i32, results as i32) {
+            let wanted = format!("{params} in and {results} out");
+            return Err(refusal(format!("`{}` has {wanted}, but got {num_inputs} and {num_outputs}", kernel.name())));
+        }
+        let mut inputs = SmallVec::new();
+        // SAFETY: the header asks for `num_inputs` values, as in a call.
+        unsafe { arguments::unpack_inputs(kernel.params(), list(values, num_inputs, "inputs")?, &mut inputs) }?;
+        for (index, shape) in kernel.output_shapes(&inputs)?.iter().enumerate() {
+            let dims = std::array::from_fn(|axis| shape.get(axis).map_or(0, |&size| size as i64));
+            // SAFETY: the header asks for room for `num_outputs` shapes, and null is refused at the first.
+            unsafe { slot(out.wrapping_add(index), "out") }?.write(Shape { rank: shape.len() as i32, dims });
+        }
+        Ok(())
+    })
+}

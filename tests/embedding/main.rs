@@ -1,0 +1,6 @@
+//! The library as a Rust program uses it.
+
+#[cfg(feature = "ndarray")]
+mod arrays;
+mod cache;
+mod calls;
