@@ -27,7 +27,11 @@ use crate::tensor::{DType, Scalar};
 #[derive(Debug, Default)]
 pub struct RuntimeSymbols {
     symbols: Registry<Symbol>,
+    version: AtomicU64,
 }
+
+/// How the names of the built-in symbols start.
+const BUILT_IN: &str = "cinn_";
 
 /// An entry of [`RuntimeSymbols`]. It keeps a variable's storage alive.
 #[derive(Clone, Debug)]
@@ -114,17 +118,26 @@ impl RuntimeSymbols {
     /// Forgets every name. Kernels that are already compiled keep what they use.
     pub fn clear(&self) {
         self.symbols.clear();
+        self.version.fetch_add(1, Ordering::Release);
     }
 
-    /// Changes whenever a name comes or goes, but not when a variable is overwritten.
+    /// Changes whenever a text that compiled may come to mean something else. So it stays when a variable is
+    /// overwritten, and when a compile registers the built-in symbols that it needs.
     #[inline]
     pub(crate) fn version(&self) -> u64 {
-        self.symbols.version()
+        self.version.load(Ordering::Acquire)
     }
 
     fn add(&self, target: Target) -> Result<()> {
         let new = Symbol(target);
-        let held = self.symbols.register_or_get(new.name(), || new.clone());
+        let mut is_new = false;
+        let held = self.symbols.register_or_get(new.name(), || {
+            is_new = true;
+            new.clone()
+        });
+        if is_new && !new.name().starts_with(BUILT_IN) {
+            self.version.fetch_add(1, Ordering::Release);
+        }
         match (&held.0, &new.0) {
             (Target::Variable(held), Target::Variable(new)) if held.dtype == new.dtype => {
                 // Storing a fresh variable's value again could undo another thread's overwrite.

@@ -90,9 +90,6 @@ pub struct PodValue {
 }
 
 impl PodValue {
-    /// Where generated code finds the payload. The tag is at 0.
-    pub(crate) const PAYLOAD_OFFSET: usize = std::mem::offset_of!(PodValue, payload);
-
     /// Any payload under any tag.
     #[inline]
     pub const fn from_raw(type_code: TypeCode, payload: u64) -> Self {

@@ -24,7 +24,7 @@ mod trig;
 pub(crate) use activation::{gelu, logaddexp, sigmoid, silu, softplus};
 pub(crate) use algebraic::{cbrt, fmod, hypot, rsqrt};
 pub(crate) use erf::{erf, erfc};
-pub(crate) use exp::{exp, exp_nonpositive, exp2, expm1};
+pub(crate) use exp::{exp, exp2, expm1};
 pub(crate) use host::{HOST_F32_1, HOST_F32_2, HOST_F64_1, HOST_F64_2};
 pub(crate) use hyperbolic::{arccosh, arcsinh, arctanh, cosh, sinh, tanh};
 pub(crate) use inverse_trig::{arccos, arcsin, arctan, arctan2};

@@ -3,6 +3,7 @@
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, LN_2};
 
 use super::evaluator::{Evaluator, decode};
+use super::exp::exp_nonpositive;
 use super::*;
 use crate::lane::{Lane, Ty};
 
