@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::steps::{Action, Loop, Reg, Step, Steps};
 use super::{Class, Isa, Order, Variant};
-use crate::lane::{Inst, Prim, Ty, ValueId};
+use crate::lane::{Format, Inst, Prim, Ty, ValueId};
 use crate::lower::{Fragment, Reducer, Store, Strip};
 
 /// A value's machine vectors. A 32-bit or uniform value has the same one twice.
@@ -13,6 +13,9 @@ type Parts = [Reg; 2];
 
 const REGISTERS: usize = 16;
 const MAX_COPIES: usize = 8;
+/// The instructions in an interleaved body, which bounds the time to compile it.
+const MAX_BODY: usize = 800;
+const CACHE_LINE: u32 = 64;
 
 fn part_count(ty: Ty) -> usize {
     1 + usize::from(ty.is_64())
@@ -21,6 +24,7 @@ fn part_count(ty: Ty) -> usize {
 struct Scheduler<'a> {
     strip: &'a Strip,
     variant: &'a Variant,
+    isa: Isa,
     lanes: u32,
     steps: Steps,
     /// How often each value changes; `None` if nothing needs it.
@@ -35,13 +39,14 @@ pub(super) fn schedule(strip: &Strip, variant: &Variant, isa: Isa) -> Steps {
     let mut scheduler = Scheduler {
         strip,
         variant,
+        isa,
         lanes: isa.lanes() as u32,
         steps: Steps::default(),
         classes: classify(strip, variant),
         values: vec![Default::default(); strip.code.values.len()],
         totals: vec![],
     };
-    let copies = scheduler.copies(isa);
+    let copies = scheduler.copies();
     scheduler.steps.list.reserve(strip.cost * (copies + 2) + 32);
     for store in &strip.stores {
         if let Some(reducer) = &store.reducer {
@@ -75,42 +80,46 @@ fn classify(strip: &Strip, variant: &Variant) -> Vec<Option<Class>> {
 }
 
 impl Scheduler<'_> {
-    /// How many vectors to interleave: as many as the registers hold.
-    fn copies(&self, isa: Isa) -> usize {
+    /// How many vectors to interleave. The longer the body, the less of the next turn the CPU sees on its own, and the
+    /// more it needs. A few spills cost less than waiting does.
+    fn copies(&self) -> usize {
         let code = &self.strip.code;
-        let mut is_live = vec![false; code.values.len()];
-        let (mut live, mut peak, mut length) = (0, 1, 0);
-        let mut touch = |value: ValueId, now_live: bool| {
-            if self.classes[value as usize] == Some(Class::Run) && is_live[value as usize] != now_live {
-                is_live[value as usize] = now_live;
-                let parts = part_count(code.ty(value));
-                (live, length) = if now_live { (live + parts, length + parts) } else { (live - parts, length) };
-            }
-            live
+        // An element that is loaded as it is can be read again from memory, so it needs no register of its own.
+        let weight = |value: ValueId| match code.inst(value) {
+            _ if self.classes[value as usize] != Some(Class::Run) => 0,
+            Inst::Load { format: Format::Bits32 | Format::Bits64, .. } | Inst::Op(Prim::Bitcast, _) => 0,
+            _ => part_count(code.ty(value)),
         };
-        self.strip.stores.iter().for_each(|store| peak = peak.max(touch(store.value, true)));
-        for (id, (_, inst)) in code.values.iter().enumerate().rev().filter(|(id, _)| self.classes[*id].is_some()) {
-            touch(id as ValueId, false);
-            inst.uses().for_each(|value| peak = peak.max(touch(value, true)));
+        let mut is_live = vec![false; code.values.len()];
+        self.strip.stores.iter().for_each(|store| is_live[store.value as usize] = true);
+        let mut live: usize = (0..code.values.len()).filter(|&id| is_live[id]).map(|id| weight(id as ValueId)).sum();
+        let (mut peak, mut length, mut widest) = (live.max(1), 0, 1);
+        for (id, (_, inst)) in (0..code.values.len() as ValueId).zip(&code.values).rev() {
+            if is_live[id as usize] {
+                (live, length, widest) = (live - weight(id), length + weight(id), widest.max(weight(id)));
+                live += inst
+                    .uses()
+                    .filter(|&value| !std::mem::replace(&mut is_live[value as usize], true))
+                    .map(weight)
+                    .sum::<usize>();
+                peak = peak.max(live);
+            }
         }
         let totals = self.strip.stores.iter().filter(|store| store.reducer.is_some());
         let accumulators: usize = totals.map(|store| part_count(code.ty(store.value))).sum();
-        let widest = code
-            .values
-            .iter()
-            .zip(&self.classes)
-            .filter(|(_, class)| **class == Some(Class::Run))
-            .map(|((ty, _), _)| part_count(*ty))
-            .max();
-        let most = match isa {
+        let most = match self.isa {
             // Cranelift orders the instructions itself, so copies only help to break an accumulator's chain.
             Isa::Cranelift => 1 + usize::from(accumulators > 0 && length < 16),
-            _ if length > 600 => 1,
-            _ => tune("MOST", 4) / widest.unwrap_or(1),
+            _ if accumulators > 0 => (tune("ACC", 8) / accumulators).min(tune("RMOST", 4)),
+            _ if length < 12 * widest => 4,
+            _ => tune("MOST", MAX_COPIES) / widest,
         };
-        let copies = (tune("REGS", REGISTERS + 2) / (peak + accumulators)).clamp(1, most);
+        let copies = (tune("REGS", 2 * REGISTERS) / (peak + accumulators))
+            .min(tune("BODY", MAX_BODY) / length.max(1))
+            .min(most)
+            .max(1);
         // Totals are folded in pairs, and most runs are a multiple of a power of two.
-        if accumulators > 0 { 1 << copies.ilog2() } else { copies }
+        1 << copies.ilog2()
     }
 
     fn along_run(&mut self, copies: usize) {
@@ -160,11 +169,11 @@ impl Scheduler<'_> {
                 });
                 for (store, reducer, accumulators) in this.totals.clone() {
                     let ty = reducer.finish.code.ty(reducer.finish.result);
-                    for (copy, parts) in accumulators[..copies].iter().enumerate() {
-                        let value =
-                            this.parts(part_count(ty), |this, part| this.splice(&reducer.finish, [parts[part]; 2]));
-                        this.store(store, ty, value, copy, false);
-                    }
+                    let finish = |parts: &Parts| {
+                        this.parts(part_count(ty), |this, part| this.splice(&reducer.finish, [parts[part]; 2]))
+                    };
+                    let values: Vec<Parts> = accumulators[..copies].iter().map(finish).collect();
+                    this.store(store, ty, &values, false);
                 }
             });
         }
@@ -178,6 +187,9 @@ impl Scheduler<'_> {
 
     /// With `overlaps`, some lanes may have been seen before. Storing them again is harmless, but they must not count twice.
     fn body(&mut self, copies: usize, streams: bool, overlaps: bool) {
+        if !overlaps {
+            self.prefetch(copies);
+        }
         self.compute(Class::Run, copies);
         let fresh = (overlaps && !self.totals.is_empty()).then(|| self.emit(Action::Fresh, Ty::M32, &[]));
         for (store, reducer, accumulators) in self.totals.clone() {
@@ -196,22 +208,36 @@ impl Scheduler<'_> {
             }
         }
         for store in self.strip.stores.iter().filter(|store| store.reducer.is_none()) {
-            for copy in 0..copies {
-                self.store(
-                    store,
-                    self.strip.code.ty(store.value),
-                    self.values[store.value as usize][copy],
-                    copy,
-                    streams,
-                );
+            let values = self.values[store.value as usize];
+            self.store(store, self.strip.code.ty(store.value), &values[..copies], streams);
+        }
+    }
+
+    /// Asks for the cache lines that one turn of the wide loop will need later.
+    fn prefetch(&mut self, copies: usize) {
+        let loads = self.strip.code.values.iter().zip(&self.classes).filter_map(|((_, inst), class)| match *inst {
+            Inst::Load { operand, format } if class.is_some() => Some((operand, format)),
+            _ => None,
+        });
+        let stores =
+            self.strip.stores.iter().filter(|_| !self.variant.streams).map(|store| (store.operand, store.format));
+        for (operand, format) in loads.chain(stores).collect::<Vec<_>>() {
+            let Some(&distance @ 1..) = self.variant.lookahead.get(operand as usize) else { continue };
+            for line in 0..(copies as u32 * self.lanes * format.size() as u32).div_ceil(CACHE_LINE) {
+                self.mark(Action::Prefetch { operand, format, ahead: distance + line * CACHE_LINE });
             }
         }
     }
 
-    fn store(&mut self, store: &Store, ty: Ty, value: Parts, copy: usize, streams: bool) {
-        for (part, vector) in value[..part_count(ty)].iter().enumerate() {
-            let at = self.offset(copy, part);
-            self.emit(Action::Store { operand: store.operand, format: store.format, at, streams }, ty, &[*vector]);
+    fn store(&mut self, store: &Store, ty: Ty, copies: &[Parts], streams: bool) {
+        let vectors: SmallVec<[Reg; 2 * MAX_COPIES]> =
+            copies.iter().flat_map(|parts| &parts[..part_count(ty)]).copied().collect();
+        let to_fill = (4 / store.format.size()).max(1);
+        let packs = self.isa == Isa::Avx2 && store.format != Format::F16 && vectors.len() >= to_fill;
+        let mut at = 0;
+        for together in vectors.chunks(if packs { to_fill } else { 1 }) {
+            self.emit(Action::Store { operand: store.operand, format: store.format, at, streams }, ty, together);
+            at += self.lanes * together.len() as u32 / part_count(ty) as u32;
         }
     }
 

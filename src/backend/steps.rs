@@ -38,7 +38,13 @@ pub(super) enum Action {
         format: Format,
         at: u32,
     },
-    /// The same, from the address in the argument's first lane.
+    /// Asks for the cache line this many bytes beyond the operand's element `i`. It cannot fault.
+    Prefetch {
+        operand: u32,
+        format: Format,
+        ahead: u32,
+    },
+    /// Like `Load`, from the address in the argument's first lane.
     LoadVia {
         format: Format,
         at: u32,
@@ -64,6 +70,7 @@ pub(super) enum Action {
         callee: u32,
         guarded: bool,
     },
+    /// Narrow elements may come as several vectors that together fill one, if the target is AVX2.
     Store {
         operand: u32,
         format: Format,

@@ -29,6 +29,8 @@ pub(crate) struct Variant {
     pub classes: Vec<Class>,
     /// For each gather, whether it reads consecutive elements from the address in its first lane.
     pub contiguous: Vec<bool>,
+    /// For each operand, how many bytes ahead to prefetch it, or 0. May be shorter than `classes`.
+    pub lookahead: Vec<u32>,
     /// Whether stores bypass the cache. The outputs must then be equally far from a vector boundary in every row.
     pub streams: bool,
 }

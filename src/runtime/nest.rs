@@ -50,6 +50,8 @@ pub(super) struct Stream {
     /// The stride along each of the group's shared axes.
     pub shared: [isize; MAX_AXES],
     pub is_in_place: bool,
+    /// Whether its buffer is too large for the caches nearest the core.
+    pub is_large: bool,
     pub may_bypass_cache: bool,
     pub class: Class,
     /// Whether the strip sees a copy of each tile, laid out as its class demands.
@@ -94,6 +96,7 @@ impl Stream {
             strides,
             shared,
             is_in_place: false,
+            is_large: false,
             may_bypass_cache: false,
             class: Class::Fixed,
             is_staged: false,
@@ -167,6 +170,10 @@ impl Nest {
         nest.classify(strip, streams, variant);
         nest.cut_tiles(strip, streams);
         nest.lay_out_scratch(streams);
+        variant.lookahead.clear();
+        if isa != Isa::Cranelift && streams.iter().any(|stream| stream.is_large) {
+            variant.lookahead.extend(streams.iter().map(|stream| nest.lookahead(stream)));
+        }
         let elements = nest.axes().iter().fold(1usize, |count, axis| count.saturating_mul(axis.extent));
         let bytes: usize = streams
             .iter()
@@ -206,6 +213,18 @@ impl Nest {
             stream.class = class;
             stream.is_staged = stream.role.is_counted() || (class == Class::Run && (is_padded || !is_dense));
         }
+    }
+
+    /// How many bytes ahead the strip should prefetch an operand.
+    fn lookahead(&self, stream: &Stream) -> u32 {
+        let distance = match self.order {
+            _ if !stream.is_large || stream.is_staged || stream.class != Class::Run => 0,
+            _ if stream.role.is_output() => tune("PFW", 0),
+            Order::DownRows if self.axes[RUN].extent <= 512 => tune("PFN", 0),
+            Order::DownRows => tune("PFD", 0),
+            Order::AlongRun => tune("PF", 0),
+        };
+        distance as u32
     }
 
     fn cut_tiles(&mut self, strip: &Strip, streams: &[Stream]) {

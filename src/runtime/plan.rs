@@ -378,6 +378,7 @@ impl Planner<'_> {
             }
             stream.is_in_place =
                 operand.role == Role::Write && self.aliasing.contains(&Aliasing::InPlace(operand.buffer));
+            stream.is_large = buffer.base != Base::Tile && buffer.bytes() > 1 << 20;
             // A value that is still to be read is better kept in whatever cache will have it.
             stream.may_bypass_cache =
                 self.exceeds_cache && operand.buffer < self.first_slot && buffer.bytes() > CACHE_BYTES / 8;

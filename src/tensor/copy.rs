@@ -1,55 +1,6 @@
 //! Copies between strided layouts.
 
-use super::{DType, MAX_AXES, RawView};
-
-/// Rows of evenly spaced elements. Strides are in bytes.
-#[derive(Clone, Copy)]
-pub(crate) struct Plane {
-    pub data: *mut u8,
-    pub row_stride: isize,
-    pub stride: isize,
-}
-
-impl Plane {
-    #[inline(always)]
-    fn at<T>(self, row: usize, column: usize) -> *mut T {
-        self.data.wrapping_offset(row as isize * self.row_stride + column as isize * self.stride).cast()
-    }
-}
-
-/// Copies `rows` by `columns` elements of `size` bytes.
-///
-/// # Safety
-/// Both planes must hold that many aligned elements, and must not overlap.
-pub(crate) unsafe fn copy_plane(size: usize, to: Plane, from: Plane, rows: usize, columns: usize) {
-    // SAFETY: passed on from the caller, with an integer of the element's size.
-    unsafe {
-        match size {
-            1 => copy_elements::<u8>(to, from, rows, columns),
-            2 => copy_elements::<u16>(to, from, rows, columns),
-            4 => copy_elements::<u32>(to, from, rows, columns),
-            _ => copy_elements::<u64>(to, from, rows, columns),
-        }
-    }
-}
-
-unsafe fn copy_elements<T: Copy>(to: Plane, from: Plane, rows: usize, columns: usize) {
-    let fills_long_rows = to.stride == size_of::<T>() as isize && columns >= 16;
-    for row in 0..rows {
-        let (target, source) = (to.at::<T>(row, 0), from.at::<T>(row, 0));
-        // SAFETY: each element is inside both planes, which do not overlap.
-        unsafe {
-            if fills_long_rows && from.stride == to.stride {
-                target.copy_from_nonoverlapping(source, columns);
-            } else if fills_long_rows && from.stride == 0 {
-                let element = source.read();
-                (0..columns).for_each(|column| target.add(column).write(element));
-            } else {
-                (0..columns).for_each(|column| to.at::<T>(row, column).write(from.at::<T>(row, column).read()));
-            }
-        }
-    }
-}
+use super::{DType, MAX_AXES, Plane, RawView, copy_plane};
 
 impl RawView {
     /// Copies `source`, which has the same dtype and shape. A `bool` becomes 0 or 1.
@@ -74,6 +25,10 @@ impl RawView {
                 last += usize::from(inner > 1);
                 axes[last] = (extent, to * size, from * size);
             }
+        }
+        // A transpose is quick only if the plane has the contiguous axis of each side.
+        if let Some(contiguous) = (2..=last).find(|&axis| axes[axis].2 == size) {
+            axes.swap(1, contiguous);
         }
         let [columns, rows, outer @ ..] = axes;
         for mut plane in 0..outer.iter().map(|axis| axis.0).product() {

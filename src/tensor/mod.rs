@@ -4,15 +4,18 @@ mod copy;
 mod dtype;
 mod layout;
 mod owned;
+mod plane;
 mod print;
 mod scalar;
+#[cfg(target_arch = "x86_64")]
+mod transpose;
 mod view;
 
-pub(crate) use copy::{Plane, copy_plane};
 pub(crate) use dtype::with_element;
 pub use dtype::{DType, Element};
 pub(crate) use layout::{Layout, MAX_AXES, MAX_RANK};
 pub use owned::Tensor;
+pub(crate) use plane::{Plane, copy_plane};
 pub use scalar::Scalar;
 pub(crate) use view::RawView;
 pub use view::{TensorView, TensorViewMut};

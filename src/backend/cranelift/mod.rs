@@ -107,6 +107,7 @@ impl Emitter<'_> {
         let value = match step.action {
             Action::Begin(kind) => return self.begin(kind),
             Action::End(kind) => return self.end(kind),
+            Action::Prefetch { .. } => return,
             Action::Rewind => {
                 let zero = self.builder.ins().iconst(types::I64, 0);
                 return self.builder.def_var(self.position, zero);

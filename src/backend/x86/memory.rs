@@ -4,7 +4,7 @@ use iced_x86::Code::*;
 use iced_x86::{MemoryOperand, Register};
 
 use super::assembler::{LOAD, Pair, STORE, Vector, at, beyond, indexed};
-use super::primitives::{FROM_HALF, HIGH_HALF, JOIN_HALVES, NEAREST, TO_HALF};
+use super::primitives::{FROM_HALF, HIGH_HALF, JOIN_HALVES, MIDDLE_EXCHANGED, NEAREST, TO_HALF};
 use super::{Emitter, POSITION, Pointer, SCRATCH};
 use crate::backend::steps::Step;
 use crate::lane::Format;
@@ -56,6 +56,11 @@ impl Emitter<'_> {
         self.asm.op2(extending_load(format), to, elements(row, format, ahead));
     }
 
+    pub(super) fn prefetch(&mut self, operand: u32, format: Format, ahead: u32) {
+        let line = beyond(elements(self.row(operand), format, 0), ahead as usize);
+        self.asm.op1(if crate::backend::tune("T1", 0) == 1 { Prefetcht1_m8 } else { Prefetcht0_m8 }, line);
+    }
+
     pub(super) fn load_via(&mut self, step: &Step, format: Format, ahead: u32) {
         let (address, to) = (self.register(step.args[0]), self.result(step));
         self.asm.op2(VEX_Vmovq_rm64_xmm, SCRATCH, address.xmm());
@@ -101,8 +106,11 @@ impl Emitter<'_> {
     }
 
     pub(super) fn store(&mut self, step: &Step, operand: u32, format: Format, ahead: u32, streams: bool) {
-        let value = self.register(step.args[0]);
-        if format.size() >= 4 {
+        let mut value = self.register(step.args[0]);
+        if step.args.len() > 1 {
+            value = self.pack(step, format);
+        }
+        if format.size() * step.args.len() >= 4 {
             let opcode = if streams { Pair(VEX_Vmovntps_m256_ymm, EVEX_Vmovntps_m512_zmm) } else { STORE };
             let to = elements(self.row(operand), format, ahead);
             return self.asm.op2(opcode, to, value);
@@ -132,6 +140,28 @@ impl Emitter<'_> {
             (_, false) => self.asm.op2(Pair(VEX_Vmovups_xmmm128_xmm, VEX_Vmovups_ymmm256_ymm), to, half),
             (_, true) => self.asm.op2(Pair(VEX_Vmovntps_m128_xmm, VEX_Vmovntps_m256_ymm), to, half),
         }
+    }
+
+    /// Two vectors of 16-bit elements, or four of 8-bit ones, as one. The packs work on each 128-bit half alone, so
+    /// the pieces come out interleaved.
+    fn pack(&mut self, step: &Step, format: Format) -> Vector {
+        let to_16 = if format == Format::U16 { VEX_Vpackusdw_ymm_ymm_ymmm256 } else { VEX_Vpackssdw_ymm_ymm_ymmm256 };
+        let pair = |this: &mut Self, first: usize| {
+            let (a, b, packed) = (this.register(step.args[first]), this.source(step.args[first + 1]), this.temporary());
+            this.asm.op3(to_16, packed, a, b);
+            packed
+        };
+        let packed = pair(self, 0);
+        if format.size() == 1 {
+            let to_8 = if format == Format::U8 { VEX_Vpackuswb_ymm_ymm_ymmm256 } else { VEX_Vpacksswb_ymm_ymm_ymmm256 };
+            let rest = pair(self, 2);
+            self.asm.op3(to_8, packed, packed, rest);
+        }
+        self.asm.op3(VEX_Vpermq_ymm_ymmm256_imm8, packed, packed, MIDDLE_EXCHANGED);
+        if format.size() == 1 {
+            self.asm.op3(VEX_Vpshufd_ymm_ymmm256_imm8, packed, packed, MIDDLE_EXCHANGED);
+        }
+        packed
     }
 
     pub(super) fn store_first(&mut self, step: &Step, operand: u32, format: Format) {

@@ -15,6 +15,8 @@ pub(super) const JOIN_HALVES: Pair =
     Pair(VEX_Vinsertf128_ymm_ymm_xmmm128_imm8, EVEX_Vinsertf64x4_zmm_k1z_zmm_ymmm256_imm8);
 /// The rounding mode "to nearest, ties to even", as an immediate.
 pub(super) const NEAREST: u8 = 0;
+/// A shuffle of four pieces into the order 0, 2, 1, 3.
+pub(super) const MIDDLE_EXCHANGED: u8 = 0b11_01_10_00;
 /// Added to a rounding mode, it keeps the instruction from raising "inexact".
 const QUIETLY: u8 = 8;
 
@@ -266,7 +268,7 @@ impl Emitter<'_> {
             // The even 32-bit lanes of both, which come out with their middle quarters exchanged.
             let to = self.result(step);
             self.asm.op4(VEX_Vshufps_ymm_ymm_ymmm256_imm8, to, low, high, 0b10_00_10_00u8);
-            return self.asm.op3(VEX_Vpermq_ymm_ymmm256_imm8, to, to, 0b11_01_10_00u8);
+            return self.asm.op3(VEX_Vpermq_ymm_ymmm256_imm8, to, to, MIDDLE_EXCHANGED);
         }
         let opcode = match (from, step.ty) {
             (Ty::F64, Ty::F32) => Pair(VEX_Vcvtpd2ps_xmm_ymmm256, EVEX_Vcvtpd2ps_ymm_k1z_zmmm512b64_er),

@@ -12,7 +12,7 @@ use crate::backend::steps::{Action, Reg, Step, Steps};
 
 pub(super) const COUNT: usize = 16;
 /// The rest must be enough for any one step.
-const MAX_PINNED: usize = 10;
+const MAX_PINNED: usize = 9;
 /// How soon a value in memory must be needed again to be worth a free register.
 const SOON: u32 = 12;
 const NEVER: u32 = u32::MAX;
@@ -74,7 +74,7 @@ impl Registers {
             next_uses.extend(step.args.iter().rev().map(|&arg| settle(arg)));
             step.args.iter().for_each(|&arg| values[arg as usize].next_use = now as u32);
             if matches!(step.action, Action::Store { .. }) {
-                values[step.args[0] as usize].is_stored = true;
+                step.args.iter().for_each(|&arg| values[arg as usize].is_stored = true);
             }
             if is_marker(step) {
                 block_end = now as u32;
