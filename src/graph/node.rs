@@ -31,8 +31,30 @@ impl Axes {
     }
 
     /// In rising order.
-    pub fn iter(self) -> impl DoubleEndedIterator<Item = usize> {
-        (0..16 - self.0.leading_zeros() as usize).filter(move |&axis| self.contains(axis))
+    pub fn iter(self) -> AxisIter {
+        AxisIter(self.0)
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct AxisIter(u16);
+
+impl Iterator for AxisIter {
+    type Item = usize;
+
+    #[inline]
+    fn next(&mut self) -> Option<usize> {
+        let axis = (self.0 != 0).then(|| self.0.trailing_zeros())?;
+        self.0 &= self.0 - 1;
+        Some(axis as usize)
+    }
+}
+
+impl DoubleEndedIterator for AxisIter {
+    fn next_back(&mut self) -> Option<usize> {
+        let axis = self.0.checked_ilog2()?;
+        self.0 ^= 1 << axis;
+        Some(axis as usize)
     }
 }
 

@@ -136,8 +136,8 @@ unsafe fn run_group(plan: &Plan, group: &GroupPlan, bases: Bases<'_>, workers: &
     threads::share(workers_for(group.work, workers), group.tiling.count, |worker, tiles| {
         let bases = Bases { tile: Address(worker.tile.start()), ..bases };
         for tile in tiles {
-            let (starts, shape) = group.tiling.locate(tile);
-            let origin = &starts[..group.tiling.axes().len()];
+            let (origin, shape) = group.tiling.locate(tile);
+            let origin = &origin[..];
             // SAFETY: passed on from the caller; each tile goes to one thread.
             unsafe {
                 if let Some(product) = &group.product {
@@ -151,10 +151,10 @@ unsafe fn run_group(plan: &Plan, group: &GroupPlan, bases: Bases<'_>, workers: &
 }
 
 impl Product {
-    fn panel(&self, tiling: &Tiling, origin: &[usize], shape: usize, bases: Bases<'_>) -> Panel {
+    fn panel(&self, tiling: &Tiling, origin: &[(usize, usize)], shape: usize, bases: Bases<'_>) -> Panel {
         let [left, _, result] = &self.matrices;
         let (rows, columns) = (result.layout.shape().len() - 2, result.layout.shape().len() - 1);
-        let extent = |axis: usize| match self.shared[..origin.len()].iter().position(|&shared| shared == axis) {
+        let extent = |axis: usize| match self.shared[..tiling.axes().len()].iter().position(|&shared| shared == axis) {
             Some(shared) => tiling.extent(shape, shared),
             None => result.layout.shape()[axis],
         };
@@ -162,12 +162,9 @@ impl Product {
         let matrix = |located: &Located, depth: Option<usize>| {
             let (sizes, strides) = (located.layout.shape(), located.layout.strides());
             let moves = |axis: usize| Some(axis) != depth && sizes[axis] > 1 && located.base != Base::Tile;
-            let offset: isize = origin
-                .iter()
-                .zip(self.shared)
-                .filter(|(_, axis)| moves(*axis))
-                .map(|(&start, axis)| start as isize * strides[axis])
-                .sum();
+            let starts = origin.iter().map(|&(shared, start)| (self.shared[shared], start as isize));
+            let offset: isize =
+                starts.filter(|(axis, _)| moves(*axis)).map(|(axis, start)| start * strides[axis]).sum();
             let data = located.at(bases).data.wrapping_offset(offset * located.dtype.size() as isize);
             Matrix { data, row_stride: strides[rows], column_stride: strides[columns] }
         };

@@ -6,9 +6,11 @@ use std::ops::Range;
 
 use super::Code;
 use super::bind::evaluate;
+use super::loops::Space;
 use super::matmul::Multiply;
 use super::memory::CACHE_LINE;
-use super::nest::{Nest, Space, Stream, WORK_PER_THREAD};
+use super::nest::{Nest, WORK_PER_THREAD};
+use super::stream::Stream;
 use super::tiling::Tiling;
 use crate::backend::Variant;
 use crate::error::Result;
@@ -288,7 +290,7 @@ impl Planner<'_> {
         for shape in 0..plan.tiling.shapes() {
             let start = self.plan.nests.len();
             for pass in &group.passes {
-                pass.pieces.iter().try_for_each(|piece| self.nest(pass, piece, &plan.tiling, shape))?;
+                pass.pieces.iter().try_for_each(|piece| self.nest(group, pass, piece, &plan.tiling, shape))?;
             }
             plan.nests[shape] = start..self.plan.nests.len();
         }
@@ -323,8 +325,16 @@ impl Planner<'_> {
         Ok(Product { multiply: self.code.multiply()?, matrices, shared })
     }
 
+    /// The pass that does the most arithmetic while it uses `buffer`. Memory is idle then, so it fetches the next tile.
+    fn busiest_user<'g>(&self, group: &'g Group, buffer: BufferId) -> Option<&'g Pass> {
+        let users = group.passes.iter().filter(|pass| {
+            pass.pieces.len() > 1 || pass.pieces[0].operands.iter().any(|operand| operand.buffer == buffer)
+        });
+        users.max_by_key(|pass| self.program.strips[pass.pieces[0].strip].cost)
+    }
+
     /// Plans one piece of a pass, on one shape of tile.
-    fn nest(&mut self, pass: &Pass, piece: &Piece, tiling: &Tiling, shape: usize) -> Result<()> {
+    fn nest(&mut self, group: &Group, pass: &Pass, piece: &Piece, tiling: &Tiling, shape: usize) -> Result<()> {
         let whole = evaluate(DType::U8, &pass.space, self.sizes)?;
         let mut ranges: [Range<i64>; MAX_AXES] =
             std::array::from_fn(|axis| 0..whole.shape().get(axis).map_or(1, |&size| size as i64));
@@ -378,10 +388,13 @@ impl Planner<'_> {
             }
             stream.is_in_place =
                 operand.role == Role::Write && self.aliasing.contains(&Aliasing::InPlace(operand.buffer));
-            stream.is_large = buffer.base != Base::Tile && buffer.bytes() > 1 << 20;
+            let is_large = self.exceeds_cache && buffer.bytes() > CACHE_BYTES / 8;
+            if is_large && self.busiest_user(group, operand.buffer).is_some_and(|busiest| std::ptr::eq(busiest, pass)) {
+                let cut = tiling.axes().iter().zip(stream.shared).rfind(|(axis, _)| axis.tile < axis.extent);
+                stream.prefetch = Some(cut.map_or(0, |(axis, stride)| axis.tile * stride.unsigned_abs()));
+            }
             // A value that is still to be read is better kept in whatever cache will have it.
-            stream.may_bypass_cache =
-                self.exceeds_cache && operand.buffer < self.first_slot && buffer.bytes() > CACHE_BYTES / 8;
+            stream.may_bypass_cache = is_large && operand.buffer < self.first_slot;
             self.plan.streams.push(stream);
         }
         let space =

@@ -6,8 +6,9 @@ use std::ops::Range;
 
 use half::{bf16, f16};
 
+use super::loops::{ROW, RUN};
 use super::memory::Address;
-use super::nest::{ROW, RUN, Stream};
+use super::stream::Stream;
 use super::threads;
 use super::walk::{Position, Walk, Worker};
 use crate::backend::Order;

@@ -1,6 +1,8 @@
 //! Small copies of a tile, for operands that a strip cannot use where they lie.
 
-use super::nest::{Nest, ROW, RUN, Stream};
+use super::loops::{ROW, RUN};
+use super::nest::Nest;
+use super::stream::Stream;
 use crate::backend::Class;
 use crate::tensor::{Plane, copy_plane};
 

@@ -2,6 +2,8 @@
 //!
 //! The choice never depends on the number of threads, so neither does any result.
 
+use smallvec::SmallVec;
+
 use super::bind::evaluate;
 use super::matmul;
 use super::plan::Located;
@@ -9,8 +11,9 @@ use crate::error::Result;
 use crate::lower::{Group, Pass};
 use crate::tensor::{DType, MAX_AXES};
 
-/// What one tile may touch, to stay in the first-level cache.
-const TILE_BYTES: usize = 20 << 10;
+/// What one tile may touch, to stay in the second-level cache. Tiles for the first level were slower, since they
+/// are too short for the passes to get up to speed.
+const TILE_BYTES: usize = 96 << 10;
 /// A few rows this long are better shared between threads pass by pass.
 const LONG_ROW_BYTES: usize = 256 << 10;
 const FEW_ROWS: usize = 32;
@@ -108,15 +111,17 @@ impl Tiling {
         if shape & axis.ragged == 0 { axis.tile } else { axis.extent % axis.tile }
     }
 
-    /// Where tile `index` starts, and its shape.
-    pub fn locate(&self, mut index: usize) -> ([usize; MAX_AXES], usize) {
-        let (mut starts, mut shape) = ([0; MAX_AXES], 0);
-        for (start, axis) in starts.iter_mut().zip(self.axes()).rev().filter(|(_, axis)| axis.tile < axis.extent) {
+    /// Where tile `index` starts along each axis that is cut, and its shape.
+    pub fn locate(&self, mut index: usize) -> (SmallVec<[(usize, usize); MAX_AXES]>, usize) {
+        let (mut origin, mut shape) = (SmallVec::new(), 0);
+        for (shared, axis) in self.axes().iter().enumerate().rev().filter(|(_, axis)| axis.tile < axis.extent) {
             let count = axis.extent.div_ceil(axis.tile);
-            (*start, index) = (index % count * axis.tile, index / count);
-            shape |= if *start + axis.tile > axis.extent { axis.ragged } else { 0 };
+            let start = index % count * axis.tile;
+            origin.push((shared, start));
+            shape |= if start + axis.tile > axis.extent { axis.ragged } else { 0 };
+            index /= count;
         }
-        (starts, shape)
+        (origin, shape)
     }
 }
 

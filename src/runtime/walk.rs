@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
+use super::loops::{LOOPS, ROW, RUN};
 use super::memory::{Address, Memory};
-use super::nest::{LOOPS, Nest, ROW, RUN, Stream};
+use super::nest::Nest;
 use super::plan::Base;
 use super::staging::Stage;
+use super::stream::Stream;
 use crate::backend::HEADER_VALUES;
 use crate::lower::Role;
 use crate::value::PodValue;
@@ -48,8 +50,8 @@ pub(super) struct Walk<'a> {
     pub nest: &'a Nest,
     pub streams: &'a [Stream],
     pub bases: Bases<'a>,
-    /// Where the group's tile starts along the shared axes. Empty if there is only one.
-    pub origin: &'a [usize],
+    /// Where the group's tile starts along each shared axis that is cut.
+    pub origin: &'a [(usize, usize)],
 }
 
 /// A tile's place along each of the nest's axes, counted in tiles.
@@ -59,10 +61,9 @@ impl Walk<'_> {
     /// Sets the kept or the reduced axes of `position` from a tile's or a block's number.
     #[inline]
     pub fn seek(&self, position: &mut Position, mut index: usize, reduced: bool) {
-        for (place, axis) in
-            position.iter_mut().zip(self.nest.axes()).filter(|(_, axis)| axis.reduced == reduced && axis.tiles > 1)
-        {
-            (*place, index) = if index < axis.tiles { (index, 0) } else { (index % axis.tiles, index / axis.tiles) };
+        for at in self.nest.moving[usize::from(reduced)].iter() {
+            let tiles = self.nest.axes()[at].tiles;
+            (position[at], index) = if index < tiles { (index, 0) } else { (index % tiles, index / tiles) };
         }
     }
 
@@ -70,11 +71,14 @@ impl Walk<'_> {
     #[inline]
     pub fn corner(&self, stream: &Stream, position: &Position) -> *mut u8 {
         let mut offset = stream.offset;
-        for (&start, stride) in self.origin.iter().zip(&stream.shared) {
-            offset = offset.wrapping_add(stride.wrapping_mul(start as isize));
+        for &(shared, start) in self.origin {
+            offset = offset.wrapping_add(stream.shared[shared].wrapping_mul(start as isize));
         }
-        for ((axis, place), stride) in self.nest.axes().iter().zip(position).zip(&stream.strides) {
-            offset = offset.wrapping_add(stride.wrapping_mul((place * axis.tile) as isize));
+        for moving in self.nest.moving {
+            for at in moving.iter() {
+                offset = offset
+                    .wrapping_add(stream.strides[at].wrapping_mul((position[at] * self.nest.axes()[at].tile) as isize));
+            }
         }
         self.bases.of(stream.base).wrapping_offset(offset)
     }
@@ -82,7 +86,7 @@ impl Walk<'_> {
     /// The columns and rows of a tile.
     #[inline]
     pub fn shape(&self, position: &Position) -> [usize; 2] {
-        [RUN, ROW].map(|axis| self.nest.axes()[axis].length(position[axis]))
+        [self.nest.axes()[RUN].length(position[RUN]), self.nest.axes()[ROW].length(position[ROW])]
     }
 
     /// Forgets what is staged, since another nest has used the memory.
@@ -121,7 +125,7 @@ impl Walk<'_> {
         let shape @ [columns, rows] = self.shape(position);
         let (strip_rows, run) = if nest.is_folded { (1, rows * columns) } else { (rows, columns) };
         // The last vector of a ragged run goes back over elements that an update in place has already changed.
-        let is_staged = |stream: &Stream| stream.is_staged || (stream.is_in_place && run % nest.lanes != 0);
+        let is_staged = |stream: &Stream| stream.is_staged || (stream.is_in_place && run & (nest.lanes - 1) != 0);
         let scratch = worker.scratch.start();
         let args = &mut worker.args[..HEADER_VALUES + 2 * self.streams.len()];
         let (header, operands) = args.split_at_mut(HEADER_VALUES);

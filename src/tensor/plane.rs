@@ -94,8 +94,10 @@ unsafe fn by_pattern<T: Copy>(to: Plane, from: Plane, rows: usize, columns: usiz
     // SAFETY: see above.
     unsafe {
         if columns >= SHORT && to.stride == size {
-            return (0..rows)
-                .for_each(|row| gather_row::<T>(to.at(row, 0), from.at(row, 0), from.stride / size, columns));
+            for row in 0..rows {
+                gather_row::<T>(to.at(row, 0), from.at(row, 0), from.stride / size, columns);
+            }
+            return;
         }
         match columns {
             _ if is_packed && from.row_stride == 0 => {
@@ -119,35 +121,45 @@ unsafe fn by_pattern<T: Copy>(to: Plane, from: Plane, rows: usize, columns: usiz
 /// `step` counts elements.
 #[inline(always)]
 unsafe fn gather_row<T: Copy>(to: *mut T, from: *const T, step: isize, count: usize) {
+    macro_rules! every {
+        ($step:expr) => {
+            for at in 0..count {
+                to.add(at).write(from.offset(at as isize * $step).read());
+            }
+        };
+    }
     // SAFETY: see above.
-    let every =
-        |step: isize| (0..count).for_each(|at| unsafe { to.add(at).write(from.offset(at as isize * step).read()) });
-    match step {
-        // SAFETY: see above.
-        1 => unsafe { to.copy_from_nonoverlapping(from, count) },
-        0 => every(0),
-        -1 => every(-1),
-        2 => every(2),
-        3 => every(3),
-        4 => every(4),
-        _ => every(step),
+    unsafe {
+        match step {
+            1 => to.copy_from_nonoverlapping(from, count),
+            0 => every!(0),
+            -1 => every!(-1),
+            2 => every!(2),
+            3 => every!(3),
+            4 => every!(4),
+            _ => every!(step),
+        }
     }
 }
 
 /// Lays rows of `N` elements end to end.
 #[inline(always)]
 unsafe fn pack_rows<T: Copy, const N: usize>(to: *mut [T; N], from: Plane, rows: usize) {
-    let size = size_of::<T>() as isize;
+    let (size, first) = (size_of::<T>() as isize, from.at::<T>(0, 0));
+    macro_rules! each {
+        (|$row:ident| $elements:expr) => {
+            for $row in 0..rows {
+                to.add($row).write($elements);
+            }
+        };
+    }
     // SAFETY: see above.
-    let each = |from: Plane| {
-        (0..rows).for_each(|row| unsafe {
-            to.add(row).write(std::array::from_fn(|column| from.at::<T>(row, column).read()))
-        })
-    };
-    match (from.row_stride == size, from.stride) {
-        (true, 0) => each(Plane { row_stride: size, stride: 0, ..from }),
-        (true, _) => each(Plane { row_stride: size, ..from }),
-        (false, stride) if stride == size => each(Plane { stride: size, ..from }),
-        _ => each(from),
+    unsafe {
+        match (from.row_stride == size, from.stride) {
+            (true, 0) => each!(|row| [first.add(row).read(); N]),
+            (true, _) => each!(|row| std::array::from_fn(|column| from.at::<T>(0, column).add(row).read())),
+            (false, stride) if stride == size => each!(|row| from.at::<[T; N]>(row, 0).read()),
+            _ => each!(|row| std::array::from_fn(|column| from.at::<T>(row, column).read())),
+        }
     }
 }
