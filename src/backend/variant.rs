@@ -31,7 +31,8 @@ pub(crate) struct Variant {
     pub contiguous: Vec<bool>,
     /// For each operand, how many bytes ahead to prefetch it, or 0. May be shorter than `classes`.
     pub lookahead: Vec<u32>,
-    /// Whether stores bypass the cache. The outputs must then be equally far from a vector boundary in every row.
+    /// Whether stores bypass the cache. The outputs must then be equally far from a vector boundary in every row,
+    /// and the caller must fence before another thread reads them.
     pub streams: bool,
 }
 

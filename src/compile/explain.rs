@@ -196,7 +196,11 @@ fn lanes(graph: &Graph, program: &Program) -> String {
             };
             let _ = writeln!(text, "pass over {}{reduced}", graph.show_shape(&pass.space));
             for (id, operand) in piece.operands.iter().enumerate() {
-                let name = if operand.role == lower::Role::Index { String::new() } else { buffer(operand.buffer) };
+                let name = if matches!(operand.role, lower::Role::Index | lower::Role::Position) {
+                    String::new()
+                } else {
+                    buffer(operand.buffer)
+                };
                 let _ = writeln!(text, "  operand{id}: {:?} {name}{}", operand.role, graph.show_index(&operand.index));
             }
             let _ = write!(text, "{}", program.strips[piece.strip]);

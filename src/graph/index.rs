@@ -22,6 +22,12 @@ impl Affine {
         Affine::fixed(Size::ZERO).plus(axis, Size::ONE)
     }
 
+    /// The flat index over some axes of `shape`.
+    pub fn row_major(shape: &[Size], axes: impl DoubleEndedIterator<Item = usize>) -> Affine {
+        let start = (Affine::fixed(Size::ZERO), Size::ONE);
+        axes.rev().fold(start, |(index, step), axis| (index.plus(axis, step.clone()), &step * &shape[axis])).0
+    }
+
     /// Adds `step * index[axis]`.
     pub fn plus(mut self, axis: usize, step: Size) -> Self {
         match self.terms.binary_search_by_key(&axis, |term| term.0) {

@@ -73,6 +73,8 @@ pub(crate) enum Monoid {
     /// Any dtype, and a NaN wins, as for `Min`.
     Max,
     Min,
+    /// From `bool`s to the least row-major place, as an `i64`, at which one is true. The reduced axes are neighbours.
+    First,
 }
 
 impl Monoid {
@@ -82,7 +84,7 @@ impl Monoid {
             Monoid::Product => Scalar::from_f64(dtype, 1.0),
             Monoid::Max if dtype == DType::Bool => false.into(),
             Monoid::Max => Scalar::from_f64(dtype, f64::NEG_INFINITY),
-            Monoid::Min => Scalar::from_f64(dtype, f64::INFINITY),
+            Monoid::Min | Monoid::First => Scalar::from_f64(dtype, f64::INFINITY),
         }
     }
 }
@@ -114,7 +116,7 @@ pub(crate) enum Form {
     /// the source along `axis`, which is not empty unless this node is. The indices are `i64`. With `clip` they are
     /// clamped; without, negative ones count from the end, and one out of range fails the call.
     Gather { axis: usize, clip: bool },
-    /// Keeps the input's dtype. The reduced axes are either all dropped or all kept with size 1.
+    /// Keeps the input's dtype, but for [`Monoid::First`]. The reduced axes are either all dropped or all kept with size 1.
     Reduce { monoid: Monoid, axes: Axes },
     /// Two `f32` or `f64` inputs of rank 2 or more, whose batch axes broadcast.
     Matmul,

@@ -17,6 +17,9 @@ const LEAF: usize = 16;
 /// Reduces `source` to `shape`, which is not empty.
 pub(super) fn reduce<'a>(source: &Value<'a>, monoid: Monoid, axes: Axes, shape: &[usize]) -> Result<Value<'a>> {
     let view = source.view();
+    if monoid == Monoid::First {
+        return first_true(view, axes, shape).map(Value::from);
+    }
     let (dtype, sizes) = (view.dtype(), view.shape());
     let identity = Value::from(monoid.identity(dtype));
     if view.is_empty() {
@@ -54,6 +57,21 @@ pub(super) fn reduce<'a>(source: &Value<'a>, monoid: Monoid, axes: Axes, shape: 
     value.reshaped(shape)
 }
 
+fn first_true(view: TensorView<'_>, axes: Axes, shape: &[usize]) -> Result<Tensor> {
+    let len: usize = axes.iter().map(|axis| view.shape()[axis]).product();
+    let inner: usize = view.shape()[axes.iter().next_back().map_or(0, |last| last + 1)..].iter().product();
+    let mut places = Tensor::from_fn(DType::I64, shape, |_| i64::MAX.into())?;
+    let slots = places.as_mut_slice::<i64>()?;
+    for_each_chunk(view.shape(), &[view], &mut |start, runs| {
+        for (at, _) in (start..).zip(runs[0].as_slice::<bool>()?).filter(|(_, is_set)| **is_set) {
+            let slot = &mut slots[at / (len * inner) * inner + at % inner];
+            *slot = (*slot).min((at / inner % len) as i64);
+        }
+        Ok(())
+    })?;
+    Ok(places)
+}
+
 /// Takes `[outer, len, inner]` to `[outer, ceil(len / block), inner]`.
 #[derive(Clone, Copy)]
 struct Pass {
@@ -88,7 +106,7 @@ fn accumulator(monoid: Monoid, dtype: DType) -> Result<Accumulator> {
         Monoid::Sum => arithmetic!(+, wrapping_add, i8 i16 i32 i64 u8 u16 u32 u64),
         Monoid::Product => arithmetic!(*, wrapping_mul, i8 i16 i32 i64 u8 u16 u32 u64),
         Monoid::Max => with_element!(dtype, T => typed!(T, larger)),
-        Monoid::Min => with_element!(dtype, T => typed!(T, smaller)),
+        Monoid::Min | Monoid::First => with_element!(dtype, T => typed!(T, smaller)),
     })
 }
 

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::{BufferId, Lowering, Operand, Piece, Role, Store, Strip};
 use crate::fuse::{GATHER_AXIS, IndexId, PassId};
-use crate::graph::{Affine, Form, IndexMap, NodeId, Size};
+use crate::graph::{Affine, Form, IndexMap, Monoid, NodeId, Size};
 use crate::lane::{Lane, Lanes, Signature, Ty};
 use crate::tensor::DType;
 
@@ -54,9 +54,14 @@ impl Lowering<'_> {
                 _ => (root, Role::Write),
             };
             let whole = writer.lowering.indices.identity(&graph.nodes[source].shape);
-            let value = writer.value((source, whole));
+            let (mut value, mut dtype) = (writer.value((source, whole)), node.dtype);
             let mut index = writer.lowering.indices[whole].clone();
-            if let Form::Reduce { axes, .. } = node.form {
+            if let Form::Reduce { monoid, axes } = node.form {
+                if monoid == Monoid::First {
+                    let place = IndexMap(vec![Affine::row_major(&graph.nodes[source].shape, axes.iter())]);
+                    let position = writer.operand(Role::Position, writer.lowering.buffers.status, place);
+                    (value, dtype) = (value.select(lanes.load(position, DType::I32), i64::from(i32::MAX)), DType::I32);
+                }
                 for axis in axes.iter().rev() {
                     match node.shape.len() == index.0.len() {
                         true => index.0[axis] = Affine::fixed(Size::ZERO),
@@ -66,8 +71,8 @@ impl Lowering<'_> {
             }
             let operand = writer.operand(role, buffer, index);
             stores.push(match role {
-                Role::Reduce(monoid) => Store::reducing(operand, value, node.dtype, monoid),
-                _ => Store::plain(operand, value, node.dtype),
+                Role::Reduce(monoid) => Store::reducing(operand, value, dtype, monoid),
+                _ => Store::plain(operand, value, dtype),
             });
         }
         let Writer { bounds, operands, addresses, .. } = { writer };

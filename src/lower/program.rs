@@ -95,6 +95,9 @@ pub(crate) enum Role {
     Reduce(Monoid),
     /// The index's one entry, as an `i64`. The buffer plays no part.
     Index,
+    /// For a [`Monoid::First`], which is the next operand: the place within the tile, as an `i32`. The runtime turns
+    /// the least one back into the index's one entry, so the loop needs no 64-bit lanes.
+    Position,
     /// The element's address, as an `i64`.
     Address,
     /// The buffer's stride along the gather axis, in bytes, as an `i64`.
@@ -108,7 +111,7 @@ impl Role {
 
     /// Whether the runtime computes the values, in place of finding them in memory.
     pub fn is_counted(self) -> bool {
-        matches!(self, Role::Index | Role::Address | Role::GatherStride)
+        matches!(self, Role::Index | Role::Position | Role::Address | Role::GatherStride)
     }
 }
 

@@ -59,13 +59,13 @@ impl Store {
                 Monoid::Sum => total + value,
                 Monoid::Product => total * value,
                 Monoid::Max => total.maximum(value, dtype),
-                Monoid::Min => total.minimum(value, dtype),
+                Monoid::Min | Monoid::First => total.minimum(value, dtype),
             };
             (combined, ())
         });
         let (finish, format) = Fragment::new(features, ty, |total, _| match monoid {
             Monoid::Sum | Monoid::Product => total.round_to(dtype).encode(dtype),
-            Monoid::Max | Monoid::Min => total.encode(dtype),
+            Monoid::Max | Monoid::Min | Monoid::First => total.encode(dtype),
         });
         let identity = value.lanes.scalar(monoid.identity(dtype)).id;
         Store {

@@ -49,7 +49,7 @@ fn full_like(call: &Call<'_>, value: &Expr) -> Result<Expr> {
 }
 
 /// 0, 1, 2, ... as `i64`.
-pub(super) fn iota(call: &Call<'_>, len: Size) -> Result<Expr> {
+fn iota(call: &Call<'_>, len: Size) -> Result<Expr> {
     call.push(Form::Iota, &[], DType::I64, [len].into_iter().collect())
 }
 

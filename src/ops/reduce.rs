@@ -2,12 +2,10 @@
 
 use super::Definition;
 use super::axes::drop_axes;
-use super::create::iota;
-use super::reshape::row_major;
 use super::typing::working;
 use crate::builder::{Arg, Call, Expr, common_float};
 use crate::error::{Result, bail};
-use crate::graph::{Axes, Form, IndexMap, Monoid, OpPatternKind, Size};
+use crate::graph::{Axes, Form, Monoid, OpPatternKind, Size};
 use crate::tensor::DType;
 
 const fn reduction(name: &'static str, description: &'static str, rule: fn(&Call<'_>) -> Result<Expr>) -> Definition {
@@ -83,6 +81,7 @@ impl<'a> Over<'a> {
         let size =
             |(axis, size)| if self.axes.contains(axis) { self.keepdims.then_some(Size::ONE) } else { Some(size) };
         let shape = x.sizes().into_iter().enumerate().filter_map(size).collect();
+        let dtype = if monoid == Monoid::First { DType::I64 } else { dtype };
         self.call.push(Form::Reduce { monoid, axes: self.axes }, std::slice::from_ref(x), dtype, shape)
     }
 
@@ -152,13 +151,7 @@ fn locate(call: &Call<'_>, monoid: Monoid) -> Result<Expr> {
     over.require_elements(&x)?;
     let is_extreme = x.eq(over.kept().reduce(monoid, &x)?);
     let is_extreme = if x.element().is_float() { is_extreme | x.apply("isnan") } else { is_extreme };
-    let count = over.count(&x);
-    let dtype = if count.as_const().is_some_and(|count| count <= i32::MAX.into()) { DType::I32 } else { DType::I64 };
-    let mut shape = x.sizes();
-    shape.iter_mut().enumerate().filter(|(axis, _)| !over.axes.contains(*axis)).for_each(|(_, size)| *size = Size::ONE);
-    let indices = call.view(&iota(call, count)?, IndexMap(vec![row_major(&shape, over.axes.iter())]), shape)?;
-    let candidates = is_extreme.select(call.builder.cast(&indices, dtype)?, call.builder.int(dtype.integer_range().1));
-    call.builder.cast(&over.reduce(Monoid::Min, &candidates)?, DType::I64)
+    if over.axes.is_empty() { Ok(call.builder.constant(0i64)) } else { over.reduce(Monoid::First, &is_extreme) }
 }
 
 /// The input of a mean in the dtype that it is summed in, and the dtype of the result.

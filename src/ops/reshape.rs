@@ -80,20 +80,14 @@ fn splitting(call: &Call<'_>, old: &[Size], new: &[Size]) -> Option<IndexMap> {
     loop {
         match *pending {
             [] => return Some(IndexMap(map)),
-            [only] => (map[only], pending) = (row_major(new, start..end), &[]),
+            [only] => (map[only], pending) = (Affine::row_major(new, start..end), &[]),
             [first, ..] if let Some(cut) = (start + 1..=end).find(|&cut| is_run(first, &new[start..cut])) => {
-                (map[first], start, pending) = (row_major(new, start..cut), cut, &pending[1..]);
+                (map[first], start, pending) = (Affine::row_major(new, start..cut), cut, &pending[1..]);
             }
             [.., last] => {
                 let cut = (start..end).rev().find(|&cut| is_run(last, &new[cut..end]))?;
-                (map[last], end, pending) = (row_major(new, cut..end), cut, &pending[..pending.len() - 1]);
+                (map[last], end, pending) = (Affine::row_major(new, cut..end), cut, &pending[..pending.len() - 1]);
             }
         }
     }
-}
-
-/// The flat index over some axes of `shape`.
-pub(super) fn row_major(shape: &[Size], axes: impl DoubleEndedIterator<Item = usize>) -> Affine {
-    let start = (Affine::fixed(Size::ZERO), Size::ONE);
-    axes.rev().fold(start, |(index, step), axis| (index.plus(axis, step.clone()), &step * &shape[axis])).0
 }

@@ -8,8 +8,13 @@ use crate::tensor::DType;
 
 pub(super) const SYMBOL: &str = "cinn_matmul";
 
-/// Up to this size, a product takes less time than `gemm` needs to choose its blocking.
+/// Up to this size, a plain loop is done before `gemm` has chosen its blocking; and it spares a process that has only
+/// small products the millisecond in which `gemm` reads the cache sizes.
 const SMALL: usize = 16;
+
+/// A panel stays in the second-level cache until its epilogue has run.
+const PANEL_ROWS: usize = 256;
+const PANEL_ROW_BYTES: usize = 1024;
 
 trait Float: Copy + From<f32> + Add<Output = Self> + Mul<Output = Self> + 'static {}
 
@@ -45,8 +50,8 @@ pub(super) fn panel_shape(dtype: DType, rows: usize, columns: usize) -> [usize; 
     let even = |extent: usize, most: usize, unit: usize| {
         extent.div_ceil(extent.div_ceil(most).max(1)).next_multiple_of(unit).min(extent)
     };
-    let panel_columns = even(columns, crate::backend::tune("PN", 1024) / dtype.size(), 48);
-    [even(rows, crate::backend::tune("PM", 256), 12), panel_columns]
+    let panel_columns = even(columns, PANEL_ROW_BYTES / dtype.size(), 48);
+    [even(rows, PANEL_ROWS, 12), panel_columns]
 }
 
 /// # Safety
@@ -58,12 +63,12 @@ pub(super) unsafe extern "C" fn multiply(panel: &Panel) {
 
 unsafe fn multiply_as<T: Float>(panel: &Panel) {
     let Panel { rows, columns, depth, left, right, result, .. } = *panel;
-    if rows.max(columns).max(depth)
-        <= *{
-            static S: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
-            S.get_or_init(|| crate::backend::tune("SMALL", SMALL))
+    if rows.max(columns).max(depth) <= SMALL {
+        #[cfg(target_arch = "x86_64")]
+        if std::arch::is_x86_feature_detected!("avx") {
+            // SAFETY: passed on from the caller, and the CPU has AVX.
+            return unsafe { multiply_small_with_avx::<T>(panel) };
         }
-    {
         // SAFETY: passed on from the caller.
         return unsafe { multiply_small::<T>(panel) };
     }
@@ -99,27 +104,48 @@ impl Matrix {
     }
 }
 
-/// Keeps a whole row of the result in vector registers.
-unsafe fn multiply_small<T: Float>(panel: &Panel) {
-    let zeros = [T::from(0.0); SMALL];
-    let mut right = [std::mem::MaybeUninit::<[T; SMALL]>::uninit(); SMALL];
-    // SAFETY: every index is within the panel's sizes, and a row of `right` is written before it is read.
+/// Keeps a whole row of the result, of up to `N` columns, in vector registers.
+#[inline(always)]
+unsafe fn multiply_rows<T: Float, const N: usize>(panel: &Panel) {
+    let Panel { rows, columns, depth, left, right, result, .. } = *panel;
+    let mut terms = [[T::from(0.0); N]; SMALL];
+    // SAFETY: every index is within the panel's sizes.
     unsafe {
-        for (at, row) in right[..panel.depth].iter_mut().enumerate() {
-            row.write(zeros)[..panel.columns]
-                .iter_mut()
-                .enumerate()
-                .for_each(|(column, value)| *value = *panel.right.at(at, column));
+        for (at, row) in terms[..depth].iter_mut().enumerate() {
+            match right.column_stride {
+                1 if columns == N => *row = *right.at::<T>(at, 0).cast(),
+                _ => row[..columns].iter_mut().enumerate().for_each(|(column, term)| *term = *right.at(at, column)),
+            }
         }
-        for row in 0..panel.rows {
-            let totals = right[..panel.depth].iter().enumerate().fold(zeros, |totals, (at, terms)| {
-                let factor = *panel.left.at::<T>(row, at);
-                std::array::from_fn(|column| totals[column] + factor * terms.assume_init_ref()[column])
-            });
-            totals[..panel.columns]
-                .iter()
-                .enumerate()
-                .for_each(|(column, total)| *panel.result.at(row, column) = *total);
+        for row in 0..rows {
+            let mut totals = [T::from(0.0); N];
+            for (at, terms) in terms[..depth].iter().enumerate() {
+                let factor = *left.at::<T>(row, at);
+                totals.iter_mut().zip(terms).for_each(|(total, term)| *total = *total + factor * *term);
+            }
+            match result.column_stride {
+                1 if columns == N => *result.at::<T>(row, 0).cast() = totals,
+                _ => totals[..columns].iter().enumerate().for_each(|(column, total)| *result.at(row, column) = *total),
+            }
         }
     }
+}
+
+#[inline(always)]
+unsafe fn multiply_small<T: Float>(panel: &Panel) {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        match panel.columns {
+            ..=4 => multiply_rows::<T, 4>(panel),
+            5..=8 => multiply_rows::<T, 8>(panel),
+            _ => multiply_rows::<T, SMALL>(panel),
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx")]
+unsafe fn multiply_small_with_avx<T: Float>(panel: &Panel) {
+    // SAFETY: passed on from the caller.
+    unsafe { multiply_small::<T>(panel) }
 }

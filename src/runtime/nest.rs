@@ -6,7 +6,7 @@ use super::loops::{self, Axis, LOOPS, ROW, RUN, SHORT_RUN, Space, unit_axis};
 use super::memory::CACHE_LINE;
 use super::stream::Stream;
 use crate::backend::{Class, Entry, Isa, Order, Variant, tune};
-use crate::graph::Axes;
+use crate::graph::{Axes, Monoid};
 use crate::lower::{Role, Strip};
 
 /// The nanoseconds of work that make another thread worth waking.
@@ -98,7 +98,7 @@ impl Nest {
             });
         variant.lookahead.clear();
         // The hardware keeps up with a loop that does little but move memory.
-        let is_busy = strip.cost > bytes / streams.len().div_ceil(4);
+        let is_busy = strip.cost * 4 > bytes * tune("BUSY", 4);
         if isa != Isa::Cranelift && streams.iter().any(|stream| stream.prefetch.is_some()) {
             variant.lookahead.extend(streams.iter().map(|stream| nest.lookahead(stream, is_busy) as u32));
         }
@@ -197,6 +197,7 @@ impl Nest {
             if matches!(stream.role, Role::Reduce(_)) {
                 self.has_partials |=
                     self.blocks != 1 || stream.is_staged || (self.order == Order::AlongRun && self.axes[ROW].reduced);
+                self.has_partials |= stream.role == Role::Reduce(Monoid::First);
                 stream.is_staged = false;
                 stream.scratch = self.level_bytes;
                 let totals = if self.order == Order::AlongRun { rows } else { columns.max(self.lanes) };

@@ -364,7 +364,7 @@ impl Planner<'_> {
         let first_stream = self.plan.streams.len();
         for operand in &piece.operands {
             let buffer = &self.plan.buffers[operand.buffer];
-            let (size, strides) = if operand.role == Role::Index {
+            let (size, strides) = if matches!(operand.role, Role::Index | Role::Position) {
                 (1, &[1][..])
             } else {
                 (buffer.dtype.size() as isize, buffer.layout.strides())
@@ -377,7 +377,7 @@ impl Planner<'_> {
             let mut stream = Stream::new(operand.role, buffer.dtype, buffer.base, buffer.offset.wrapping_add(corner));
             match operand.role {
                 Role::GatherStride => (stream.base, stream.offset) = (Base::Zero, along[GATHER_AXIS]),
-                Role::Index => (stream.base, stream.offset) = (Base::Zero, corner),
+                Role::Index | Role::Position => (stream.base, stream.offset) = (Base::Zero, corner),
                 _ => {}
             }
             if operand.role != Role::GatherStride {

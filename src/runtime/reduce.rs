@@ -32,7 +32,11 @@ impl Walk<'_> {
     }
 
     pub fn partial_stride(&self, stream: &Stream) -> isize {
-        if self.nest.order == Order::AlongRun { stream.size() as isize } else { 0 }
+        match (self.nest.order, stream.role) {
+            (Order::DownRows, _) => 0,
+            (_, Role::Reduce(Monoid::First)) => size_of::<i32>() as isize,
+            _ => stream.size() as isize,
+        }
     }
 
     /// The axis along which a tile has several totals, and how many.
@@ -61,6 +65,7 @@ impl Walk<'_> {
                 1 => {
                     self.seek(position, blocks.start, true);
                     self.call(worker, position, Some(totals));
+                    self.widen_positions(position, totals);
                     if self.nest.order == Order::AlongRun && self.nest.axes()[ROW].reduced {
                         self.fold_rows(self.shape(position)[ROW], totals);
                     }
@@ -157,6 +162,29 @@ impl Walk<'_> {
         }
     }
 
+    /// Turns the places that a strip has found within its tile into indices.
+    unsafe fn widen_positions(&self, position: &Position, totals: *mut u8) {
+        for pair in self.streams.windows(2).filter(|pair| pair[0].role == Role::Position) {
+            let (counter, found) = (&pair[0], totals.wrapping_add(pair[1].scratch));
+            let (across, along) = if self.nest.order == Order::AlongRun { (ROW, RUN) } else { (RUN, ROW) };
+            let first = self.corner(counter, position).addr() as isize;
+            // Backwards, since each index takes the room of two places.
+            for at in (0..self.shape(position)[across]).rev() {
+                // SAFETY: the strip has written an `i32` for each, and a level has room for as many `i64`s.
+                unsafe {
+                    let index = match found.cast::<i32>().add(at).read() {
+                        i32::MAX => i64::MAX,
+                        place => {
+                            (first + at as isize * counter.strides[across] + place as isize * counter.strides[along])
+                                as i64
+                        }
+                    };
+                    found.cast::<i64>().add(at).write(index);
+                }
+            }
+        }
+    }
+
     /// Merges the totals of rows that are themselves reduced.
     unsafe fn fold_rows(&self, rows: usize, totals: *mut u8) {
         for (stream, monoid) in self.reductions() {
@@ -191,7 +219,7 @@ unsafe fn combine(monoid: Monoid, dtype: DType, totals: *mut u8, others: *const 
                 Monoid::Sum => each(totals, others, <$type>::$add),
                 Monoid::Product => each(totals, others, <$type>::$multiply),
                 Monoid::Max => each(totals, others, |a, b| if (a > b) | is_nan(a) { a } else { b }),
-                Monoid::Min => each(totals, others, |a, b| if (a < b) | is_nan(a) { a } else { b }),
+                Monoid::Min | Monoid::First => each(totals, others, |a, b| if (a < b) | is_nan(a) { a } else { b }),
             }
         }};
     }

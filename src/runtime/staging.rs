@@ -4,6 +4,7 @@ use super::loops::{ROW, RUN};
 use super::nest::Nest;
 use super::stream::Stream;
 use crate::backend::Class;
+use crate::lower::Role;
 use crate::tensor::{Plane, copy_plane};
 
 /// One operand's tile, where it lies and where it is staged.
@@ -13,7 +14,7 @@ pub(super) struct Stage {
     rows: usize,
     columns: usize,
     size: usize,
-    is_counted: bool,
+    role: Role,
     /// The elements in each row that the strip sees, and how many that is after padding to one vector.
     run: usize,
     padded_run: usize,
@@ -40,7 +41,7 @@ impl Stage {
             rows,
             columns,
             size,
-            is_counted: stream.role.is_counted(),
+            role: stream.role,
             run,
             padded_run,
             is_one_row: is_folded || rows == 1,
@@ -59,7 +60,13 @@ impl Stage {
         let (home, copy) = (self.home, self.copy);
         // SAFETY: the nest made room for the padded rows.
         unsafe {
-            if self.is_counted {
+            if self.role == Role::Position {
+                for row in 0..self.rows {
+                    let values = copy.data.offset(row as isize * copy.row_stride).cast::<i32>();
+                    (0..self.columns)
+                        .for_each(|at| values.add(at).write(if self.columns > 1 { at } else { row } as i32));
+                }
+            } else if self.role.is_counted() {
                 for row in 0..self.rows as isize {
                     let first =
                         home.data.wrapping_offset(row.wrapping_mul(home.row_stride)).expose_provenance() as isize;

@@ -48,7 +48,11 @@ impl Stream {
 
     /// The bytes of one element as the strip sees it.
     pub fn size(&self) -> usize {
-        if self.role.is_counted() { 8 } else { self.dtype.size() }
+        match self.role {
+            Role::Position => 4,
+            role if role.is_counted() => 8,
+            _ => self.dtype.size(),
+        }
     }
 
     pub fn steps_by_one(&self, axis: usize) -> bool {

@@ -114,6 +114,11 @@ impl Walk<'_> {
                 }
             }
         }
+        #[cfg(target_arch = "x86_64")]
+        if self.nest.streaming_entry.is_some() {
+            // SAFETY: every x86-64 CPU has SSE.
+            unsafe { std::arch::x86_64::_mm_sfence() };
+        }
     }
 
     /// Runs the strip on one tile. Reductions go to `partials`, if given.
@@ -141,7 +146,7 @@ impl Walk<'_> {
                 _ if is_staged(stream) => {
                     let stage = Stage::new(nest, stream, scratch, corner, shape);
                     copies_out |= stream.role.is_output();
-                    let tile = (Address(corner), shape);
+                    let tile = (Address(if stream.role == Role::Position { scratch } else { corner }), shape);
                     if !stream.role.is_output() && std::mem::replace(&mut worker.staged[index], tile) != tile {
                         // SAFETY: passed on from the caller.
                         unsafe { stage.fill() };

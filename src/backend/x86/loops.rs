@@ -135,9 +135,6 @@ impl Emitter<'_> {
         };
         let saved: Vec<Register> = CALLEE_SAVED.iter().filter(in_use).copied().collect();
         let callers_stack = self.registers.reserve(8);
-        if self.variant.streams {
-            self.asm.op0(Code::Sfence);
-        }
         self.asm.op0(Code::VEX_Vzeroupper);
         self.asm.op2(Code::Mov_r64_rm64, Register::RSP, callers_stack);
         saved.iter().rev().for_each(|&register| self.asm.op1(Code::Pop_r64, register));
