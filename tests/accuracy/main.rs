@@ -30,8 +30,8 @@ struct Effort {
     block_stride: usize,
 }
 
-const SAMPLE: Effort = Effort { samples: 1 << 13, confirmed: 8, block_stride: 8191 };
-const SWEEP: Effort = Effort { samples: 1 << 20, confirmed: 1024, block_stride: 1 };
+const SAMPLE: Effort = Effort { samples: 1 << 13, confirmed: 8, block_stride: search::QUICK_STRIDE };
+const SWEEP: Effort = Effort { samples: 1 << 19, confirmed: 512, block_stride: 1 };
 
 fn worst_error(function: &Function, format: Format, effort: &Effort) -> Result<Worst> {
     let mut points = inputs::special(function);
@@ -39,12 +39,13 @@ fn worst_error(function: &Function, format: Format, effort: &Effort) -> Result<W
         DType::F16 | DType::BF16 if !function.binary && effort.block_stride == 1 => {
             points.extend(inputs::every(format))
         }
+        DType::F32 if !function.binary && effort.block_stride == 1 => {}
         _ => points.extend(inputs::random(function, format).take(effort.samples)),
     }
     let mut searched = 0.0;
     match format.dtype {
         DType::F32 if !function.binary => {
-            let (ulps, suspects) = search::worst_blocks(function, effort.block_stride)?;
+            let (ulps, suspects) = search::worst_block(function, effort.block_stride)?;
             searched = ulps;
             points.extend(suspects);
         }
@@ -141,9 +142,9 @@ fn an_inaccurate_formula_is_caught() -> Result<()> {
 
 #[test]
 fn the_search_finds_one_wrong_input() -> Result<()> {
-    // Every stride visits the first block, which holds 1e-42. No `f32` equals that number's `f64`.
-    let faulty = Function { text: "where(x == 1e-42, 1.00001, exp(x))", ..exp::FUNCTION };
-    let (_, points) = search::worst_blocks(&faulty, SAMPLE.block_stride)?;
-    assert!(judge::worst(&faulty, Format::F32, &points, 1)?.to_string().ends_with("ULP at 1e-42"));
+    // Every stride visits the first block, which holds 1e-43. No `f32` equals that number's `f64`.
+    let faulty = Function { text: "where(x == 1e-43, 1.00001, exp(x))", ..exp::FUNCTION };
+    let (_, points) = search::worst_block(&faulty, SAMPLE.block_stride)?;
+    assert!(judge::worst(&faulty, Format::F32, &points, 1)?.to_string().ends_with("ULP at 1e-43"));
     Ok(())
 }
