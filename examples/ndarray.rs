@@ -1,4 +1,5 @@
 //! One-line arithmetic on `ndarray` arrays: `cargo run --example ndarray --features ndarray`.
+#![allow(clippy::reversed_empty_ranges, reason = "in `s![1..-1]`, the end counts from the back")]
 
 use cinn_jit::{Input, Result, eval, eval_into, inputs, outputs};
 use ndarray::{Array1, Array2, array, s};

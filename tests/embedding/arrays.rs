@@ -1,4 +1,5 @@
 //! The `ndarray` feature.
+#![allow(clippy::reversed_empty_ranges, reason = "in `s![1..-1]`, the end counts from the back")]
 
 use cinn_jit::{ErrorKind, Result, Tensor, eval, eval_into, inputs, outputs};
 use ndarray::{Array, Array1, Array2, ArrayD, ArrayRef2, Axis, Ix0, Ix1, ShapeBuilder, arr0, array, s};
