@@ -274,7 +274,7 @@ impl Call<'_> {
             match self.producer(&source) {
                 Some((Form::View(inner), input))
                     if let composed = inner.after(&map)
-                        && is_valid(&composed) =>
+                        && !composed.sizes().any(Size::is_unwieldy) =>
                 {
                     (map, source) = (composed, input);
                 }

@@ -7,7 +7,7 @@ use hashbrown::{DefaultHashBuilder, HashMap, HashSet, HashTable};
 
 use super::Dim;
 use super::apply::Op;
-use crate::error::{Error, Result, Span, bail, error};
+use crate::error::{Error, Result, Span, bail, error, shorten};
 use crate::graph::{
     Form, Graph, Leeway, Node, NodeId, OpId, OpInfo, OpPatternKind, Param, Requirement, Shape, Size, Variable,
 };
@@ -39,6 +39,7 @@ pub(crate) struct Draft {
     nodes: HashTable<(u64, NodeId)>,
     hasher: DefaultHashBuilder,
     size_places: HashMap<String, usize>,
+    abbreviated: HashMap<Size, Size>,
     required: HashSet<Condition>,
     /// Leads from a size to a simpler one that it is required to equal.
     simpler: HashMap<Size, Size>,
@@ -120,6 +121,20 @@ impl Draft {
 
     pub(super) fn named_size(&self, name: &str) -> Option<Size> {
         self.size_places.get(name).map(|place| Size::named(*place))
+    }
+
+    /// Gives an unwieldy length a name, so that a chain of slices does not build ever larger sizes.
+    pub fn abbreviate(&mut self, length: Size) -> Size {
+        if !length.is_unwieldy() || length == Size::Invalid {
+            return length;
+        }
+        let Graph { size_names, abbreviations, .. } = &mut self.graph;
+        let name = self.abbreviated.entry(length).or_insert_with_key(|length| {
+            abbreviations.push((size_names.len(), length.clone()));
+            size_names.push(format!("({})", shorten(&length.show(size_names), 30, 10)));
+            Size::named(size_names.len() - 1)
+        });
+        name.clone()
     }
 
     pub(super) fn variable(&mut self, variable: Arc<Variable>) -> usize {

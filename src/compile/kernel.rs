@@ -152,6 +152,7 @@ impl Kernel {
         let (graph, mut sizes) = (&self.shared.graph, vec![]);
         runtime::bind_inputs(graph, inputs, outputs, &mut sizes)?;
         runtime::check_outputs(graph, outputs, &sizes)?;
+        runtime::check_disjoint(outputs, &mut vec![])?;
         for (result, output) in self.interpret(&sizes, inputs, outputs)?.iter().zip(outputs) {
             // SAFETY: the output was checked to have the result's dtype and shape, and the result is new memory.
             unsafe { output.raw().copy_from(result.raw()) };

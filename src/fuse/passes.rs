@@ -162,8 +162,11 @@ impl<'a> Placer<'a> {
 
     fn reason_to_store(&self, id: NodeId, sites: &[Site]) -> Option<Reason> {
         let node = &self.graph.nodes[id];
-        if matches!(node.form, Form::View(_)) && node.kind <= OpPatternKind::Injective {
-            return None;
+        if let Form::View(view) = &node.form
+            && node.kind <= OpPatternKind::Injective
+        {
+            let is_unwieldy = |site: &Site| view.after(&self.fusion.indices[site.index]).sizes().any(Size::is_unwieldy);
+            return sites.iter().any(is_unwieldy).then_some(Reason::TooLarge);
         }
         let reader = |site: &Site| &self.fusion.passes[site.pass];
         if matches!(node.form, Form::Reshape) || sites.iter().any(|site| reader(site).engine == Engine::Reshape) {

@@ -164,8 +164,10 @@ pub(crate) struct Graph {
     /// The text that spans point into.
     pub source: Option<Arc<str>>,
     pub params: Vec<Param>,
-    /// The names of [`Size::named`]. Each is the size of an axis of some parameter.
+    /// The names of [`Size::named`]. Each is the size of an axis of some parameter, or an abbreviation.
     pub size_names: Vec<String>,
+    /// Places in `size_names` that stand for an unwieldy length, which may use those before it.
+    pub abbreviations: Vec<(usize, Size)>,
     pub nodes: Vec<Node>,
     pub outputs: Vec<NodeId>,
     /// In the order in which they arose, so that each may rely on those before it.

@@ -96,6 +96,11 @@ impl Size {
         }
     }
 
+    /// Whether a few more steps of arithmetic might make this too complex, if it is not already.
+    pub fn is_unwieldy(&self) -> bool {
+        self.weight() > MAX_WEIGHT / 8
+    }
+
     /// Whether this is at least 0 for every call. `false` means only that no proof was found.
     pub fn is_never_negative(&self) -> bool {
         let Some(terms) = self.terms() else { return false };

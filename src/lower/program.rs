@@ -133,6 +133,12 @@ impl Stage {
 }
 
 impl Program {
+    pub fn pieces(&self) -> impl Iterator<Item = &Piece> {
+        let groups =
+            self.stages.iter().filter_map(|stage| if let Stage::Group(group) = stage { Some(group) } else { None });
+        groups.flat_map(|group| &group.passes).flat_map(|pass| &pass.pieces)
+    }
+
     /// Whether `output` may be the very memory of `input`: no element is read after it has been written.
     pub fn can_overwrite(&self, input: BufferId, output: BufferId) -> bool {
         let mut written = false;
@@ -158,7 +164,7 @@ impl Program {
 }
 
 impl Pass {
-    fn operands(&self, buffer: BufferId) -> impl Iterator<Item = &Operand> {
+    pub fn operands(&self, buffer: BufferId) -> impl Iterator<Item = &Operand> {
         self.pieces.iter().flat_map(|piece| &piece.operands).filter(move |operand| operand.buffer == buffer)
     }
 }

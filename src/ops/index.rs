@@ -130,6 +130,7 @@ pub(super) fn resolve_slice(call: &Call<'_>, slice: &[Arg; 3], size: &Size) -> R
         false => (at_least(&start, Size::ZERO), at_most(&stop, size.clone())),
     };
     let len = count_steps(call, &(&end - &first), &step)?;
+    let len = call.builder.draft().abbreviate(len);
     if len.as_const().is_none() && takes_one_at_most(start, stop, &step) {
         call.builder.draft().at_most_one.insert(len.clone());
     }

@@ -55,15 +55,25 @@ fn join(call: &Call<'_>, mut parts: Vec<Expr>, axis: usize) -> Result<Expr> {
         if sizes.len() != first.len() {
             return Err(call.cannot("join", [&first, &sizes], "their ranks differ"));
         }
-        for (place, (total, size)) in shape.iter_mut().zip(&sizes).enumerate() {
-            *total = if place == axis { &*total + size } else { call.agree(total, size, "join", [&first, &sizes])? };
+        for (_, (common, size)) in shape.iter_mut().zip(&sizes).enumerate().filter(|(place, _)| *place != axis) {
+            *common = call.agree(common, size, "join", [&first, &sizes])?;
         }
     }
     parts.retain(|part| part.sizes()[axis] != Size::ZERO);
-    match parts.len() {
-        0 | 1 => Ok(parts.pop().unwrap_or(head)),
-        _ => call.push(Form::Concat(axis), &parts, head.element(), shape),
+    if parts.len() < 2 {
+        return Ok(parts.pop().unwrap_or(head));
     }
+    let mut total = Size::ZERO;
+    for part in &parts {
+        total = &total + &part.sizes()[axis];
+        // Each part starts at the sum of the sizes before it, so many different sizes are joined in halves.
+        if total.is_unwieldy() && parts.len() > 2 {
+            let second = parts.split_off(parts.len() / 2);
+            return join(call, vec![join(call, parts, axis)?, join(call, second, axis)?], axis);
+        }
+    }
+    shape[axis] = call.builder.draft().abbreviate(total);
+    call.push(Form::Concat(axis), &parts, head.element(), shape)
 }
 
 /// `len` elements along `axis`, from `start`.

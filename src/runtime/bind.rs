@@ -65,6 +65,9 @@ pub(crate) fn bind_inputs(
             }
         }
     }
+    for (place, length) in &graph.abbreviations {
+        sizes[*place] = length.eval(sizes)?;
+    }
     graph.check_requirements(sizes)
 }
 
@@ -117,5 +120,5 @@ pub(crate) fn check_outputs(graph: &Graph, outputs: &[Output<'_>], sizes: &[i64]
             );
         }
     }
-    super::overlap::check_disjoint(outputs)
+    Ok(())
 }

@@ -27,6 +27,7 @@ struct Workspace {
     arguments: Vec<(RawView, Range<isize>)>,
     is_bound: bool,
     sizes: Vec<i64>,
+    spans: Vec<(Range<usize>, usize)>,
     aliasing: Vec<Aliasing>,
     is_planned: bool,
     plan: Plan,
@@ -69,8 +70,9 @@ impl Workspace {
     ) -> Result<()> {
         if !self.take_addresses(graph, inputs, outputs)? {
             self.bind(graph, inputs, outputs)?;
-        } else if outputs.len() > 1 {
-            self.check_disjoint(outputs)?;
+        }
+        if outputs.len() > 1 {
+            overlap::check_disjoint(outputs, &mut self.spans)?;
         }
         self.find_aliases(&owner.program);
         if !self.is_planned {
@@ -125,13 +127,6 @@ impl Workspace {
         self.aliasing.resize(inputs.len(), Aliasing::None);
         self.is_bound = true;
         Ok(())
-    }
-
-    fn check_disjoint(&self, outputs: &[Output<'_>]) -> Result<()> {
-        let known = &self.arguments[self.aliasing.len()..];
-        let are_close =
-            (1..known.len()).any(|second| known[..second].iter().any(|first| ranges_meet(first, &known[second])));
-        if are_close { overlap::check_disjoint(outputs) } else { Ok(()) }
     }
 
     fn find_aliases(&mut self, program: &Program) {

@@ -1,7 +1,7 @@
 //! Carries out a plan's steps.
 
 use super::matmul::{Matrix, Panel};
-use super::memory::{Address, Memory};
+use super::memory::{Address, Memory, SPARE_BYTES};
 use super::nest::WORK_PER_THREAD;
 use super::plan::{Base, GroupPlan, Located, Plan, Product, Step};
 use super::reduce::MAX_BRANCHES;
@@ -46,8 +46,8 @@ impl Resources {
         for worker in &mut self.workers[..threads] {
             worker.args.resize(HEADER_VALUES + 2 * plan.most_operands, PodValue::from_i64(0));
             worker.staged.resize(plan.most_operands, (Address(std::ptr::null_mut()), [0, 0]));
-            worker.tile.reserve(plan.tile_bytes)?;
-            worker.scratch.reserve(plan.scratch_bytes)?;
+            worker.tile.reserve(plan.tile_bytes.next_multiple_of(SPARE_BYTES))?;
+            worker.scratch.reserve(plan.scratch_bytes.max(SPARE_BYTES))?;
         }
         if threads > 1 {
             self.branches.reserve(

@@ -5,6 +5,8 @@ use std::mem::MaybeUninit;
 use crate::error::{Result, error};
 
 pub(super) const CACHE_LINE: usize = 64;
+/// A smaller call may stage more than a larger one did. With this much to start from, it still allocates nothing.
+pub(super) const SPARE_BYTES: usize = 64 << 10;
 
 #[repr(align(64))]
 struct Line(#[allow(dead_code, reason = "reached through raw pointers")] [u8; CACHE_LINE]);

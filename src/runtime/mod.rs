@@ -28,4 +28,5 @@ pub use arguments::{Input, Output};
 pub(crate) use bind::{bind_inputs, check_outputs, output_shapes};
 pub(crate) use code::Code;
 pub(crate) use executable::Executable;
+pub(crate) use overlap::check_disjoint;
 pub(crate) use symbols::{register_symbols, symbols_used};

@@ -1,13 +1,20 @@
 //! Whether two views share memory.
 
+use std::ops::Range;
+
 use super::Output;
 use crate::error::{Result, bail};
 use crate::tensor::RawView;
 
-pub(super) fn check_disjoint(outputs: &[Output<'_>]) -> Result<()> {
-    for (second, output) in outputs.iter().enumerate() {
-        if let Some(first) = outputs[..second].iter().position(|earlier| may_overlap(earlier.raw(), output.raw())) {
-            bail!(Argument, "outputs {first} and {second} overlap each other");
+/// `spans` is only room to work in.
+pub(crate) fn check_disjoint(outputs: &[Output<'_>], spans: &mut Vec<(Range<usize>, usize)>) -> Result<()> {
+    spans.clear();
+    spans.extend(outputs.iter().map(|output| output.raw().addresses()).zip(0..));
+    spans.sort_unstable_by_key(|(span, _)| span.start);
+    for (at, (span, a)) in spans.iter().enumerate() {
+        let mut close = spans[at + 1..].iter().take_while(|(later, _)| later.start < span.end);
+        if let Some((_, b)) = close.find(|(_, b)| may_overlap(outputs[*a].raw(), outputs[*b].raw())) {
+            bail!(Argument, "outputs {} and {} overlap each other", a.min(b), a.max(b));
         }
     }
     Ok(())

@@ -8,7 +8,7 @@ use super::Code;
 use super::bind::evaluate;
 use super::loops::Space;
 use super::matmul::Multiply;
-use super::memory::CACHE_LINE;
+use super::memory::{CACHE_LINE, SPARE_BYTES};
 use super::nest::{Nest, WORK_PER_THREAD};
 use super::stream::Stream;
 use super::tiling::Tiling;
@@ -16,7 +16,7 @@ use crate::backend::Variant;
 use crate::error::Result;
 use crate::fuse::GATHER_AXIS;
 use crate::graph::IndexMap;
-use crate::lower::{Access, BufferId, Group, Matmul, Pass, Piece, Place, Program, Role, Stage};
+use crate::lower::{Access, BufferId, Group, Matmul, Operand, Pass, Piece, Place, Program, Role, Stage};
 use crate::tensor::{DType, Layout, MAX_AXES, RawView};
 
 /// How an input relates to the outputs' memory.
@@ -114,10 +114,14 @@ struct Planner<'a> {
     first_slot: usize,
     /// Whether the call moves too much memory for any of it to stay in cache.
     exceeds_cache: bool,
+    /// The output that one of this group's own buffers waits in.
+    lodged_in: Option<BufferId>,
 }
 
 /// A guess at the last-level cache that one call can count on.
 const CACHE_BYTES: usize = 32 << 20;
+/// A buffer larger than this would not stay in cache anyway, so it is kept in an output where it can be.
+const LODGER_BYTES: usize = 256 << 10;
 
 impl Plan {
     pub fn make<'a>(
@@ -133,6 +137,12 @@ impl Plan {
         self.streams.clear();
         self.host_views.clear();
         self.buffers.clear();
+        if self.nests.capacity() == 0 {
+            // A later call may have ragged tiles, and so up to 4 nests for a piece where this one has 1.
+            let pieces = || program.pieces().take(64);
+            self.nests.reserve(4 * pieces().count());
+            self.streams.reserve(4 * pieces().map(|piece| piece.operands.len()).sum::<usize>());
+        }
         (self.tile_bytes, self.scratch_bytes, self.most_operands, self.useful_threads) = (0, 0, 0, 1);
         let argument = |(index, view): (usize, &RawView)| Located {
             base: Base::Table(index),
@@ -149,7 +159,8 @@ impl Plan {
             .iter()
             .map(|buffer| buffer.layout.reach().len().min(buffer.layout.count()) * buffer.dtype.size());
         let exceeds_cache = traffic.fold(0, usize::saturating_add) > crate::backend::tune("CACHE", CACHE_BYTES);
-        let mut planner = Planner { plan: self, program, code, sizes, aliasing, first_slot, exceeds_cache };
+        let mut planner =
+            Planner { plan: self, program, code, sizes, aliasing, first_slot, exceeds_cache, lodged_in: None };
         planner.place_buffers()?;
         program.stages.iter().try_for_each(|stage| planner.stage(stage))
     }
@@ -261,6 +272,7 @@ impl Planner<'_> {
     fn group(&mut self, group: &Group) -> Result<GroupPlan> {
         let tiling = Tiling::new(group, self.sizes, &self.plan.buffers)?;
         let mut tile_bytes = 0;
+        self.lodged_in = None;
         let operands = group.passes.iter().flat_map(|pass| &pass.pieces[0].operands);
         for buffer in operands
             .filter(|operand| operand.role.is_output())
@@ -269,7 +281,10 @@ impl Planner<'_> {
         {
             let located = &mut self.plan.buffers[buffer];
             match &self.program.buffers[buffer].place {
-                Place::Scratch { tile_axes: Some(axes), .. } if tiling.count > 1 => {
+                Place::Scratch { slot, tile_axes: Some(axes) } if tiling.count > 1 => {
+                    // A later call that is small enough for one tile finds its room there.
+                    let room = &mut self.plan.table[self.first_slot + slot];
+                    *room = located.bytes().min(SPARE_BYTES).max(*room);
                     let mut shape = [0; MAX_AXES];
                     let rank = located.layout.shape().len();
                     shape[..rank].copy_from_slice(located.layout.shape());
@@ -277,6 +292,12 @@ impl Planner<'_> {
                     (located.base, located.offset, located.layout) =
                         (Base::Tile, tile_bytes as isize, Layout::dense(located.dtype, &shape[..rank])?);
                     tile_bytes = located.bytes().next_multiple_of(CACHE_LINE).saturating_add(tile_bytes);
+                }
+                Place::Scratch { tile_axes: Some(_), .. }
+                    if located.bytes() > LODGER_BYTES
+                        && let Some(output) = self.lodging(group, buffer) =>
+                {
+                    (self.plan.buffers[buffer], self.lodged_in) = (self.plan.buffers[output], Some(output));
                 }
                 _ => self.occupy(buffer),
             }
@@ -307,6 +328,19 @@ impl Planner<'_> {
         }
         self.plan.useful_threads = self.plan.useful_threads.max(plan.work / WORK_PER_THREAD);
         Ok(plan)
+    }
+
+    /// An output in which `buffer` can wait, because the group's last pass replaces it element by element.
+    fn lodging(&self, group: &Group, buffer: BufferId) -> Option<BufferId> {
+        let (last, lodger) = (group.passes.last().filter(|_| self.lodged_in.is_none())?, &self.plan.buffers[buffer]);
+        let has_room = |write: &&Operand| {
+            let output = &self.plan.buffers[write.buffer];
+            (write.role, output.dtype, output.layout) == (Role::Write, lodger.dtype, lodger.layout)
+                && write.buffer < self.first_slot
+                && !self.aliasing.contains(&Aliasing::InPlace(write.buffer))
+                && last.operands(buffer).all(|read| read.role == Role::Read && read.index == write.index)
+        };
+        last.pieces[0].operands.iter().find(has_room).map(|write| write.buffer)
     }
 
     fn product(&self, matmul: &Matmul) -> Result<Product> {
@@ -386,8 +420,9 @@ impl Planner<'_> {
             if stream.base != Base::Tile {
                 pass.shared.iter().enumerate().for_each(|(shared, &axis)| stream.shared[shared] = stream.strides[axis]);
             }
-            stream.is_in_place =
-                operand.role == Role::Write && self.aliasing.contains(&Aliasing::InPlace(operand.buffer));
+            stream.is_in_place = operand.role == Role::Write
+                && (self.lodged_in == Some(operand.buffer)
+                    || self.aliasing.contains(&Aliasing::InPlace(operand.buffer)));
             let is_large = self.exceeds_cache && buffer.bytes() > CACHE_BYTES / 8;
             if is_large && self.busiest_user(group, operand.buffer).is_some_and(|busiest| std::ptr::eq(busiest, pass)) {
                 let cut = tiling.axes().iter().zip(stream.shared).rfind(|(axis, _)| axis.tile < axis.extent);

@@ -84,11 +84,11 @@ impl Case {
         let dtype = generator.dtype();
         let first = generator.param(dtype, shape);
         generator.values.push(first);
-        for _ in 0..generator.choices.pick(&[1, 2, 3, 4, 5, 6, 8, 10, 14]) {
+        for _ in 0..generator.choices.pick(&[1, 2, 3, 4, 5, 6, 8, 10, 14, 30]) {
             generator.add_statement(ops);
         }
         generator.case.outputs.extend(generator.values.last().map(Value::to_string));
-        for _ in 0..generator.choices.pick(&[0, 0, 0, 1, 1, 2, 3]) {
+        for _ in 0..generator.choices.pick(&[0, 0, 0, 1, 1, 2, 3, 12]) {
             let (output, place) = (generator.choices.pick(&generator.values), generator.choices.below(2));
             generator.case.outputs.insert(place, output.name);
         }

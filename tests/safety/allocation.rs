@@ -1,0 +1,98 @@
+//! What a call allocates.
+
+use cinn_jit::DType::F32;
+use cinn_jit::{Kernel, Output, Tensor};
+
+use crate::support::{inputs, kernels, measure, whole};
+
+/// The inputs and outputs for a kernel whose named sizes are those in `sizes`.
+fn arguments(kernel: &Kernel, sizes: &[(&str, usize)]) -> (Vec<Tensor>, Vec<Tensor>) {
+    let length = |dim: String| dim.parse().unwrap_or_else(|_| sizes.iter().find(|size| size.0 == dim).unwrap().1);
+    let given =
+        Vec::from_iter(kernel.params().iter().map(|param| {
+            whole(param.dtype(), &Vec::from_iter(param.shape().iter().map(|dim| length(dim.to_string()))))
+        }));
+    let shapes = kernel.output_shapes(&inputs(&given)).unwrap();
+    let results = shapes.iter().zip(kernel.output_dtypes()).map(|(shape, &dtype)| Tensor::zeros(dtype, shape).unwrap());
+    (given, results.collect())
+}
+
+/// The number of allocations in a call on one thread, and the most bytes that it holds.
+fn cost(kernel: &Kernel, sizes: &[(&str, usize)]) -> (usize, usize) {
+    let (given, mut results) = arguments(kernel, sizes);
+    let (given, mut outputs) = (inputs(&given), Vec::from_iter(results.iter_mut().map(Output::from)));
+    let ((), usage) = measure(|| kernel.with_threads(1).call_into(&given, &mut outputs).unwrap());
+    (usage.allocations, usage.peak)
+}
+
+const SOFTMAX: &str = "def k(x: f32[m, n]): return softmax(x)";
+const LAYER_NORM: &str = "def k(x: f32[m, n], gamma: f32[n], beta: f32[n], eps: f32):
+    d = x - mean(x, axis=-1, keepdims=True)
+    return d * rsqrt(mean(d * d, axis=-1, keepdims=True) + eps) * gamma + beta";
+const NEAREST_CENTRE: &str =
+    "def k(x: f32[m, n], centres: f32[32, n]): return argmin(sum(square(x[:, None] - centres), -1), -1)";
+
+#[test]
+fn a_warm_call_allocates_nothing_even_at_a_smaller_size() {
+    let sources = [
+        "def k(x: f32[n], y: f32[n], by: f32): return x * sigmoid(y) * by, x > y",
+        "def k(x: u8[m, n], y: f64[n]): return x.T + y[:, None]",
+        "def k(x: f32[m, n]): return sum(x), max(x, axis=0), argmin(x, 1)",
+        "def k(x: f32[m, n], i: i32[m]): return pad(x[i % m], 1), x.T.ravel()",
+        SOFTMAX,
+        LAYER_NORM,
+        NEAREST_CENTRE,
+    ];
+    for (source, kernel) in sources.iter().flat_map(|source| kernels(source).into_iter().map(move |k| (source, k))) {
+        cost(&kernel, &[("m", 300), ("n", 500)]);
+        for (m, n) in [(300, 500), (299, 499), (40, 70), (300, 500)] {
+            assert_eq!(cost(&kernel, &[("m", m), ("n", n)]).0, 0, "{source} on {m} by {n}");
+        }
+    }
+}
+
+#[test]
+fn a_vector_of_any_smaller_length_allocates_nothing() {
+    for body in ["x * 2 + y", "sum(x * y)", "softmax(x) + y"] {
+        for kernel in kernels(&format!("def k(x: f32[n], y: f32[n]): return {body}")) {
+            // A single element, and a reduction of less than a vector, have code of their own. It is compiled once.
+            for n in [1, 2, 5000] {
+                cost(&kernel, &[("n", n)]);
+            }
+            for n in (1..40).rev().chain([4999, 5000]) {
+                assert_eq!(cost(&kernel, &[("n", n)]).0, 0, "{body} on {n}");
+            }
+        }
+    }
+}
+
+#[test]
+fn fused_reductions_need_little_memory_beyond_their_arguments() {
+    let cases = [
+        (SOFTMAX, 4096, 2048),
+        (SOFTMAX, 500_000, 10),
+        (LAYER_NORM, 4096, 2048),
+        (LAYER_NORM, 2, 4 << 20),
+        (SOFTMAX, 2, 4 << 20),
+        (NEAREST_CENTRE, 100_000, 16),
+    ];
+    for (source, m, n) in cases {
+        for kernel in kernels(source) {
+            let (_, peak) = cost(&kernel, &[("m", m), ("n", n)]);
+            assert!(peak < 2 << 20, "{source} on {m} by {n} holds {peak} bytes");
+        }
+    }
+}
+
+#[test]
+fn buffers_between_groups_are_reused() {
+    let source = format!(
+        "def k(x: f32[n, n]):\n{}    return x",
+        "    x = exp(x - max(x, axis=0) - max(x, axis=1)).T\n".repeat(20)
+    );
+    for kernel in kernels(&source) {
+        assert!(kernel.explain().groups().len() >= 20);
+        let (_, peak) = cost(&kernel, &[("n", 400)]);
+        assert!(peak < 3 * 400 * 400 * F32.size(), "{peak} bytes");
+    }
+}

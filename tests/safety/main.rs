@@ -1,0 +1,14 @@
+//! What a process that embeds the JIT relies on: its memory, its threads and its limits.
+//!
+//! A test that runs generated code runs it for every instruction set that the CPU has.
+#![cfg(target_os = "linux")]
+
+mod allocation;
+mod arguments;
+mod bounds;
+mod concurrency;
+mod growth;
+mod limits;
+mod overlap;
+mod process;
+mod support;
