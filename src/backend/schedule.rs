@@ -233,7 +233,8 @@ impl Scheduler<'_> {
         let vectors: SmallVec<[Reg; 2 * MAX_COPIES]> =
             copies.iter().flat_map(|parts| &parts[..part_count(ty)]).copied().collect();
         let to_fill = (4 / store.format.size()).max(1);
-        let packs = self.isa == Isa::Avx2 && store.format != Format::F16 && vectors.len() >= to_fill;
+        // The head of a streaming loop aligns only as many bytes as one vector's elements take.
+        let packs = self.isa == Isa::Avx2 && !streams && store.format != Format::F16 && vectors.len() >= to_fill;
         let mut at = 0;
         for together in vectors.chunks(if packs { to_fill } else { 1 }) {
             self.emit(Action::Store { operand: store.operand, format: store.format, at, streams }, ty, together);
