@@ -227,7 +227,7 @@ fn wrong_usage_exits_with_2() {
     ] {
         folder.fails(line, 2, cause);
     }
-    for command in ["", "run", "eval", "explain", "bench", "ops"] {
+    for command in ["", "run", "eval", "explain", "bench", "check", "ops"] {
         assert!(folder.prints(&format!("{command} --help")).contains("Examples:"));
     }
 }
@@ -286,4 +286,18 @@ fn ops_lists_the_registry() {
     let table = folder.prints("ops");
     assert!(table.contains(sum["description"].as_str().unwrap()));
     assert_eq!(table.lines().count(), 1 + report.as_array().unwrap().len());
+}
+
+#[test]
+fn check_reports_every_file_and_blesses_on_request() {
+    let folder = Folder::new();
+    folder.write("stale.cinn", "\u{feff}def k(x: u8[2]): return ~x\n#@ groups: Reduction\n");
+    let (status, out, err) = folder.outcome("check stale.cinn missing.cinn scale.cinn");
+    assert!(status == Some(1) && out.starts_with("scale.cinn: ok ("), "{out}");
+    assert!(
+        ["stale.cinn:2: ", "--bless", "missing.cinn", "2 of 3 failed"].iter().all(|part| err.contains(part)),
+        "{err}"
+    );
+    assert!(folder.prints("check --bless stale.cinn").starts_with("stale.cinn: blessed"));
+    assert_eq!(folder.read("stale.cinn"), "\u{feff}def k(x: u8[2]): return ~x\n#@ groups: ElementWise\n".as_bytes());
 }

@@ -167,6 +167,7 @@ fn snapshot(operator: &Operator, id: OpId) -> Result<(Op, OpInfo)> {
         cost: operator.attr(Operator::COST).copied().unwrap_or_else(|| rule.default_cost()),
         exact: body.is_some_and(|body| body.exact),
         leeway: body.map_or(Leeway::Usual, |body| body.leeway),
+        is_view: rule.needs().is_some_and(|kind| kind <= OpPatternKind::Injective),
         lanes: body.map(|body| body.lanes),
         reference: body.map(|body| body.reference),
     };

@@ -51,8 +51,15 @@ pub(super) fn invalid_size() -> Error {
 
 impl Draft {
     pub(super) fn new(name: &str) -> Self {
-        let leaf =
-            OpInfo { name: "value".into(), cost: 0, exact: true, leeway: Leeway::Usual, lanes: None, reference: None };
+        let leaf = OpInfo {
+            name: "value".into(),
+            cost: 0,
+            exact: true,
+            leeway: Leeway::Usual,
+            is_view: false,
+            lanes: None,
+            reference: None,
+        };
         let graph = Graph { name: name.into(), nodes: Vec::with_capacity(32), ops: vec![leaf], ..Graph::default() };
         Draft { graph, nodes: HashTable::with_capacity(32), ops: HashMap::with_capacity(14), ..Draft::default() }
     }

@@ -37,7 +37,8 @@ impl Group {
         self.kind
     }
 
-    /// The names of its ops, in order. An op that is an expansion appears as what it expands to.
+    /// The names of its ops, in order. An op that is an expansion appears as what it expands to, and a step that
+    /// is no op by itself after the op that took it: `softmax.max`, `subtract`, `exp`, `softmax.sum`, ...
     pub fn ops(&self) -> &[String] {
         &self.ops
     }
@@ -74,7 +75,7 @@ impl Explanation {
                 !graph.nodes[id].inputs.is_empty() || matches!(graph.nodes[id].form, Form::Iota | Form::Host(_))
             };
             let name = |&id: &usize| {
-                if id >= fusion.first_copy { "copy".into() } else { graph.op(&graph.nodes[id]).name.to_string() }
+                if id >= fusion.first_copy { "copy".into() } else { graph.label(&graph.nodes[id]) }
             };
             numbers[id] = Some(groups.len());
             let kind = passes().map(|pass| pass.kind).max().unwrap_or(OpPatternKind::ElementWise);
@@ -89,7 +90,7 @@ impl Explanation {
                 (Some(from), Some(to)) => {
                     let node = &graph.nodes[cut.node];
                     let producer = if is_reshape(cut.from) { &graph.nodes[node.inputs[0]] } else { node };
-                    cuts.push(Cut { from, to, reason: format!("`{}` {}", graph.op(producer).name, cut.reason) });
+                    cuts.push(Cut { from, to, reason: format!("`{}` {}", graph.label(producer), cut.reason) });
                 }
                 _ => {}
             }

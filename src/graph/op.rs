@@ -68,6 +68,8 @@ pub(crate) struct OpInfo {
     /// Whether `reference` and `lanes` agree bit for bit, so that the op may be folded.
     pub exact: bool,
     pub leeway: Leeway,
+    /// Whether a view is what the op is for, rather than one of its steps.
+    pub is_view: bool,
     /// Present for the op of a [`Form::Map`](super::Form) node, as is `reference`.
     pub lanes: Option<LaneBody>,
     pub reference: Option<Reference>,

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Affine, Form, Graph, IndexMap, Size};
+use super::{Affine, Form, Graph, IndexMap, Monoid, Node, Size};
 use crate::tensor::DType;
 
 impl Graph {
@@ -13,6 +13,23 @@ impl Graph {
 
     pub fn show_shape(&self, shape: &[Size]) -> String {
         format!("[{}]", shape.iter().map(|size| size.show(&self.size_names)).collect::<Vec<_>>().join(", "))
+    }
+
+    /// What to call a node. An op such as `softmax` adds several itself, so those say which part they are.
+    pub fn label(&self, node: &Node) -> String {
+        let op = self.op(node);
+        let part = match node.form {
+            Form::Reduce { monoid: Monoid::Sum, .. } => "sum",
+            Form::Reduce { monoid: Monoid::Product, .. } => "prod",
+            Form::Reduce { monoid: Monoid::Max, .. } => "max",
+            Form::Reduce { monoid: Monoid::Min, .. } => "min",
+            Form::Iota => "arange",
+            Form::Reshape => "reshape",
+            Form::Concat(_) => "concatenate",
+            Form::View(_) if !op.is_view => "view",
+            _ => &op.name,
+        };
+        if *part == *op.name { part.into() } else { format!("{}.{part}", op.name) }
     }
 
     /// An index map, over the indices `i0`, `i1`, ...
@@ -36,7 +53,7 @@ impl fmt::Display for Graph {
         let list = |nodes: &[usize]| nodes.iter().map(|id| format!("%{id}")).collect::<Vec<_>>().join(", ");
         writeln!(f, "{}:", self.name)?;
         for (id, node) in self.nodes.iter().enumerate() {
-            let call = format!("{}({})", self.op(node).name, list(&node.inputs));
+            let call = format!("{}({})", self.label(node), list(&node.inputs));
             let value = match &node.form {
                 Form::Param(index) => self.params[*index].name.clone(),
                 Form::Const(value) => value.to_string(),

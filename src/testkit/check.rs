@@ -5,6 +5,7 @@ use std::fmt;
 use super::Workload;
 use super::cases::{Case, Cases};
 use super::compare::{Contest, Outcome, Variant};
+use super::fixture::Fixture;
 use super::pattern::{self, Observation};
 use crate::{Backend, Builder, Compiler, DType, Error, ErrorKind, Expr, Isa, Kernel, OpPatternKind, Options};
 
@@ -62,6 +63,7 @@ const MOST_SHRINKING_RUNS: usize = 400;
 
 impl<'a> Check<'a> {
     /// Checks the last `def` of `source`, on the sizes and ranges of its [`Workload`] comments among others.
+    /// What its `#@` comments expect is checked too.
     pub fn new(source: &str) -> Self {
         Check::of(Subject::Text(source.into()))
     }
@@ -123,6 +125,11 @@ impl<'a> Check<'a> {
 
     /// Runs the check.
     pub fn run(&self) -> Result<Report, Failure> {
+        let fixture =
+            if let Subject::Text(source) = &self.subject { Fixture::parse(source)? } else { Fixture::default() };
+        if !fixture.check_compile(&self.compiler)? {
+            return Ok(Report { cases: 0, observed_kind: None });
+        }
         let interpreter = self.compile(Options::default().backend(Backend::Interp))?;
         let workload = match (&self.workload, &self.subject) {
             (Some(workload), _) => workload.clone(),
@@ -136,7 +143,8 @@ impl<'a> Check<'a> {
             variants.push(Variant { options, kernel: self.compile(Options::default().isa(isa).fuse(fuse))? });
         }
         let contest = Contest { interpreter, variants };
-        let cases = self.check_values(&contest, &mut Cases::new(&contest.interpreter, &workload))?;
+        let calls = fixture.check_calls(&contest)?;
+        let cases = self.check_values(&contest, &mut Cases::new(&contest.interpreter, &workload), calls)?;
         let observed_kind = self.check_kind(&mut Cases::new(&contest.interpreter, &workload))?;
         Ok(Report { cases, observed_kind })
     }
@@ -167,9 +175,9 @@ impl<'a> Check<'a> {
         Err(Failure(format!("expected the groups {expected:?}, but got:\n{}", explanation.to_string().trim_end())))
     }
 
-    /// Gives the number of cases that ran to the end.
-    fn check_values(&self, contest: &Contest, cases: &mut Cases<'_>) -> Result<usize, Failure> {
-        let (mut agreed, mut refusal) = (0, "no sizes fit; give some in a `# sizes:` comment".to_owned());
+    /// Gives the number of cases that ran to the end, with the `calls` of the text.
+    fn check_values(&self, contest: &Contest, cases: &mut Cases<'_>, calls: usize) -> Result<usize, Failure> {
+        let (mut agreed, mut refusal) = (calls, "no sizes fit; give some in a `# sizes:` comment".to_owned());
         for mut case in cases.all(self.most_elements)? {
             let mut outcome = contest.run(&case)?;
             if matches!(&outcome, Outcome::Refused(error) if error.kind() == ErrorKind::Index) {
@@ -224,7 +232,7 @@ fn available() -> impl Iterator<Item = Isa> {
 }
 
 impl Report {
-    /// The number of different inputs that were run.
+    /// The number of different inputs that were run. It is 0 only if the text expects not to compile.
     pub fn cases(&self) -> usize {
         self.cases
     }
@@ -243,6 +251,9 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.cases == 0 {
+            return f.write_str("refused as expected");
+        }
         let list = |isas: Vec<Isa>| Vec::from_iter(isas.iter().map(Isa::to_string)).join(", ");
         write!(f, "{} inputs on {}", self.cases, list(available().collect()))?;
         if self.skipped().is_empty() { Ok(()) } else { write!(f, "; skipped {}", list(self.skipped())) }

@@ -12,10 +12,12 @@
 mod cases;
 mod check;
 mod compare;
+mod fixture;
 mod layout;
 mod pattern;
 mod values;
 mod workload;
 
 pub use check::{Check, Failure, Report};
+pub use fixture::bless;
 pub use workload::Workload;

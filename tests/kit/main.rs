@@ -1,4 +1,6 @@
 //! The test kit itself, and all that is tested with it: every op, and the fixtures.
 
 mod check;
+mod fixtures;
+mod ops;
 mod workloads;

@@ -3,6 +3,7 @@
 mod arguments;
 mod arrays;
 mod bench;
+mod check;
 mod explain;
 mod literal;
 mod ops;
@@ -37,6 +38,7 @@ Examples:
   cinn-jit eval 'a * b + 1' a=[1,2,3] b=0.5
   cinn-jit run layer_norm.cinn x=x.npy weights.npz eps=1e-5 -o y.npy
   cinn-jit explain softmax.cinn
+  cinn-jit check softmax.cinn
   cinn-jit bench swiglu.cinn n=1000000 --options threads=1";
 
 /// Compiles NumPy-like arithmetic to fused, vectorised machine code, and runs it.
@@ -61,6 +63,8 @@ enum Command {
     Explain(explain::Explain),
     /// Time compiling, and the JIT against the interpreter
     Bench(bench::Bench),
+    /// Test kernels: the JIT against the interpreter, and what their comments expect
+    Check(check::Check),
     /// List the ops
     Ops(ops::Ops),
 }
@@ -83,6 +87,7 @@ fn execute(cli: Cli) -> Result<()> {
         Command::Eval(command) => command.execute(options, out),
         Command::Explain(command) => command.execute(options, out),
         Command::Bench(command) => command.execute(options, out),
+        Command::Check(command) => command.execute(options, out),
         Command::Ops(command) => command.execute(out),
     }?;
     Ok(out.flush()?)

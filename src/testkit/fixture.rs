@@ -1,0 +1,214 @@
+//! The expectations that a kernel's text carries in `#@` comments. `docs/testing.md` describes the format.
+
+use super::Failure;
+use super::compare::{Contest, describe};
+use super::values::same;
+use crate::{Backend, Compiler, DType, Error, Explanation, Input, Kernel, Options, Result, Scalar, Tensor};
+
+const MARK: &str = "#@";
+const KEYS: [&str; 7] = ["call", "gives", "near", "error", "groups", "explain", "options"];
+
+/// One `#@ key: text`.
+#[derive(Clone, Copy)]
+struct Line<'a> {
+    number: usize,
+    key: &'a str,
+    text: &'a str,
+}
+
+#[derive(Default)]
+pub(super) struct Fixture<'a> {
+    source: &'a str,
+    options: Option<Options>,
+    groups: Option<Line<'a>>,
+    explain: Vec<Line<'a>>,
+    compile_error: Option<Line<'a>>,
+    /// Each `call`, and the `gives`, `near` or `error` after it.
+    calls: Vec<[Line<'a>; 2]>,
+}
+
+/// The lines with their endings, which are Python's.
+fn lines(source: &str) -> impl Iterator<Item = &str> {
+    let mut rest = source;
+    std::iter::from_fn(move || {
+        let end = rest.find(['\n', '\r']).map_or(rest.len(), |at| at + 1 + usize::from(rest[at..].starts_with("\r\n")));
+        let line;
+        (line, rest) = rest.split_at(end);
+        Some(line).filter(|line| !line.is_empty())
+    })
+}
+
+impl<'a> Line<'a> {
+    fn parse(number: usize, line: &'a str) -> Option<Self> {
+        let (key, text) =
+            line.trim_start_matches('\u{feff}').trim().strip_prefix(MARK)?.strip_prefix(' ')?.split_once(':')?;
+        let is_word = !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_lowercase());
+        is_word.then_some(Line { number, key, text: text.trim() })
+    }
+
+    fn fail(&self, message: impl std::fmt::Display) -> Failure {
+        Failure(format!("{}: {message}", self.number))
+    }
+
+    /// Whether `outcome` is an error whose message has every word of this line.
+    fn check_error<T>(&self, outcome: Result<T>, what: &str) -> Result<(), Failure> {
+        let Err(error) = outcome else { return Err(self.fail(format!("expected an error, but {what} succeeded"))) };
+        match self.text.split_whitespace().find(|word| !error.message().contains(word)) {
+            Some(word) => Err(self.fail(format!("expected `{word}` in the error of {what}: {}", error.message()))),
+            None => Ok(()),
+        }
+    }
+
+    /// The values of the expressions on this line, as arrays of `dtypes` if there are any.
+    fn values(&self, dtypes: Option<&[DType]>) -> Result<Vec<Tensor>, Failure> {
+        let body = match dtypes {
+            None => format!("return {}", self.text),
+            Some([]) if self.text.is_empty() => return Ok(vec![]),
+            Some(dtypes) => {
+                let names = String::from_iter((0..dtypes.len()).map(|at| format!("arg{at}, ")));
+                let arrays = dtypes.iter().enumerate().map(|(at, dtype)| format!("array(arg{at}, {dtype}), "));
+                format!("{names} = {},\n  return {}", self.text.trim_end_matches(','), String::from_iter(arrays))
+            }
+        };
+        let interpreter = Compiler::new().with_options(Options::default().backend(Backend::Interp));
+        let values = interpreter.compile(&format!("def values():\n  {body}")).and_then(|kernel| kernel.call(&[]));
+        values.map_err(|error| self.fail(format!("cannot read `{MARK} {}:`: {}", self.key, error.message())))
+    }
+
+    fn check_outputs(&self, found: &[Tensor], expected: &[Tensor], how: &str) -> Result<(), Failure> {
+        let types = |tensors: &[Tensor]| {
+            Vec::from_iter(tensors.iter().map(|tensor| format!("{}{:?}", tensor.dtype(), tensor.shape()))).join(", ")
+        };
+        if types(found) != types(expected) {
+            return Err(self.fail(format!("expected {}, but the kernel gives {}", types(expected), types(found))));
+        }
+        for (output, (found, expected)) in found.iter().zip(expected).enumerate().filter(|(_, (a, b))| a != b) {
+            let mut pairs = found.scalars().zip(expected.scalars()).enumerate();
+            if let Some((at, (a, b))) = pairs.find(|&(_, (a, b))| !(same(a, b) || self.key == "near" && is_near(a, b)))
+            {
+                return Err(self.fail(describe(output, found, at, [(a, how), (b, "this line")])));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The tolerance is relative, and absolute around an expected 0.
+fn is_near(found: Scalar, expected: Scalar) -> bool {
+    let tolerance = match expected.dtype() {
+        DType::F64 => 1e-12,
+        DType::F32 => 1e-5,
+        DType::F16 | DType::BF16 => 1e-2,
+        _ => return false,
+    };
+    let (found, expected) = (found.to_f64(), expected.to_f64());
+    expected.is_finite() && (found - expected).abs() <= tolerance * if expected == 0.0 { 1.0 } else { expected.abs() }
+}
+
+fn kinds(explanation: &Explanation) -> String {
+    Vec::from_iter(explanation.groups().iter().map(|group| group.kind().to_string())).join(", ")
+}
+
+impl<'a> Fixture<'a> {
+    pub fn parse(source: &'a str) -> Result<Self, Failure> {
+        let mut fixture = Fixture { source, ..Fixture::default() };
+        let mut marked = lines(source).zip(1..).filter_map(|(line, number)| Line::parse(number, line));
+        while let Some(line) = marked.next() {
+            match line.key {
+                "call" => match marked.next() {
+                    Some(result) if ["gives", "near", "error"].contains(&result.key) => {
+                        fixture.calls.push([line, result])
+                    }
+                    _ => return Err(line.fail("a `call` needs a `gives`, `near` or `error` after it")),
+                },
+                "error" if fixture.compile_error.is_none() && fixture.calls.is_empty() => {
+                    fixture.compile_error = Some(line)
+                }
+                "gives" | "near" | "error" => return Err(line.fail(format!("this `{}` follows no `call`", line.key))),
+                "explain" => fixture.explain.push(line),
+                "groups" if fixture.groups.is_none() => fixture.groups = Some(line),
+                "options" if fixture.options.is_none() => {
+                    fixture.options = Some(line.text.parse().map_err(|error: Error| line.fail(error))?);
+                }
+                "groups" | "options" => return Err(line.fail(format!("`{}` is given twice", line.key))),
+                key => return Err(line.fail(format!("unknown expectation `{key}`; there are {}", KEYS.join(", ")))),
+            }
+        }
+        match fixture.compile_error {
+            Some(line) if fixture.groups.is_some() || !fixture.explain.is_empty() || !fixture.calls.is_empty() => {
+                Err(line.fail("a kernel that does not compile has no groups and no calls"))
+            }
+            _ => Ok(fixture),
+        }
+    }
+
+    fn compile(&self, compiler: &Compiler) -> Result<Kernel> {
+        let options = self.options.as_ref().unwrap_or(compiler.options());
+        compiler.clone().with_options(options.clone()).compile(self.source)
+    }
+
+    /// Checks the error or the snapshots, and tells whether there is a kernel to run.
+    pub fn check_compile(&self, compiler: &Compiler) -> Result<bool, Failure> {
+        if let Some(line) = self.compile_error {
+            return line.check_error(self.compile(compiler), "compiling").map(|()| false);
+        }
+        if self.groups.is_none() && self.explain.is_empty() {
+            return Ok(true);
+        }
+        let explanation = self.compile(compiler)?.explain();
+        let (text, kinds) = (explanation.to_string(), kinds(&explanation));
+        let squeezed = |text: &str| text.replace(char::is_whitespace, "");
+        let wrong_groups = self.groups.filter(|line| squeezed(line.text) != squeezed(&kinds));
+        let is_explained = self.explain.iter().map(|line| line.text).eq(text.lines().map(str::trim));
+        match wrong_groups.or(self.explain.first().copied().filter(|_| !is_explained)) {
+            Some(line) => Err(line.fail(format!(
+                "the groups are not as `{MARK} {}:` says, but:\n{text}if that is right, run `cinn-jit check --bless` on the file",
+                line.key
+            ))),
+            None => Ok(true),
+        }
+    }
+
+    /// Makes each call on every form of the kernel, and gives their number.
+    pub fn check_calls(&self, contest: &Contest) -> Result<usize, Failure> {
+        let dtypes = Vec::from_iter(contest.interpreter.params().iter().map(|param| param.dtype()));
+        for [call, result] in &self.calls {
+            let arguments = call.values(Some(&dtypes))?;
+            let inputs = Vec::from_iter(arguments.iter().map(Input::from));
+            let expected = (result.key != "error").then(|| result.values(None)).transpose()?;
+            let variants = contest.variants.iter().map(|variant| (&variant.options[..], &variant.kernel));
+            for (how, kernel) in [("the interpreter", &contest.interpreter)].into_iter().chain(variants) {
+                match (kernel.call(&inputs), &expected) {
+                    (outcome, None) => result.check_error(outcome, &format!("the call with {how}"))?,
+                    (Ok(found), Some(expected)) => result.check_outputs(&found, expected, how)?,
+                    (Err(error), _) => return Err(call.fail(format!("the call fails with {how}: {}", error.message()))),
+                }
+            }
+        }
+        Ok(self.calls.len())
+    }
+}
+
+/// `source`, with its `#@ groups:` and `#@ explain:` comments rewritten to what `compiler` does now. All else is kept,
+/// the expected values too.
+pub fn bless(source: &str, compiler: &Compiler) -> Result<String, Failure> {
+    let fixture = Fixture::parse(source)?;
+    if fixture.groups.is_none() && fixture.explain.is_empty() {
+        return Ok(source.into());
+    }
+    let explanation = fixture.compile(compiler)?.explain();
+    let newline = if source.contains("\r\n") { "\r\n" } else { "\n" };
+    let rewrite = |(text, number): (&str, usize)| {
+        let (key, snapshot) = match Line::parse(number, text).map(|line| line.key) {
+            Some(key @ "groups") => (key, kinds(&explanation)),
+            Some(key @ "explain") if number == fixture.explain[0].number => (key, explanation.to_string()),
+            Some("explain") => return String::new(),
+            _ => return text.into(),
+        };
+        let (start, indent) = text.split_at(text.len() - text.trim_start_matches('\u{feff}').len());
+        let indent = &indent[..indent.len() - indent.trim_start().len()];
+        let line = |line: &str| format!("{indent}{MARK} {key}: {}{newline}", line.trim_end());
+        snapshot.trim_end().split('\n').map(line).fold(start.to_owned(), |text, line| text + &line)
+    };
+    Ok(lines(source).zip(1..).map(rewrite).collect())
+}
