@@ -56,9 +56,11 @@ impl<'a> Cases<'a> {
         let mut small = vec![vec![1; count]];
         small.extend((0..count.min(4)).map(|empty| (0..count).map(|at| if at == empty { 0 } else { 3 }).collect()));
         small.retain(|sizes| self.elements(sizes).is_some_and(|elements| elements <= most));
-        small.extend(SIZES.iter().filter_map(|&last| self.sizes(last, most.min(600))));
-        let mut large = Vec::from_iter([most.min(PAIRS), most].into_iter().filter_map(|most| self.grown(most)));
+        small.extend(SIZES.iter().filter(|&&last| last <= most).filter_map(|&last| self.sizes(last, most.min(600))));
+        let limits = [most.min(PAIRS)].into_iter().chain((most > PAIRS).then_some(most));
+        let mut large = Vec::from_iter(limits.filter_map(|most| self.grown(most)));
         large.extend(self.declared(most));
+        large.dedup();
         if small.is_empty() && large.is_empty() {
             // Fixed sizes may be large by themselves.
             large.extend(self.sizes(1, usize::MAX));
@@ -71,7 +73,7 @@ impl<'a> Cases<'a> {
             plan.extend(fills.iter().map(|&fill| (sizes, fill)));
         }
         // Scalars, and short fixed sizes, meet the edge values only one call at a time.
-        if let Some(sizes) = large.first().filter(|sizes| self.elements(sizes) < Some(64)) {
+        if let Some(sizes) = large.first().filter(|sizes| self.elements(sizes) < Some(64.min(most / 2))) {
             plan.extend([(sizes, Fill::Edges); 48]);
         }
         plan.into_iter().enumerate().map(|(at, (sizes, fill))| self.case(sizes, fill, at % 2 == 1)).collect()
@@ -116,13 +118,21 @@ impl<'a> Cases<'a> {
     fn grown(&mut self, most: usize) -> Option<Vec<usize>> {
         let mut sizes = self.sizes(3, most)?;
         let steps: [fn(usize) -> usize; 3] = [|size| 2 * size + 1, |size| 2 * size, |size| size + size / 8];
-        for (step, _) in steps.into_iter().flat_map(|step| (0..20).map(move |round| (step, round))) {
-            // Sizes that must agree can only grow together.
-            for grows in (0..sizes.len()).rev().map(Some).chain([None]) {
-                let grow = |(at, &size)| if grows.is_none_or(|grows| grows == at) { step(size) } else { size };
-                let larger = Vec::from_iter(sizes.iter().enumerate().map(grow));
-                if self.elements(&larger).is_some_and(|elements| elements <= most) {
-                    sizes = larger;
+        for step in steps {
+            loop {
+                let before = sizes.clone();
+                // Sizes that must agree can only grow together.
+                for grows in (0..sizes.len()).rev().map(Some).chain([None]) {
+                    let grow = |(at, &size)| if grows.is_none_or(|grows| grows == at) { step(size) } else { size };
+                    let larger = Vec::from_iter(sizes.iter().enumerate().map(grow));
+                    if larger.iter().all(|&size| size <= most)
+                        && self.elements(&larger).is_some_and(|elements| elements <= most)
+                    {
+                        sizes = larger;
+                    }
+                }
+                if sizes == before {
+                    break;
                 }
             }
         }

@@ -26,6 +26,8 @@ pub(super) enum Outcome {
 
 /// More threads than most cases have work for.
 const THREADS: usize = 4;
+/// Too few for a second thread to be worth trying.
+const FEW_ELEMENTS: usize = 128;
 
 impl Contest {
     pub fn run(&self, case: &Case) -> Result<Outcome> {
@@ -39,6 +41,9 @@ impl Contest {
         for Variant { options, kernel } in &self.variants {
             let (serial, parallel) = (kernel.with_threads(1), kernel.with_threads(THREADS));
             let both = call(&serial, &inputs, &expected, case)?.and_then(|serial| {
+                if case.inputs.iter().map(|input| &input.0).chain(&expected).all(|tensor| tensor.len() < FEW_ELEMENTS) {
+                    return Ok(serial);
+                }
                 let parallel = call(&parallel, &inputs, &expected, case).map_err(|error| error.to_string())??;
                 match difference(&serial, &parallel, ["threads=1", &format!("threads={THREADS}")], |_, _| true) {
                     Some(difference) => Err(difference),

@@ -94,7 +94,11 @@ impl Placed {
             }
             bytes[place * size..][..size].fill(FILLER);
         }
-        Ok(if bytes.iter().all(|&byte| byte == FILLER) { Ok(tensor) } else { Err("was written outside its elements") })
+        Ok(if self.memory.iter().all(|word| word.to_ne_bytes() == [FILLER; 8]) {
+            Ok(tensor)
+        } else {
+            Err("was written outside its elements")
+        })
     }
 
     fn places(&self) -> Vec<usize> {
