@@ -28,6 +28,7 @@ struct Compiled {
     fusion: Fusion,
     /// `None` for the interpreter.
     executable: Option<Executable>,
+    pool: interp::Pool,
     params: Vec<Parameter>,
     output_dtypes: Vec<DType>,
 }
@@ -82,7 +83,17 @@ impl Kernel {
             })
             .collect();
         let output_dtypes = graph.outputs.iter().map(|&output| graph.nodes[output].dtype).collect();
-        Kernel { shared: Arc::new(Compiled { graph, fusion, executable, params, output_dtypes }), threads }
+        Kernel {
+            shared: Arc::new(Compiled {
+                graph,
+                fusion,
+                executable,
+                pool: interp::Pool::default(),
+                params,
+                output_dtypes,
+            }),
+            threads,
+        }
     }
 
     /// The name of its `def`.
@@ -145,7 +156,7 @@ impl Kernel {
 
     fn interpret(&self, sizes: &[i64], inputs: &[Input<'_>], outputs: &[Output<'_>]) -> Result<Vec<Tensor>> {
         let views = inputs.iter().map(|input| input.view(outputs)).collect::<Result<Vec<_>>>()?;
-        interp::run(&self.shared.graph, sizes, &views)
+        interp::run(&self.shared.graph, sizes, &views, &self.shared.pool)
     }
 
     fn interpret_into(&self, inputs: &[Input<'_>], outputs: &mut [Output<'_>]) -> Result<()> {
@@ -153,9 +164,10 @@ impl Kernel {
         runtime::bind_inputs(graph, inputs, outputs, &mut sizes)?;
         runtime::check_outputs(graph, outputs, &sizes)?;
         runtime::check_disjoint(outputs, &mut vec![])?;
-        for (result, output) in self.interpret(&sizes, inputs, outputs)?.iter().zip(outputs) {
+        for (result, output) in self.interpret(&sizes, inputs, outputs)?.into_iter().zip(outputs) {
             // SAFETY: the output was checked to have the result's dtype and shape, and the result is new memory.
             unsafe { output.raw().copy_from(result.raw()) };
+            self.shared.pool.give(result);
         }
         Ok(())
     }

@@ -19,7 +19,7 @@ struct Bounded<'a> {
 /// What is allowed for each element of each output, for arguments as in [`super::run`].
 pub(crate) fn allowed(graph: &Graph, sizes: &[i64], inputs: &[TensorView<'_>]) -> Result<Vec<Vec<Allowed>>> {
     let variables = graph.variables.iter().map(|variable| variable.read()).collect();
-    let mut call = Call { graph, sizes, inputs, variables, faults: Faults::default(), spare: None };
+    let mut call = Call { graph, sizes, inputs, variables, faults: Faults::default(), pool: &Default::default() };
     let last_uses = last_uses(graph);
     let mut nodes = Vec::from_iter(graph.nodes.iter().map(|_| Vec::<Bounded<'_>>::new()));
     for (id, node) in graph.nodes.iter().enumerate().filter(|(id, _)| last_uses[*id].is_some()) {
@@ -80,7 +80,7 @@ impl<'a> Call<'a> {
             numbered.push(places(source.value.view().shape(), all.len())?);
             all.extend(&source.allowed);
         }
-        let mut call = Call { variables: vec![], faults: Faults::default(), spare: None, ..*self };
+        let mut call = Call { variables: vec![], faults: Faults::default(), ..*self };
         let node = Node { dtype: DType::U64, ..node.clone() };
         let origins = call.node(id, &node, &Vec::from_iter(numbered.iter().chain(by)))?.into_tensor()?;
         Ok(origins.as_slice::<u64>()?.iter().map(|&origin| all[origin as usize]).collect())

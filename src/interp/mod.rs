@@ -7,6 +7,7 @@ mod bounds;
 mod chunks;
 mod faults;
 mod loops;
+mod pool;
 mod reduce;
 #[cfg(test)]
 mod tests;
@@ -19,15 +20,16 @@ pub use self::allowed::Allowed;
 pub(crate) use self::bounds::{allowed, largest_value};
 use self::chunks::{for_each_chunk, run_of};
 use self::faults::Faults;
+pub(crate) use self::pool::Pool;
 use self::value::{PerAxis, Value};
 use crate::error::{Result, error};
 use crate::graph::{Form, Graph, HostCall, Node, NodeId, Size};
 use crate::tensor::{DType, Scalar, Tensor, TensorView};
 
 /// The outputs of `graph`, for inputs that fit its parameters and named sizes that meet its requirements.
-pub(crate) fn run(graph: &Graph, sizes: &[i64], inputs: &[TensorView<'_>]) -> Result<Vec<Tensor>> {
+pub(crate) fn run(graph: &Graph, sizes: &[i64], inputs: &[TensorView<'_>], pool: &Pool) -> Result<Vec<Tensor>> {
     let variables = graph.variables.iter().map(|variable| variable.read()).collect();
-    let mut call = Call { graph, sizes, inputs, variables, faults: Faults::default(), spare: None };
+    let mut call = Call { graph, sizes, inputs, variables, faults: Faults::default(), pool };
     let last_uses = last_uses(graph);
     // A node has one value, but a host call has one for each result.
     let mut values = HashMap::<NodeId, SmallVec<[Value<'_>; 1]>>::new();
@@ -45,7 +47,7 @@ pub(crate) fn run(graph: &Graph, sizes: &[i64], inputs: &[TensorView<'_>]) -> Re
         for input in node.inputs.iter().filter(|input| last_uses[**input] == Some(id)) {
             call.faults.forget(*input);
             let freed = values.remove(input).into_iter().flatten().filter_map(Value::release);
-            call.spare = freed.chain(call.spare.take()).max_by_key(Tensor::len);
+            freed.for_each(|tensor| pool.give(tensor));
         }
     }
     call.faults.check(&graph.outputs)?;
@@ -75,8 +77,7 @@ struct Call<'a> {
     inputs: &'a [TensorView<'a>],
     variables: Vec<Scalar>,
     faults: Faults,
-    /// A tensor that was just freed. Reusing it spares a chain of ops from zeroing new memory at each step.
-    spare: Option<Tensor>,
+    pool: &'a Pool,
 }
 
 impl<'a> Call<'a> {
@@ -96,9 +97,7 @@ impl<'a> Call<'a> {
             Form::Reduce { monoid, axes } => reduce::reduce(inputs[0], *monoid, *axes, &shape)?,
             Form::HostResult(index) => inputs[*index].clone(),
             _ => {
-                let reusable = |spare: &Tensor| (spare.dtype(), spare.shape()) == (node.dtype, &shape[..]);
-                let spare = self.spare.take().filter(reusable);
-                let mut output = spare.map_or_else(|| Tensor::zeros(node.dtype, &shape), Ok)?;
+                let mut output = self.pool.take(node.dtype, &shape)?;
                 self.compute(node, inputs, &shape, &mut output)?;
                 output.into()
             }

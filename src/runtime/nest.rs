@@ -18,6 +18,9 @@ const CHAIN: usize = 64;
 /// Rows further apart than this may all fall into one cache set, so a block takes no more of them than a set has ways.
 const CLOSE_ROWS: usize = 2048;
 const FAR_ROWS: usize = 8;
+/// Streaming stores hold up the stores behind them, such as spills. Past this cost for each byte moved, a loop has
+/// spills, and no lack of bandwidth.
+const STREAMING_COST: usize = 4;
 /// The bytes to prefetch ahead. It takes a loop across the page boundaries at which the hardware stops.
 const LOOKAHEAD: usize = 2048;
 
@@ -88,7 +91,8 @@ impl Nest {
         nest.work = elements.saturating_mul(8 * strip.cost / lanes + bytes) / 64;
         let mut outputs = streams.iter().filter(|stream| stream.role.is_output());
         nest.may_bypass_cache = isa != Isa::Cranelift
-            && nest.axes[RUN].extent >= 16 * lanes
+            && nest.axes[RUN].longest() * (if is_folded { nest.axes[ROW].tile } else { 1 }) >= 16 * lanes
+            && strip.cost <= STREAMING_COST * bytes
             && outputs.all(|stream| {
                 stream.role == Role::Write
                     && stream.may_bypass_cache
@@ -97,8 +101,13 @@ impl Nest {
                     && stream.size() > 1
             });
         variant.lookahead.clear();
-        // The hardware keeps up with a loop that does little but move memory.
-        let is_busy = strip.cost * 4 > bytes * tune("BUSY", 4);
+        // The hardware keeps up with a loop that does little but read several arrays side by side.
+        let mut arrays = streams
+            .iter()
+            .filter(|stream| stream.prefetch.is_some() && stream.role == Role::Read)
+            .map(|stream| stream.base);
+        let is_busy = strip.cost * 4 > bytes * tune("BUSY", 4)
+            || arrays.next().is_some_and(|first| arrays.all(|base| base == first));
         if isa != Isa::Cranelift && streams.iter().any(|stream| stream.prefetch.is_some()) {
             variant.lookahead.extend(streams.iter().map(|stream| nest.lookahead(stream, is_busy) as u32));
         }
