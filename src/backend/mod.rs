@@ -11,13 +11,13 @@ mod isa;
 mod module;
 mod schedule;
 mod steps;
+mod unroll;
 mod variant;
 #[cfg(all(feature = "wide", target_arch = "x86_64", unix))]
 mod x86;
 
 pub use isa::Isa;
 pub(crate) use module::{Entry, Imports, Listing, Module};
-pub(crate) use schedule::tune;
 pub(crate) use variant::{Class, Order, Variant};
 
 /// The packed values before the first operand's.

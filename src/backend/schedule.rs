@@ -3,7 +3,8 @@
 
 use smallvec::SmallVec;
 
-use super::steps::{Action, Loop, Reg, Step, Steps};
+use super::steps::{Action, Loop, Reg, Step, Steps, part_count};
+use super::unroll::{MAX_COPIES, Unroll};
 use super::{Class, Isa, Order, Variant};
 use crate::lane::{Format, Inst, Prim, Ty, ValueId};
 use crate::lower::{Fragment, Reducer, Store, Strip};
@@ -11,21 +12,14 @@ use crate::lower::{Fragment, Reducer, Store, Strip};
 /// A value's machine vectors. A 32-bit or uniform value has the same one twice.
 type Parts = [Reg; 2];
 
-const REGISTERS: usize = 16;
-const MAX_COPIES: usize = 8;
-/// The instructions in an interleaved body, which bounds the time to compile it.
-const MAX_BODY: usize = 800;
 const CACHE_LINE: u32 = 64;
-
-fn part_count(ty: Ty) -> usize {
-    1 + usize::from(ty.is_64())
-}
 
 struct Scheduler<'a> {
     strip: &'a Strip,
     variant: &'a Variant,
     isa: Isa,
     lanes: u32,
+    interleaves: bool,
     steps: Steps,
     /// How often each value changes; `None` if nothing needs it.
     classes: Vec<Option<Class>>,
@@ -36,17 +30,19 @@ struct Scheduler<'a> {
 }
 
 pub(super) fn schedule(strip: &Strip, variant: &Variant, isa: Isa) -> Steps {
+    let classes = classify(strip, variant);
+    let Unroll { copies, interleaves } = Unroll::choose(strip, &classes, isa);
     let mut scheduler = Scheduler {
         strip,
         variant,
         isa,
         lanes: isa.lanes() as u32,
         steps: Steps::default(),
-        classes: classify(strip, variant),
+        classes,
+        interleaves,
         values: vec![Default::default(); strip.code.values.len()],
         totals: vec![],
     };
-    let copies = scheduler.copies();
     scheduler.steps.list.reserve(strip.cost * (copies + 2) + 32);
     for store in &strip.stores {
         if let Some(reducer) = &store.reducer {
@@ -71,7 +67,7 @@ fn classify(strip: &Strip, variant: &Variant) -> Vec<Option<Class>> {
     let mut classes: Vec<Option<Class>> = Vec::with_capacity(strip.code.values.len());
     for ((_, inst), needed) in strip.code.values.iter().zip(strip.code.needed_by(results)) {
         classes.push(needed.then(|| match *inst {
-            Inst::Load { operand, .. } => variant.classes[operand as usize],
+            Inst::Load { operand, .. } => variant.classes[operand as usize].min(Class::Run),
             Inst::Gather { site, .. } if variant.contiguous[site as usize] => Class::Run,
             _ => inst.uses().filter_map(|value| classes[value as usize]).max().unwrap_or(Class::Fixed),
         }));
@@ -80,48 +76,6 @@ fn classify(strip: &Strip, variant: &Variant) -> Vec<Option<Class>> {
 }
 
 impl Scheduler<'_> {
-    /// How many vectors to interleave. The longer the body, the less of the next turn the CPU sees on its own, and the
-    /// more it needs. A few spills cost less than waiting does.
-    fn copies(&self) -> usize {
-        let code = &self.strip.code;
-        // An element that is loaded as it is can be read again from memory, so it needs no register of its own.
-        let weight = |value: ValueId| match code.inst(value) {
-            _ if self.classes[value as usize] != Some(Class::Run) => 0,
-            Inst::Load { format: Format::Bits32 | Format::Bits64, .. } | Inst::Op(Prim::Bitcast, _) => 0,
-            _ => part_count(code.ty(value)),
-        };
-        let mut is_live = vec![false; code.values.len()];
-        self.strip.stores.iter().for_each(|store| is_live[store.value as usize] = true);
-        let mut live: usize = (0..code.values.len()).filter(|&id| is_live[id]).map(|id| weight(id as ValueId)).sum();
-        let (mut peak, mut length, mut widest) = (live.max(1), 0, 1);
-        for (id, (_, inst)) in (0..code.values.len() as ValueId).zip(&code.values).rev() {
-            if is_live[id as usize] {
-                (live, length, widest) = (live - weight(id), length + weight(id), widest.max(weight(id)));
-                live += inst
-                    .uses()
-                    .filter(|&value| !std::mem::replace(&mut is_live[value as usize], true))
-                    .map(weight)
-                    .sum::<usize>();
-                peak = peak.max(live);
-            }
-        }
-        let totals = self.strip.stores.iter().filter(|store| store.reducer.is_some());
-        let accumulators: usize = totals.map(|store| part_count(code.ty(store.value))).sum();
-        let most = match self.isa {
-            // Cranelift orders the instructions itself, so copies only help to break an accumulator's chain.
-            Isa::Cranelift => 1 + usize::from(accumulators > 0 && length < 16),
-            _ if accumulators > 0 => (tune("ACC", 8) / accumulators).min(tune("RMOST", 4)),
-            _ if length < 12 * widest => 4,
-            _ => tune("MOST", MAX_COPIES) / widest,
-        };
-        let copies = (tune("REGS", 2 * REGISTERS) / (peak + accumulators))
-            .min(tune("BODY", MAX_BODY) / length.max(1))
-            .min(most)
-            .max(1);
-        // Totals are folded in pairs, and most runs are a multiple of a power of two.
-        1 << copies.ilog2()
-    }
-
     fn along_run(&mut self, copies: usize) {
         self.repeat(Loop::Rows, |this| {
             this.compute(Class::Row, 1);
@@ -280,15 +234,18 @@ impl Scheduler<'_> {
 
     /// Computes the values of one class.
     fn compute(&mut self, class: Class, copies: usize) {
-        for id in 0..self.values.len() {
-            if self.classes[id] != Some(class) {
-                continue;
-            }
-            for copy in 0..copies {
-                self.values[id][copy] = self.value(id as ValueId, class, copy);
-            }
-            if class != Class::Run {
-                self.values[id] = [self.values[id][0]; MAX_COPIES];
+        let together = if self.interleaves { copies } else { 1 };
+        for first in (0..copies).step_by(together) {
+            for id in 0..self.values.len() {
+                if self.classes[id] != Some(class) {
+                    continue;
+                }
+                for copy in first..first + together {
+                    self.values[id][copy] = self.value(id as ValueId, class, copy);
+                }
+                if class != Class::Run {
+                    self.values[id] = [self.values[id][0]; MAX_COPIES];
+                }
             }
         }
     }
@@ -314,6 +271,9 @@ impl Scheduler<'_> {
             let at = this.offset(copy, part);
             match *code.inst(id) {
                 Inst::Const(bits) => this.emit(Action::Const(bits), ty, &[]),
+                Inst::Load { operand, .. } if this.variant.classes[operand as usize] == Class::Alternate => {
+                    this.emit(Action::LoadAlternate { operand, at }, ty, &[])
+                }
                 Inst::Load { operand, format } if class == Class::Run => {
                     this.emit(Action::Load { operand, format, at }, ty, &[])
                 }
@@ -363,8 +323,4 @@ impl Scheduler<'_> {
     fn mark(&mut self, action: Action) {
         self.emit(action, Ty::I32, &[]);
     }
-}
-
-pub(crate) fn tune(name: &str, default: usize) -> usize {
-    std::env::var(name).ok().and_then(|value| value.parse().ok()).unwrap_or(default)
 }

@@ -7,6 +7,11 @@ use crate::lane::{Format, Prim, Ty};
 /// One machine vector. The first [`Steps::accumulators`] are assigned many times, and the others once.
 pub(super) type Reg = u32;
 
+/// The machine vectors that one value of a type takes.
+pub(super) fn part_count(ty: Ty) -> usize {
+    1 + usize::from(ty.is_64())
+}
+
 /// `i` is the place along the run, and a vector holds `lanes` 32-bit elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Loop {
@@ -36,6 +41,11 @@ pub(super) enum Action {
     Load {
         operand: u32,
         format: Format,
+        at: u32,
+    },
+    /// The same for a [`Class::Alternate`](super::Class) operand.
+    LoadAlternate {
+        operand: u32,
         at: u32,
     },
     /// Asks for the cache line this many bytes beyond the operand's element `i`. It cannot fault.

@@ -11,6 +11,8 @@ pub(crate) enum Class {
     Row,
     /// Consecutive elements along the run.
     Run,
+    /// Every second element along the run. Only for reading 32-bit elements, with AVX2.
+    Alternate,
 }
 
 /// Which way a tile is walked.
@@ -42,7 +44,7 @@ impl Variant {
     pub fn find_contiguous(&mut self, strip: &Strip, steps_by_one: impl Fn(usize) -> bool) {
         self.contiguous.clear();
         for (address, others) in &strip.gathers {
-            let is_uniform = others.iter().all(|&operand| self.classes[operand as usize] != Class::Run);
+            let is_uniform = others.iter().all(|&operand| self.classes[operand as usize] < Class::Run);
             self.contiguous.push(is_uniform && steps_by_one(*address as usize));
         }
         for ((address, _), _) in strip.gathers.iter().zip(&self.contiguous).filter(|(_, contiguous)| **contiguous) {

@@ -21,6 +21,8 @@ struct Lowering<'a> {
     home: &'a [Option<PassId>],
     indices: &'a mut fuse::Indices,
     features: Features,
+    /// Roughly the registers that computing each node takes.
+    registers: Vec<u8>,
     buffers: buffers::Buffers,
     /// Pieces that differ only in their operands share a strip.
     strips: HashMap<Strip, usize>,
@@ -29,12 +31,33 @@ struct Lowering<'a> {
 pub(crate) fn lower(graph: &Graph, fusion: &mut Fusion, features: Features) -> Program {
     let buffers = buffers::Buffers::new(graph, fusion);
     let Fusion { passes, groups, home, indices, .. } = fusion;
-    let mut lowering = Lowering { graph, passes, home, indices, features, buffers, strips: HashMap::new() };
+    let mut lowering = Lowering {
+        graph,
+        passes,
+        home,
+        indices,
+        features,
+        registers: register_needs(graph, home),
+        buffers,
+        strips: HashMap::new(),
+    };
     let stages: Vec<Stage> = groups.iter().map(|group| lowering.stage(group)).collect();
     let mut strips: Vec<_> = lowering.strips.into_iter().collect();
     strips.sort_unstable_by_key(|(_, id)| *id);
     let (buffers, slots) = lowering.buffers.share_slots(&stages);
     Program { buffers, slots, stages, strips: strips.into_iter().map(|(strip, _)| strip).collect() }
+}
+
+/// Sethi and Ullman's numbering, in which a math function counts for its temporaries.
+fn register_needs(graph: &Graph, home: &[Option<PassId>]) -> Vec<u8> {
+    let mut needs: Vec<u8> = Vec::with_capacity(graph.nodes.len());
+    for node in &graph.nodes {
+        let own = if node.form == Form::Map { 1 + (graph.op(node).cost / 4).min(4) as u8 } else { 0 };
+        let inputs = node.inputs.iter().map(|&input| if home[input].is_some() { 0 } else { needs[input] });
+        let [most, next] = inputs.fold([0, 0], |[most, next], need| [need.max(most), need.min(most).max(next)]);
+        needs.push(own.max(most).max(if next > 0 { next.saturating_add(1) } else { 0 }));
+    }
+    needs
 }
 
 impl Lowering<'_> {

@@ -80,7 +80,13 @@ impl Lowering<'_> {
             operand.role == Role::GatherStride
                 || (!operand.role.is_output() && operand.index.axes().iter().all(|axis| axis == GATHER_AXIS))
         };
-        let strip = Strip::new(lanes.finish(), stores, operands.iter().map(is_fixed).collect(), &addresses);
+        let strip = Strip::new(
+            lanes.finish(),
+            stores,
+            operands.iter().map(is_fixed).collect(),
+            &addresses,
+            passes[pass].space.len() == 1,
+        );
         let next = self.strips.len();
         Piece { bounds, strip: *self.strips.entry(strip).or_insert(next), operands }
     }
@@ -114,9 +120,8 @@ impl<'a> Writer<'_, '_, 'a> {
                     let at = stack.len() + 1;
                     stack.push((element, Some(inputs.clone())));
                     stack.extend(inputs.into_iter().map(|input| (input, None)));
-                    // Leaves go last, so that a load does not hold a register while its sibling is computed.
-                    let graph = self.lowering.graph;
-                    stack[at..].sort_by_key(|((id, _), _)| (!graph.nodes[*id].inputs.is_empty(), *id));
+                    // The input that needs the most registers goes first, while no sibling holds one.
+                    stack[at..].sort_by_key(|((id, _), _)| (self.lowering.registers[*id], std::cmp::Reverse(*id)));
                 }
             }
         }
@@ -186,7 +191,7 @@ impl<'a> Writer<'_, '_, 'a> {
             wanted.max(0).min(size - 1)
         } else {
             let position = wanted + wanted.lt(0).select(size, 0);
-            let is_bad = position.lt(0) | position.gt(size - 1);
+            let is_bad = (size - 1).below(position);
             let status = self.counted(Role::Address, self.lowering.buffers.status, IndexMap(vec![]));
             position.or_call(is_bad, BAD_INDEX_SYMBOL, &[status, wanted, size])
         };

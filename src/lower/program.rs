@@ -104,6 +104,13 @@ pub(crate) enum Role {
     GatherStride,
 }
 
+impl Matmul {
+    /// The innermost of the result's first `batch_rank` axes that is shared.
+    pub fn batch_axis(&self, batch_rank: usize) -> Option<usize> {
+        self.shared.iter().copied().filter(|&axis| axis < batch_rank).max()
+    }
+}
+
 impl Role {
     pub fn is_output(self) -> bool {
         matches!(self, Role::Write | Role::Reduce(_))

@@ -17,6 +17,8 @@ pub(crate) struct Strip {
     pub gathers: Vec<(u32, Vec<u32>)>,
     /// Roughly the vector instructions for one element.
     pub cost: usize,
+    /// Whether its pass has one axis, so that a run is likely to be long.
+    pub is_flat: bool,
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -87,7 +89,7 @@ impl Fragment {
 }
 
 impl Strip {
-    pub(super) fn new(code: Code, stores: Vec<Store>, fixed: Vec<bool>, addresses: &[u32]) -> Self {
+    pub(super) fn new(code: Code, stores: Vec<Store>, fixed: Vec<bool>, addresses: &[u32], is_flat: bool) -> Self {
         let mut gathers: Vec<_> = addresses.iter().map(|&operand| (operand, vec![])).collect();
         let mut cost = stores.len();
         for (ty, inst) in &code.values {
@@ -107,7 +109,7 @@ impl Strip {
                 }));
             }
         }
-        Strip { code, stores, fixed, gathers, cost }
+        Strip { code, stores, fixed, gathers, cost, is_flat }
     }
 
     pub fn reduces(&self) -> bool {

@@ -166,10 +166,12 @@ impl Product {
             let offset: isize =
                 starts.filter(|(axis, _)| moves(*axis)).map(|(axis, start)| start * strides[axis]).sum();
             let data = located.at(bases).data.wrapping_offset(offset * located.dtype.size() as isize);
-            Matrix { data, row_stride: strides[rows], column_stride: strides[columns] }
+            let batch_stride = self.batch_axis.filter(|&axis| sizes[axis] > 1).map_or(0, |axis| strides[axis]);
+            Matrix { data, batch_stride, row_stride: strides[rows], column_stride: strides[columns] }
         };
         Panel {
             is_f64: result.dtype == DType::F64,
+            batch: self.batch_axis.map_or(1, extent),
             rows: extent(rows),
             columns: extent(columns),
             depth: left.layout.shape()[columns],

@@ -1,7 +1,6 @@
 //! Orders and merges the axes of a nest for the strides of a call, and picks the run and the rows.
 
 use super::stream::Stream;
-use crate::backend::tune;
 use crate::graph::Axes;
 use crate::tensor::MAX_AXES;
 
@@ -143,7 +142,7 @@ fn lead_reduction(loops: &mut Loops, lanes: usize, streams: &[Stream]) {
         let is_cheap =
             |stream: &Stream| stream.strides[kept.source] == 0 || stream.steps_by_one(kept.source) || is_reused(stream);
         let fits_one_tile = run.extent <= SHORT_RUN && kept.extent <= SHORT_RUN;
-        run.extent < tune("XPOSE", 2) * lanes || (fits_one_tile && streams.iter().all(is_cheap))
+        run.extent < 2 * lanes || (fits_one_tile && streams.iter().all(is_cheap))
     };
     let across = innermost.filter(|&run| loops[run].reduced).and_then(|run| {
         loops.iter().position(|kept| !kept.reduced && kept.extent >= 2 * lanes && is_better(kept, &loops[run]))

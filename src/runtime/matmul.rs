@@ -1,7 +1,5 @@
 //! Matrix products, a panel at a time, on the `gemm` crate.
 
-use std::ops::{Add, Mul};
-
 use gemm::Parallelism;
 
 use crate::tensor::DType;
@@ -16,11 +14,6 @@ const SMALL: usize = 16;
 const PANEL_ROWS: usize = 256;
 const PANEL_ROW_BYTES: usize = 1024;
 
-trait Float: Copy + From<f32> + Add<Output = Self> + Mul<Output = Self> + 'static {}
-
-impl Float for f32 {}
-impl Float for f64 {}
-
 pub(super) type Multiply = unsafe extern "C" fn(&Panel);
 
 /// A matrix in memory. Strides count elements.
@@ -28,14 +21,17 @@ pub(super) type Multiply = unsafe extern "C" fn(&Panel);
 #[repr(C)]
 pub(super) struct Matrix {
     pub data: *mut u8,
+    pub batch_stride: isize,
     pub row_stride: isize,
     pub column_stride: isize,
 }
 
-/// `result = left @ right`.
+/// `result = left @ right`, for each of a batch.
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Panel {
     pub is_f64: bool,
+    pub batch: usize,
     pub rows: usize,
     pub columns: usize,
     pub depth: usize,
@@ -54,98 +50,108 @@ pub(super) fn panel_shape(dtype: DType, rows: usize, columns: usize) -> [usize; 
     [even(rows, PANEL_ROWS, 12), panel_columns]
 }
 
+impl Matrix {
+    #[inline(always)]
+    fn at<T>(&self, product: usize, row: usize, column: usize) -> *mut T {
+        let offset = product as isize * self.batch_stride
+            + row as isize * self.row_stride
+            + column as isize * self.column_stride;
+        self.data.cast::<T>().wrapping_offset(offset)
+    }
+}
+
 /// # Safety
 /// The three matrices must be valid at the panel's sizes, and the result must overlap nothing, not even itself.
 pub(super) unsafe extern "C" fn multiply(panel: &Panel) {
     // SAFETY: passed on from the caller.
-    unsafe { if panel.is_f64 { multiply_as::<f64>(panel) } else { multiply_as::<f32>(panel) } }
+    unsafe { if panel.is_f64 { multiply_as(panel, f64::mul_add) } else { multiply_as(panel, f32::mul_add) } }
 }
 
-unsafe fn multiply_as<T: Float>(panel: &Panel) {
-    let Panel { rows, columns, depth, left, right, result, .. } = *panel;
+unsafe fn multiply_as<T: Copy + From<f32> + 'static>(panel: &Panel, mul_add: impl Fn(T, T, T) -> T) {
+    let Panel { batch, rows, columns, depth, left, right, result, .. } = *panel;
     if rows.max(columns).max(depth) <= SMALL {
         #[cfg(target_arch = "x86_64")]
-        if std::arch::is_x86_feature_detected!("avx") {
-            // SAFETY: passed on from the caller, and the CPU has AVX.
-            return unsafe { multiply_small_with_avx::<T>(panel) };
+        if std::arch::is_x86_feature_detected!("fma") {
+            // SAFETY: passed on from the caller, and the CPU has FMA.
+            return unsafe { multiply_small_with_fma(panel, mul_add) };
         }
-        // SAFETY: passed on from the caller.
-        return unsafe { multiply_small::<T>(panel) };
-    }
-    // SAFETY: passed on from the caller. `gemm` does not read the result, since it is told not to.
-    unsafe {
-        gemm::gemm::<T>(
-            rows,
-            columns,
-            depth,
-            result.data.cast(),
-            result.column_stride,
-            result.row_stride,
-            false,
-            left.data.cast(),
-            left.column_stride,
-            left.row_stride,
-            right.data.cast(),
-            right.column_stride,
-            right.row_stride,
-            0.0.into(),
-            1.0.into(),
-            false,
-            false,
-            false,
-            Parallelism::None,
-        );
-    }
-}
-
-impl Matrix {
-    fn at<T>(&self, row: usize, column: usize) -> *mut T {
-        self.data.cast::<T>().wrapping_offset(row as isize * self.row_stride + column as isize * self.column_stride)
-    }
-}
-
-/// Keeps a whole row of the result, of up to `N` columns, in vector registers.
-#[inline(always)]
-unsafe fn multiply_rows<T: Float, const N: usize>(panel: &Panel) {
-    let Panel { rows, columns, depth, left, right, result, .. } = *panel;
-    let mut terms = [[T::from(0.0); N]; SMALL];
-    // SAFETY: every index is within the panel's sizes.
-    unsafe {
-        for (at, row) in terms[..depth].iter_mut().enumerate() {
-            match right.column_stride {
-                1 if columns == N => *row = *right.at::<T>(at, 0).cast(),
-                _ => row[..columns].iter_mut().enumerate().for_each(|(column, term)| *term = *right.at(at, column)),
-            }
-        }
-        for row in 0..rows {
-            let mut totals = [T::from(0.0); N];
-            for (at, terms) in terms[..depth].iter().enumerate() {
-                let factor = *left.at::<T>(row, at);
-                totals.iter_mut().zip(terms).for_each(|(total, term)| *total = *total + factor * *term);
-            }
-            match result.column_stride {
-                1 if columns == N => *result.at::<T>(row, 0).cast() = totals,
-                _ => totals[..columns].iter().enumerate().for_each(|(column, total)| *result.at(row, column) = *total),
-            }
+        if cfg!(target_arch = "aarch64") {
+            // SAFETY: passed on from the caller.
+            return unsafe { multiply_small(panel, mul_add) };
         }
     }
-}
-
-#[inline(always)]
-unsafe fn multiply_small<T: Float>(panel: &Panel) {
-    // SAFETY: passed on from the caller.
-    unsafe {
-        match panel.columns {
-            ..=4 => multiply_rows::<T, 4>(panel),
-            5..=8 => multiply_rows::<T, 8>(panel),
-            _ => multiply_rows::<T, SMALL>(panel),
-        }
+    for product in 0..batch {
+        // SAFETY: passed on from the caller. `gemm` does not read the result, since it is told not to.
+        #[rustfmt::skip]
+        unsafe {
+            gemm::gemm::<T>(
+                rows, columns, depth,
+                result.at(product, 0, 0), result.column_stride, result.row_stride, false,
+                left.at(product, 0, 0), left.column_stride, left.row_stride,
+                right.at(product, 0, 0), right.column_stride, right.row_stride,
+                0.0.into(), 1.0.into(), false, false, false, Parallelism::None,
+            );
+        };
     }
 }
 
 #[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx")]
-unsafe fn multiply_small_with_avx<T: Float>(panel: &Panel) {
+#[target_feature(enable = "fma")]
+unsafe fn multiply_small_with_fma<T: Copy + From<f32>>(panel: &Panel, mul_add: impl Fn(T, T, T) -> T) {
     // SAFETY: passed on from the caller.
-    unsafe { multiply_small::<T>(panel) }
+    unsafe { multiply_small(panel, mul_add) }
+}
+
+#[inline(always)]
+unsafe fn multiply_small<T: Copy + From<f32>>(panel: &Panel, mul_add: impl Fn(T, T, T) -> T) {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        match panel.columns {
+            ..=4 => multiply_rows::<T, 4>(*panel, mul_add),
+            5..=8 => multiply_rows::<T, 8>(*panel, mul_add),
+            _ => multiply_rows::<T, SMALL>(*panel, mul_add),
+        }
+    }
+}
+
+/// Keeps four rows of the result, of up to `N` columns, in vector registers. Past the last row, that one is repeated.
+#[inline(always)]
+unsafe fn multiply_rows<T: Copy + From<f32>, const N: usize>(panel: Panel, mul_add: impl Fn(T, T, T) -> T) {
+    let Panel { batch, rows, columns, depth, left, right, result, .. } = panel;
+    let mut packed = [[T::from(0.0); N]; SMALL];
+    let is_whole = |matrix: Matrix| matrix.column_stride == 1 && columns == N;
+    // SAFETY: every index is within the panel's sizes.
+    unsafe {
+        for product in 0..batch {
+            let (mut terms, mut step) = (right.at::<T>(product, 0, 0), right.row_stride);
+            if !is_whole(right) {
+                for (at, row) in packed[..depth].iter_mut().enumerate() {
+                    row[..columns]
+                        .iter_mut()
+                        .enumerate()
+                        .for_each(|(column, term)| *term = *right.at(product, at, column));
+                }
+                (terms, step) = (packed.as_mut_ptr().cast(), N as isize);
+            }
+            for first in (0..rows).step_by(4) {
+                let block = [first, first + 1, first + 2, first + 3].map(|row| row.min(rows - 1));
+                let mut totals = [[T::from(0.0); N]; 4];
+                for at in 0..depth {
+                    let terms = *terms.offset(at as isize * step).cast::<[T; N]>();
+                    for (totals, row) in totals.iter_mut().zip(block) {
+                        let factor = *left.at::<T>(product, row, at);
+                        for column in 0..N {
+                            totals[column] = mul_add(factor, terms[column], totals[column]);
+                        }
+                    }
+                }
+                for (totals, row) in totals.into_iter().zip(block) {
+                    match is_whole(result) {
+                        true => *result.at::<T>(product, row, 0).cast() = totals,
+                        false => (0..columns).for_each(|column| *result.at(product, row, column) = totals[column]),
+                    }
+                }
+            }
+        }
+    }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::loops::{self, Axis, LOOPS, ROW, RUN, SHORT_RUN, Space, unit_axis};
 use super::memory::CACHE_LINE;
 use super::stream::Stream;
-use crate::backend::{Class, Entry, Isa, Order, Variant, tune};
+use crate::backend::{Class, Entry, Isa, Order, Variant};
 use crate::graph::{Axes, Monoid};
 use crate::lower::{Role, Strip};
 
@@ -15,14 +15,18 @@ pub(super) const WORK_PER_THREAD: usize = 20_000;
 const STAGING_BYTES: usize = 16 << 10;
 /// About the most values that one accumulator adds in a row, before the blocks are added in pairs.
 const CHAIN: usize = 64;
-/// Rows further apart than this may all fall into one cache set, so a block takes no more of them than a set has ways.
+/// Rows further apart than this are each a stream for the prefetcher, which can follow only so many.
 const CLOSE_ROWS: usize = 2048;
-const FAR_ROWS: usize = 8;
+const FAR_ROWS: usize = 16;
+/// Rows that are about a multiple of this apart fall into one cache set, which has only so many ways.
+const SET_PERIOD: usize = 4096;
+const WAYS: usize = 8;
 /// Streaming stores hold up the stores behind them, such as spills. Past this cost for each byte moved, a loop has
 /// spills, and no lack of bandwidth.
 const STREAMING_COST: usize = 4;
 /// The bytes to prefetch ahead. It takes a loop across the page boundaries at which the hardware stops.
 const LOOKAHEAD: usize = 2048;
+const MAX_LOOKAHEAD: usize = 128 << 10;
 
 pub(super) struct Nest {
     /// The run, the rows, then the outer loops from the inside out.
@@ -79,13 +83,13 @@ impl Nest {
             entry: None,
             streaming_entry: None,
         };
-        nest.classify(strip, streams, variant);
+        nest.classify(strip, isa, streams, variant);
         nest.cut_tiles(strip, streams);
         nest.lay_out_scratch(streams);
         let elements = nest.axes().iter().fold(1usize, |count, axis| count.saturating_mul(axis.extent));
         let bytes: usize = streams
             .iter()
-            .filter(|stream| stream.class == Class::Run)
+            .filter(|stream| stream.class >= Class::Run)
             .map(|stream| stream.size() * if stream.is_staged { 3 } else { 1 })
             .sum();
         nest.work = elements.saturating_mul(8 * strip.cost / lanes + bytes) / 64;
@@ -106,8 +110,7 @@ impl Nest {
             .iter()
             .filter(|stream| stream.prefetch.is_some() && stream.role == Role::Read)
             .map(|stream| stream.base);
-        let is_busy = strip.cost * 4 > bytes * tune("BUSY", 4)
-            || arrays.next().is_some_and(|first| arrays.all(|base| base == first));
+        let is_busy = strip.cost > bytes || arrays.next().is_some_and(|first| arrays.all(|base| base == first));
         if isa != Isa::Cranelift && streams.iter().any(|stream| stream.prefetch.is_some()) {
             variant.lookahead.extend(streams.iter().map(|stream| nest.lookahead(stream, is_busy) as u32));
         }
@@ -118,7 +121,7 @@ impl Nest {
         &self.axes[..self.rank]
     }
 
-    fn classify(&self, strip: &Strip, streams: &mut [Stream], variant: &mut Variant) {
+    fn classify(&self, strip: &Strip, isa: Isa, streams: &mut [Stream], variant: &mut Variant) {
         let columns = self.axes[RUN].extent;
         let is_padded = columns.saturating_mul(if self.is_folded { self.axes[ROW].extent } else { 1 }) < self.lanes;
         (variant.order, variant.streams) = (self.order, false);
@@ -128,7 +131,12 @@ impl Nest {
             variant.classes.push(variant.class_of(stream.role, is_fixed, moves));
         }
         variant.find_contiguous(strip, |operand| !is_padded && !self.is_folded && streams[operand].steps_by_one(RUN));
-        for (stream, &class) in streams.iter_mut().zip(&variant.classes) {
+        for (stream, class) in streams.iter_mut().zip(&mut variant.classes) {
+            let alternates = (stream.role, stream.size(), stream.strides[RUN]) == (Role::Read, 4, 8);
+            if alternates && isa == Isa::Avx2 && !is_padded && !self.is_folded && !stream.steps_by_one(ROW) {
+                *class = Class::Alternate;
+            }
+            let class = *class;
             let is_dense = stream.steps_by_one(RUN) && (!self.is_folded || stream.continues(RUN, columns, ROW));
             stream.class = class;
             stream.is_staged = stream.role.is_counted() || (class == Class::Run && (is_padded || !is_dense));
@@ -144,7 +152,7 @@ impl Nest {
         let has_gaps = row_stride > self.axes[RUN].extent * stream.size() * 3 / 2;
         // Powers of two keep the number of variants small.
         match self.order {
-            _ if group_tile > 0 => group_tile.min(tune("PFT", 1 << 17)).next_power_of_two(),
+            _ if group_tile > 0 => group_tile.min(MAX_LOOKAHEAD).next_power_of_two(),
             Order::DownRows if row_stride <= CLOSE_ROWS => (row_stride * self.axes[ROW].tile).next_power_of_two(),
             Order::AlongRun if has_gaps && row_stride <= 4 * LOOKAHEAD => row_stride.next_power_of_two().max(LOOKAHEAD),
             Order::AlongRun if is_busy => LOOKAHEAD,
@@ -166,18 +174,25 @@ impl Nest {
         let unstaged = ((1 << 19) / strip.cost).clamp(2048, 1 << 16);
         let is_transposed =
             !self.is_folded && staged().any(|stream| !stream.steps_by_one(RUN) && stream.steps_by_one(ROW));
-        // A transpose needs long lines on both sides, so its tile is allowed the second-level cache.
-        let budget =
-            if is_transposed && self.axes[ROW].extent >= SHORT_RUN { 4 * STAGING_BYTES } else { STAGING_BYTES };
+        // From main memory, a transpose needs long lines on both sides more than it needs the first-level cache.
+        let is_distant = streams.iter().any(|stream| stream.prefetch.is_some());
+        let budget = if is_transposed && is_distant && self.axes[ROW].extent >= SHORT_RUN {
+            4 * STAGING_BYTES
+        } else {
+            STAGING_BYTES
+        };
         let room = |bytes: usize| budget.checked_div(bytes).map_or(unstaged, |elements| elements.max(256));
         let (widest, elements) = (room(bytes(false)), room(bytes(true)));
         let (run, rows) = match self.order {
             _ if self.is_folded => (columns, elements / columns / (4 * lanes) * (4 * lanes)),
             Order::DownRows => {
-                let is_far = |stream: &Stream| {
-                    stream.class == Class::Run && !stream.is_staged && stream.strides[ROW].unsigned_abs() > CLOSE_ROWS
+                let most_rows = |stream: &Stream| match stream.strides[ROW].unsigned_abs() {
+                    ..=CLOSE_ROWS => CHAIN,
+                    stride if (stride + CACHE_LINE) % SET_PERIOD < 2 * CACHE_LINE => WAYS,
+                    _ => FAR_ROWS,
                 };
-                let rows = if streams.iter().any(is_far) { FAR_ROWS } else { tune("CHAIN", CHAIN) };
+                let direct = streams.iter().filter(|stream| stream.class >= Class::Run && !stream.is_staged);
+                let rows = direct.map(most_rows).min().unwrap_or(CHAIN);
                 ((elements / rows.min(self.axes[ROW].extent).max(1)).clamp(SHORT_RUN, 2048), rows)
             }
             Order::AlongRun if is_transposed => {
@@ -215,7 +230,7 @@ impl Nest {
                 let elements = match stream.class {
                     Class::Run if self.is_folded => (rows * columns).max(self.lanes),
                     Class::Run => columns.max(self.lanes) * if stream.strides[ROW] == 0 { 1 } else { rows },
-                    Class::Row | Class::Fixed => rows,
+                    _ => rows,
                 };
                 stream.scratch = self.partials;
                 self.partials += (elements * stream.size()).next_multiple_of(CACHE_LINE);

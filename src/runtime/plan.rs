@@ -84,6 +84,8 @@ pub(super) struct Product {
     pub matrices: [Located; 3],
     /// Their axis for each shared axis.
     pub shared: [usize; MAX_AXES],
+    /// The axis along which a panel may hold several products.
+    pub batch_axis: Option<usize>,
 }
 
 #[derive(Default)]
@@ -158,7 +160,7 @@ impl Plan {
             .buffers
             .iter()
             .map(|buffer| buffer.layout.reach().len().min(buffer.layout.count()) * buffer.dtype.size());
-        let exceeds_cache = traffic.fold(0, usize::saturating_add) > crate::backend::tune("CACHE", CACHE_BYTES);
+        let exceeds_cache = traffic.fold(0, usize::saturating_add) > CACHE_BYTES;
         let mut planner =
             Planner { plan: self, program, code, sizes, aliasing, first_slot, exceeds_cache, lodged_in: None };
         planner.place_buffers()?;
@@ -356,7 +358,7 @@ impl Planner<'_> {
         }
         let mut shared = [0; MAX_AXES];
         shared[..matmul.shared.len()].copy_from_slice(&matmul.shared);
-        Ok(Product { multiply: self.code.multiply()?, matrices, shared })
+        Ok(Product { multiply: self.code.multiply()?, matrices, shared, batch_axis: matmul.batch_axis(rank - 2) })
     }
 
     /// The pass that does the most arithmetic while it uses `buffer`. Memory is idle then, so it fetches the next tile.

@@ -202,6 +202,25 @@ impl Walk<'_> {
 /// # Safety
 /// Both addresses must hold `count` elements of `dtype`, and not overlap.
 unsafe fn combine(monoid: Monoid, dtype: DType, totals: *mut u8, others: *const u8, count: usize) {
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2")]
+    unsafe fn with_avx2(monoid: Monoid, dtype: DType, totals: *mut u8, others: *const u8, count: usize) {
+        // SAFETY: passed on from the caller.
+        unsafe { combine_typed(monoid, dtype, totals, others, count) }
+    }
+    // SAFETY: passed on from the caller; and the CPU is asked before AVX2 is used.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        if std::arch::is_x86_feature_detected!("avx2") {
+            return with_avx2(monoid, dtype, totals, others, count);
+        }
+        combine_typed(monoid, dtype, totals, others, count);
+    }
+}
+
+#[inline(always)]
+unsafe fn combine_typed(monoid: Monoid, dtype: DType, totals: *mut u8, others: *const u8, count: usize) {
+    #[inline(always)]
     fn each<T: Copy>(totals: &mut [T], others: &[T], merge: impl Fn(T, T) -> T) {
         totals.iter_mut().zip(others).for_each(|(total, &other)| *total = merge(*total, other));
     }

@@ -49,7 +49,14 @@ impl Tiling {
             let [batch @ .., rows, columns] = result.layout.shape() else { return Ok(tiling) };
             let panel = matmul::panel_shape(result.dtype, *rows, *columns);
             for (shared, &axis) in tiling.axes.iter_mut().zip(&product.shared) {
-                shared.tile = axis.checked_sub(batch.len()).map_or(1, |side| panel[side]);
+                shared.tile = match axis.checked_sub(batch.len()) {
+                    Some(side) => panel[side],
+                    // Small products go several to a tile.
+                    None if Some(axis) == product.batch_axis(batch.len()) && panel == [*rows, *columns] => {
+                        (TILE_BYTES / 4 / (rows * columns * result.dtype.size()).max(1)).clamp(1, shared.extent)
+                    }
+                    None => 1,
+                };
             }
         } else if group.passes.iter().map(|pass| pass.pieces.len()).sum::<usize>() > 1 {
             tiling.fit_cache(group, sizes, buffers)?;
@@ -77,11 +84,7 @@ impl Tiling {
         if row_bytes > LONG_ROW_BYTES && self.axes().iter().map(|axis| axis.extent).product::<usize>() < FEW_ROWS {
             return Ok(());
         }
-        let mut rows = (crate::backend::tune("TILE", TILE_BYTES) / row_bytes).max(if contiguous.is_some() {
-            MIN_CONTIGUOUS
-        } else {
-            1
-        });
+        let mut rows = (TILE_BYTES / row_bytes).max(if contiguous.is_some() { MIN_CONTIGUOUS } else { 1 });
         for shared in contiguous.into_iter().chain((0..self.rank).rev().filter(|&shared| Some(shared) != contiguous)) {
             let axis = &mut self.axes[shared];
             // Whole vectors, for the passes that run along this axis.

@@ -108,6 +108,7 @@ impl Emitter<'_> {
             Action::Begin(kind) => return self.begin(kind),
             Action::End(kind) => return self.end(kind),
             Action::Prefetch { .. } => return,
+            Action::LoadAlternate { .. } => unreachable!("the runtime stages such an operand for Cranelift"),
             Action::Rewind => {
                 let zero = self.builder.ins().iconst(types::I64, 0);
                 return self.builder.def_var(self.position, zero);

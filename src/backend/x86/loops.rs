@@ -17,7 +17,7 @@ pub(super) fn place_pointers(variant: &Variant, registers: &mut Registers) -> Ve
     let mut pointers: Vec<_> =
         (0..variant.classes.len() as u32).map(|operand| Pointer::Memory(at(ARGS, address_of(operand)))).collect();
     let mut free = POINTERS.into_iter();
-    for class in [Class::Run, Class::Row] {
+    for class in [Class::Run, Class::Alternate, Class::Row] {
         for (pointer, _) in pointers.iter_mut().zip(&variant.classes).filter(|(_, own)| **own == class) {
             *pointer = free.next().map_or_else(|| Pointer::Memory(registers.reserve(8)), Pointer::Register);
         }

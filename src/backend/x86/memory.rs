@@ -56,9 +56,17 @@ impl Emitter<'_> {
         self.asm.op2(extending_load(format), to, elements(row, format, ahead));
     }
 
+    /// The second load starts one element early, so that it ends on the last one that is wanted.
+    pub(super) fn load_alternate(&mut self, step: &Step, operand: u32, ahead: u32) {
+        let (to, first) = (self.result(step), elements(self.row(operand), Format::Bits64, ahead));
+        self.asm.copy(to, first.into());
+        self.asm.op4(VEX_Vshufps_ymm_ymm_ymmm256_imm8, to, to, beyond(first, self.asm.width - 4), 0b11_01_10_00u8);
+        self.asm.op3(VEX_Vpermq_ymm_ymmm256_imm8, to, to, MIDDLE_EXCHANGED);
+    }
+
     pub(super) fn prefetch(&mut self, operand: u32, format: Format, ahead: u32) {
         let line = beyond(elements(self.row(operand), format, 0), ahead as usize);
-        self.asm.op1(if crate::backend::tune("T1", 0) == 1 { Prefetcht1_m8 } else { Prefetcht0_m8 }, line);
+        self.asm.op1(Prefetcht0_m8, line);
     }
 
     pub(super) fn load_via(&mut self, step: &Step, format: Format, ahead: u32) {
@@ -75,13 +83,26 @@ impl Emitter<'_> {
             let vector = self.register(arg);
             self.asm.op2(STORE, beyond(addresses, part * width), vector);
         }
+        let lanes = step.args.len() * width / 8;
+        if format.size() >= 4 && !self.asm.is_512() {
+            // A broadcast takes only a load port, and a blend any of the others.
+            let (broadcast, slots) = if format.size() == 8 { (BROADCAST_64, 0b11u8) } else { (BROADCAST_32, 1) };
+            let (to, next) = (self.result(step), self.temporary());
+            for lane in 0..lanes {
+                self.asm.op2(Mov_r64_rm64, SCRATCH, beyond(addresses, 8 * lane));
+                self.asm.op2(broadcast, if lane == 0 { to } else { next }, at(SCRATCH, 0));
+                if lane > 0 {
+                    self.asm.op4(VEX_Vblendps_ymm_ymm_ymmm256_imm8, to, to, next, slots << (lane * format.size() / 4));
+                }
+            }
+            return;
+        }
         let (insert, per_block) = match format.size() {
             1 => (VEX_Vpinsrb_xmm_xmm_r32m8_imm8, 16),
             2 => (VEX_Vpinsrw_xmm_xmm_r32m16_imm8, 8),
             4 => (VEX_Vpinsrd_xmm_xmm_rm32_imm8, 4),
             _ => (VEX_Vpinsrq_xmm_xmm_rm64_imm8, 2),
         };
-        let lanes = step.args.len() * width / 8;
         let blocks: Vec<Vector> = (0..lanes.div_ceil(per_block))
             .map(|block| if block == 0 { self.result(step) } else { self.temporary() })
             .collect();

@@ -107,6 +107,7 @@ impl Emitter<'_> {
             Action::Const(_) => {}
             Action::Splat { operand, format } => self.splat(step, operand, format),
             Action::Load { operand, format, at } => self.load_operand(step, operand, format, at),
+            Action::LoadAlternate { operand, at } => self.load_alternate(step, operand, at),
             Action::Prefetch { operand, format, ahead } => self.prefetch(operand, format, ahead),
             Action::LoadVia { format, at } => self.load_via(step, format, at),
             Action::Gather(format) => self.gather(step, format),
