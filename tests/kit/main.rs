@@ -3,4 +3,5 @@
 mod check;
 mod fixtures;
 mod ops;
+mod portable;
 mod workloads;

@@ -1,0 +1,91 @@
+//! Every primitive and every tail, in so few kernels and calls that an emulator can run them.
+
+use cinn_jit::OpPatternKind::{Broadcast, ElementWise};
+use cinn_jit::{Backend, Compiler, DType, Input, Isa, Kernel, OpRegistry, Operator, Options, Result, Scalar, Tensor};
+
+/// An op of this cost is a math function, which has code only for `f32` and `f64`.
+const MATH_COST: u32 = 10;
+
+fn compile(source: &str, options: Options) -> Result<Kernel> {
+    Compiler::new().with_options(options).compile(source)
+}
+
+fn interpreter(source: &str) -> Result<Kernel> {
+    compile(source, Options::default().backend(Backend::Interp))
+}
+
+/// Holds the kernel that returns `results` to the interpreter, on every `Isa` and for each list of arguments.
+fn check(params: &str, results: &[String], calls: &[Vec<Tensor>]) -> Result<()> {
+    let source = format!("def k({params}): return {}", results.join(", "));
+    let (reference, available) = (interpreter(&source)?, Isa::ALL.iter().filter(|isa| isa.is_available()));
+    let kernels = available.map(|&isa| Ok((isa, compile(&source, Options::default().isa(isa))?)));
+    let kernels = kernels.collect::<Result<Vec<_>>>()?;
+    for tensors in calls {
+        let inputs = Vec::from_iter(tensors.iter().map(Input::from));
+        let allowed = reference.allowed(&inputs)?;
+        for (isa, kernel) in &kernels {
+            for ((output, allowed), text) in kernel.call(&inputs)?.iter().zip(&allowed).zip(results) {
+                for (at, (found, allowed)) in output.scalars().zip(allowed).enumerate() {
+                    let shape = tensors[0].shape();
+                    assert!(
+                        allowed.contains(found),
+                        "{isa}, {params} {shape:?}: {text}[{at}] is {found}, not {allowed}"
+                    );
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+fn edges(dtype: DType) -> Vec<Scalar> {
+    if dtype.is_float() {
+        let values = [0.0, -0.0, 0.3, -1.0, 2.5, -3.5, 300.7, -3e9, 1e22, 1e-40, f64::INFINITY, f64::NAN];
+        return values.map(|value| Scalar::from(value).cast(dtype)).into();
+    }
+    let least = i64::MIN >> (64 - 8 * dtype.size());
+    [0, 1, -1, 3, -7, 31, 64, 0x1234_5678_9abc_def1, least, !least].map(|value| Scalar::from(value).cast(dtype)).into()
+}
+
+#[test]
+fn every_elementwise_op_and_cast() -> Result<()> {
+    for &dtype in DType::ALL {
+        let params = format!("x: {dtype}[n], y: {dtype}[n]");
+        let mut results = Vec::from_iter(DType::ALL.iter().map(|to| format!("{to}(x)")));
+        for op in OpRegistry::with_builtins().list() {
+            let (Some(ElementWise | Broadcast), Some(&cost)) = (op.pattern(), op.attr::<u32>(Operator::COST)) else {
+                continue;
+            };
+            let call = format!("{}({})", op.name(), ["x", "y", "x[::-1]"][..op.num_inputs()].join(", "));
+            let Ok(alone) = interpreter(&format!("def k({params}): return {call}")) else { continue };
+            if cost < MATH_COST || matches!(dtype, DType::F32 | DType::F64) || !alone.output_dtypes()[0].is_float() {
+                results.push(call);
+            }
+        }
+        assert!(results.len() > 40, "{dtype} has only {results:?}");
+        let edges = edges(dtype);
+        let pairs = |step| Tensor::from_fn(dtype, &[edges.len().pow(2)], |at| edges[at / step % edges.len()]);
+        check(&params, &results, &[vec![pairs(1)?, pairs(edges.len())?]])?;
+    }
+    Ok(())
+}
+
+#[test]
+fn every_tail_of_every_kind_of_loop() -> Result<()> {
+    let results = [
+        "x + x[:, ::-1]",
+        "x.T * x[:, 0]",
+        "take(x, arange(n) * 7 % n, axis=1)",
+        "sum(x, axis=1)",
+        "sum(x, axis=0)",
+        "max(x, axis=1)",
+        "argmin(x, axis=1)",
+        "all(x, axis=1)",
+    ];
+    for dtype in [DType::U8, DType::I16, DType::F16, DType::F32, DType::I64, DType::F64] {
+        let matrix = |n| Ok(vec![Tensor::from_fn(dtype, &[2, n], |at| ((at as i64 * 37 + 5) % 23).into())?]);
+        let calls = (1..=17).chain([31, 32, 33, 67]).map(matrix).collect::<Result<Vec<_>>>()?;
+        check(&format!("x: {dtype}[m, n]"), &results.map(String::from), &calls)?;
+    }
+    Ok(())
+}
