@@ -124,7 +124,7 @@ unsafe fn gather_row<T: Copy>(to: *mut T, from: *const T, step: isize, count: us
     macro_rules! every {
         ($step:expr) => {
             for at in 0..count {
-                to.add(at).write(from.offset(at as isize * $step).read());
+                to.add(at).write(from.offset((at as isize).wrapping_mul($step)).read());
             }
         };
     }
