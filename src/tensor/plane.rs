@@ -15,6 +15,7 @@ impl Plane {
     }
 
     #[inline(always)]
+    #[cfg(target_arch = "x86_64")]
     pub(super) fn starting_at(self, row: usize, column: usize) -> Plane {
         Plane { data: self.at(row, column), ..self }
     }
