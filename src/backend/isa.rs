@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::lane::Features;
+use crate::lower::Strip;
 
 /// The vector instructions that a kernel's loops use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,13 +40,22 @@ impl Isa {
         }
     }
 
-    /// The 32-bit lanes in a vector, which is also the shortest run that a strip takes.
-    pub(crate) fn lanes(self) -> usize {
+    pub(super) fn vector_bytes(self) -> usize {
         match self {
-            Isa::Cranelift => 4,
-            Isa::Avx2 => 8,
-            Isa::Avx512 => 16,
+            Isa::Cranelift => 16,
+            Isa::Avx2 => 32,
+            Isa::Avx512 => 64,
         }
+    }
+
+    /// The bytes of a lane that the lane IR calls 32 bits wide.
+    pub(super) fn lane_bytes(self, strip: &Strip) -> usize {
+        if self == Isa::Avx2 && strip.is_narrow { 2 } else { 4 }
+    }
+
+    /// The lanes in a vector, which is also the shortest run that the strip takes.
+    pub(crate) fn lanes(self, strip: &Strip) -> usize {
+        self.vector_bytes() / self.lane_bytes(strip)
     }
 
     pub(crate) fn features(self) -> Features {

@@ -36,7 +36,7 @@ pub(super) fn schedule(strip: &Strip, variant: &Variant, isa: Isa) -> Steps {
         strip,
         variant,
         isa,
-        lanes: isa.lanes() as u32,
+        lanes: isa.lanes(strip) as u32,
         steps: Steps::default(),
         classes,
         interleaves,
@@ -186,7 +186,7 @@ impl Scheduler<'_> {
     fn store(&mut self, store: &Store, ty: Ty, copies: &[Parts], streams: bool) {
         let vectors: SmallVec<[Reg; 2 * MAX_COPIES]> =
             copies.iter().flat_map(|parts| &parts[..part_count(ty)]).copied().collect();
-        let to_fill = (4 / store.format.size()).max(1);
+        let to_fill = (self.isa.lane_bytes(self.strip) / store.format.size()).max(1);
         // The head of a streaming loop aligns only as many bytes as one vector's elements take.
         let packs = self.isa == Isa::Avx2 && !streams && store.format != Format::F16 && vectors.len() >= to_fill;
         let mut at = 0;

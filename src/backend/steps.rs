@@ -12,7 +12,7 @@ pub(super) fn part_count(ty: Ty) -> usize {
     1 + usize::from(ty.is_64())
 }
 
-/// `i` is the place along the run, and a vector holds `lanes` 32-bit elements.
+/// `i` is the place along the run, and a vector holds `lanes` elements, or half as many of 64 bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Loop {
     /// Over the rows. It starts each operand at its address, and moves it on by its row stride.

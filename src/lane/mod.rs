@@ -8,6 +8,7 @@ mod dtypes;
 mod ir;
 pub(crate) mod math;
 mod primitives;
+mod ranges;
 
 pub(crate) use build::{Features, Lanes};
 pub(crate) use ir::{Callee, Code, Format, Inst, Prim, Ty, ValueId};

@@ -19,6 +19,8 @@ pub(crate) struct Strip {
     pub cost: usize,
     /// Whether its pass has one axis, so that a run is likely to be long.
     pub is_flat: bool,
+    /// Whether lanes of 16 bits would do for all of it.
+    pub is_narrow: bool,
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -109,7 +111,8 @@ impl Strip {
                 }));
             }
         }
-        Strip { code, stores, fixed, gathers, cost, is_flat }
+        let stores_narrow = stores.iter().all(|store| store.reducer.is_none() && store.format.size() <= 2);
+        Strip { is_narrow: stores_narrow && code.fits_16_bits(), code, stores, fixed, gathers, cost, is_flat }
     }
 
     pub fn reduces(&self) -> bool {

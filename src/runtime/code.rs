@@ -66,7 +66,7 @@ impl Code {
 
 /// The variant for row-major arguments whose named sizes are large.
 fn likely_variant(pass: &Pass, piece: &Piece, strip: &Strip, isa: Isa) -> Variant {
-    let is_long = |axis: &usize| pass.space[*axis].as_const().is_none_or(|size| size >= isa.lanes() as i64);
+    let is_long = |axis: &usize| pass.space[*axis].as_const().is_none_or(|size| size >= isa.lanes(strip) as i64);
     let mut moving = (0..pass.space.len()).rev().filter(|&axis| pass.space[axis] != Size::ONE);
     let (last, next) = (moving.clone().next(), moving.clone().nth(1));
     let (run, folded_row) = match last {

@@ -58,7 +58,7 @@ pub(super) struct Nest {
 impl Nest {
     /// Also puts the streams' strides in the nest's order, and fills in `variant`.
     pub fn new(space: &Space, strip: &Strip, isa: Isa, streams: &mut [Stream], variant: &mut Variant) -> Self {
-        let lanes = isa.lanes();
+        let lanes = isa.lanes(strip);
         let (loops, is_folded) = loops::arrange(space, strip.reduces(), lanes, streams);
         for stream in streams.iter_mut() {
             let strides = stream.strides;
@@ -200,7 +200,9 @@ impl Nest {
                 ((elements / rows).min(CHAIN * lanes), rows)
             }
             Order::AlongRun => {
-                let run = if strip.reduces() { widest.min(2 * CHAIN * lanes) } else { widest };
+                // A short body is interleaved with more accumulators, and needs a longer block to pay for the call.
+                let accumulators = if strip.cost < 16 { 4 } else { 2 };
+                let run = if strip.reduces() { widest.min(accumulators * CHAIN * lanes) } else { widest };
                 (run, (elements / run.min(columns).max(lanes)).min(1024))
             }
         };

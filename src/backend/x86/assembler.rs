@@ -102,7 +102,7 @@ impl Assembler {
     pub fn new(isa: Isa, steps: usize) -> Self {
         let mut encoder = Encoder::new(64);
         encoder.set_buffer(Vec::with_capacity(8 * steps + 1024));
-        Assembler { encoder, position: 0, width: 4 * isa.lanes(), jumps: vec![], error: None }
+        Assembler { encoder, position: 0, width: isa.vector_bytes(), jumps: vec![], error: None }
     }
 
     pub fn is_512(&self) -> bool {

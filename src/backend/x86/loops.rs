@@ -51,7 +51,7 @@ impl Emitter<'_> {
     }
 
     fn lanes(&self) -> i32 {
-        self.asm.width as i32 / 4
+        (self.asm.width / self.lane_bytes) as i32
     }
 
     /// Sets `to`, and the flags, to the bytes from the start of the row to the next boundary of whole vectors.

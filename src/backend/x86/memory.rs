@@ -25,7 +25,7 @@ fn extending_load(format: Format) -> Pair {
     }
 }
 
-fn elements(row: Register, format: Format, ahead: u32) -> MemoryOperand {
+pub(super) fn elements(row: Register, format: Format, ahead: u32) -> MemoryOperand {
     indexed(row, POSITION, format.size(), (ahead as usize * format.size()) as i32)
 }
 

@@ -11,6 +11,7 @@ mod loops;
 mod memory;
 mod primitives;
 mod registers;
+mod words;
 
 use iced_x86::{MemoryOperand, Register};
 
@@ -55,6 +56,7 @@ struct Emitter<'a> {
     asm: Assembler,
     strip: &'a Strip,
     variant: &'a Variant,
+    lane_bytes: usize,
     registers: Registers,
     pointers: Vec<Pointer>,
     rows: MemoryOperand,
@@ -69,9 +71,10 @@ struct Emitter<'a> {
 }
 
 pub(super) fn emit(steps: &Steps, strip: &Strip, variant: &Variant, isa: Isa) -> Result<Emitted> {
+    let lane_bytes = isa.lane_bytes(strip);
     let mut asm = Assembler::new(isa, steps.list.len());
     let to_prologue = asm.jump_forward(iced_x86::Code::Jmp_rel32_64);
-    let mut registers = Registers::new(steps, &mut asm);
+    let mut registers = Registers::new(steps, lane_bytes, &mut asm);
     let fresh_masks = asm.constant(0);
     asm.constant(u64::MAX);
     let code_start = asm.position();
@@ -82,6 +85,7 @@ pub(super) fn emit(steps: &Steps, strip: &Strip, variant: &Variant, isa: Isa) ->
         asm,
         strip,
         variant,
+        lane_bytes,
         registers,
         fresh_masks,
         loops: vec![],
@@ -100,6 +104,7 @@ pub(super) fn emit(steps: &Steps, strip: &Strip, variant: &Variant, isa: Isa) ->
 impl Emitter<'_> {
     fn step(&mut self, step: &Step) {
         match step.action {
+            _ if self.lane_bytes == 2 && self.word_step(step) => {}
             Action::Begin(kind) => self.begin(kind),
             Action::End(kind) => self.end(kind),
             Action::Rewind => self.asm.op2(iced_x86::Code::Xor_r32_rm32, Register::ECX, Register::ECX),

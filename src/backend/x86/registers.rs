@@ -52,7 +52,7 @@ fn is_marker(step: &Step) -> bool {
 
 impl Registers {
     /// Also lays out the constants.
-    pub fn new(steps: &Steps, asm: &mut Assembler) -> Self {
+    pub fn new(steps: &Steps, lane_bytes: usize, asm: &mut Assembler) -> Self {
         let blank =
             Value { register: None, home: None, owns_slot: false, escapes: false, is_stored: false, next_use: NEVER };
         let mut values = vec![blank; steps.registers as usize];
@@ -80,7 +80,11 @@ impl Registers {
                 block_end = now as u32;
             }
             if let Action::Const(bits) = step.action {
-                let bits = if step.ty.is_64() { bits } else { bits << 32 | bits };
+                let bits = match lane_bytes {
+                    2 => (bits & 0xffff) * 0x0001_0001_0001_0001,
+                    _ if step.ty.is_64() => bits,
+                    _ => bits << 32 | bits,
+                };
                 values[step.to as usize].home = Some(pooled(*pool.entry(bits).or_insert_with(|| asm.constant(bits))));
             }
         }
