@@ -2,6 +2,8 @@
 
 mod cache;
 mod compiler;
+#[cfg(all(test, feature = "wide", target_arch = "x86_64", target_os = "linux"))]
+mod encodings;
 mod explain;
 mod kernel;
 mod macros;

@@ -5,6 +5,7 @@
 mod array;
 mod case;
 mod choices;
+mod fast_paths;
 mod laws;
 mod regressions;
 mod statements;

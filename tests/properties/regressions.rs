@@ -1,4 +1,4 @@
-//! Cases that broke a law, cut down by hand so that they outlive any change to the generator.
+//! Cases that broke a law, cut down so that they outlive any change to the generator.
 
 use cinn_jit::{Backend, Dim, Input, Options, Tensor};
 
@@ -6,21 +6,27 @@ use crate::laws::{available_isas, compare, compile};
 
 /// Holds the JIT to the interpreter on row-major inputs, whose sizes `m`, `n` and `k` are given in that order.
 #[track_caller]
-fn agrees(source: &str, sizes: &[usize]) {
+pub fn agrees(source: &str, sizes: &[usize]) {
+    agrees_on(source, sizes, |_, at| at as i64 * 7 % 11);
+}
+
+/// The same, with `element(parameter, place)` as the data.
+#[track_caller]
+pub fn agrees_on(source: &str, sizes: &[usize], element: impl Fn(usize, usize) -> i64) {
     let reference = compile(source, &Options::default().backend(Backend::Interp)).unwrap();
     let length = |dim: &Dim| match dim {
         Dim::Fixed(length) => *length,
         _ => sizes["mnk".find(&dim.to_string()).unwrap()],
     };
-    let tensors = Vec::from_iter(reference.params().iter().map(|param| {
+    let tensors = Vec::from_iter(reference.params().iter().enumerate().map(|(index, param)| {
         let shape = Vec::from_iter(param.shape().iter().map(length));
-        Tensor::from_fn(param.dtype(), &shape, |at| (at as i64 * 7 % 11).into()).unwrap()
+        Tensor::from_fn(param.dtype(), &shape, |at| element(index, at).into()).unwrap()
     }));
     let inputs = Vec::from_iter(tensors.iter().map(Input::from));
     let wanted = reference.call(&inputs).unwrap();
     for isa in available_isas() {
         let found = compile(source, &Options::default().isa(isa)).unwrap().call(&inputs).unwrap();
-        assert_eq!(compare(&found, &wanted, false), Ok(()), "{isa}");
+        assert_eq!(compare(&found, &wanted, false), Ok(()), "{isa}: {source} at {sizes:?}");
     }
 }
 
