@@ -10,7 +10,8 @@ fn check(error: &Error) {
 }
 
 fn exercise(source: &str) -> Result<(), Error> {
-    let compile = |backend| Compiler::new().with_options(Options::default().threads(1).backend(backend)).compile(source);
+    let compile =
+        |backend| Compiler::new().with_options(Options::default().threads(1).backend(backend)).compile(source);
     let kernel = compile(Backend::Interp)?;
     kernel.warnings();
     kernel.explain();

@@ -12,11 +12,6 @@ use crate::ops::{Elementwise, Rule};
 use crate::registry::Operator;
 use crate::tensor::MAX_RANK;
 
-const MAX_OPS: usize = 100_000;
-
-/// Counts what ops expand into as well, so that expansions that branch cannot run for ever.
-const MAX_EXPANDED_OPS: usize = 20 * MAX_OPS;
-
 const MAX_EXPANSION_DEPTH: usize = 48;
 
 /// An op, as it stood when this builder first used it.
@@ -115,11 +110,7 @@ impl Builder {
 
     fn counted(&self, name: &str, depth: usize) -> Result<Op> {
         let mut draft = self.draft();
-        draft.applied += usize::from(depth == 0);
-        draft.expanded += 1;
-        if draft.applied > MAX_OPS || draft.expanded.max(draft.graph.nodes.len()) > MAX_EXPANDED_OPS {
-            bail!(Limit, "a kernel may have at most 100,000 ops");
-        }
+        draft.count(usize::from(depth == 0), 1)?;
         if let Some(op) = draft.ops.get(name) {
             return Ok(op.clone());
         }

@@ -215,6 +215,8 @@ impl Call<'_> {
         }
         let inputs = inputs.iter().map(|input| self.builder.node_of(input)).collect::<Result<SmallVec<[_; 3]>>>()?;
         let mut draft = self.builder.draft();
+        // Each part of a long concatenation is a loop to compile, even if it is the same value again.
+        draft.count(inputs.len().saturating_sub(3), 0)?;
         let by_op = self.op.rule.needs().unwrap_or(OpPatternKind::ElementWise).min(OpPatternKind::Broadcast);
         let needs = match &form {
             Form::View(map) => match &draft.graph.nodes[inputs[0]].shape {

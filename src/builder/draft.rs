@@ -14,6 +14,10 @@ use crate::graph::{
 use crate::tensor::{DType, MAX_RANK};
 
 const MAX_PARAMS: usize = 1024;
+const MAX_OPS: usize = 100_000;
+
+/// Counts what ops expand into as well, so that expansions that branch cannot run for ever.
+const MAX_EXPANDED_OPS: usize = 20 * MAX_OPS;
 
 /// The op of the nodes that no call made: parameters, constants, sizes and variables.
 const LEAF: OpId = OpId(0);
@@ -32,8 +36,8 @@ pub(crate) struct Draft {
     /// The ops used so far, by name and by alias.
     pub(super) ops: HashMap<Arc<str>, Op>,
     /// The ops that the user applied, and those with everything that they expanded into.
-    pub(super) applied: usize,
-    pub(super) expanded: usize,
+    applied: usize,
+    expanded: usize,
     /// Lengths of slices such as `x[:1]`, which are 1 unless the axis is too short.
     pub at_most_one: HashSet<Size>,
     nodes: HashTable<(u64, NodeId)>,
@@ -62,6 +66,15 @@ impl Draft {
         };
         let graph = Graph { name: name.into(), nodes: Vec::with_capacity(32), ops: vec![leaf], ..Graph::default() };
         Draft { graph, nodes: HashTable::with_capacity(32), ops: HashMap::with_capacity(14), ..Draft::default() }
+    }
+
+    pub(super) fn count(&mut self, applied: usize, expanded: usize) -> Result<()> {
+        self.applied += applied;
+        self.expanded += expanded;
+        if self.applied > MAX_OPS || self.expanded.max(self.graph.nodes.len()) > MAX_EXPANDED_OPS {
+            bail!(Limit, "a kernel may have at most 100,000 ops");
+        }
+        Ok(())
     }
 
     /// Adds `node`, unless an equal one is there. Only a `Map` takes its meaning from its op.

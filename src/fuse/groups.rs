@@ -108,13 +108,15 @@ fn shared_axes(graph: &Graph, fusion: &Fusion, pass: &Pass, group: usize) -> Res
     };
     let axes: Match = (0..first.shared.len()).map(agreed).collect();
     let (matched, is_single) = (axes.iter().flatten().count(), members().count() == 1);
-    let has_outer_axes = (0..pass.space.len()).any(|axis| can_tile(pass, axis));
+    let outer_axes = (0..pass.space.len()).filter(|&axis| can_tile(pass, axis)).count();
     let (fits, refusal) = match pass.kind {
-        OpPatternKind::OutFusible => {
-            (is_single && matched == axes.len() && pass.space == first.space, Some(Reason::Epilogue))
-        }
+        // A product is computed along the shared axes alone, so they must be all that it has.
+        OpPatternKind::OutFusible => (
+            is_single && matched == axes.len() && matched == outer_axes && pass.space == first.space,
+            Some(Reason::Epilogue),
+        ),
         // With nothing to share, the passes run one after another. That must not cost other passes their tiles.
-        _ if !has_outer_axes && (is_single || axes.is_empty()) && pass.split.is_empty() => (true, None),
+        _ if outer_axes == 0 && (is_single || axes.is_empty()) && pass.split.is_empty() => (true, None),
         OpPatternKind::Reduction => (matched > 0, Some(Reason::OtherAxes)),
         _ => (matched > 0 && axes[..matched].iter().all(Option::is_some), None),
     };

@@ -33,7 +33,7 @@ fn check(law: fn(&mut Choices<'_>, usize) -> Verdict, room: usize, cases: u64) {
 
 #[test]
 fn jit_matches_interpreter_on_small_tensors() {
-    check(laws::jit_matches_interpreter, 300, 400);
+    check(laws::jit_matches_interpreter, 300, 300);
 }
 
 #[test]

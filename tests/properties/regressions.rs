@@ -35,3 +35,11 @@ fn a_sum_over_an_empty_axis_along_which_an_operand_is_transposed() {
     agrees("def k(x: f32[m, n], y: f32[n, m]): return sum(x[:n - 20] + y.T[:n - 20])", &[30, 20]);
     agrees("def k(x: f32[m, n], y: f32[n, m]): return sum(x + y.T)", &[0, 20]);
 }
+
+#[test]
+fn a_batch_of_products_that_is_read_in_pieces() {
+    for body in ["roll(a @ b, 1, 0)", "roll(a @ b, 1, 1)", "roll(a @ b, 1, 2) + 1", "a @ b + pad(a @ b, 1)[2:, 2:, 2:]"]
+    {
+        agrees(&format!("def k(a: f32[m, n, k], b: f32[k, k]): return {body}"), &[3, 4, 5]);
+    }
+}

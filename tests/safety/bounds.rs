@@ -102,9 +102,14 @@ fn broadcasts_and_transposes_stay_between_guard_pages() {
 }
 
 #[test]
+fn steps_and_interleavings_stay_between_guard_pages() {
+    check_at_guard_pages("def k(x: T[n], y: T[n, 2]): return x[::2], x[1::2], x[::3], y[:, 1], stack((x, x), -1)", 0);
+}
+
+#[test]
 fn reductions_stay_between_guard_pages() {
     check_at_guard_pages("def k(x: T[n], y: T[2, n], z: T[n, 3]): return sum(x), sum(y, 0), sum(y, 1), sum(z, 0)", 0);
-    check_at_guard_pages("def k(x: T[n], z: T[n, 3]): return argmax(x), max(z, axis=1)", 1);
+    check_at_guard_pages("def k(x: T[n], z: T[n, 3]): return argmax(x), max(z, axis=1), min(x[::2])", 1);
 }
 
 #[test]

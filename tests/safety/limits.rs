@@ -51,6 +51,7 @@ fn a_kernel_may_have_1024_parameters_of_rank_8() {
 #[test]
 fn a_kernel_may_have_100_000_ops() {
     is_refused(&format!("def k(x: f32[n]): return x{}", "+x".repeat(100_001)), "100,000");
+    is_refused(&format!("def k(x: f32[n]): return concatenate(({}))", "x,".repeat(100_010)), "100,000");
 }
 
 #[test]

@@ -91,26 +91,34 @@ fn no_page_is_writable_and_executable() {
     });
 }
 
-#[test]
-fn a_hundred_thousand_kernels_leave_nothing_behind() {
-    alone("process::a_hundred_thousand_kernels_leave_nothing_behind", || {
-        let compilers = Vec::from_iter(compilers());
-        let churn = |count: i32| {
-            for round in 0..count {
-                // The widest instruction set compiles soonest, so it does most of the rounds.
-                let compiler = compilers.get(round as usize % 50).unwrap_or(&compilers[compilers.len() - 1]);
-                let kernel = compiler.compile(&format!("def k(x: i32[n]): return x + {round}")).unwrap();
-                if round % 100 < 3 {
-                    assert_eq!(kernel.call(&[(&[1]).into()]).unwrap(), [Tensor::from(vec![round + 1])]);
-                }
+fn nothing_is_left_behind_by(kernels: i32) {
+    let compilers = Vec::from_iter(compilers());
+    let churn = |count: i32| {
+        for round in 0..count {
+            // The widest instruction set compiles soonest, so it does most of the rounds.
+            let compiler = compilers.get(round as usize % 50).unwrap_or(&compilers[compilers.len() - 1]);
+            let kernel = compiler.compile(&format!("def k(x: i32[n]): return x + {round}")).unwrap();
+            if round % 100 < 3 {
+                assert_eq!(kernel.call(&[(&[1]).into()]).unwrap(), [Tensor::from(vec![round + 1])]);
             }
-        };
-        churn(100);
-        let mapped = || mappings().iter().map(|(_, size)| size).sum::<usize>();
-        let before = (executable_bytes(), mapped());
-        let ((), usage) = measure(|| churn(100_000));
-        assert!(usage.held <= 0 && usage.peak < 1 << 20, "{usage:?}");
-        assert_eq!(executable_bytes(), before.0);
-        assert!(mapped() < before.1 + (4 << 20));
-    });
+        }
+    };
+    churn(100);
+    let mapped = || mappings().iter().map(|(_, size)| size).sum::<usize>();
+    let before = (executable_bytes(), mapped());
+    let ((), usage) = measure(|| churn(kernels));
+    assert!(usage.held <= 0 && usage.peak < 1 << 20, "{usage:?}");
+    assert_eq!(executable_bytes(), before.0);
+    assert!(mapped() < before.1 + (4 << 20));
+}
+
+#[test]
+fn dropped_kernels_leave_nothing_behind() {
+    alone("process::dropped_kernels_leave_nothing_behind", || nothing_is_left_behind_by(3000));
+}
+
+#[test]
+#[ignore = "slow without optimisation; .ci/run runs it"]
+fn nor_do_a_hundred_thousand() {
+    alone("process::nor_do_a_hundred_thousand", || nothing_is_left_behind_by(100_000));
 }

@@ -40,7 +40,7 @@ pub fn alone(test: &str, body: impl FnOnce()) {
         return body();
     }
     let mut command = std::process::Command::new(std::env::current_exe().unwrap());
-    let output = command.args([test, "--exact", "--nocapture"]).env(MARK, "1").output().unwrap();
+    let output = command.args([test, "--exact", "--include-ignored", "--nocapture"]).env(MARK, "1").output().unwrap();
     let [report, errors] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     assert!(output.status.success() && report.contains(" 1 passed"), "{}\n{report}{errors}", output.status);
 }
