@@ -13,4 +13,5 @@ pages! {
     extending "docs/extending.md",
     language "docs/language.md",
     ops "docs/ops.md",
+    testing "docs/testing.md",
 }

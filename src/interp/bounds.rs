@@ -63,6 +63,7 @@ impl<'a> Call<'a> {
             }
             Form::Reduce { monoid, axes } if node.dtype.is_float() => total(inputs[0], monoid, axes, &result),
             Form::Reduce { monoid: Monoid::Sum, axes } if !certain(&inputs[0]) => count(inputs[0], axes, &result),
+            Form::Reduce { monoid: Monoid::First, axes } => first(inputs[0], axes, &result),
             Form::Matmul => product(inputs, &result),
             _ => {
                 let reproducible = inputs.iter().flat_map(|input| &input.allowed).all(|input| input.reproducible);
@@ -232,6 +233,20 @@ fn extremes(input: &Bounded<'_>, monoid: Monoid, axes: Axes, result: &Tensor) ->
         all[slot] = (all[slot].0.extreme(*term, monoid == Monoid::Max), all[slot].1 || term.has(-0.0));
     }
     Ok(all.into_iter().map(|(allowed, zeros)| if zeros { allowed.with_either_zero() } else { allowed }).collect())
+}
+
+/// From the first term that may be true, up to the first that must be, or else the last that may.
+fn first(input: &Bounded<'_>, axes: Axes, result: &Tensor) -> Result<Vec<Allowed>> {
+    let mut all = Vec::from_iter(result.scalars().map(Allowed::only));
+    // For each result, the place of its next term, until one must be true.
+    let mut places = vec![Some(0i64); all.len()];
+    for (slot, term) in terms(input, axes)? {
+        let Some(place) = places[slot] else { continue };
+        let allowed = if term.contains(true.into()) { all[slot].with(place.into()) } else { all[slot] };
+        all[slot] = allowed.reproducible_if(allowed.reproducible && term.reproducible);
+        places[slot] = term.contains(false.into()).then_some(place + 1);
+    }
+    Ok(all)
 }
 
 /// An integer sum of uncertain terms, such as a count of comparisons.

@@ -133,6 +133,7 @@ fn bounds_are_as_tight_as_the_language() -> Result<()> {
     assert_eq!(allows("maximum(x, 0)", &[-0.0], [-0.0, 0.0, 1e-45])?, [true, true, false]);
     assert_eq!(allows("sum(x)", &[1e8, 1.0, -1e8], [0.0, 1.0, 1e3])?, [true, true, false]);
     assert_eq!(allows("sum(x)", &[1.0, f32::INFINITY], [f32::INFINITY, f32::NAN])?, [true, false]);
+    assert_eq!(allows("f32(argmax(exp(x)))", &[0.0, 1.0, 0.5], [0.0, 1.0, 2.0])?, [false, true, false]);
     assert_eq!(allows("softmax(x)", &[1.0; 4], above(0.25, [4, 100]))?, [true, false]);
     Ok(())
 }
