@@ -92,14 +92,24 @@ pub(crate) fn fuse(graph: &mut Graph, merge: bool) -> Fusion {
 /// A node is stored in one place, so an output that lives elsewhere, or is returned twice, needs a copy.
 fn give_outputs_their_own_nodes(graph: &mut Graph) {
     let mut taken = vec![false; graph.nodes.len()];
-    for output in &mut graph.outputs {
-        let node = &graph.nodes[*output];
-        let lives_elsewhere = matches!(node.form, Form::Param(_) | Form::Variable(_) | Form::Reshape);
-        if std::mem::replace(&mut taken[*output], true) || lives_elsewhere {
-            let form = Form::View(IndexMap::identity(&node.shape));
-            let copy = Node { form, kind: OpPatternKind::ElementWise, inputs: [*output][..].into(), ..node.clone() };
-            *output = graph.nodes.len();
-            graph.nodes.push(copy);
+    let Graph { nodes, outputs, .. } = graph;
+    let push_copy = |nodes: &mut Vec<Node>, id: NodeId| {
+        let form = Form::View(IndexMap::identity(&nodes[id].shape));
+        nodes.push(Node { form, kind: OpPatternKind::ElementWise, inputs: [id][..].into(), ..nodes[id].clone() });
+    };
+    for output in outputs {
+        let is_taken = std::mem::replace(&mut taken[*output], true);
+        match nodes[*output].form {
+            // The reshape gets a source that nothing else reads, which the runtime can then lay over the output.
+            Form::Reshape => {
+                let reshape = nodes[*output].clone();
+                push_copy(nodes, reshape.inputs[0]);
+                nodes.push(Node { inputs: [nodes.len() - 1][..].into(), ..reshape });
+            }
+            Form::Param(_) | Form::Variable(_) => push_copy(nodes, *output),
+            _ if is_taken => push_copy(nodes, *output),
+            _ => continue,
         }
+        *output = nodes.len() - 1;
     }
 }

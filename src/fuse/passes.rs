@@ -53,7 +53,12 @@ const SEARCH_STEPS: usize = 256;
 pub(super) fn place(graph: &Graph, merge: bool) -> Fusion {
     let count = graph.nodes.len();
     let mut is_output = vec![false; count];
-    graph.outputs.iter().for_each(|&output| is_output[output] = true);
+    for &output in &graph.outputs {
+        is_output[output] = true;
+        if graph.nodes[output].form == Form::Reshape {
+            is_output[graph.nodes[output].inputs[0]] = true;
+        }
+    }
     let fusion = Fusion { home: vec![None; count], ..Fusion::default() };
     let mut placer = Placer {
         graph,

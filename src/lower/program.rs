@@ -151,7 +151,7 @@ impl Program {
         let mut written = false;
         for stage in &self.stages {
             match stage {
-                Stage::Reshape { source, .. } if source.buffer == input => return false,
+                Stage::Reshape { source, buffer } if source.buffer == input || *buffer == output => return false,
                 Stage::Reshape { .. } => {}
                 Stage::Host { inputs, results, .. } => {
                     written |= results.contains(&output);

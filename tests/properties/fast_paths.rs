@@ -65,3 +65,11 @@ fn batches_of_small_matrix_products() {
         agrees("def k(x: f64[m, 3, n, k], y: f64[3, n, k]): return x @ y.mT * 2", &[5, n, k]);
     }
 }
+
+#[test]
+fn a_returned_reshape_is_written_into_the_output() {
+    let source = "def k(x: f32[m, n]): return stack((x, -x), axis=-1).reshape(m, -1), x.T.reshape(-1)";
+    agrees(source, &[5, 19]);
+    agrees("def k(x: f32[m, n]):\n y = (x @ x.T).reshape(-1)\n return y, y, y + 1, x.reshape(-1)", &[5, 19]);
+    assert_eq!(cinn_jit::compile(source).unwrap().explain().cuts(), []);
+}

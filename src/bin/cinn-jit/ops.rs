@@ -38,8 +38,9 @@ fn kind(op: &Operator) -> String {
 }
 
 fn described(op: &Operator) -> String {
+    let slow_path = if op.may_call_host() { "; may call the host for each element" } else { "" };
     match Vec::from_iter(op.aliases()).join(", ").as_str() {
-        "" => op.description().into(),
-        aliases => format!("{} (also {aliases})", op.description()),
+        "" => format!("{}{slow_path}", op.description()),
+        aliases => format!("{} (also {aliases}){slow_path}", op.description()),
     }
 }

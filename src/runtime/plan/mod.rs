@@ -180,10 +180,14 @@ impl Planner<'_> {
         Located { base: Base::Table(self.plan.table.len() - 1), ..located }
     }
 
+    fn is_argument(&self, located: &Located) -> bool {
+        matches!(located.base, Base::Table(entry) if entry < self.first_slot)
+    }
+
     /// Makes room for a scratch buffer in its slot.
     fn occupy(&mut self, buffer: BufferId) {
         let located = &self.plan.buffers[buffer];
-        if let (Base::Table(entry), true) = (located.base, buffer >= self.first_slot) {
+        if let (Base::Table(entry), true) = (located.base, !self.is_argument(located)) {
             self.plan.table[entry] = self.plan.table[entry].max(located.bytes());
         }
     }
@@ -212,12 +216,29 @@ impl Planner<'_> {
             }
             self.plan.buffers.push(located);
         }
+        // An output that is a reshape is written in its source's shape, if its strides allow.
+        for stage in &self.program.stages {
+            if let Stage::Reshape { source, buffer } = stage
+                && let (output, source) = (self.plan.buffers[*buffer], &mut self.plan.buffers[source.buffer])
+                && *buffer < self.first_slot
+                && let Some(layout) = output.layout.reshaped(output.dtype, source.layout.shape())
+            {
+                *source = Located { layout, ..output };
+            }
+        }
         Ok(())
     }
 
     fn stage(&mut self, stage: &Stage) -> Result<()> {
         let step = match stage {
             Stage::Group(group) => Step::Group(self.group(group)?),
+            Stage::Reshape { source, buffer } if *buffer < self.first_slot => {
+                let (from, to) = (self.plan.buffers[source.buffer], self.plan.buffers[*buffer]);
+                if from.base == to.base {
+                    return Ok(());
+                }
+                Step::Copy { from: Located { layout: Layout::dense(to.dtype, to.layout.shape())?, ..from }, to }
+            }
             Stage::Reshape { source, buffer } => {
                 let (from, to) = (self.view(source)?, self.plan.buffers[*buffer]);
                 if let Some(layout) = from.layout.reshaped(from.dtype, to.layout.shape()) {

@@ -90,7 +90,7 @@ impl Planner<'_> {
             stream.prefetch = Some(cut.map_or(0, |(axis, stride)| axis.tile * stride.unsigned_abs()));
         }
         // A value that is still to be read is better kept in whatever cache will have it.
-        stream.may_bypass_cache = is_large && operand.buffer < self.first_slot;
+        stream.may_bypass_cache = is_large && self.is_argument(buffer);
         Ok(stream)
     }
 
