@@ -20,7 +20,7 @@
 //!
 //! # Kernels
 //!
-//! [`compile`] gives a [`Kernel`] that serves all sizes and strides, from any thread. It takes [`Input`]s, and gives new
+//! [`compile()`] gives a [`Kernel`] that serves all sizes and strides, from any thread. It takes [`Input`]s, and gives new
 //! [`Tensor`]s or fills [`Output`]s. A [`Compiler`] does the same with other [`Options`].
 //!
 //! ```

@@ -41,7 +41,7 @@ fn a_read_narrows_the_payload() -> Result<()> {
     assert_eq!(PodValue::from_raw(TypeCode::U8, 0x1ff).get::<u8>()?, 255);
     assert!(PodValue::from_raw(TypeCode::Bool, 256).get::<bool>()?);
     assert_eq!(PodValue::from_raw(TypeCode::F32, 0.1f64.to_bits()).get::<f32>()?, 0.1);
-    assert_eq!(PodValue::from_i64(-5).get::<i64>()?, -5);
+    assert_eq!(PodValue::from(-5i64).get::<i64>()?, -5);
     Ok(())
 }
 

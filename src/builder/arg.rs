@@ -48,11 +48,14 @@ pub enum Arg {
     Ellipsis,
     /// A dtype.
     DType(DType),
-    /// A string, such as a `mode`.
+    /// A string, such as a `mode`. It converts from a `&str`.
+    #[non_exhaustive]
     Str(Arc<str>),
-    /// A tuple or a list.
+    /// A tuple or a list. It converts from a Rust tuple, array or `Vec`.
+    #[non_exhaustive]
     Tuple(Arc<[Arg]>),
-    /// `start:stop:step`.
+    /// `start:stop:step`, from a range or [`Arg::slice`].
+    #[non_exhaustive]
     Slice(Arc<[Arg; 3]>),
 }
 

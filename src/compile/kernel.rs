@@ -183,7 +183,7 @@ impl Kernel {
 
     /// The most elements that any of its values has for these inputs, which are checked as in a call. Generated code
     /// may never store such a value, but the interpreter does.
-    pub fn largest_value(&self, inputs: &[Input<'_>]) -> Result<usize> {
+    pub(crate) fn largest_value(&self, inputs: &[Input<'_>]) -> Result<usize> {
         let (graph, mut sizes) = (&self.shared.graph, vec![]);
         runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
         interp::largest_value(graph, &sizes)

@@ -98,7 +98,7 @@ impl PodValue {
 
     /// An `i64`.
     #[inline]
-    pub const fn from_i64(value: i64) -> Self {
+    pub(crate) const fn from_i64(value: i64) -> Self {
         PodValue::from_raw(TypeCode::I64, value as u64)
     }
 
