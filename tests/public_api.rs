@@ -210,6 +210,15 @@ fn the_public_api_is_as_recorded() {
     assert!(changes.is_empty(), "the public API has changed:\n{changes}{advice}");
 }
 
+#[test]
+fn every_page_with_rust_in_it_is_a_doctest() {
+    let pages = Path::new("docs").read_dir().unwrap().map(|entry| entry.unwrap().path()).chain(["README.md".into()]);
+    let listed = include_str!("../src/manual.rs");
+    for page in pages.filter(|page| std::fs::read_to_string(page).is_ok_and(|text| text.contains("```rust"))) {
+        assert!(listed.contains(&format!("{page:?}")), "add {page:?} to src/manual.rs, so that its examples run");
+    }
+}
+
 /// The sources do not show these traits, so the compiler checks them.
 const _: () = {
     const fn crosses_threads<T: Send + Sync>() {}
