@@ -184,9 +184,9 @@ impl Api {
         let declares = |line: &&str| line.trim().starts_with("impl") || line.trim().starts_with("pub ");
         let declarations = Vec::from_iter(rules.lines().filter(declares).map(|line| flat(line.trim_end_matches('{'))));
         let input = source(&call.tokens);
-        let is_public = in_public_impl || words(&rules).any(|word| self.is_exported(file, word) == Some(true));
-        let is_private = words(&declarations.join(" ")).any(|word| self.is_exported(file, word) == Some(false));
-        if declarations.is_empty() || !is_public || is_private {
+        // An operator's `Output` is not the one that this crate exports.
+        let is_public = words(&rules.replace("type Output", "")).any(|word| self.is_exported(file, word) == Some(true));
+        if declarations.is_empty() || !(in_public_impl || is_public) {
             return vec![];
         }
         let lines = declarations.iter().cloned().chain(input.lines().map(flat).filter(|line| !line.is_empty()));
