@@ -8,6 +8,8 @@ macro_rules! pages {
 }
 
 pages! {
+    readme "README.md",
+    architecture "docs/architecture.md",
     command "docs/command.md",
     embedding "docs/embedding.md",
     extending "docs/extending.md",

@@ -158,7 +158,8 @@ impl Api {
 
     fn describe_impl(&self, file: &Path, siblings: &[Item], block: &ItemImpl) -> Vec<String> {
         let header = head(block, &block.attrs, &['{']);
-        let ours = Vec::from_iter(words(&header).filter_map(|word| self.is_exported(file, word)));
+        let names = words(&header).filter(|word| block.generics.type_params().all(|param| param.ident != word));
+        let ours = Vec::from_iter(names.filter_map(|word| self.is_exported(file, word)));
         if ours.is_empty() || ours.contains(&false) {
             return vec![];
         }
