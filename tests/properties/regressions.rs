@@ -40,6 +40,8 @@ fn a_sum_over_an_empty_axis_along_which_an_operand_is_transposed() {
 fn a_batch_of_products_that_is_read_in_pieces() {
     for body in ["roll(a @ b, 1, 0)", "roll(a @ b, 1, 1)", "roll(a @ b, 1, 2) + 1", "a @ b + pad(a @ b, 1)[2:, 2:, 2:]"]
     {
-        agrees(&format!("def k(a: f32[m, n, k], b: f32[k, k]): return {body}"), &[3, 4, 5]);
+        for sizes in [[3, 4, 5], [0, 4, 5]] {
+            agrees(&format!("def k(a: f32[m, n, k], b: f32[k, k]): return {body}"), &sizes);
+        }
     }
 }

@@ -34,10 +34,10 @@ fn fill(g: &mut Generator<'_, '_>, templates: &[&str], x: &Value, y: &Value, axi
 /// A value that broadcasts with `x`.
 fn companion(g: &mut Generator<'_, '_>, x: &Value) -> Value {
     let mut shape = x.shape[if g.choices.one_in(3) { g.choices.below(x.shape.len() + 1) } else { 0 }..].to_vec();
-    for axis in 0..shape.len() {
-        match shape[axis] {
-            ONE if g.choices.one_in(2) => shape[axis] = g.size(&x.shape),
-            _ if g.choices.one_in(5) => shape[axis] = ONE,
+    for size in &mut shape {
+        match *size {
+            ONE if g.choices.one_in(2) => *size = g.size(&x.shape),
+            _ if g.choices.one_in(5) => *size = ONE,
             _ => {}
         }
     }
