@@ -13,7 +13,7 @@ use crate::error::{Result, bail, error};
 use crate::graph::Graph;
 use crate::lower::Program;
 use crate::registry::{KernelRegistry, OpRegistry, RuntimeSymbols};
-use crate::runtime::{self, Code, Executable, Input, Output};
+use crate::runtime::{self, Code, Executable, Found, Input, Output};
 use crate::syntax::{self, ExpressionParam};
 use crate::tensor::Tensor;
 use crate::{fuse, lower, ops, simplify};
@@ -159,22 +159,22 @@ impl Compiler {
         }
         key.extend_from_slice(text.as_bytes());
         for (name, input) in inputs {
-            let (dtype, _, layout) = input.resolve(outputs)?;
-            let ones = layout.shape().iter().fold(1u16, |ones, &size| ones << 1 | u16::from(size == 1)).to_le_bytes();
+            let Found { dtype, shape, .. } = input.resolve(outputs)?;
+            let ones = shape.iter().fold(1u16, |ones, &size| ones << 1 | u16::from(size == 1)).to_le_bytes();
             key.extend_from_slice(name.as_bytes());
             // No byte of UTF-8 is 0xff, so it ends the name.
             key.extend_from_slice(&[0xff, dtype as u8, input.is_weak().into(), ones[0], ones[1]]);
         }
         self.cache.get_or_compile(&key, || {
             let params = inputs.iter().map(|(name, input)| {
-                let (dtype, _, layout) = input.resolve(outputs)?;
+                let Found { dtype, shape, .. } = input.resolve(outputs)?;
                 let dim = |(axis, &size): (usize, &usize)| {
                     if size == 1 { Dim::Fixed(1) } else { Dim::Named(format!("{name}.shape[{axis}]")) }
                 };
                 Ok(ExpressionParam {
                     name,
                     dtype,
-                    shape: layout.shape().iter().enumerate().map(dim).collect(),
+                    shape: shape.iter().enumerate().map(dim).collect(),
                     weak: input.is_weak(),
                 })
             });

@@ -26,6 +26,10 @@ impl Axes {
         Axes(self.0 | 1 << axis)
     }
 
+    pub fn union(self, other: Axes) -> Self {
+        Axes(self.0 | other.0)
+    }
+
     pub fn is_empty(self) -> bool {
         self.0 == 0
     }

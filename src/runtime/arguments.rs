@@ -3,6 +3,7 @@
 use std::fmt;
 use std::mem::MaybeUninit;
 
+use super::memory::Address;
 use crate::error::{Error, Result, bail, error};
 use crate::tensor::{DType, Element, Layout, MAX_RANK, RawView, Scalar, Tensor, TensorView, TensorViewMut};
 
@@ -15,6 +16,12 @@ pub struct Input<'a>(Source<'a>);
 #[derive(Clone, Copy, Debug)]
 enum Source<'a> {
     View(TensorView<'a>),
+    /// Borrowed for `'a`. A view would do, but building its layout would be a third of the cost of a small call.
+    Slice {
+        dtype: DType,
+        data: Address,
+        len: usize,
+    },
     Scalar {
         dtype: DType,
         bytes: Aligned,
@@ -29,6 +36,21 @@ enum Source<'a> {
 #[derive(Clone, Copy, Debug)]
 #[repr(align(8))]
 struct Aligned([u8; 8]);
+
+/// An argument's memory, with its layout borrowed.
+pub(crate) struct Found<'a> {
+    pub dtype: DType,
+    pub data: *mut u8,
+    pub shape: &'a [usize],
+    pub strides: &'a [isize],
+}
+
+impl<'a> From<&'a RawView> for Found<'a> {
+    #[inline]
+    fn from(raw: &'a RawView) -> Self {
+        Found { dtype: raw.dtype, data: raw.data, shape: raw.layout.shape(), strides: raw.layout.strides() }
+    }
+}
 
 #[cold]
 fn too_large() -> Error {
@@ -61,11 +83,16 @@ impl Input<'_> {
     }
 
     /// The memory of this input. A scalar's is inside `self`.
-    #[inline]
-    pub(crate) fn resolve<'s>(&'s self, outputs: &'s [Output<'_>]) -> Result<(DType, *mut u8, &'s Layout)> {
+    #[inline(always)]
+    pub(crate) fn resolve<'s>(&'s self, outputs: &'s [Output<'_>]) -> Result<Found<'s>> {
         let raw = match &self.0 {
             Source::View(view) => view.raw(),
-            Source::Scalar { dtype, bytes, .. } => return Ok((*dtype, bytes.0.as_ptr().cast_mut(), &Layout::SCALAR)),
+            Source::Slice { dtype, data, len } => {
+                return Ok(Found { dtype: *dtype, data: data.0, shape: std::slice::from_ref(len), strides: &[1] });
+            }
+            Source::Scalar { dtype, bytes, .. } => {
+                return Ok(Found { dtype: *dtype, data: bytes.0.as_ptr().cast_mut(), shape: &[], strides: &[] });
+            }
             Source::TooLarge => return Err(too_large()),
             Source::Output(index) => match outputs.get(*index) {
                 Some(Output { raw, memory: Memory::Initialised, .. }) => raw,
@@ -76,14 +103,14 @@ impl Input<'_> {
                 None => bail!(Argument, "an input is to be read from output {index}, but the call has no such output"),
             },
         };
-        Ok((raw.dtype, raw.data, &raw.layout))
+        Ok(raw.into())
     }
 
     /// This input as a view, for as long as nothing writes to `outputs`.
     pub(crate) fn view<'s>(&'s self, outputs: &'s [Output<'_>]) -> Result<TensorView<'s>> {
-        let (dtype, data, layout) = self.resolve(outputs)?;
+        let Found { dtype, data, shape, strides } = self.resolve(outputs)?;
         // SAFETY: the memory is initialised, and borrowed by `self` or by one of `outputs`.
-        Ok(unsafe { TensorView::from_raw(RawView { dtype, data, layout: *layout }) })
+        Ok(unsafe { TensorView::from_raw(RawView { dtype, data, layout: Layout::from_parts(shape, strides) }) })
     }
 }
 
@@ -236,7 +263,7 @@ macro_rules! from_sequences {
         impl<'a, T: Element $(, const $length: usize)?> From<&'a $sequence> for Input<'a> {
             #[inline]
             fn from(data: &'a $sequence) -> Self {
-                TensorView::from(&data[..]).into()
+                Input(Source::Slice { dtype: T::DTYPE, data: Address(data.as_ptr().cast_mut().cast()), len: data.len() })
             }
         }
 

@@ -1,6 +1,6 @@
 //! Checks a call's arguments against a kernel's signature, and finds the named sizes.
 
-use super::{Input, Output};
+use super::{Found, Input, Output};
 use crate::error::{Result, bail, error};
 use crate::graph::{Graph, NodeId, Size};
 use crate::tensor::{DType, Layout, MAX_AXES};
@@ -30,27 +30,22 @@ pub(crate) fn bind_inputs(
     sizes.clear();
     sizes.resize(graph.size_names.len(), UNBOUND);
     for (param, input) in graph.params.iter().zip(inputs) {
-        let (dtype, _, layout) = input.resolve(outputs)?;
+        let Found { dtype, shape, .. } = input.resolve(outputs)?;
         let mismatch = |detail: String| {
             let wanted = if param.shape.is_empty() {
                 show(param.dtype, &[])
             } else {
                 graph.show_type(param.dtype, &param.shape)
             };
-            error!(
-                Argument,
-                "parameter `{}` must be {wanted}, but got {}{detail}",
-                param.name,
-                show(dtype, layout.shape())
-            )
+            error!(Argument, "parameter `{}` must be {wanted}, but got {}{detail}", param.name, show(dtype, shape))
         };
-        if layout.shape().len() != param.shape.len() {
-            return Err(mismatch(format!(": rank {}, not {}", layout.shape().len(), param.shape.len())));
+        if shape.len() != param.shape.len() {
+            return Err(mismatch(format!(": rank {}, not {}", shape.len(), param.shape.len())));
         }
         if dtype != param.dtype {
             return Err(mismatch(String::new()));
         }
-        for (size, &found) in param.shape.iter().zip(layout.shape()) {
+        for (size, &found) in param.shape.iter().zip(shape) {
             match size.as_named() {
                 Some(named) if sizes[named] == UNBOUND => sizes[named] = found as i64,
                 Some(named) if sizes[named] != found as i64 => {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError, TryLockError};
 
+use super::arguments::Found;
 use super::execute::Resources;
 use super::memory::Address;
 use super::plan::{Aliasing, Plan};
@@ -10,7 +11,7 @@ use super::{Code, Input, Output, bind_inputs, check_outputs, overlap};
 use crate::error::Result;
 use crate::graph::Graph;
 use crate::lower::Program;
-use crate::tensor::{Layout, RawView};
+use crate::tensor::RawView;
 
 pub(crate) struct Executable {
     pub program: Program,
@@ -93,9 +94,9 @@ impl Workspace {
         if !self.is_bound || inputs.len() != graph.params.len() || outputs.len() != graph.outputs.len() {
             return Ok(false);
         }
-        let take = |known: &mut RawView, (dtype, data, layout): (_, _, &Layout)| {
+        let take = |known: &mut RawView, Found { dtype, data, shape, strides }| {
             known.data = data;
-            known.dtype == dtype && known.layout == *layout
+            known.dtype == dtype && known.layout.is(shape, strides)
         };
         let (known_inputs, known_outputs) = self.arguments.split_at_mut(inputs.len());
         for ((known, _), input) in known_inputs.iter_mut().zip(inputs) {
@@ -106,7 +107,7 @@ impl Workspace {
         Ok(known_outputs
             .iter_mut()
             .zip(outputs.iter().map(Output::raw))
-            .all(|((known, _), raw)| take(known, (raw.dtype, raw.data, &raw.layout))))
+            .all(|((known, _), raw)| take(known, raw.into())))
     }
 
     #[cold]
@@ -148,6 +149,7 @@ impl Workspace {
     }
 }
 
+#[inline]
 fn ranges_meet((a, a_reach): &(RawView, Range<isize>), (b, b_reach): &(RawView, Range<isize>)) -> bool {
     let distance = b.data.addr().wrapping_sub(a.data.addr()) as isize;
     distance.wrapping_add(b_reach.start) < a_reach.end && a_reach.start < distance.wrapping_add(b_reach.end)

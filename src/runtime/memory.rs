@@ -34,7 +34,7 @@ impl Memory {
 }
 
 /// An address that threads share. The plan keeps their accesses apart.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Address(pub *mut u8);
 
 // SAFETY: an address is only a number; whoever goes through it answers for the access.

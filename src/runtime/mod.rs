@@ -24,6 +24,7 @@ mod threads;
 mod tiling;
 mod walk;
 
+pub(crate) use arguments::Found;
 pub use arguments::{Input, Output};
 pub(crate) use bind::{bind_inputs, check_outputs, output_shapes};
 pub(crate) use code::Code;

@@ -59,11 +59,13 @@ impl Job {
 }
 
 /// Calls `body` on ranges that together are `0..tasks`, from at most one thread for each of `workers`.
+#[inline]
 pub(super) fn share<W: Send>(workers: &mut [W], tasks: usize, body: impl Fn(&mut W, Range<usize>) + Sync) {
     let threads = workers.len().min(tasks);
-    if threads <= 1 {
-        return body(&mut workers[0], 0..tasks);
-    }
+    if threads <= 1 { body(&mut workers[0], 0..tasks) } else { spread(workers, threads, tasks, &body) }
+}
+
+fn spread<W: Send>(workers: &mut [W], threads: usize, tasks: usize, body: &(dyn Fn(&mut W, Range<usize>) + Sync)) {
     let (idle, next) = (Mutex::new(workers.iter_mut()), AtomicUsize::new(0));
     // Long ranges first, for the prefetchers; short ones last, so that all finish together.
     let end = |start: usize| start + (tasks - start).div_ceil(3 * threads);

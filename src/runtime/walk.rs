@@ -68,17 +68,15 @@ impl Walk<'_> {
     }
 
     /// The address of a stream's first element in a tile.
-    #[inline]
+    #[inline(always)]
     pub fn corner(&self, stream: &Stream, position: &Position) -> *mut u8 {
         let mut offset = stream.offset;
         for &(shared, start) in self.origin {
             offset = offset.wrapping_add(stream.shared[shared].wrapping_mul(start as isize));
         }
-        for moving in self.nest.moving {
-            for at in moving.iter() {
-                offset = offset
-                    .wrapping_add(stream.strides[at].wrapping_mul((position[at] * self.nest.axes()[at].tile) as isize));
-            }
+        for at in self.nest.moving[0].union(self.nest.moving[1]).iter() {
+            offset = offset
+                .wrapping_add(stream.strides[at].wrapping_mul((position[at] * self.nest.axes()[at].tile) as isize));
         }
         self.bases.of(stream.base).wrapping_offset(offset)
     }
@@ -144,14 +142,9 @@ impl Walk<'_> {
                     (partials.wrapping_add(stream.scratch), self.partial_stride(stream))
                 }
                 _ if is_staged(stream) => {
-                    let stage = Stage::new(nest, stream, scratch, corner, shape);
                     copies_out |= stream.role.is_output();
-                    let tile = (Address(if stream.role == Role::Position { scratch } else { corner }), shape);
-                    if !stream.role.is_output() && std::mem::replace(&mut worker.staged[index], tile) != tile {
-                        // SAFETY: passed on from the caller.
-                        unsafe { stage.fill() };
-                    }
-                    stage.for_strip()
+                    // SAFETY: passed on from the caller.
+                    unsafe { self.stage(stream, scratch, corner, shape, &mut worker.staged[index]) }
                 }
                 _ => (corner, stream.strides[ROW]),
             };
@@ -169,6 +162,27 @@ impl Walk<'_> {
                 unsafe { Stage::new(nest, stream, scratch, self.corner(stream, position), shape).drain() };
             }
         }
+    }
+
+    /// Fills a stream's staging tile, unless it is an output or `held` says that it has this tile already. Gives the
+    /// address and the row stride for the strip.
+    #[inline(never)]
+    unsafe fn stage(
+        &self,
+        stream: &Stream,
+        scratch: *mut u8,
+        corner: *mut u8,
+        shape: [usize; 2],
+        held: &mut (Address, [usize; 2]),
+    ) -> (*mut u8, isize) {
+        let stage = Stage::new(self.nest, stream, scratch, corner, shape);
+        // Positions count from the start of the tile, wherever that is.
+        let tile = (Address(if stream.role == Role::Position { scratch } else { corner }), shape);
+        if !stream.role.is_output() && std::mem::replace(held, tile) != tile {
+            // SAFETY: passed on from the caller.
+            unsafe { stage.fill() };
+        }
+        stage.for_strip()
     }
 
     /// Whether all outputs reach a vector boundary at the same place in every row, as streaming stores need.

@@ -17,7 +17,19 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    pub const SCALAR: Layout = Layout { rank: 0, shape: [0; MAX_AXES], strides: [0; MAX_AXES] };
+    /// The layout that `shape` and `strides` were borrowed from.
+    pub fn from_parts(shape: &[usize], strides: &[isize]) -> Self {
+        let mut layout = Layout { rank: shape.len(), ..Layout::default() };
+        layout.shape[..shape.len()].copy_from_slice(shape);
+        layout.strides[..shape.len()].copy_from_slice(strides);
+        layout
+    }
+
+    #[inline]
+    pub fn is(&self, shape: &[usize], strides: &[isize]) -> bool {
+        self.rank == shape.len()
+            && (0..self.rank).all(|axis| (self.shape[axis], self.strides[axis]) == (shape[axis], strides[axis]))
+    }
 
     /// The layout of a slice.
     #[inline]
@@ -153,6 +165,6 @@ impl Layout {
 impl PartialEq for Layout {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        self.rank == other.rank && self.axes().zip(other.axes()).all(|(a, b)| a == b)
+        self.is(other.shape(), other.strides())
     }
 }
