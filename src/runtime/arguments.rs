@@ -85,25 +85,29 @@ impl Input<'_> {
     /// The memory of this input. A scalar's is inside `self`.
     #[inline(always)]
     pub(crate) fn resolve<'s>(&'s self, outputs: &'s [Output<'_>]) -> Result<Found<'s>> {
-        let raw = match &self.0 {
-            Source::View(view) => view.raw(),
+        match &self.0 {
+            Source::View(view) => Ok(view.raw().into()),
             Source::Slice { dtype, data, len } => {
-                return Ok(Found { dtype: *dtype, data: data.0, shape: std::slice::from_ref(len), strides: &[1] });
+                Ok(Found { dtype: *dtype, data: data.0, shape: std::slice::from_ref(len), strides: &[1] })
             }
             Source::Scalar { dtype, bytes, .. } => {
-                return Ok(Found { dtype: *dtype, data: bytes.0.as_ptr().cast_mut(), shape: &[], strides: &[] });
+                Ok(Found { dtype: *dtype, data: bytes.0.as_ptr().cast_mut(), shape: &[], strides: &[] })
             }
-            Source::TooLarge => return Err(too_large()),
-            Source::Output(index) => match outputs.get(*index) {
-                Some(Output { raw, memory: Memory::Initialised, .. }) => raw,
-                Some(output) => {
-                    output.check()?;
-                    bail!(Argument, "an input is to be read from output {index}, which is uninitialised")
-                }
-                None => bail!(Argument, "an input is to be read from output {index}, but the call has no such output"),
-            },
-        };
-        Ok(raw.into())
+            _ => self.among(outputs).map(Found::from),
+        }
+    }
+
+    #[inline(never)]
+    fn among<'s>(&self, outputs: &'s [Output<'_>]) -> Result<&'s RawView> {
+        let Source::Output(index) = self.0 else { return Err(too_large()) };
+        match outputs.get(index) {
+            Some(Output { raw, memory: Memory::Initialised, .. }) => Ok(raw),
+            Some(output) => {
+                output.check()?;
+                bail!(Argument, "an input is to be read from output {index}, which is uninitialised")
+            }
+            None => bail!(Argument, "an input is to be read from output {index}, but the call has no such output"),
+        }
     }
 
     /// This input as a view, for as long as nothing writes to `outputs`.

@@ -83,19 +83,7 @@ impl Resources {
                     Step::Group(group) => {
                         run_group(plan, group, bases, &mut self.workers[..threads], Address(self.branches.start()))
                     }
-                    Step::Copy { from, to } => to.at(bases).copy_from(&from.at(bases)),
-                    Step::Read { variable, to } => {
-                        let bytes = graph.variables[*variable].read().to_bits().to_le_bytes();
-                        to.at(bases).data.copy_from(bytes.as_ptr(), to.dtype.size());
-                    }
-                    Step::Host { call, inputs, results } => {
-                        run_host(
-                            &graph.host_calls[*call],
-                            &plan.host_views[inputs.clone()],
-                            &plan.host_views[results.clone()],
-                            bases,
-                        )?;
-                    }
+                    _ => run_outside_group(plan, step, graph, bases)?,
                 }
             }
             self.status.take()?;
@@ -108,6 +96,30 @@ impl Located {
     fn at(&self, bases: Bases<'_>) -> RawView {
         RawView { dtype: self.dtype, data: bases.of(self.base).wrapping_offset(self.offset), layout: self.layout }
     }
+}
+
+#[inline(never)]
+unsafe fn run_outside_group(plan: &Plan, step: &Step, graph: &Graph, bases: Bases<'_>) -> Result<()> {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        match step {
+            Step::Copy { from, to } => to.at(bases).copy_from(&from.at(bases)),
+            Step::Read { variable, to } => {
+                let bytes = graph.variables[*variable].read().to_bits().to_le_bytes();
+                to.at(bases).data.copy_from(bytes.as_ptr(), to.dtype.size());
+            }
+            Step::Host { call, inputs, results } => {
+                run_host(
+                    &graph.host_calls[*call],
+                    &plan.host_views[inputs.clone()],
+                    &plan.host_views[results.clone()],
+                    bases,
+                )?;
+            }
+            Step::Group(_) => {}
+        }
+    }
+    Ok(())
 }
 
 fn workers_for(work: usize, workers: &mut [Worker]) -> &mut [Worker] {

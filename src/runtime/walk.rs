@@ -33,11 +33,16 @@ pub(super) struct Bases<'a> {
 impl Bases<'_> {
     #[inline]
     pub fn of(&self, base: Base) -> *mut u8 {
+        if let Base::Table(entry) = base { self.table[entry].0 } else { self.outside_table(base) }
+    }
+
+    /// Apart from `of`, since a jump table for all four is mispredicted on many virtual machines.
+    #[inline(never)]
+    fn outside_table(&self, base: Base) -> *mut u8 {
         match base {
-            Base::Table(entry) => self.table[entry].0,
             Base::Tile => self.tile.0,
             Base::Status => self.status.0,
-            Base::Zero => std::ptr::null_mut(),
+            Base::Table(_) | Base::Zero => std::ptr::null_mut(),
         }
     }
 }

@@ -3,9 +3,9 @@
 use std::fmt::Write;
 use std::sync::OnceLock;
 
-use cranelift_codegen::Context;
 use cranelift_codegen::binemit::Reloc;
-use cranelift_codegen::ir::{AbiParam, InstBuilder, MemFlagsData, Signature, types};
+use cranelift_codegen::ir::{AbiParam, Function, InstBuilder, MemFlagsData, types};
+use cranelift_codegen::{Context, FinalizedMachReloc};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_jit::JITModule;
 use cranelift_module::{FuncId, Module, ModuleReloc};
@@ -16,25 +16,22 @@ use crate::backend::module::{Listing, entry_signature, internal};
 use crate::backend::{ROWS, RUN};
 use crate::error::Result;
 
-/// The packed entry. It differs between strips only in the function that it calls, so Cranelift compiles it once.
+/// What a strip's constants need, and so where it starts after its entry.
+const ALIGNMENT: usize = 64;
+
+/// The packed entry, which calls whatever follows it. That is the same for every strip, so Cranelift compiles it once.
 struct PackedEntry {
     bytes: Vec<u8>,
-    call: ModuleReloc,
-    clif: Box<cranelift_codegen::ir::Function>,
+    clif: Box<Function>,
 }
 
-fn strip_signature(jit: &JITModule) -> Signature {
-    let mut signature = jit.make_signature();
-    signature.params.extend([AbiParam::new(types::I64); 3]);
-    signature
-}
-
-fn compile_entry(jit: &mut JITModule, strip: FuncId) -> Result<PackedEntry> {
+fn compile_entry(jit: &mut JITModule) -> Result<PackedEntry> {
     let mut context = Context::new();
     context.func.signature = entry_signature(jit);
+    let mut signature = jit.make_signature();
+    signature.params.extend([AbiParam::new(types::I64); 3]);
+    let strip = jit.declare_anonymous_function(&signature).map_err(internal)?;
     let callee = jit.declare_func_in_func(strip, &mut context.func);
-    // Two functions of a module may lie in mappings that are far apart.
-    context.func.dfg.ext_funcs[callee].colocated = false;
     let mut blocks = FunctionBuilderContext::new();
     let mut builder = FunctionBuilder::new(&mut context.func, &mut blocks);
     let block = builder.create_block();
@@ -46,34 +43,38 @@ fn compile_entry(jit: &mut JITModule, strip: FuncId) -> Result<PackedEntry> {
     builder.ins().return_(&[]);
     builder.seal_all_blocks();
     builder.finalize(jit.target_config());
-    let code = context.compile(jit.isa(), &mut Default::default()).map_err(|error| internal(error.inner))?.clone();
-    let [call] = code.buffer.relocs() else { return Err(internal("the entry should make one call")) };
-    let call = ModuleReloc::from_mach_reloc(call, &context.func, strip);
-    Ok(PackedEntry { bytes: code.code_buffer().to_vec(), call, clif: Box::new(context.func) })
+
+    let code = context.compile(jit.isa(), &mut Default::default()).map_err(|error| internal(error.inner))?;
+    let &[FinalizedMachReloc { kind: Reloc::X86CallPCRel4, offset, addend, .. }] = code.buffer.relocs() else {
+        return Err(internal("the entry should make one direct call"));
+    };
+    let mut bytes = code.code_buffer().to_vec();
+    bytes.resize(bytes.len().next_multiple_of(ALIGNMENT), 0xcc);
+    let distance = bytes.len() as i32 - offset as i32 + addend as i32;
+    bytes[offset as usize..][..4].copy_from_slice(&distance.to_le_bytes());
+    Ok(PackedEntry { bytes, clif: Box::new(context.func) })
 }
 
 pub(in crate::backend) fn define(
     jit: &mut JITModule,
-    entry: FuncId,
+    id: FuncId,
     code: &Emitted,
     callees: &[FuncId],
     listing: Option<&mut Listing>,
 ) -> Result<()> {
     static ENTRY: OnceLock<Result<PackedEntry>> = OnceLock::new();
-    let strip = jit.declare_anonymous_function(&strip_signature(jit)).map_err(internal)?;
+    let entry = ENTRY.get_or_init(|| compile_entry(jit)).as_ref().map_err(Clone::clone)?;
     let relocation = |&(offset, callee): &(usize, u32)| ModuleReloc {
-        offset: offset as u32,
+        offset: (entry.bytes.len() + offset) as u32,
         kind: Reloc::Abs8,
         name: callees[callee as usize].into(),
         addend: 0,
     };
     let relocations: Vec<ModuleReloc> = code.relocations.iter().map(relocation).collect();
-    jit.define_function_bytes(strip, 64, &code.bytes, &relocations).map_err(internal)?;
-    let packed = ENTRY.get_or_init(|| compile_entry(jit, strip)).as_ref().map_err(Clone::clone)?;
-    jit.define_function_bytes(entry, 16, &packed.bytes, &[ModuleReloc { name: strip.into(), ..packed.call.clone() }])
-        .map_err(internal)?;
+    let bytes = [&entry.bytes[..], &code.bytes].concat();
+    jit.define_function_bytes(id, ALIGNMENT as u64, &bytes, &relocations).map_err(internal)?;
     if let Some(listing) = listing {
-        listing.clif += &format!("{}\n", packed.clif.display());
+        listing.clif += &format!("{}\n", entry.clif.display());
         listing.asm += &disassemble(code);
     }
     Ok(())
