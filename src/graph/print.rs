@@ -65,7 +65,11 @@ impl fmt::Display for Graph {
                 Form::HostResult(index) => format!("result {index} of {}", list(&node.inputs)),
                 _ => call,
             };
-            writeln!(f, "  %{id}: {} = {value}", self.show_type(node.dtype, &node.shape))?;
+            match node.form {
+                // Only its results have types.
+                Form::Host(_) => writeln!(f, "  %{id} = {value}")?,
+                _ => writeln!(f, "  %{id}: {} = {value}", self.show_type(node.dtype, &node.shape))?,
+            }
         }
         for requirement in &self.requirements {
             let (left, right) = (requirement.left.show(&self.size_names), requirement.right.show(&self.size_names));
