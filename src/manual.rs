@@ -9,6 +9,7 @@ macro_rules! pages {
 
 pages! {
     readme "README.md",
+    accuracy "docs/accuracy.md",
     architecture "docs/architecture.md",
     command "docs/command.md",
     embedding "docs/embedding.md",
