@@ -24,6 +24,8 @@ pub(super) fn gather(graph: &Graph, fusion: &mut Fusion, merge: bool) {
             let to = fusion.passes[read.by].group;
             let reason = match (&outcome, read.reason) {
                 _ if to == group => continue,
+                // The node's own kind, where that is the obstacle, and not that of a view in its pass.
+                (_, Reason::Kinds(own, reader)) if bond(own, reader) == Bond::None => read.reason,
                 (Err(Some(reason)), _) if Some(to) == earliest => *reason,
                 (_, Reason::Kinds(..)) if bond(pass.kind, fusion.passes[read.by].kind) != Bond::None => {
                     Reason::EarlierReader
