@@ -274,7 +274,7 @@ macro_rules! from_sequences {
         impl<'a, T: Element $(, const $length: usize)?> From<&'a mut $sequence> for Output<'a> {
             #[inline]
             fn from(data: &'a mut $sequence) -> Self {
-                TensorViewMut::from(&mut data[..]).into()
+                Output { raw: RawView::of_slice(data.as_mut_ptr(), data.len()), memory: Memory::Initialised }
             }
         }
     )+};

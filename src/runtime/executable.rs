@@ -21,11 +21,14 @@ pub(crate) struct Executable {
     spare: Mutex<Vec<Workspace>>,
 }
 
+/// A view, and the bytes that it reaches from its address.
+type Argument = (RawView, Range<isize>);
+
 /// All that one call needs, kept for the next: if that has the same shapes, it only puts in its addresses.
 #[derive(Default)]
 struct Workspace {
-    /// The inputs, then the outputs, each with the bytes that it reaches from its address.
-    arguments: Vec<(RawView, Range<isize>)>,
+    /// The inputs, then the outputs.
+    arguments: Vec<Argument>,
     is_bound: bool,
     sizes: Vec<i64>,
     spans: Vec<(Range<usize>, usize)>,
@@ -77,10 +80,7 @@ impl Workspace {
         }
         self.find_aliases(&owner.program);
         if !self.is_planned {
-            let arguments = self.arguments.iter().map(|(view, _)| view);
-            self.plan.make(&owner.program, &owner.code, &self.sizes, arguments, &self.aliasing)?;
-            self.resources.allocate(&self.plan)?;
-            self.is_planned = true;
+            self.replan(owner)?;
         }
         for (address, (view, _)) in self.resources.addresses.iter_mut().zip(&self.arguments) {
             *address = Address(view.data);
@@ -89,15 +89,21 @@ impl Workspace {
         unsafe { self.resources.execute(&self.plan, graph, threads) }
     }
 
+    #[cold]
+    #[inline(never)]
+    fn replan(&mut self, owner: &Executable) -> Result<()> {
+        let arguments = self.arguments.iter().map(|(view, _)| view);
+        self.plan.make(&owner.program, &owner.code, &self.sizes, arguments, &self.aliasing)?;
+        self.resources.allocate(&self.plan)?;
+        self.is_planned = true;
+        Ok(())
+    }
+
     /// Takes the arguments' addresses, if all else about them is as it was in the last call.
     fn take_addresses(&mut self, graph: &Graph, inputs: &[Input<'_>], outputs: &[Output<'_>]) -> Result<bool> {
         if !self.is_bound || inputs.len() != graph.params.len() || outputs.len() != graph.outputs.len() {
             return Ok(false);
         }
-        let take = |known: &mut RawView, Found { dtype, data, shape, strides }| {
-            known.data = data;
-            known.dtype == dtype && known.layout.is(shape, strides)
-        };
         let (known_inputs, known_outputs) = self.arguments.split_at_mut(inputs.len());
         for ((known, _), input) in known_inputs.iter_mut().zip(inputs) {
             if !take(known, input.resolve(outputs)?) {
@@ -111,6 +117,7 @@ impl Workspace {
     }
 
     #[cold]
+    #[inline(never)]
     fn bind(&mut self, graph: &Graph, inputs: &[Input<'_>], outputs: &[Output<'_>]) -> Result<()> {
         (self.is_bound, self.is_planned) = (false, false);
         bind_inputs(graph, inputs, outputs, &mut self.sizes)?;
@@ -133,24 +140,40 @@ impl Workspace {
     fn find_aliases(&mut self, program: &Program) {
         let (inputs, outputs) = self.arguments.split_at(self.aliasing.len());
         for (index, (input, known)) in inputs.iter().zip(&mut self.aliasing).enumerate() {
-            let mut found = Aliasing::None;
-            for (buffer, output) in (inputs.len()..).zip(outputs) {
-                if ranges_meet(input, output) && overlap::may_overlap(&input.0, &output.0) {
-                    let is_same =
-                        input.0.data == output.0.data && input.0.layout == output.0.layout && input.1 == output.1;
-                    let is_safe = found == Aliasing::None
-                        && is_same
-                        && (*known == Aliasing::InPlace(buffer) || program.can_overwrite(index, buffer));
-                    found = if is_safe { Aliasing::InPlace(buffer) } else { Aliasing::Copied };
-                }
+            let is_close = outputs.iter().any(|output| ranges_meet(input, output));
+            if is_close || !matches!(known, Aliasing::None) {
+                let found = aliasing(program, &self.arguments, index, inputs.len(), *known);
+                self.is_planned &= std::mem::replace(known, found) == found;
             }
-            self.is_planned &= std::mem::replace(known, found) == found;
         }
     }
 }
 
+/// How an input relates to the outputs, which start at `first_output`. `known` is how it did in the last call.
+#[inline(never)]
+fn aliasing(program: &Program, arguments: &[Argument], index: usize, first_output: usize, known: Aliasing) -> Aliasing {
+    let (input, mut found) = (&arguments[index], Aliasing::None);
+    for (buffer, output) in arguments.iter().enumerate().skip(first_output) {
+        if ranges_meet(input, output) && overlap::may_overlap(&input.0, &output.0) {
+            let is_same = input.0.data == output.0.data && input.0.layout == output.0.layout && input.1 == output.1;
+            let is_safe = found == Aliasing::None
+                && is_same
+                && (known == Aliasing::InPlace(buffer) || program.can_overwrite(index, buffer));
+            found = if is_safe { Aliasing::InPlace(buffer) } else { Aliasing::Copied };
+        }
+    }
+    found
+}
+
+/// Takes an argument's address, and says whether all else about it is as it was.
+#[inline(always)]
+fn take(known: &mut RawView, found: Found<'_>) -> bool {
+    known.data = found.data;
+    known.dtype == found.dtype && known.layout.is(found.shape, found.strides)
+}
+
 #[inline]
-fn ranges_meet((a, a_reach): &(RawView, Range<isize>), (b, b_reach): &(RawView, Range<isize>)) -> bool {
+fn ranges_meet((a, a_reach): &Argument, (b, b_reach): &Argument) -> bool {
     let distance = b.data.addr().wrapping_sub(a.data.addr()) as isize;
     distance.wrapping_add(b_reach.start) < a_reach.end && a_reach.start < distance.wrapping_add(b_reach.end)
 }

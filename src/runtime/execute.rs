@@ -9,7 +9,7 @@ use super::symbols::Status;
 use super::threads;
 use super::tiling::Tiling;
 use super::walk::{Bases, Walk, Worker};
-use crate::backend::HEADER_VALUES;
+use crate::backend::{Entry, HEADER_VALUES};
 use crate::error::Result;
 use crate::graph::{Graph, HostCall};
 use crate::tensor::{DType, RawView, Tensor, TensorView, TensorViewMut};
@@ -27,6 +27,8 @@ pub(super) struct Resources {
     /// The results of the branches of a shared reduction.
     branches: Memory,
     status: Status,
+    /// Set once a plan that is one call has run. The first worker then holds its values, and only addresses change.
+    repeat: Option<Entry>,
 }
 
 impl Resources {
@@ -36,7 +38,7 @@ impl Resources {
         for (memory, &bytes) in self.scratch.iter_mut().zip(&plan.table) {
             self.addresses.push(Address(memory.reserve(bytes)?));
         }
-        self.equipped = 0;
+        (self.equipped, self.repeat) = (0, None);
         Ok(())
     }
 
@@ -65,7 +67,27 @@ impl Resources {
     /// # Safety
     /// `allocate` must have been called with `plan`, and the first addresses must be those of arguments with the
     /// layouts and overlaps that it was made for.
+    #[inline]
     pub unsafe fn execute(&mut self, plan: &Plan, graph: &Graph, thread_limit: Option<usize>) -> Result<()> {
+        let Some(entry) = self.repeat else {
+            // SAFETY: passed on from the caller.
+            unsafe { self.run_steps(plan, graph, thread_limit) }?;
+            self.repeat = plan.only_call().and_then(|nest| nest.entry);
+            return Ok(());
+        };
+        let args = &mut self.workers[0].args[..HEADER_VALUES + 2 * plan.streams.len()];
+        for (packed, stream) in args[HEADER_VALUES..].chunks_exact_mut(2).zip(&plan.streams) {
+            if let Base::Table(at) = stream.base {
+                packed[0] = PodValue::from_pointer(self.addresses[at].0.wrapping_offset(stream.offset));
+            }
+        }
+        // SAFETY: this is the call that `run_steps` made, on other memory of the same layouts.
+        unsafe { entry(args.as_ptr(), args.len() as i32) };
+        Ok(())
+    }
+
+    #[inline(never)]
+    unsafe fn run_steps(&mut self, plan: &Plan, graph: &Graph, thread_limit: Option<usize>) -> Result<()> {
         let threads =
             if plan.useful_threads > 1 { threads::available(thread_limit).min(plan.useful_threads) } else { 1 };
         if threads > self.equipped {

@@ -27,16 +27,14 @@ impl Layout {
 
     #[inline]
     pub fn is(&self, shape: &[usize], strides: &[isize]) -> bool {
-        self.rank == shape.len()
-            && (0..self.rank).all(|axis| (self.shape[axis], self.strides[axis]) == (shape[axis], strides[axis]))
+        let mut axes = self.shape.iter().zip(&self.strides).zip(shape.iter().zip(strides));
+        self.rank == shape.len() && axes.all(|(own, other)| own == other)
     }
 
     /// The layout of a slice.
     #[inline]
     pub fn vector(len: usize) -> Self {
-        let mut layout = Layout { rank: 1, ..Layout::default() };
-        (layout.shape[0], layout.strides[0]) = (len, 1);
-        layout
+        Layout { rank: 1, shape: [len; MAX_AXES], strides: [1; MAX_AXES] }
     }
 
     /// Row-major order with no gaps.

@@ -125,6 +125,13 @@ struct Planner<'a> {
 const CACHE_BYTES: usize = 32 << 20;
 
 impl Plan {
+    /// The nest, if the whole plan is one call of a strip on memory in the address table.
+    pub fn only_call(&self) -> Option<&Nest> {
+        let ([Step::Group(group)], [nest]) = (&self.steps[..], &self.nests[..]) else { return None };
+        let is_whole = group.product.is_none() && group.tiling.count == 1 && nest.tiles == 1;
+        (is_whole && nest.scratch_bytes == 0 && nest.streaming_entry.is_none()).then_some(nest)
+    }
+
     pub fn make<'a>(
         &mut self,
         program: &Program,
