@@ -16,5 +16,6 @@ pages! {
     extending "docs/extending.md",
     language "docs/language.md",
     ops "docs/ops.md",
+    performance "docs/performance.md",
     testing "docs/testing.md",
 }

@@ -3,15 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use super::{Explanation, Stage, explain};
 use crate::builder::Dim;
 use crate::error::{Result, excerpt};
 use crate::fuse::Fusion;
 use crate::graph::{Graph, Size};
 use crate::interp::{self, Allowed};
-use crate::runtime::{self, Executable, Input, Output};
+use crate::runtime::{self, Executable, Input, Output, Sizes};
 use crate::tensor::{DType, Tensor};
 
 /// A compiled kernel, for all sizes and strides.
@@ -113,7 +111,7 @@ impl Kernel {
 
     /// The shape of each output for these inputs, which are checked as in a call.
     pub fn output_shapes(&self, inputs: &[Input<'_>]) -> Result<Vec<Vec<usize>>> {
-        let (graph, mut sizes) = (&self.shared.graph, vec![]);
+        let (graph, mut sizes) = (&self.shared.graph, Sizes::new());
         runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
         runtime::output_shapes(graph, &sizes).map(|layout| Ok(layout?.shape().to_vec())).collect()
     }
@@ -126,17 +124,21 @@ impl Kernel {
 
     /// Runs the kernel into new tensors.
     pub fn call(&self, inputs: &[Input<'_>]) -> Result<Vec<Tensor>> {
-        let (graph, mut sizes) = (&self.shared.graph, vec![]);
+        let (graph, mut sizes) = (&self.shared.graph, Sizes::new());
         runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
         if self.shared.executable.is_none() {
             return self.interpret(&sizes, inputs, &[]);
         }
         let shapes = runtime::output_shapes(graph, &sizes).zip(self.output_dtypes());
-        // SAFETY: a call that succeeds writes every element, and after one that fails the tensors are only dropped.
-        let mut tensors = shapes
-            .map(|(layout, &dtype)| unsafe { Tensor::uninit(dtype, layout?.shape()) })
-            .collect::<Result<Vec<_>>>()?;
-        self.call_into(inputs, &mut tensors.iter_mut().map(Output::unwritten).collect::<SmallVec<[_; 2]>>())?;
+        let mut tensors = Vec::with_capacity(graph.outputs.len());
+        for (layout, &dtype) in shapes {
+            // SAFETY: a call that succeeds writes every element, and after one that fails the tensors are only dropped.
+            tensors.push(unsafe { Tensor::uninit(dtype, layout?.shape()) }?);
+        }
+        match &mut tensors[..] {
+            [only] => self.call_into(inputs, &mut [Output::unwritten(only)])?,
+            several => self.call_into(inputs, &mut Vec::from_iter(several.iter_mut().map(Output::unwritten)))?,
+        }
         Ok(tensors)
     }
 
@@ -160,7 +162,7 @@ impl Kernel {
     }
 
     fn interpret_into(&self, inputs: &[Input<'_>], outputs: &mut [Output<'_>]) -> Result<()> {
-        let (graph, mut sizes) = (&self.shared.graph, vec![]);
+        let (graph, mut sizes) = (&self.shared.graph, Sizes::new());
         runtime::bind_inputs(graph, inputs, outputs, &mut sizes)?;
         runtime::check_outputs(graph, outputs, &sizes)?;
         runtime::check_disjoint(outputs, &mut vec![])?;
@@ -176,7 +178,7 @@ impl Kernel {
     ///
     /// The interpreter finds them, by carrying every op's error bound through the kernel. It is slow, and meant for tests.
     pub fn allowed(&self, inputs: &[Input<'_>]) -> Result<Vec<Vec<Allowed>>> {
-        let (graph, mut sizes) = (&self.shared.graph, vec![]);
+        let (graph, mut sizes) = (&self.shared.graph, Sizes::new());
         runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
         interp::allowed(graph, &sizes, &inputs.iter().map(|input| input.view(&[])).collect::<Result<Vec<_>>>()?)
     }
@@ -184,7 +186,7 @@ impl Kernel {
     /// The most elements that any of its values has for these inputs, which are checked as in a call. Generated code
     /// may never store such a value, but the interpreter does.
     pub(crate) fn largest_value(&self, inputs: &[Input<'_>]) -> Result<usize> {
-        let (graph, mut sizes) = (&self.shared.graph, vec![]);
+        let (graph, mut sizes) = (&self.shared.graph, Sizes::new());
         runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
         interp::largest_value(graph, &sizes)
     }

@@ -5,6 +5,9 @@ use crate::error::{Result, bail, error};
 use crate::graph::{Graph, NodeId, Size};
 use crate::tensor::{DType, Layout, MAX_AXES};
 
+/// The values of the named sizes.
+pub(crate) type Sizes = smallvec::SmallVec<[i64; 8]>;
+
 fn show(dtype: DType, shape: &[usize]) -> String {
     if shape.is_empty() { format!("a scalar of {dtype}") } else { format!("{dtype}{shape:?}") }
 }
@@ -18,7 +21,7 @@ pub(crate) fn bind_inputs(
     graph: &Graph,
     inputs: &[Input<'_>],
     outputs: &[Output<'_>],
-    sizes: &mut Vec<i64>,
+    sizes: &mut Sizes,
 ) -> Result<()> {
     const UNBOUND: i64 = -1;
     if inputs.len() != graph.params.len() {

@@ -7,7 +7,7 @@ use super::arguments::Found;
 use super::execute::Resources;
 use super::memory::Address;
 use super::plan::{Aliasing, Plan};
-use super::{Code, Input, Output, bind_inputs, check_outputs, overlap};
+use super::{Code, Input, Output, Sizes, bind_inputs, check_outputs, overlap};
 use crate::error::Result;
 use crate::graph::Graph;
 use crate::lower::Program;
@@ -30,7 +30,7 @@ struct Workspace {
     /// The inputs, then the outputs.
     arguments: Vec<Argument>,
     is_bound: bool,
-    sizes: Vec<i64>,
+    sizes: Sizes,
     spans: Vec<(Range<usize>, usize)>,
     aliasing: Vec<Aliasing>,
     is_planned: bool,

@@ -26,7 +26,7 @@ mod walk;
 
 pub(crate) use arguments::Found;
 pub use arguments::{Input, Output};
-pub(crate) use bind::{bind_inputs, check_outputs, output_shapes};
+pub(crate) use bind::{Sizes, bind_inputs, check_outputs, output_shapes};
 pub(crate) use code::Code;
 pub(crate) use executable::Executable;
 pub(crate) use overlap::check_disjoint;

@@ -36,7 +36,17 @@ fn showcase() {
 
 #[test]
 fn values() {
-    check_all(kernels(&fixtures().join("values"), true), 100);
+    let reductions = fixtures().join("values/reduction");
+    check_all(
+        kernels(&fixtures().join("values"), true).into_iter().filter(|path| !path.starts_with(&reductions)).collect(),
+        100,
+    );
+}
+
+/// Apart from the other values, since some have millions of elements, which is too many for an emulator.
+#[test]
+fn reductions() {
+    check_all(kernels(&fixtures().join("values/reduction"), true), 100);
 }
 
 /// The rest are about fusion, whose faults show only across several tiles.
