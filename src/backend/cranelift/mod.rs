@@ -9,7 +9,7 @@ use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
 use cranelift_jit::JITModule;
 use cranelift_module::{FuncId, Module};
 
-use super::steps::{Action, Loop, Reg, Step, Steps};
+use super::steps::{Action, Loop, Reg, Step, Steps, part_count};
 use super::{Class, HEADER_VALUES, ROWS, RUN, Variant, address_of, row_stride_of};
 use crate::lane::{Callee, Ty};
 use crate::lower::Strip;
@@ -221,7 +221,7 @@ impl Emitter<'_> {
 
     fn call(&mut self, step: &Step, callee: usize, guarded: bool) {
         let (function, callee) = self.callees[callee];
-        let parts = 1 + usize::from(step.ty.is_64());
+        let parts = part_count(step.ty);
         let results: Vec<Variable> = (0..parts).map(|_| self.builder.declare_var(vector_type(step.ty))).collect();
         let (calls, after) = (self.builder.create_block(), self.builder.create_block());
         if guarded {
@@ -240,7 +240,7 @@ impl Emitter<'_> {
                 let (mut vectors, mut scalars) = (&step.args[..], vec![]);
                 for &param in &callee.params {
                     scalars.push(this.lane(vectors, param, 2 * part as u8 + lane));
-                    vectors = &vectors[1 + usize::from(param.is_64())..];
+                    vectors = &vectors[part_count(param)..];
                 }
                 let call = this.builder.ins().call(function, &scalars);
                 this.builder.inst_results(call)[0]

@@ -9,7 +9,7 @@ use iced_x86::{MemoryOperand, Register};
 use super::Emitter;
 use super::assembler::{LOAD, Label, Operand, STORE, Vector, beyond};
 use super::registers::COUNT;
-use crate::backend::steps::Step;
+use crate::backend::steps::{Step, part_count};
 
 const INTEGER_ARGS: [Register; 6] =
     [Register::RDI, Register::RSI, Register::RDX, Register::RCX, Register::R8, Register::R9];
@@ -39,7 +39,7 @@ impl Emitter<'_> {
             }
         }
         let from = self.asm.jump_forward(if guarded { Jne_rel32_64 } else { Jmp_rel32_64 });
-        let parts = 1 + usize::from(step.ty.is_64());
+        let parts = part_count(step.ty);
         let result = self.registers.reserve(parts * self.asm.width);
         (0..parts).for_each(|part| {
             self.registers.define_in_memory(step.to + part as u32, beyond(result, part * self.asm.width))
