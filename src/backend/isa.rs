@@ -59,7 +59,8 @@ impl Isa {
     }
 
     pub(crate) fn features(self) -> Features {
-        Features { fma: cfg!(target_arch = "aarch64") || cpu_has!("avx", "fma"), f16: self != Isa::Cranelift }
+        let fma = cfg!(target_arch = "aarch64") || cpu_has!("avx", "fma");
+        Features { fma, f16: self != Isa::Cranelift, scale: self == Isa::Avx512 }
     }
 }
 

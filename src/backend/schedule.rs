@@ -296,6 +296,7 @@ impl Scheduler<'_> {
     }
 
     fn op(&mut self, prim: Prim, from: Ty, ty: Ty, args: SmallVec<[Reg; 4]>) -> Reg {
+        let prim = if prim == Prim::Rarely { Prim::Select } else { prim };
         if prim == Prim::Bitcast { args[0] } else { self.emit(Action::Op(prim, from), ty, &args) }
     }
 

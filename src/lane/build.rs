@@ -14,6 +14,8 @@ pub(crate) struct Features {
     pub fma: bool,
     /// Conversions between `f32` and `f16`.
     pub f16: bool,
+    /// Scaling by a power of two in one step.
+    pub scale: bool,
 }
 
 /// Lane code under construction.

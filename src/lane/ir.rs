@@ -113,6 +113,10 @@ pub(crate) enum Prim {
     Le,
     /// `if a { b } else { c }`.
     Select,
+    /// The same, where `a` is seldom set. What only `b` needs is computed only for a vector in which it is set somewhere.
+    Rarely,
+    /// `a * 2^b` for a whole float `b`, rounded once. Only with [`Features::scale`](super::Features).
+    Scale,
     /// The same bits as another type of their width.
     Bitcast,
     /// Between the floats; between `I32` and either float (truncating, for values in range); or between the widths of

@@ -279,6 +279,23 @@ impl<'a> Lane<'a> {
         self.op(ty, Prim::Convert, &[self])
     }
 
+    /// This value, except where `rare` is set: there, what `slow` gives. That is compiled out of line, once for each
+    /// distinct code, and costs nothing for a vector without such a lane. It sees every lane of any other vector.
+    #[allow(dead_code)]
+    pub fn or_else(self, rare: Self, slow: impl FnOnce() -> Self) -> Self {
+        let (rare, slow) = (rare.convert(self.ty.mask()), slow());
+        debug_assert_eq!(slow.ty, self.ty);
+        self.op(self.ty, Prim::Rarely, &[rare, slow, self])
+    }
+
+    /// `self * 2^exponent`, rounded once, for a `self` from 2^-20 to 2^20 in magnitude and a whole float `exponent` of any
+    /// size. Only with [`Features::scale`](super::Features).
+    #[allow(dead_code)]
+    pub fn scale(self, exponent: Self) -> Self {
+        debug_assert!(self.lanes.features.scale);
+        self.binary(Prim::Scale, exponent)
+    }
+
     /// This value, except where `rare` is set: there, what the symbol `name` gives for `args`. The calls cost nothing
     /// for a vector without such a lane.
     pub fn or_call(self, rare: Self, name: &str, args: &[Self]) -> Self {

@@ -79,7 +79,7 @@ mod tests {
     use crate::tensor::DType::{self, I8, I16, U8, U16};
 
     fn fits(dtype: DType, body: for<'a> fn(Lane<'a>, Lane<'a>) -> Lane<'a>) -> bool {
-        let lanes = Lanes::new(Features { fma: false, f16: false });
+        let lanes = Lanes::new(Features { fma: false, f16: false, scale: false });
         body(lanes.load(0, dtype), lanes.load(1, dtype));
         lanes.finish().fits_16_bits()
     }

@@ -253,7 +253,7 @@ fn calls_host(definition: &Definition, body: &Elementwise, dtype: DType) -> bool
         return false;
     };
     graph.nodes.iter().filter(|node| node.form == Form::Map && *graph.op(node).name == *definition.name).any(|node| {
-        let lanes = Lanes::new(Features { fma: true, f16: true });
+        let lanes = Lanes::new(Features { fma: true, f16: true, scale: true });
         let inputs = Vec::from_iter(node.inputs.iter().map(|&input| graph.nodes[input].dtype));
         let args =
             Vec::from_iter((0..).zip(&inputs).map(|(place, &dtype)| lanes.push(Ty::of(dtype), Inst::Arg(place))));

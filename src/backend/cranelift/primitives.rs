@@ -70,7 +70,7 @@ impl Emitter<'_> {
             Prim::Convert if !float => ins.fcvt_from_sint(types::F32X4, a),
             Prim::Convert if cfg!(target_arch = "x86_64") => ins.x86_cvtt2dq(types::I32X4, a),
             Prim::Convert => ins.fcvt_to_sint_sat(types::I32X4, a),
-            Prim::Shl | Prim::Shr | Prim::Bitcast | Prim::RoundHalf => unreachable!("{prim:?} does not come this far"),
+            _ => unreachable!("{prim:?} does not come this far"),
         }
     }
 

@@ -38,6 +38,8 @@ fn binary(prim: Prim, ty: Ty) -> Option<Pair> {
         (Prim::MulHalves, I64) => Pair(VEX_Vpmuludq_ymm_ymm_ymmm256, EVEX_Vpmuludq_zmm_k1z_zmm_zmmm512b64),
         (Prim::Div, F32) => Pair(VEX_Vdivps_ymm_ymm_ymmm256, EVEX_Vdivps_zmm_k1z_zmm_zmmm512b32_er),
         (Prim::Div, F64) => Pair(VEX_Vdivpd_ymm_ymm_ymmm256, EVEX_Vdivpd_zmm_k1z_zmm_zmmm512b64_er),
+        (Prim::Scale, F32) => Pair(INVALID, EVEX_Vscalefps_zmm_k1z_zmm_zmmm512b32_er),
+        (Prim::Scale, F64) => Pair(INVALID, EVEX_Vscalefpd_zmm_k1z_zmm_zmmm512b64_er),
         (Prim::Min, F32) => Pair(VEX_Vminps_ymm_ymm_ymmm256, EVEX_Vminps_zmm_k1z_zmm_zmmm512b32_sae),
         (Prim::Min, F64) => Pair(VEX_Vminpd_ymm_ymm_ymmm256, EVEX_Vminpd_zmm_k1z_zmm_zmmm512b64_sae),
         (Prim::Min, I32) => Pair(VEX_Vpminsd_ymm_ymm_ymmm256, EVEX_Vpminsd_zmm_k1z_zmm_zmmm512b32),

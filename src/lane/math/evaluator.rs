@@ -15,7 +15,7 @@ impl Evaluator {
     /// The function on each float type, with and without FMA.
     pub fn variants(function: impl for<'a> Fn(Lane<'a>, Lane<'a>) -> Lane<'a>) -> [Self; 4] {
         [(Ty::F32, true), (Ty::F32, false), (Ty::F64, true), (Ty::F64, false)].map(|(ty, fma)| {
-            let lanes = Lanes::new(Features { fma, f16: false });
+            let lanes = Lanes::new(Features { fma, f16: false, scale: false });
             let result = function(lanes.push(ty, Inst::Arg(0)), lanes.push(ty, Inst::Arg(1))).id;
             Evaluator { code: lanes.finish(), result, ty, fma }
         })
@@ -105,7 +105,7 @@ fn apply(prim: Prim, from: Ty, to: Ty, [a, b, c]: [u64; 3]) -> u64 {
         (Prim::Or, _) => a | b,
         (Prim::Xor, _) => a ^ b,
         (Prim::AndNot, _) => !a & b,
-        (Prim::Select, _) => (a & b) | (!a & c),
+        (Prim::Select | Prim::Rarely, _) => (a & b) | (!a & c),
         (Prim::Bitcast, _) => a,
         _ => panic!("math code has no {prim:?} on {from:?}"),
     }
