@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::{Arg, Builder, Call, Expr};
 use crate::error::{Result, bail, error};
-use crate::graph::{Leeway, OpId, OpInfo, OpPatternKind};
+use crate::graph::{Leeway, OpId, OpInfo, OpPatternKind, Shape};
 use crate::ops::{Elementwise, Rule};
 use crate::registry::Operator;
 use crate::tensor::MAX_RANK;
@@ -22,6 +22,8 @@ pub(super) struct Op {
     pub num_inputs: usize,
     pub rule: Rule,
     declared: Option<OpPatternKind>,
+    /// Whether a user's body has replaced that of a built-in elementwise op.
+    replaces_elementwise: bool,
     /// The kind that was declared, if that is more cautious than the body needs; else the boldest.
     pub caution: OpPatternKind,
 }
@@ -30,6 +32,8 @@ pub(super) struct Op {
 #[derive(Clone, Copy)]
 pub(super) struct Scope {
     depth: usize,
+    /// Whether the innermost one is built in.
+    is_built_in: bool,
     /// Whether one of them was declared `NonFusible`, which then holds for all its nodes.
     unfused: bool,
     /// The most cautious kind that a node of the innermost one has needed.
@@ -38,7 +42,7 @@ pub(super) struct Scope {
 
 thread_local! {
     static SCOPE: Cell<Scope> =
-        const { Cell::new(Scope { depth: 0, unfused: false, needed: OpPatternKind::ElementWise }) };
+        const { Cell::new(Scope { depth: 0, is_built_in: false, unfused: false, needed: OpPatternKind::ElementWise }) };
 }
 
 /// Returns to the scope that it holds, when it is dropped.
@@ -54,7 +58,8 @@ impl Scope {
     fn enter(op: &Op) -> Outer {
         let outer = SCOPE.get();
         let unfused = outer.unfused || op.caution == OpPatternKind::NonFusible;
-        SCOPE.set(Scope { depth: outer.depth + 1, unfused, needed: OpPatternKind::ElementWise });
+        let is_built_in = op.rule.signature().is_some();
+        SCOPE.set(Scope { depth: outer.depth + 1, is_built_in, unfused, needed: OpPatternKind::ElementWise });
         Outer(outer)
     }
 
@@ -83,13 +88,17 @@ impl Builder {
     /// NumPy's function of this name.
     pub(crate) fn apply(&self, name: &str, args: &[Arg], keywords: &[(&str, Arg)]) -> Result<Arg> {
         args.iter().filter_map(Arg::as_expr).try_for_each(|arg| self.admit(arg))?;
-        let depth = SCOPE.get().depth;
+        let Scope { depth, is_built_in: is_step_of_built_in, .. } = SCOPE.get();
         if depth == MAX_EXPANSION_DEPTH {
             bail!(Limit, "expansions nest more than {MAX_EXPANSION_DEPTH} deep at `{name}`; is one of them recursive?");
         }
         let op = self.counted(name, depth)?;
         let _outer = Scope::enter(&op);
-        let result = op.rule.apply(&Call { builder: self, args, keywords, op: &op })?;
+        let call = Call { builder: self, args, keywords, op: &op };
+        let result = op.rule.apply(&call)?;
+        if op.replaces_elementwise && is_step_of_built_in {
+            check_broadcast_shape(&call, &result)?;
+        }
         // An expansion's body shows only now. Whether it broadcasts depends on its arguments, and changes no grouping.
         if let (None, Some(declared)) = (op.rule.needs(), op.declared)
             && SCOPE.get().needed > declared.max(OpPatternKind::Broadcast)
@@ -140,6 +149,20 @@ impl Builder {
     }
 }
 
+/// A built-in rule goes on to use the axes that it expects, and so cannot wait for the graph to be verified.
+fn check_broadcast_shape(call: &Call<'_>, result: &Arg) -> Result<()> {
+    let mut operands = call.args.iter().filter_map(Arg::as_expr);
+    let shape = operands.try_fold(Shape::new(), |shape, operand| call.broadcast(&shape, &operand.sizes()))?;
+    if result.as_expr().is_none_or(|result| result.sizes() != shape) {
+        let (name, found, wanted) = (call.name(), result.describe(), call.builder.draft().graph.show_shape(&shape));
+        bail!(
+            Type,
+            "`{name}` is registered to give {found}, but the built-in op that uses it needs the shape {wanted}"
+        );
+    }
+    Ok(())
+}
+
 fn snapshot(operator: &Operator, id: OpId) -> Result<(Op, OpInfo)> {
     let name: Arc<str> = operator.name().into();
     let Some(rule) = operator.attr::<Rule>(Rule::ATTRIBUTE).cloned() else {
@@ -159,10 +182,13 @@ fn snapshot(operator: &Operator, id: OpId) -> Result<(Op, OpInfo)> {
         exact: body.is_some_and(|body| body.exact),
         leeway: body.map_or(Leeway::Usual, |body| body.leeway),
         is_view: rule.needs().is_some_and(|kind| kind <= OpPatternKind::Injective),
+        is_custom: matches!(rule, Rule::Custom { .. }),
         lanes: body.map(|body| body.lanes),
         reference: body.map(|body| body.reference),
+        accepts: body.map(|body| body.accepts),
     };
-    Ok((Op { id, name, num_inputs: operator.num_inputs(), rule, declared, caution }, info))
+    let replaces_elementwise = info.is_custom && body.is_some();
+    Ok((Op { id, name, num_inputs: operator.num_inputs(), rule, declared, replaces_elementwise, caution }, info))
 }
 
 fn too_bold(name: &str, declared: OpPatternKind, needs: OpPatternKind) -> String {

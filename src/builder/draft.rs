@@ -61,8 +61,10 @@ impl Draft {
             exact: true,
             leeway: Leeway::Usual,
             is_view: false,
+            is_custom: false,
             lanes: None,
             reference: None,
+            accepts: None,
         };
         let graph = Graph { name: name.into(), nodes: Vec::with_capacity(32), ops: vec![leaf], ..Graph::default() };
         Draft { graph, nodes: HashTable::with_capacity(32), ops: HashMap::with_capacity(14), ..Draft::default() }

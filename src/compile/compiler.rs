@@ -39,22 +39,24 @@ pub struct Compiler {
 
 impl Compiler {
     /// The stages, in order.
-    fn pipeline(&self, graph: Graph, symbols: &RuntimeSymbols) -> Result<Kernel> {
+    fn pipeline(&self, written: Graph) -> Result<Kernel> {
         let Options { threads, isa, backend, fuse } = self.options;
         if !isa.is_available() {
             bail!(Option, "option `isa` is {isa}, which this CPU or this build does not have");
         }
-        let mut graph = simplify::simplify(graph);
+        written.verify()?;
+        let mut graph = simplify::simplify(written.clone());
+        debug_assert!(graph.verify().is_ok(), "simplifying keeps the types");
         let mut fusion = fuse::fuse(&mut graph, fuse);
         let executable = match backend {
             Backend::Interp => None,
             Backend::Jit => {
                 let program = lower::lower(&graph, &mut fusion, isa.features());
-                let code = Code::new(&program, isa, imports(&graph, &program, symbols)?, None)?;
+                let code = Code::new(&program, isa, imports(&graph, &program)?, None)?;
                 Some(Executable::new(program, code))
             }
         };
-        Ok(Kernel::new(graph, fusion, executable, threads))
+        Ok(Kernel::new(written, graph, fusion, executable, threads))
     }
 
     /// A compiler with the default options and the global registries.
@@ -116,7 +118,7 @@ impl Compiler {
 
     /// Compiles the last `def` of `source`. Nothing is cached.
     pub fn compile(&self, source: &str) -> Result<Kernel> {
-        self.pipeline(syntax::parse(source, &self.registries)?, self.symbols())
+        self.pipeline(syntax::parse(source, &self.registries)?)
     }
 
     /// An empty kernel on this compiler's registries, to fill in from Rust and pass to [`Compiler::build`].
@@ -126,7 +128,7 @@ impl Compiler {
 
     /// Compiles the kernel that takes the builder's parameters and gives `outputs`.
     pub fn build(&self, builder: &Builder, outputs: &[Expr]) -> Result<Kernel> {
-        self.pipeline(builder.finish(outputs)?, &builder.registries().symbols)
+        self.pipeline(builder.finish(outputs)?)
     }
 
     /// The kernel for a bare expression, or a tuple of them, typed from `inputs`. A size of 1 broadcasts.
@@ -178,10 +180,7 @@ impl Compiler {
                     weak: input.is_weak(),
                 })
             });
-            self.pipeline(
-                syntax::parse_expression(text, &params.collect::<Result<Vec<_>>>()?, &self.registries)?,
-                symbols,
-            )
+            self.pipeline(syntax::parse_expression(text, &params.collect::<Result<Vec<_>>>()?, &self.registries)?)
         })
     }
 }
@@ -190,27 +189,19 @@ fn values<'a>(inputs: &[(&str, Input<'a>)]) -> SmallVec<[Input<'a>; 6]> {
     inputs.iter().map(|(_, input)| *input).collect()
 }
 
-/// Finds every symbol that `program` imports. The built-in ones register on first use, and again after a `clear`.
-fn imports(graph: &Graph, program: &Program, symbols: &RuntimeSymbols) -> Result<Imports> {
+/// Finds every symbol that `program` imports. The built-in ones have a table that no user can reach.
+fn imports(graph: &Graph, program: &Program) -> Result<Imports> {
+    static BUILT_IN: LazyLock<RuntimeSymbols> = LazyLock::new(RuntimeSymbols::new);
     let mut imports: Imports =
         graph.functions.iter().map(|function| (function.name.to_string(), function.address)).collect();
     for name in runtime::symbols_used(program) {
         if imports.contains_key(name) {
             continue;
         }
-        // Registering also refuses a name that holds anything but the built-in function. Another thread may clear the
-        // table before the lookup, hence the few tries.
-        let mut found = None;
-        for _ in 0..8 {
-            if !runtime::register_symbols(symbols, name)? {
-                ops::register_symbols(symbols)?;
-            }
-            found = symbols.lookup(name);
-            if found.is_some() {
-                break;
-            }
+        if BUILT_IN.lookup(name).is_none() && !runtime::register_symbols(&BUILT_IN, name)? {
+            ops::register_symbols(&BUILT_IN)?;
         }
-        let symbol = found.ok_or_else(|| error!(Name, "the symbol `{name}` is not registered"))?;
+        let symbol = BUILT_IN.lookup(name).ok_or_else(|| error!(Internal, "there is no built-in symbol `{name}`"))?;
         imports.insert(name.into(), symbol.address().expose_provenance());
     }
     Ok(imports)

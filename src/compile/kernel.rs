@@ -22,6 +22,8 @@ pub struct Kernel {
 }
 
 struct Compiled {
+    /// The graph from before `simplify`. The interpreter runs this one, so that it can judge that stage too.
+    written: Graph,
     graph: Graph,
     fusion: Fusion,
     /// `None` for the interpreter.
@@ -67,7 +69,13 @@ impl fmt::Display for Parameter {
 }
 
 impl Kernel {
-    pub(super) fn new(graph: Graph, fusion: Fusion, executable: Option<Executable>, threads: Option<usize>) -> Self {
+    pub(super) fn new(
+        written: Graph,
+        graph: Graph,
+        fusion: Fusion,
+        executable: Option<Executable>,
+        threads: Option<usize>,
+    ) -> Self {
         let dim = |size: &Size| {
             size.as_const().map_or_else(|| Dim::Named(size.show(&graph.size_names)), |size| Dim::Fixed(size as usize))
         };
@@ -83,6 +91,7 @@ impl Kernel {
         let output_dtypes = graph.outputs.iter().map(|&output| graph.nodes[output].dtype).collect();
         Kernel {
             shared: Arc::new(Compiled {
+                written,
                 graph,
                 fusion,
                 executable,
@@ -158,7 +167,7 @@ impl Kernel {
 
     fn interpret(&self, sizes: &[i64], inputs: &[Input<'_>], outputs: &[Output<'_>]) -> Result<Vec<Tensor>> {
         let views = inputs.iter().map(|input| input.view(outputs)).collect::<Result<Vec<_>>>()?;
-        interp::run(&self.shared.graph, sizes, &views, &self.shared.pool)
+        interp::run(&self.shared.written, sizes, &views, &self.shared.pool)
     }
 
     fn interpret_into(&self, inputs: &[Input<'_>], outputs: &mut [Output<'_>]) -> Result<()> {
@@ -178,7 +187,7 @@ impl Kernel {
     ///
     /// The interpreter finds them, by carrying every op's error bound through the kernel. It is slow, and meant for tests.
     pub fn allowed(&self, inputs: &[Input<'_>]) -> Result<Vec<Vec<Allowed>>> {
-        let (graph, mut sizes) = (&self.shared.graph, Sizes::new());
+        let (graph, mut sizes) = (&self.shared.written, Sizes::new());
         runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
         interp::allowed(graph, &sizes, &inputs.iter().map(|input| input.view(&[])).collect::<Result<Vec<_>>>()?)
     }
@@ -186,7 +195,7 @@ impl Kernel {
     /// The most elements that any of its values has for these inputs, which are checked as in a call. Generated code
     /// may never store such a value, but the interpreter does.
     pub(crate) fn largest_value(&self, inputs: &[Input<'_>]) -> Result<usize> {
-        let (graph, mut sizes) = (&self.shared.graph, Sizes::new());
+        let (graph, mut sizes) = (&self.shared.written, Sizes::new());
         runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
         interp::largest_value(graph, &sizes)
     }

@@ -8,9 +8,10 @@ mod node;
 mod op;
 mod print;
 mod size;
+mod verify;
 
 pub(crate) use index::{Affine, IndexMap};
 pub(crate) use node::{Axes, Form, Graph, Monoid, Node, NodeId, Param, Requirement, Shape};
 pub use op::OpPatternKind;
-pub(crate) use op::{Function, HostCall, Leeway, OpId, OpInfo, Reference, Variable};
+pub(crate) use op::{Accepts, Function, HostCall, Leeway, OpId, OpInfo, Reference, Variable};
 pub(crate) use size::Size;

@@ -40,6 +40,9 @@ pub(crate) struct OpId(pub u32);
 /// The meaning of an elementwise op, as a typed loop. All views have rank 1, no gaps and one length.
 pub(crate) type Reference = fn(&[TensorView<'_>], &mut TensorViewMut<'_>) -> Result<()>;
 
+/// Whether an elementwise op has code for inputs of these dtypes, and a result of that one.
+pub(crate) type Accepts = fn(&[DType], DType) -> bool;
+
 /// How far an elementwise op's result may be from the true one, and what else a bound on it must know.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Leeway {
@@ -70,9 +73,12 @@ pub(crate) struct OpInfo {
     pub leeway: Leeway,
     /// Whether a view is what the op is for, rather than one of its steps.
     pub is_view: bool,
-    /// Present for the op of a [`Form::Map`](super::Form) node, as is `reference`.
+    /// Whether a user gave it its body.
+    pub is_custom: bool,
+    /// Present for the op of a [`Form::Map`](super::Form) node, as are `reference` and `accepts`.
     pub lanes: Option<LaneBody>,
     pub reference: Option<Reference>,
+    pub accepts: Option<Accepts>,
 }
 
 /// A pure `extern "C"` function from the symbol registry. Its dtypes are 32 or 64 bits wide.

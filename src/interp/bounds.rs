@@ -37,12 +37,13 @@ pub(crate) fn allowed(graph: &Graph, sizes: &[i64], inputs: &[TensorView<'_>]) -
     Ok(graph.outputs.iter().map(|&output| nodes[output][0].allowed.clone()).collect())
 }
 
-/// The most elements of any node.
+/// The most elements of any node that an output needs.
 pub(crate) fn largest_value(graph: &Graph, sizes: &[i64]) -> Result<usize> {
     let count = |node: &Node| {
         node.shape.iter().try_fold(1usize, |count, size| Ok(count.saturating_mul(size.eval(sizes)? as usize)))
     };
-    graph.nodes.iter().try_fold(0, |most: usize, node| count(node).map(|count| most.max(count)))
+    let mut needed = graph.nodes.iter().zip(last_uses(graph)).filter(|(_, last_use)| last_use.is_some());
+    needed.try_fold(0, |most: usize, (node, _)| count(node).map(|count| most.max(count)))
 }
 
 impl<'a> Call<'a> {

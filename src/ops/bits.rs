@@ -49,6 +49,7 @@ pub(super) static OPS: &[Definition] = &[
         ),
     Definition::unary("bitwise_count", "The bits that are set in the absolute value, as a u8", count)
         .keywords(&[])
+        .accepts(|inputs, result| matches!((inputs, result), ([x], DType::U8) if x.is_integer()))
         .exact(
             12,
             |x, types| count_ones(if types.inputs[0].is_signed() { x[0].abs() } else { x[0] }, types.inputs[0]),

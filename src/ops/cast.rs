@@ -12,9 +12,11 @@ pub(super) static OPS: &[Definition] = &[
     Definition::new("astype", ElementWise, &["x", "dtype"], "Converts to a dtype; floats saturate to integers", astype)
         .aliases(&["cast"])
         .keywords(&["copy"])
+        .accepts(|inputs, _| inputs.len() == 1)
         .exact(1, |x, types| x[0].cast(types.inputs[0], types.output), convert),
     Definition::new("view", ElementWise, &["x", "dtype"], "The same bits, as another dtype of the same width", view)
         .aliases(&["bitcast_convert"])
+        .accepts(|inputs, result| matches!(inputs, [x] if x.size() == result.size()))
         .exact(0, |x, types| x[0].reinterpret(types.inputs[0], types.output), reinterpret)
         .leeway(Leeway::ReadsNanBits),
 ];

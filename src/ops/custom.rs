@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Rule;
 use crate::builder::{Arg, Call, Expr, Var};
 use crate::error::{Error, ErrorKind, Result, bail, error};
-use crate::graph::{Form, OpPatternKind};
+use crate::graph::{Form, Function, OpPatternKind};
 use crate::registry::Operator;
 use crate::value::{CinnValue, CinnValuePack};
 
@@ -98,10 +98,13 @@ fn call_function(call: &Call<'_>, name: &str) -> Result<Expr> {
     check_count(call, function.params.len())?;
     let input = |(arg, dtype): (&Arg, _)| call.builder.cast(&call.value(arg)?, dtype);
     let inputs = call.args.iter().zip(function.params.iter().copied()).map(input).collect::<Result<Vec<_>>>()?;
+    // Generated code imports by name, and so do the runtime, the built-in ops and Cranelift. The prefix keeps a
+    // user's `cinn_matmul` or `floorf` apart from theirs.
+    let imported = Function { name: format!("user.{name}").into(), ..function.clone() };
     let mut draft = call.builder.draft();
     let functions = &mut draft.graph.functions;
-    let place = functions.iter().position(|known| known.name == function.name).unwrap_or_else(|| {
-        functions.push(function.clone());
+    let place = functions.iter().position(|known| known.name == imported.name).unwrap_or_else(|| {
+        functions.push(imported);
         functions.len() - 1
     });
     if functions[place].address != function.address {

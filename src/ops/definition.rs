@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::builder::{Arg, Builder, Call, Expr};
 use crate::error::{Result, bail};
-use crate::graph::{Form, Leeway, OpPatternKind, Reference};
+use crate::graph::{Accepts, Form, Leeway, OpPatternKind, Reference};
 use crate::lane::{self, Features, Inst, LaneBody, Lanes, Ty};
 use crate::registry::Operator;
 use crate::tensor::DType;
@@ -64,7 +64,8 @@ impl Signature {
 pub(crate) struct Elementwise {
     pub lanes: LaneBody,
     pub reference: Reference,
-    /// Whether the two agree bit for bit.
+    pub accepts: Accepts,
+    /// Whether `lanes` and `reference` agree bit for bit.
     pub exact: bool,
     pub leeway: Leeway,
 }
@@ -92,6 +93,7 @@ pub(crate) struct Definition {
     signature: Signature,
     rule: Results,
     cost: u32,
+    accepts: Accepts,
     body: Option<Elementwise>,
 }
 
@@ -125,17 +127,31 @@ impl Definition {
         rule: Results,
     ) -> Self {
         let signature = Signature { required, optional: &[], keywords: &[] };
-        Definition { name, kind, description, aliases: &[], signature, rule, cost: 1, body: None }
+        Definition {
+            name,
+            kind,
+            description,
+            aliases: &[],
+            signature,
+            rule,
+            cost: 1,
+            accepts: |_, _| false,
+            body: None,
+        }
     }
 
     /// A ufunc of one operand.
     pub const fn unary(name: &'static str, description: &'static str, rule: RuleOfOne) -> Self {
-        Definition::new(name, OpPatternKind::ElementWise, &["x"], description, rule).keywords(&["dtype"])
+        Definition::new(name, OpPatternKind::ElementWise, &["x"], description, rule)
+            .keywords(&["dtype"])
+            .accepts(|inputs, result| inputs == [result])
     }
 
     /// A ufunc of two operands.
     pub const fn binary(name: &'static str, description: &'static str, rule: RuleOfOne) -> Self {
-        Definition::new(name, OpPatternKind::Broadcast, &["x1", "x2"], description, rule).keywords(&["dtype"])
+        Definition::new(name, OpPatternKind::Broadcast, &["x1", "x2"], description, rule)
+            .keywords(&["dtype"])
+            .accepts(|inputs, result| inputs == [result; 2])
     }
 
     pub const fn aliases(self, aliases: &'static [&'static str]) -> Self {
@@ -152,14 +168,24 @@ impl Definition {
         Definition { signature: Signature { keywords, ..self.signature }, ..self }
     }
 
+    /// The dtypes of the body that follows. Without this, a ufunc's operands have the dtype of its result.
+    pub const fn accepts(self, accepts: Accepts) -> Self {
+        Definition { accepts, ..self }
+    }
+
     /// A body whose lane code and reference agree bit for bit.
     pub const fn exact(self, cost: u32, lanes: LaneBody, reference: Reference) -> Self {
-        Definition { cost, body: Some(Elementwise { lanes, reference, exact: true, leeway: Leeway::Usual }), ..self }
+        self.body(cost, lanes, reference, true)
     }
 
     /// A body whose lane code and reference each keep to a bound in ULP.
     pub const fn rounded(self, cost: u32, lanes: LaneBody, reference: Reference) -> Self {
-        Definition { cost, body: Some(Elementwise { lanes, reference, exact: false, leeway: Leeway::Usual }), ..self }
+        self.body(cost, lanes, reference, false)
+    }
+
+    const fn body(self, cost: u32, lanes: LaneBody, reference: Reference, exact: bool) -> Self {
+        let body = Elementwise { lanes, reference, accepts: self.accepts, exact, leeway: Leeway::Usual };
+        Definition { cost, body: Some(body), ..self }
     }
 
     /// Where the body's accuracy is not the usual one.

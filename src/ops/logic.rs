@@ -10,11 +10,15 @@ use crate::lane::Lane;
 use crate::tensor::{DType, Element, Scalar, TensorView, TensorViewMut, with_element};
 
 const fn comparison(name: &'static str, description: &'static str) -> Definition {
-    Definition::binary(name, description, compare).keywords(&[])
+    Definition::binary(name, description, compare)
+        .keywords(&[])
+        .accepts(|inputs, result| matches!((inputs, result), ([a, b], DType::Bool) if a == b))
 }
 
 const fn float_test(name: &'static str, description: &'static str) -> Definition {
-    Definition::unary(name, description, test_float).keywords(&[])
+    Definition::unary(name, description, test_float)
+        .keywords(&[])
+        .accepts(|inputs, result| matches!((inputs, result), ([x], DType::Bool) if x.is_float()))
 }
 
 const fn connective(name: &'static str, description: &'static str) -> Definition {
@@ -68,6 +72,7 @@ pub(super) static OPS: &[Definition] = &[
     connective("logical_xor", "Whether just one is 0").exact(1, |x, _| x[0] ^ x[1], reference!((a, b) bools => a ^ b)),
     Definition::new("where", Broadcast, &["condition", "x", "y"], "x where the condition holds, else y", select)
         .aliases(&["select"])
+        .accepts(|inputs, result| inputs == [DType::Bool, result, result])
         .exact(1, |x, _| x[0].select(x[1], x[2]), choose),
 ];
 

@@ -11,6 +11,7 @@ use crate::graph::{Function, Variable};
 use crate::tensor::{DType, Scalar};
 
 /// A table of host functions and variables, which kernels use by name. They share one namespace.
+/// The functions that the library itself calls are kept elsewhere, so any name is free.
 ///
 /// ```
 /// use cinn_jit::RuntimeSymbols;
@@ -29,9 +30,6 @@ pub struct RuntimeSymbols {
     symbols: Registry<Symbol>,
     version: AtomicU64,
 }
-
-/// How the names of the built-in symbols start.
-const BUILT_IN: &str = "cinn_";
 
 /// An entry of [`RuntimeSymbols`]. It keeps a variable's storage alive.
 #[derive(Clone, Debug)]
@@ -122,7 +120,7 @@ impl RuntimeSymbols {
     }
 
     /// Changes whenever a text that compiled may come to mean something else. So it stays when a variable is
-    /// overwritten, and when a compile registers the built-in symbols that it needs.
+    /// overwritten.
     #[inline]
     pub(crate) fn version(&self) -> u64 {
         self.version.load(Ordering::Acquire)
@@ -135,7 +133,7 @@ impl RuntimeSymbols {
             is_new = true;
             new.clone()
         });
-        if is_new && !new.name().starts_with(BUILT_IN) {
+        if is_new {
             self.version.fetch_add(1, Ordering::Release);
         }
         match (&held.0, &new.0) {
