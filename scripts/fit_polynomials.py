@@ -130,6 +130,31 @@ def scaled_erfc(t: Real) -> tuple[Real, Real, Real]:
     return t, value - 1, 1 / value
 
 
+def sine(bits: int) -> Fitted:
+    """Aims low at the peak, where roundings add up to 1.37 * 2^-bits and more than 2^-bits would pass 1. The constant
+    term is too small to change a tiny result: it keeps the sign of 0, and makes the peak itself round up to 1."""
+    lift, dip = (mp.ldexp(units, -bits) for units in ((0.125, 0.3) if bits == 24 else (0.375, 0.4)))
+    lowered = odd(lambda r: mp.sin(r) - (dip + lift * mp.pi / 2) * (2 * r / mp.pi) ** 3)
+    [terms], error = polynomial(lowered, 0, 1.66, 4, 8)(bits)
+    terms, reach = [lift, *terms], mp.ldexp(4, -bits // 2)
+    for r in grid(mp.pi / 2 - reach, mp.pi / 2 + reach):
+        assert r + r * mp.polyval(terms[::-1], r * r) < 1 - mp.ldexp(0.37, -bits)
+    return [terms], error + lift * 2**bits
+
+
+def turns(bits: int) -> Fitted:
+    """Not a fit, but signed digits: enough of them to reach past the largest float."""
+    first, count = (17, 9) if bits == 24 else (39, 23)
+    digits = []
+    with mp.workprec(2 * bits * count):
+        rest = mp.ldexp(1 / (2 * mp.pi), first + 1 - bits)
+        for _ in range(count):
+            rest = mp.ldexp(rest, bits)
+            digits.append(mp.ldexp(mp.nint(rest), -bits))
+            rest -= mp.nint(rest)
+    return [digits], mp.zero
+
+
 def tangent(bits: int) -> Fitted:
     above, below = (1, 2) if bits == 24 else (3, 3)
     samples = []
@@ -175,7 +200,8 @@ FITS: list[tuple[str, str, Fit]] = [
         "`2 atanh(u / 2) = u + u^3 / 12 + u^5 P(u^2)` for `|u| <= 6 - sqrt(32)`",
         polynomial(precise_logarithm, 0, 2 * LOG_RATIO, 3, 7),
     ),
-    ("SIN", "`sin(r) = r + r^3 P(r^2)` for `|r|` a little past `pi / 2`", polynomial(odd(mp.sin), 0, 1.66, 4, 8)),
+    ("SIN", "`sin(r) = r + r P(r^2)` for `|r|` a little past `pi / 2`", sine),
+    ("TURNS", "`1 / (2 pi) = 2^6 P(2^-24)`, or `2^13 P(2^-53)` in `f64`: digits of at most 1/2 in magnitude", turns),
     ("TAN_ABOVE TAN_BELOW", "`tan(r) = (r + r^3 P(r^2)) / (1 + r^2 Q(r^2))` for `|r|` a little past `pi / 4`", tangent),
     ("ARCSIN", "`asin(s) = s + s^3 P(s^2)` for `|s| <= 1 / 2`", polynomial(odd(mp.asin), 0, 0.5, 5, 12)),
     ("ARCTAN", "`atan(t) = t + t^3 P(t^2)` for `|t| <= 1`", polynomial(odd(mp.atan), 0, 1, 8, 19)),

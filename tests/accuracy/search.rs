@@ -94,20 +94,9 @@ impl Search {
     }
 }
 
-/// Past 2^40, `sin`, `cos` and `tan` give both types to one slow function of `libm`, and searching there takes most of
-/// the sweep's time. `CINN_JIT_HOST_STRIDE=256` visits only every 256th of those blocks.
-fn host_stride(function: &Function) -> u32 {
-    let given =
-        std::env::var("CINN_JIT_HOST_STRIDE").ok().filter(|_| ["sin(x)", "cos(x)", "tan(x)"].contains(&function.text));
-    given.map_or(1, |text| text.parse().expect("CINN_JIT_HOST_STRIDE is a count"))
-}
-
 /// The worst error in every `stride`th block, and all the inputs of the block that has it.
 pub fn worst_block(function: &Function, stride: usize) -> Result<(f64, Vec<[f64; 2]>)> {
-    let host_step = BLOCK * host_stride(function);
-    let is_visited =
-        |start: &u32| start.is_multiple_of(host_step) || f32::from_bits(*start).abs() <= (1u64 << 40) as f32;
-    let starts = |stride: usize| Vec::from_iter((0..=u32::MAX).step_by(BLOCK as usize * stride).filter(is_visited));
+    let starts = |stride: usize| Vec::from_iter((0..=u32::MAX).step_by(BLOCK as usize * stride));
     let mut search = Search::new(function)?;
     // The higher the error to beat, the fewer blocks are measured.
     search.measure(&starts(8 * QUICK_STRIDE)[1..])?;

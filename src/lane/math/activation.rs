@@ -33,18 +33,20 @@ pub(crate) fn gelu(x: Lane<'_>) -> Lane<'_> {
 fn log1p_of_decay(x: Lane<'_>) -> Lane<'_> {
     let t = exp_nonpositive(x | x.sign_bit());
     let s = t / (t + 2.0);
-    // The addend keeps the square from being subnormal, which is slow on some CPUs.
-    let z = s.mul_add(s, x.smallest_normal());
+    let z = s.square();
     s.neg_mul_add(z.neg_mul_add(LOG_TO_2.at(z), t), t)
 }
 
 /// `max(x, 0) + log(1 + exp(-|x|))`. Within 4 ULP.
 pub(crate) fn softplus(x: Lane<'_>) -> Lane<'_> {
-    x.max(0.0) + log1p_of_decay(x)
+    x.max(0.0) + log1p_of_decay(x.at_most(40.0))
 }
 
 /// `max(x, y) + log(1 + exp(-|x - y|))`. Within 4 ULP of the result or of 1, whichever is larger.
 pub(crate) fn logaddexp<'a>(x: Lane<'a>, y: Lane<'a>) -> Lane<'a> {
     // Equal infinities are no distance apart.
-    x.max(y) + log1p_of_decay(x.ne(y).select(x - y, 0.0))
+    let (larger, distance) = (x.max(y), x.ne(y).select(x - y, 0.0).abs());
+    // A logarithm that would be subnormal counts only where it is the whole result.
+    let is_lost = distance.gt(x.by_width(86.0, 707.0)) & larger.ne(0.0);
+    larger + log1p_of_decay(is_lost.select(x.constant(f64::INFINITY), distance))
 }

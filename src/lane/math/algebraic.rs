@@ -1,8 +1,7 @@
-//! Roots, `hypot` and the exact remainder.
+//! Roots and `hypot`.
 
-use super::host::symbol;
 use super::{exp2, log2};
-use crate::lane::{Lane, Ty};
+use crate::lane::Lane;
 
 /// A square root and a division. Within 2 ULP.
 pub(crate) fn rsqrt(x: Lane<'_>) -> Lane<'_> {
@@ -22,23 +21,11 @@ pub(crate) fn cbrt(x: Lane<'_>) -> Lane<'_> {
 pub(crate) fn hypot<'a>(x: Lane<'a>, y: Lane<'a>) -> Lane<'a> {
     let (a, b) = (x.abs(), y.abs());
     let exponent_field = x.constant(f64::INFINITY);
-    let scale = (a.max(b) & exponent_field).max(x.smallest_normal()).min(1.0 / x.smallest_normal());
+    // The operands' orders differ, so that a NaN on either side reaches the sum.
+    let (larger, smaller) = (a.max(b), b.min(a));
+    let scale = (larger & exponent_field).max(x.smallest_normal()).min(1.0 / x.smallest_normal());
     let unscale = (scale.to_bits().constant(2 * x.bits_of(1.0)) - scale.to_bits()).as_float();
-    let (u, v) = (a * unscale, b * unscale);
+    let (u, v) = (larger * unscale, smaller.zero_where(smaller.vanishes_beside(larger)) * unscale);
     // An infinite side wins even over a NaN.
     (a.eq(f64::INFINITY) | b.eq(f64::INFINITY)).select(exponent_field, u.mul_add(u, v * v).sqrt() * scale)
-}
-
-/// C's `fmod`, exactly. The truncated quotient is right or one too large, and either way the remainder that it leaves
-/// is a float. Quotients with more bits than the product can keep go to the host.
-pub(crate) fn fmod<'a>(x: Lane<'a>, y: Lane<'a>) -> Lane<'a> {
-    if x.ty == Ty::F32 && !x.has_fma() {
-        return fmod(x.convert(Ty::F64), y.convert(Ty::F64)).convert(Ty::F32);
-    }
-    let (a, b) = (x.abs(), y.abs());
-    let quotient = (a / b).trunc();
-    let excess = quotient.product_minus(b, a);
-    let remainder = excess.gt(0.0).select(b, 0.0) - excess;
-    let limit = if x.has_fma() { x.first_without_fraction() } else { f64::from(1 << 24) };
-    a.lt(b).select(x, remainder.times_sign_of(x)).or_call(quotient.ge(limit), &symbol("fmod", x), &[x, y])
 }

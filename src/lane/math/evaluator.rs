@@ -14,11 +14,22 @@ pub struct Evaluator {
 impl Evaluator {
     /// The function on each float type, with and without FMA.
     pub fn variants(function: impl for<'a> Fn(Lane<'a>, Lane<'a>) -> Lane<'a>) -> [Self; 4] {
-        [(Ty::F32, true), (Ty::F32, false), (Ty::F64, true), (Ty::F64, false)].map(|(ty, fma)| {
-            let lanes = Lanes::new(Features { fma, f16: false, scale: false });
-            let result = function(lanes.push(ty, Inst::Arg(0)), lanes.push(ty, Inst::Arg(1))).id;
-            Evaluator { code: lanes.finish(), result, ty, fma }
-        })
+        [(Ty::F32, true), (Ty::F32, false), (Ty::F64, true), (Ty::F64, false)]
+            .map(|(ty, fma)| Self::new(&function, ty, Features { fma, f16: false, scale: false }))
+    }
+
+    pub fn new(function: impl for<'a> Fn(Lane<'a>, Lane<'a>) -> Lane<'a>, ty: Ty, features: Features) -> Self {
+        let lanes = Lanes::new(features);
+        let result = function(lanes.push(ty, Inst::Arg(0)), lanes.push(ty, Inst::Arg(1))).id;
+        Evaluator { code: lanes.finish(), result, ty, fma: features.fma }
+    }
+
+    pub fn calls_host(&self) -> bool {
+        !self.code.callees.is_empty()
+    }
+
+    pub fn smallest_normal(&self) -> f64 {
+        if self.ty.is_64() { f64::MIN_POSITIVE } else { f32::MIN_POSITIVE.into() }
     }
 
     /// The nearest float of this function's type.
@@ -27,6 +38,24 @@ impl Evaluator {
     }
 
     pub fn at(&self, x: f64, y: f64) -> f64 {
+        decode(self.ty, self.values(x, y)[self.result as usize])
+    }
+
+    /// How many steps of arithmetic give a subnormal. Rare paths count, since a neighbouring lane may take them.
+    pub fn subnormal_steps(&self, x: f64, y: f64) -> usize {
+        use Prim::{Add, Convert, Div, Fma, Fms, Fnma, Mul, Scale, Sub};
+        let is_slow = |((ty, inst), bits): &(&(Ty, Inst), u64)| {
+            matches!(inst, Inst::Op(Add | Sub | Mul | Div | Fma | Fms | Fnma | Scale | Convert, _))
+                && match ty {
+                    Ty::F32 => f32::from_bits(*bits as u32).is_subnormal(),
+                    Ty::F64 => f64::from_bits(*bits).is_subnormal(),
+                    _ => false,
+                }
+        };
+        self.code.values.iter().zip(self.values(x, y)).filter(is_slow).count()
+    }
+
+    fn values(&self, x: f64, y: f64) -> Vec<u64> {
         let mut values: Vec<u64> = Vec::with_capacity(self.code.values.len());
         for (ty, inst) in &self.code.values {
             let bits = match inst {
@@ -44,8 +73,14 @@ impl Evaluator {
             };
             values.push(bits & (u64::MAX >> (64 - ty.bits())));
         }
-        decode(self.ty, values[self.result as usize])
+        values
     }
+}
+
+/// Knuth's linear congruential generator. Only its high bits are good.
+pub fn random_bits(seed: u64) -> impl Iterator<Item = u64> {
+    let step = |state: &u64| Some(state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1));
+    std::iter::successors(Some(seed), step).skip(2)
 }
 
 fn encode(ty: Ty, value: f64) -> u64 {
@@ -82,6 +117,7 @@ fn apply(prim: Prim, from: Ty, to: Ty, [a, b, c]: [u64; 3]) -> u64 {
         (Prim::Mul, true) => encode(to, x * y),
         (Prim::Div, true) => encode(to, x / y),
         (Prim::Sqrt, true) => encode(to, x.sqrt()),
+        (Prim::Scale, true) => encode(to, libm::scalbn(x, y as i32)),
         (Prim::Trunc, true) => encode(to, x.trunc()),
         (Prim::Rint, true) => encode(to, x.round_ties_even()),
         (Prim::Fma, true) => fused(x, z),

@@ -36,12 +36,15 @@ pub fn quick_exp(r: Lane<'_>, sign: f64, factor: f64) -> Lane<'_> {
 
 /// `exp(r) - 1` for a reduced `r`.
 pub fn small_expm1(r: Lane<'_>) -> Lane<'_> {
-    (r * r).mul_add(EXPM1.at(r), r)
+    (r * EXPM1.at(r)).mul_add(r, r)
 }
 
-/// `value * 2^n`, where `biased` has `n` plus twice the exponent's bias in its low bits. The power comes as two
-/// factors, so that the product overflows and underflows as it should.
+/// `value * 2^n`, where `biased` has `n` plus twice the exponent's bias in its low bits. Without an instruction
+/// for it, the power comes as two factors, so that the product overflows and underflows as it should.
 pub fn scale<'a>(value: Lane<'a>, biased: Lane<'a>) -> Lane<'a> {
+    if value.lanes.features.scale {
+        return value.scale(biased - (value.rounder() + 2.0 * value.exponent_bias() as f64));
+    }
     let half = biased.to_bits() >> 1;
     value * half.low_bits_as_exponent() * (biased.to_bits() - half).low_bits_as_exponent()
 }
@@ -55,7 +58,7 @@ pub fn precise_exp<'a>(x: Lane<'a>, tail: Lane<'a>) -> (Lane<'a>, Lane<'a>) {
     let (r_head, r_tail) = (n.neg_mul_add(ln_2, x), n.neg_mul_add(ln_2_tail, tail));
     let (r, linear) = (r_head + r_tail, r_head + 1.0);
     let lost = r_head - (linear - 1.0) + r_tail;
-    (linear + (r * r).mul_add(EXPM1.at(r), lost), biased)
+    (linear + (r * EXPM1.at(r)).mul_add(r, lost), biased)
 }
 
 /// Past this magnitude `exp` is 0 or infinite by far, and [`scale`] still has room.

@@ -2,6 +2,9 @@
 
 use crate::lane::{IntoLane, Lane};
 
+/// Too small to count beside 1 in either type, and far above the subnormals.
+const FLOOR: f64 = 1.0 / (1u128 << 70) as f64;
+
 /// A polynomial's coefficients for each float type, lowest power first.
 pub struct Polynomial {
     pub f32: &'static [f64],
@@ -11,6 +14,12 @@ pub struct Polynomial {
 impl Polynomial {
     pub fn at<'a>(&self, x: Lane<'a>) -> Lane<'a> {
         horner(x, self.terms(x))
+    }
+
+    /// `x + x^3 P(z)`, for the [`Lane::square`] `z` of `x`. No product is tiny where `x` is, and the floor outweighs
+    /// the one in `z`, so that a zero keeps its sign.
+    pub fn odd<'a>(&self, x: Lane<'a>, z: Lane<'a>) -> Lane<'a> {
+        x.mul_add(z.mul_add(self.at(z), FLOOR), x)
     }
 
     /// The coefficients for the type of `x`.
@@ -87,6 +96,21 @@ impl<'a> Lane<'a> {
         (self.to_bits() << self.mantissa_bits()).as_float()
     }
 
+    /// The argument of a series in `x^2`. It is never subnormal.
+    pub(super) fn square(self) -> Self {
+        self.mul_add(self, FLOOR)
+    }
+
+    /// A ratio at which the smaller of two terms is far below the larger one's last bit.
+    pub(super) fn negligible(self) -> f64 {
+        2f64.powi(self.by_width(-40, -80))
+    }
+
+    /// Whether this magnitude is [negligible](Self::negligible) beside `other`. Not if either is a NaN.
+    pub(super) fn vanishes_beside(self, other: Self) -> Self {
+        (self * (1.0 / self.negligible())).lt(other)
+    }
+
     /// Keeps a NaN, as do the next two.
     pub(super) fn at_most(self, limit: f64) -> Self {
         self.constant(limit).min(self)
@@ -107,6 +131,11 @@ impl<'a> Lane<'a> {
 
     pub(super) fn has_sign_bit(self) -> Self {
         self.to_bits().lt(0)
+    }
+
+    /// A zero where `unwanted` is set.
+    pub(super) fn zero_where(self, unwanted: Self) -> Self {
+        unwanted.select(self.constant(0.0), self)
     }
 
     /// A NaN where `invalid` is set, since the bits of a mask are one.

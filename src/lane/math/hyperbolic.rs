@@ -14,16 +14,21 @@ fn half_exp(x: Lane<'_>) -> Lane<'_> {
     scale(small_expm1(r) + 1.0, biased)
 }
 
+/// `exp(-|x|) / 2` from [`half_exp`], as long as it counts beside that.
+fn other_half(half: Lane<'_>) -> Lane<'_> {
+    0.25 / half.at_most(1.0 / half.negligible())
+}
+
 /// A polynomial below 1, where the two exponentials would cancel. Within 4 ULP.
 pub(crate) fn sinh(x: Lane<'_>) -> Lane<'_> {
-    let (half, z) = (half_exp(x), x * x);
-    z.lt(1.0).select((x * z).mul_add(SINH.at(z), x), (half - 0.25 / half).times_sign_of(x))
+    let (half, z) = (half_exp(x), x.square());
+    z.lt(1.0).select(SINH.odd(x, z), (half - other_half(half)).times_sign_of(x))
 }
 
 /// Within 4 ULP.
 pub(crate) fn cosh(x: Lane<'_>) -> Lane<'_> {
     let half = half_exp(x);
-    half + 0.25 / half
+    half + other_half(half)
 }
 
 /// The addition formula on `x = n ln(2) / 2 + r`: the first part's `tanh` is `(2^n - 1) / (2^n + 1)`, and the
@@ -35,7 +40,7 @@ pub(crate) fn tanh(x: Lane<'_>) -> Lane<'_> {
     let n = biased - rounder;
     // The error of one rounded constant grows with n, but the slope of tanh falls far faster.
     let r = n.neg_mul_add(LN_2.0 / 2.0, x);
-    let z = r * r;
+    let z = r.square();
     let t = r * TANH.at(z).mul_add(z, 1.0);
     let power = biased.low_bits_as_exponent();
     let (minus, plus) = (1.0 - power, power + 1.0);

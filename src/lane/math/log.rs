@@ -36,7 +36,7 @@ impl<'a> Split<'a> {
 /// `s` and `w` such that `log(1 + f) = f - s w`. The exact `f` leads, so the rounding of the quotient barely counts.
 fn correction(f: Lane<'_>) -> (Lane<'_>, Lane<'_>) {
     let s = f / (f + 2.0);
-    let z = s * s;
+    let z = s.square();
     (s, z.neg_mul_add(LOG.at(z), f))
 }
 

@@ -11,12 +11,16 @@ pub(crate) fn power<'a>(x: Lane<'a>, y: Lane<'a>) -> Lane<'a> {
     if let Some(product) = y.known_float().and_then(|exponent| by_products(x, exponent)) {
         return product;
     }
-    // Past this, every result is 0, 1 or infinite; and unlike infinity, it leaves a zero logarithm zero.
-    let clamped = y.within(1e20);
+    // Outside these limits, every result is 0, 1 or infinite. The lower keeps the products from being subnormal, and
+    // the upper, unlike infinity, leaves a zero logarithm zero.
+    let clamped = y.abs().at_least(y.negligible()).at_most(1e20).times_sign_of(y);
     match (x.known_float(), y.known_float()) {
         (Some(2.0), _) => exp2(y),
         (Some(base), _) if base > 0.0 && base.is_finite() && base != 1.0 => by_logarithm(x, clamped),
-        (_, Some(exponent)) if exponent.fract().abs() > 0.0 => by_logarithm(x.abs(), y).nan_where(lacks_roots(x)),
+        (_, Some(exponent)) if exponent.fract().abs() > 0.0 => {
+            let floored = y.constant(exponent.abs().max(y.negligible()).copysign(exponent));
+            by_logarithm(x.abs(), floored).nan_where(lacks_roots(x))
+        }
         _ => {
             let whole = y.rint().eq(y);
             let odd = whole & (y * 0.5).rint().ne(y * 0.5);

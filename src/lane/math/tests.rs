@@ -2,7 +2,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, LN_2};
 
-use super::evaluator::{Evaluator, decode};
+use super::evaluator::{Evaluator, decode, random_bits};
 use super::exp::exp_nonpositive;
 use super::*;
 use crate::lane::{Lane, Ty};
@@ -50,8 +50,7 @@ fn edges() -> Vec<f64> {
 
 /// Any bits, values of several sizes, and values near 1 and near the multiples of `pi / 2`.
 fn samples(ty: Ty, seed: u64) -> impl Iterator<Item = f64> {
-    let step = |state: &u64| Some(state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1));
-    std::iter::successors(Some(seed), step).skip(2).take(2000).map(move |state| {
+    random_bits(seed).take(2000).map(move |state| {
         let unit = state as i64 as f64 / 2f64.powi(63);
         match (state >> 20) % 9 {
             0 => Some(decode(ty, state >> (64 - ty.bits()))).filter(|x| !x.is_nan()).unwrap_or(0.0),
@@ -202,11 +201,76 @@ fn bounded_functions_stay_within_one() {
 }
 
 #[test]
+fn the_sine_reaches_one_and_never_passes_it() {
+    for variant in Evaluator::variants(|x, _| sin(x)) {
+        assert_eq!(variant.at(FRAC_PI_2, 0.0), 1.0);
+        // Every `f32` whose sine is within 1 ULP of 1, and a sample of such `f64`s.
+        let step = if variant.ty.is_64() { 4e-12 } else { f32::EPSILON.into() };
+        for x in (-4000..4000).map(|steps| FRAC_PI_2 + step * f64::from(steps)) {
+            assert!(variant.at(x, 0.0) <= 1.0, "{:?} at {x}", variant.ty);
+        }
+    }
+}
+
+#[test]
 fn exp_nonpositive_has_the_bits_of_exp() {
     let variants = Evaluator::variants(|x, _| exp_nonpositive(x));
     for (short, full) in variants.iter().zip(Evaluator::variants(|x, _| exp(x))) {
         for x in edges().into_iter().chain(samples(full.ty, 3)) {
             check_at(short, |x, y| full.at(x, y), Exact, -x.abs(), 1.0);
+        }
+    }
+}
+
+/// For each exponent, the float that comes nearest to a multiple of `pi / 2`: the last convergent of a continued
+/// fraction that its mantissa can hold.
+fn hardest_angles(ty: Ty) -> Vec<f64> {
+    let (precision, exponents) = if ty.is_64() { (53, -30..=971) } else { (24, -10..=104) };
+    let distance = |x: f64| libm::atan(libm::tan(x).abs().min(1.0 / libm::tan(x).abs()));
+    let hardest = |unit: f64| {
+        let (mut before, mut count) = ((0.0, FRAC_PI_2), 1.0);
+        loop {
+            let next = before.0 + (before.1 / distance(count * unit)).floor() * count;
+            if next >= 2f64.powi(precision) {
+                return count * unit;
+            }
+            (before, count) = ((count, distance(count * unit)), next);
+        }
+    };
+    exponents.map(|exponent| hardest(libm::scalbn(1.0, exponent))).collect()
+}
+
+#[test]
+fn angles_of_every_size_keep_the_bound_where_they_cancel_most() {
+    let functions =
+        [(sin as fn(Lane<'_>) -> Lane<'_>, libm::sin as fn(f64) -> f64), (cos, libm::cos), (tan, libm::tan)];
+    let [narrow, wide] = [Ty::F32, Ty::F64].map(hardest_angles);
+    // The hardest of all in each type.
+    assert!(narrow.contains(&libm::scalbn(16_367_173.0, 72)));
+    assert!(wide.contains(&libm::scalbn(6_381_956_970_095_103.0, 797)));
+    for (function, reference) in functions {
+        for variant in Evaluator::variants(|x, _| function(x)) {
+            for x in if variant.ty.is_64() { &wide } else { &narrow } {
+                check_at(&variant, |x, _| reference(x), Ulps(4.0), *x, 1.0);
+                check_at(&variant, |x, _| reference(x), Ulps(4.0), x * -0.77, 1.0);
+            }
+        }
+    }
+}
+
+#[test]
+fn remainders_are_exact_at_every_ratio() {
+    let any_bits = |ty: Ty, seed| random_bits(seed).map(move |bits| decode(ty, bits >> (64 - ty.bits()))).take(5000);
+    for variant in Evaluator::variants(fmod) {
+        for (x, y) in any_bits(variant.ty, 1).zip(any_bits(variant.ty, 2)) {
+            check_at(&variant, libm::fmod, Exact, x, y);
+        }
+    }
+    for divisor in [0.7, -3.0, 1e-30, 1e-44, 1e25, 2f64.next_down(), 0.0, f64::INFINITY, f64::NAN] {
+        for variant in Evaluator::variants(|x, _| fmod(x, x.constant(divisor))) {
+            for x in edges().into_iter().chain(any_bits(variant.ty, 3).take(500)) {
+                check_at(&variant, libm::fmod, Exact, x, divisor);
+            }
         }
     }
 }

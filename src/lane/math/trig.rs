@@ -1,9 +1,10 @@
-//! Sine, cosine and tangent. Each subtracts a multiple of pi in pieces; only huge arguments go to the host.
+//! Sine, cosine and tangent. Each subtracts a multiple of pi in pieces, and takes a longer way only for huge arguments.
 
 use std::f64::consts::{FRAC_1_PI, PI};
 
 use super::coefficients::{SIN, TAN_ABOVE, TAN_BELOW};
 use super::host::symbol;
+use super::turns::reduce_huge;
 use crate::lane::{Lane, Ty};
 
 // Pi as sums of positive pieces, so that subtracting no multiple of them keeps a -0.
@@ -20,54 +21,68 @@ fn reduce<'a>(x: Lane<'a>, n: Lane<'a>, unit: f64) -> Lane<'a> {
     pieces.iter().fold(x, |rest, piece| n.neg_mul_add(piece * unit, rest))
 }
 
-/// `value`, or the host's `function` where `x` is too large. In `f32` that is past `2^reach`, where the rounded
-/// quotient leaves a remainder outside the polynomial's interval; in `f64` the pieces of pi set the limit.
-fn or_host<'a>(value: Lane<'a>, function: &str, x: Lane<'a>, reach: u32) -> Lane<'a> {
-    let limit = 1u64 << x.by_width(reach, if x.has_fma() { 40 } else { 22 });
-    value.or_call(x.abs().gt(limit as f64), &symbol(function, x), &[x])
-}
-
 /// The sign bit, where the whole number in the low bits of `rounded` is odd.
 fn sign_if_odd(rounded: Lane<'_>) -> Lane<'_> {
     (rounded.to_bits() << (rounded.ty.bits() - 1)).as_float()
 }
 
-/// `sin(x - n pi)`, negated where `sign` is -0. The clamp keeps rounding from passing 1, since callers go on to
-/// `arcsin` or `sqrt(1 - s * s)`.
-fn sine<'a>(x: Lane<'a>, n: Lane<'a>, sign: Lane<'a>) -> Lane<'a> {
-    if x.ty == Ty::F32 && !x.has_fma() {
+/// Where [`reduce`] is not enough. In `f32` that is past `2^reach`, where the rounded quotient leaves a remainder
+/// outside the polynomial's interval; in `f64` the pieces of pi set the limit.
+fn is_huge(x: Lane<'_>, reach: u32) -> Lane<'_> {
+    x.abs().gt((1u64 << x.by_width(reach, if x.has_fma() { 40 } else { 22 })) as f64)
+}
+
+/// The sine of a reduced `r`. It must not pass 1, since callers go on to `arcsin` or `sqrt(1 - s * s)`: with FMA, the
+/// fit leaves room for every rounding.
+fn small_sine(r: Lane<'_>) -> Lane<'_> {
+    let value = r.mul_add(SIN.at(r.square()), r);
+    if r.has_fma() { value } else { value.within(1.0) }
+}
+
+/// The sine of `x + offset * pi`, where `rounded` has the nearest multiple of pi to that in its low bits.
+fn sine<'a>(x: Lane<'a>, offset: f64, rounded: Lane<'a>, name: &str) -> Lane<'a> {
+    let (whole, sign) = (rounded - x.rounder(), sign_if_odd(rounded));
+    let n = if offset == 0.0 { whole } else { whole - offset };
+    if !x.has_fma() {
         let wide = |lane: Lane<'a>| lane.convert(Ty::F64);
-        return sine(wide(x), wide(n), wide(sign)).convert(Ty::F32);
+        let r = reduce(wide(x), wide(n), 1.0) ^ wide(sign);
+        return small_sine(r).convert(x.ty).or_call(is_huge(x, 20), &symbol(name, x), &[x]);
     }
-    let r = reduce(x, n, 1.0);
-    let z = r * r;
-    ((r ^ sign) * SIN.at(z).mul_add(z, 1.0)).within(1.0)
+    let r = (reduce(x, n, 1.0) ^ sign).or_else(is_huge(x, 20), || {
+        let (rounded, r) = reduce_huge(x, 1.0, offset);
+        r ^ sign_if_odd(rounded)
+    });
+    small_sine(r)
 }
 
 /// One polynomial over half a period. Within 4 ULP.
 pub(crate) fn sin(x: Lane<'_>) -> Lane<'_> {
-    let rounded = x.mul_add(FRAC_1_PI, x.rounder());
-    or_host(sine(x, rounded - x.rounder(), sign_if_odd(rounded)), "sin", x, 20)
+    sine(x, 0.0, x.mul_add(FRAC_1_PI, x.rounder()), "sin")
 }
 
 /// The polynomial of [`sin`], around the nearest odd multiple of `pi / 2`. Within 4 ULP.
 pub(crate) fn cos(x: Lane<'_>) -> Lane<'_> {
-    let rounded = x.mul_add(FRAC_1_PI, 0.5) + x.rounder();
-    or_host(sine(x, rounded - x.rounder() - 0.5, sign_if_odd(rounded)), "cos", x, 20)
+    sine(x, 0.5, x.mul_add(FRAC_1_PI, 0.5) + x.rounder(), "cos")
 }
 
-/// A rational function around the nearest multiple of `pi / 2`, upside down for an odd one. Within 4 ULP. Without
-/// FMA its roundings could pass that, so every lane goes to the host.
+/// The tangent of `r + n pi / 2`, where `rounded` has `n` in its low bits: a rational function, upside down for an
+/// odd `n`.
+fn tangent<'a>(rounded: Lane<'a>, r: Lane<'a>) -> Lane<'a> {
+    let z = r.square();
+    let (above, below) = (TAN_ABOVE.odd(r, z), TAN_BELOW.at(z).mul_add(z, 1.0));
+    let sign = sign_if_odd(rounded);
+    let odd = sign.has_sign_bit();
+    (odd.select(below, above) / odd.select(above, below)) ^ sign
+}
+
+/// Within 4 ULP. Without FMA its roundings could pass that, so every lane goes to the host.
 pub(crate) fn tan(x: Lane<'_>) -> Lane<'_> {
     if !x.has_fma() {
         return x.lanes.call(&symbol("tan", x), &[x], x.ty, None);
     }
-    let a = x.abs();
-    let rounded = a.mul_add(2.0 * FRAC_1_PI, x.rounder());
-    let r = reduce(a, rounded - x.rounder(), 0.5);
-    let z = r * r;
-    let (above, below) = ((r * z).mul_add(TAN_ABOVE.at(z), r), TAN_BELOW.at(z).mul_add(z, 1.0));
-    let sign = sign_if_odd(rounded);
-    let odd = sign.has_sign_bit();
-    or_host((odd.select(below, above) / odd.select(above, below)).times_sign_of(x ^ sign), "tan", x, 18)
+    let rounded = x.mul_add(2.0 * FRAC_1_PI, x.rounder());
+    tangent(rounded, reduce(x, rounded - x.rounder(), 0.5)).or_else(is_huge(x, 18), || {
+        let (rounded, r) = reduce_huge(x, 0.5, 0.0);
+        tangent(rounded, r)
+    })
 }
