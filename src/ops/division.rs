@@ -2,10 +2,8 @@
 
 use super::loops::reference;
 use super::{Definition, typing};
-use crate::error::Result;
 use crate::graph::Leeway;
 use crate::lane::{Lane, Ty, math};
-use crate::registry::RuntimeSymbols;
 use crate::tensor::{DType, Scalar};
 
 /// NumPy's `divmod` for floats, whose quotient is consistent with the remainder.
@@ -98,8 +96,9 @@ fn floor_divmod<'a>(a: Lane<'a>, b: Lane<'a>) -> (Lane<'a>, Lane<'a>) {
     let is_over = rest.ne(0.0) & (rest.lt(0.0) ^ b.lt(0.0));
     let near = divide(a - rest, b) - is_over.select(a.constant(1.0), 0.0);
     let whole = near.floor() + (near - near.floor()).gt(0.5).select(a.constant(1.0), 0.0);
-    let plain = divide(a, b);
-    (b.eq(0.0).select(plain, whole.copysign(plain)), is_over.select(rest + b, rest.copysign(b)))
+    // `a / b` where `b` is 0, without a division that could be subnormal where it is not.
+    let unbounded = a * a.constant(f64::INFINITY).copysign(b);
+    (b.eq(0.0).select(unbounded, whole.copysign(a ^ b)), is_over.select(rest + b, rest.copysign(b)))
 }
 
 /// The value of a constant integer of `dtype`.
@@ -159,16 +158,35 @@ fn quotient<'a>(a: Lane<'a>, b: Lane<'a>, dtype: DType) -> Lane<'a> {
     if fits_i32 { whole.convert(Ty::I32) } else { (whole + ALIGNER).to_bits().convert(Ty::I32) }
 }
 
-/// Divides as `f64` where that is exact, and calls the host for larger operands.
+/// One division of floats where that is exact, and long division for larger operands.
 fn wide_quotient<'a>(a: Lane<'a>, b: Lane<'a>, dtype: DType) -> Lane<'a> {
-    let aligner = ALIGNER.to_bits() as i64;
-    let float = |x: Lane<'a>| (x + aligner).as_float() - ALIGNER;
-    let small = ((float(a) / float(b)).floor() + ALIGNER).to_bits() - aligner;
-    if dtype.is_signed() {
-        small.or_call((((a + (1 << 51)) | (b + (1 << 51))) >> 52).ne(0), "cinn_floor_divide_i64", &[a, b])
-    } else {
-        small.or_call(((a | b) >> 51).ne(0), "cinn_floor_divide_u64", &[a, b])
+    let float = |x: Lane<'a>| (x + ALIGNER.to_bits() as i64).as_float() - ALIGNER;
+    let small = rounded_down(float(a) / float(b));
+    if dtype.is_unsigned() {
+        return small.or_else(((a | b) >> 51).ne(0), || long_quotient(a, b));
     }
+    small.or_else((((a + (1 << 51)) | (b + (1 << 51))) >> 52).ne(0), || {
+        // A negative quotient is `~((|a| - 1) // |b|)`.
+        let (a_sign, b_sign) = (a.sar(63), b.sar(63));
+        let sign = a.ne(0).select(a_sign ^ b_sign, 0);
+        long_quotient((a ^ a_sign) - a_sign + sign, (b ^ b_sign) - b_sign) ^ sign
+    })
+}
+
+/// An `f64` of up to 51 bits, as an integer.
+fn rounded_down(x: Lane<'_>) -> Lane<'_> {
+    (x.floor() + ALIGNER).to_bits() - ALIGNER.to_bits() as i64
+}
+
+/// Unsigned, in two digits of 32 bits. The reciprocal is a little low, so no digit is too large, and their sum is short
+/// by 1 at most.
+fn long_quotient<'a>(a: Lane<'a>, b: Lane<'a>) -> Lane<'a> {
+    let float = |x: Lane<'a>| x.cast(DType::U64, DType::F64);
+    let reciprocal = (1.0 - 4.0 * f64::EPSILON) / float(b);
+    let high = rounded_down(float(a) * (reciprocal * 2f64.powi(-32)));
+    let rest = a - (high.mul_halves(b) << 32);
+    let estimate = (high << 32) + rounded_down(float(rest) * reciprocal);
+    (a - estimate * b).below(b).select(estimate, estimate + 1)
 }
 
 /// Unsigned, by the multiplier that Granlund and Montgomery give for an invariant divisor.
@@ -180,19 +198,4 @@ fn divide_by_constant(a: Lane<'_>, divisor: u64) -> Lane<'_> {
     let carry = (a.mul_halves(high) + (middle & 0xffff_ffff)) >> 32;
     let product = (a >> 32).mul_halves(high) + (middle >> 32) + carry;
     (product + ((a - product) >> 1)) >> shift
-}
-
-pub(super) fn register_symbols(symbols: &RuntimeSymbols) -> Result<()> {
-    extern "C" fn signed(a: i64, b: i64) -> i64 {
-        match b {
-            0 => 0,
-            1.. => a.div_euclid(b),
-            _ => (-i128::from(a)).div_euclid(-i128::from(b)) as i64,
-        }
-    }
-    extern "C" fn unsigned(a: i64, b: i64) -> i64 {
-        (a as u64).checked_div(b as u64).unwrap_or(0) as i64
-    }
-    symbols.register_fn("cinn_floor_divide_i64", signed as extern "C" fn(i64, i64) -> i64)?;
-    symbols.register_fn("cinn_floor_divide_u64", unsigned as extern "C" fn(i64, i64) -> i64)
 }

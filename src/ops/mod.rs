@@ -82,6 +82,5 @@ pub(crate) fn register_symbols(symbols: &RuntimeSymbols) -> Result<()> {
     lane::math::HOST_F32_2.iter().try_for_each(|&(name, function)| symbols.register_fn(name, function))?;
     lane::math::HOST_F64_1.iter().try_for_each(|&(name, function)| symbols.register_fn(name, function))?;
     lane::math::HOST_F64_2.iter().try_for_each(|&(name, function)| symbols.register_fn(name, function))?;
-    division::register_symbols(symbols)?;
     power::register_symbols(symbols)
 }

@@ -47,15 +47,15 @@ pub fn random(function: &Function, format: Format) -> impl Iterator<Item = [f64;
 }
 
 /// Knuth's linear congruential generator. Only its high bits are good.
-struct Random(u64);
+pub struct Random(pub u64);
 
 impl Random {
-    fn bits(&mut self) -> u64 {
+    pub fn bits(&mut self) -> u64 {
         self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         self.0
     }
 
-    fn below(&mut self, count: usize) -> usize {
+    pub fn below(&mut self, count: usize) -> usize {
         (self.bits() >> 32) as usize % count
     }
 

@@ -4,6 +4,7 @@
 //! `cargo test --test accuracy -- --ignored --nocapture`.
 
 mod bound;
+mod division;
 mod inputs;
 mod judge;
 mod precise;
