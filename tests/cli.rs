@@ -301,3 +301,39 @@ fn check_reports_every_file_and_blesses_on_request() {
     assert!(folder.prints("check --bless stale.cinn").starts_with("stale.cinn: blessed"));
     assert_eq!(folder.read("stale.cinn"), "\u{feff}def k(x: u8[2]): return ~x\n#@ groups: ElementWise\n".as_bytes());
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_run_that_is_killed_while_it_writes_leaves_no_file() {
+    use std::os::unix::process::{CommandExt, ExitStatusExt};
+
+    let folder = Folder::new();
+    folder.write("old.npz", "old");
+    let count = || fs::read_dir(folder.0.path()).unwrap().count();
+    let before = count();
+    for name in ["new.npy", "old.npz", "new.safetensors"] {
+        // Passing the limit on a file's size raises a signal, and so ends the run at a known point.
+        let limit = || {
+            for (resource, most) in [(libc::RLIMIT_FSIZE, 4096), (libc::RLIMIT_CORE, 0)] {
+                // SAFETY: the limit outlives the call.
+                unsafe { libc::setrlimit(resource, &libc::rlimit { rlim_cur: most, rlim_max: most }) };
+            }
+            Ok(())
+        };
+        let mut command = folder.command(&format!("eval arange(100000) -o {name}"));
+        // SAFETY: `setrlimit` may be called between `fork` and `exec`.
+        let status = unsafe { command.pre_exec(limit) }.status().unwrap();
+        assert_eq!((status.signal(), count()), (Some(libc::SIGXFSZ), before), "{name}");
+    }
+    assert_eq!(folder.read("old.npz"), b"old");
+}
+
+#[test]
+fn a_safetensors_file_is_what_that_crate_would_write() {
+    let folder = Folder::new();
+    folder.prints("eval u8([1,2,3]),f64([[4],[5]]),f16(6),zeros(0),u8(7) -o out.safetensors");
+    let written = folder.read("out.safetensors");
+    let arrays = safetensors::SafeTensors::deserialize(&written).unwrap();
+    assert_eq!((arrays.len(), arrays.tensor("out0").unwrap().data()), (5, &[1, 2, 3][..]));
+    assert_eq!(written, safetensors::serialize(arrays.tensors(), None).unwrap());
+}

@@ -2,16 +2,18 @@
 
 mod npy;
 mod npz;
+mod replace;
 mod safetensors;
 
+use std::fmt;
 use std::fs::{self, File};
-use std::io::{BufWriter, Write};
+use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
-use std::{fmt, io};
 
 use cinn_jit::Tensor;
 
+use self::replace::replace;
 use crate::{Context, Result};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -144,26 +146,4 @@ impl Destination {
         };
         replace(&self.path, encode).context(format_args!("cannot write {}", self.path.display()))
     }
-}
-
-/// Fills a new file beside `path` and renames it, so that a failure leaves the old one as it was.
-fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<()>) -> Result<()> {
-    // A symbolic link stays one, and its target is replaced.
-    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let old = fs::metadata(&path).ok();
-    if old.as_ref().is_some_and(|old| !old.is_file()) {
-        return Err("it is not a regular file".into());
-    }
-    let folder = path.parent().ok_or(io::Error::from(io::ErrorKind::NotFound))?;
-    // Made by `File` itself, it gets the usual permissions and not those of a temporary file.
-    let temporary = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-    if let Some(old) = old {
-        temporary.as_file().set_permissions(old.permissions())?;
-    }
-    let mut file = BufWriter::new(temporary.as_file());
-    fill(&mut file)?;
-    file.flush()?;
-    drop(file);
-    temporary.persist(&path)?;
-    Ok(())
 }

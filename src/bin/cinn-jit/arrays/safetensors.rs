@@ -1,9 +1,10 @@
 //! `.safetensors`.
 
+use std::cmp::Reverse;
 use std::io::Write;
 
 use cinn_jit::{DType, Tensor};
-use safetensors::tensor::{Metadata, TensorView};
+use safetensors::tensor::{Metadata, TensorInfo};
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
 use super::output_name;
@@ -57,12 +58,25 @@ impl Archive {
     }
 }
 
+/// The crate's own writers want a path, or build the whole file in memory, so it gives only the header here.
 pub fn write(file: &mut impl Write, outputs: &[Tensor]) -> Result<()> {
-    let mut views = Vec::new();
+    let mut arrays = Vec::new();
     for (place, tensor) in outputs.iter().enumerate() {
         let (_, dtype) =
             TYPES.iter().find(|(dtype, _)| *dtype == tensor.dtype()).ok_or("the format lacks this dtype")?;
-        views.push((output_name(place), TensorView::new(*dtype, tensor.shape().to_vec(), tensor.as_bytes())?));
+        arrays.push((output_name(place), *dtype, tensor));
     }
-    Ok(file.write_all(&safetensors::serialize(views, None)?)?)
+    // With the widest dtypes first, and a header of whole words, every array is aligned.
+    arrays.sort_by_key(|(name, dtype, _)| (Reverse(*dtype), name.clone()));
+    let mut end = 0;
+    let infos = arrays.iter().map(|(name, dtype, tensor)| {
+        let start = end;
+        end += tensor.as_bytes().len();
+        (name.clone(), TensorInfo { dtype: *dtype, shape: tensor.shape().to_vec(), data_offsets: (start, end) })
+    });
+    let mut header = serde_json::to_vec(&Metadata::new(None, infos.collect())?)?;
+    header.resize(header.len().next_multiple_of(8), b' ');
+    file.write_all(&(header.len() as u64).to_le_bytes())?;
+    file.write_all(&header)?;
+    Ok(arrays.iter().try_for_each(|(_, _, tensor)| file.write_all(tensor.as_bytes()))?)
 }
