@@ -6,7 +6,8 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use common::{Result, best};
+use common::Result;
+use common::timing::best;
 
 static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
 

@@ -4,7 +4,8 @@ mod common;
 
 use std::process::Command;
 
-use common::{Result, median, seconds, workloads};
+use common::timing::{median, samples, seconds};
+use common::{Result, workloads};
 
 const COMPILES: usize = 51;
 const PROCESSES: usize = 9;
@@ -15,7 +16,7 @@ const MOST_GROWTH: f64 = 12.0;
 const FIRST_SOURCE: &str = "CINN_JIT_BENCH_SOURCE";
 
 fn compile(source: &str) -> Result<f64> {
-    seconds(|| cinn_jit::compile(source))
+    Ok(seconds(|| cinn_jit::compile(source))?)
 }
 
 /// Also pays for the registries, the detection of the CPU, and the page faults of the compiler's own code.
@@ -39,18 +40,18 @@ fn main() -> Result {
     println!("{:18} {:>10} {:>20}", "median µs", "compile", "first in a process");
     let mut rows = vec![];
     for (name, source) in workloads()? {
-        let warm = median((0..COMPILES).map(|_| compile(&source)))?;
-        let first = median((0..PROCESSES).map(|_| compile_in_new_process(&source)))?;
+        let warm = median(samples(COMPILES, || compile(&source))?);
+        let first = median(samples(PROCESSES, || compile_in_new_process(&source))?);
         row(&name, [warm, first]);
         rows.push([warm, first]);
     }
-    let column = |at: usize| median(rows.iter().map(|times| Ok(times[at])));
-    row("median", [column(0)?, column(1)?]);
+    let column = |at: usize| median(rows.iter().map(|times| times[at]).collect());
+    row("median", [column(0), column(1)]);
 
     println!("\n{:>6} {:>12} {:>10}", "ops", "median ms", "µs an op");
     let time_chain = |ops: usize| -> Result<f64> {
         let source = chain(ops);
-        let time = median((0..CHAIN_COMPILES).map(|_| compile(&source)))?;
+        let time = median(samples(CHAIN_COMPILES, || compile(&source))?);
         println!("{ops:6} {:12.2} {:10.2}", time * 1e3, time * 1e6 / ops as f64);
         Ok(time)
     };

@@ -4,7 +4,8 @@ mod common;
 
 use cinn_jit::testkit::Workload;
 use cinn_jit::{Backend, Compiler, Input, Isa, Options, Output, Tensor};
-use common::{Result, best, workloads};
+use common::timing::best;
+use common::{Result, workloads};
 
 fn time(source: &str, options: &Options) -> Result<f64> {
     let kernel = Compiler::new().with_options(options.clone()).compile(source)?;
@@ -12,7 +13,7 @@ fn time(source: &str, options: &Options) -> Result<f64> {
     let inputs = Vec::from_iter(tensors.iter().map(Input::from));
     let mut results: Vec<Tensor> = kernel.call(&inputs)?;
     let mut outputs = Vec::from_iter(results.iter_mut().map(Output::from));
-    best(|| kernel.call_into(&inputs, &mut outputs))
+    Ok(best(|| kernel.call_into(&inputs, &mut outputs))?)
 }
 
 fn main() -> Result {

@@ -1,15 +1,12 @@
 //! The workloads and the clock that the benchmarks share.
 #![allow(dead_code)] // Each benchmark uses a part.
 
-use std::hint::black_box;
+#[path = "../../src/bin/cinn-jit/timing.rs"]
+pub mod timing;
+
 use std::path::Path;
-use std::time::Instant;
 
 pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
-
-const ROUNDS: usize = 7;
-/// A round repeats a call for about this long, so that reading the clock does not count.
-const ROUND_SECONDS: f64 = 0.02;
 
 /// The name and text of each kernel in benches/workloads, or of those that the command line names.
 pub fn workloads() -> Result<Vec<(String, String)>> {
@@ -27,25 +24,4 @@ pub fn workloads() -> Result<Vec<(String, String)>> {
     }
     found.sort();
     Ok(found)
-}
-
-/// How long `work` takes, without dropping what it gives.
-pub fn seconds<T>(work: impl FnOnce() -> cinn_jit::Result<T>) -> Result<f64> {
-    let start = Instant::now();
-    let _kept = black_box(work()?);
-    Ok(start.elapsed().as_secs_f64())
-}
-
-/// The seconds of one warm call, in the best of several rounds.
-pub fn best<T>(mut call: impl FnMut() -> cinn_jit::Result<T>) -> Result<f64> {
-    call()?;
-    let repeats = (ROUND_SECONDS / seconds(&mut call)?).clamp(1.0, 1e6) as usize;
-    let mut round = || seconds(|| (0..repeats).try_for_each(|_| black_box(call()).map(drop)));
-    (0..ROUNDS).try_fold(f64::INFINITY, |best, _| Ok(best.min(round()? / repeats as f64)))
-}
-
-pub fn median(samples: impl IntoIterator<Item = Result<f64>>) -> Result<f64> {
-    let mut values = samples.into_iter().collect::<Result<Vec<_>>>()?;
-    values.sort_by(f64::total_cmp);
-    Ok((values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0)
 }

@@ -1,10 +1,13 @@
 //! The engine beside Arrow's own compute kernels, on one thread: `cargo bench -p query-engine`.
 //!
-//! Both allocate their result, and must give the same one. A time is the best of many rounds, for one batch.
+//! Both allocate their result, and must give the same one. A time is the best of several rounds, for one batch.
 
-use std::hint::black_box;
+#[path = "../../src/bin/cinn-jit/timing.rs"]
+#[allow(dead_code, reason = "only `best` is needed here")]
+mod timing;
+
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use arrow_arith::{boolean, numeric};
 use arrow_array::cast::AsArray;
@@ -12,6 +15,7 @@ use arrow_array::{ArrayRef, Datum, Float64Array, Int32Array, RecordBatch};
 use arrow_ord::cmp;
 use query_engine::Node::Column;
 use query_engine::{Compiled, Node, Result, binary, literal};
+use timing::best;
 
 const ROWS: i32 = 8192;
 
@@ -43,15 +47,6 @@ fn interpret(node: &Node, batch: &RecordBatch) -> Result<ArrayRef> {
     })
 }
 
-fn best<T>(calls: u32, work: impl Fn() -> T) -> Duration {
-    let round = |_| {
-        let start = Instant::now();
-        (0..calls).for_each(|_| drop(black_box(work())));
-        start.elapsed() / calls
-    };
-    (0..100).map(round).min().unwrap_or_default()
-}
-
 fn main() -> Result<()> {
     let scattered = |period: i32| (0..ROWS).map(move |row| row * 7919 % period);
     let cents = |period| Arc::new(Float64Array::from_iter_values(scattered(period).map(|x| f64::from(x) / 100.0)));
@@ -77,8 +72,9 @@ fn main() -> Result<()> {
     for (name, node) in &expressions {
         let compiled = Compiled::new(node, batch.schema_ref())?;
         assert!(compiled.evaluate(&batch)?.to_data() == interpret(node, &batch)?.to_data(), "{name}");
-        let compile = best(1, || Compiled::new(node, batch.schema_ref()));
-        let (ours, arrow) = (best(50, || compiled.evaluate(&batch)), best(50, || interpret(node, &batch)));
+        let compile = best(|| Compiled::new(node, batch.schema_ref()))?;
+        let (ours, arrow) = (best(|| compiled.evaluate(&batch))?, best(|| interpret(node, &batch))?);
+        let [compile, ours, arrow] = [compile, ours, arrow].map(Duration::from_secs_f64);
         println!("{name:42}{compile:>10.0?}{ours:>10.2?}{arrow:>10.2?}{:>9.2}x", arrow.div_duration_f64(ours));
     }
     Ok(())

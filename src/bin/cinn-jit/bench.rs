@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::PathBuf;
 use std::str::FromStr;
-use std::time::Instant;
 
 use cinn_jit::testkit::Workload;
 use cinn_jit::{Backend, Compiler, Dim, Input, Kernel, Options, Output, Tensor};
@@ -17,13 +16,9 @@ use crate::arguments::split_name;
 use crate::source::Source;
 use crate::terminal::Align::{Left, Right};
 use crate::terminal::{Progress, table};
+use crate::timing::{best, median, samples, seconds};
 
 const COMPILES: usize = 31;
-const ROUNDS: usize = 7;
-/// A round repeats a call until it takes about this long, so that the clock's own cost does not count.
-const ROUND_SECONDS: f64 = 0.005;
-/// A measurement that has its three samples stops after this long.
-const PATIENCE_SECONDS: f64 = 0.5;
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -114,7 +109,7 @@ fn measure(source: &Source<'_>, kernel: &Kernel, sizes: &[(&str, usize)], option
     let interpreted = Compiler::new().with_options(options.clone().backend(Backend::Interp)).compile(&source.text)?;
     Ok(Timing {
         name: source.path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
-        compile: median(samples(COMPILES, || compiler.compile(&source.text))?),
+        compile: median(samples(COMPILES, || seconds(|| compiler.compile(&source.text)))?),
         jit: best_call(kernel, &inputs)?,
         interp: best_call(&interpreted, &inputs)?,
     })
@@ -125,28 +120,7 @@ fn best_call(kernel: &Kernel, inputs: &[Input<'_>]) -> Result<f64> {
     let mut tensors =
         types.map(|(&dtype, shape)| Tensor::zeros(dtype, &shape)).collect::<cinn_jit::Result<Vec<_>>>()?;
     let mut outputs = Vec::from_iter(tensors.iter_mut().map(Output::from));
-    let mut call = || kernel.call_into(inputs, &mut outputs);
-    // The first call pays for page faults and for starting threads.
-    call()?;
-    let repeats = (ROUND_SECONDS / samples(1, &mut call)?[0]).clamp(1.0, 1e5) as usize;
-    let rounds = samples(ROUNDS, || (0..repeats).try_for_each(|_| call()))?;
-    Ok(rounds.into_iter().fold(f64::INFINITY, f64::min) / repeats as f64)
-}
-
-/// The seconds that up to `count` runs of `work` take, without dropping what they give.
-fn samples<T>(count: usize, mut work: impl FnMut() -> cinn_jit::Result<T>) -> Result<Vec<f64>> {
-    let mut seconds = Vec::new();
-    while seconds.len() < count && (seconds.len() < 3 || seconds.iter().sum::<f64>() < PATIENCE_SECONDS) {
-        let start = Instant::now();
-        let _kept = work()?;
-        seconds.push(start.elapsed().as_secs_f64());
-    }
-    Ok(seconds)
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0
+    Ok(best(|| kernel.call_into(inputs, &mut outputs))?)
 }
 
 fn write_json(timings: &[Timing], out: &mut impl Write) -> Result<()> {

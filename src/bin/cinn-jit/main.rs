@@ -10,6 +10,7 @@ mod ops;
 mod run;
 mod source;
 mod terminal;
+mod timing;
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
