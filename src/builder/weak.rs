@@ -8,8 +8,7 @@ use super::expr::builder_of;
 use super::{Builder, Expr, Value};
 use crate::error::{Result, bail, error};
 use crate::graph::Size;
-use crate::ops::float_divmod;
-use crate::tensor::DType;
+use crate::tensor::{DType, float_divmod};
 
 /// Python's operator, for values that may have no builder.
 pub(super) fn operator(name: &str, args: &[Expr]) -> Result<Expr> {

@@ -4,28 +4,7 @@ use super::loops::reference;
 use super::{Definition, typing};
 use crate::graph::Leeway;
 use crate::lane::{Lane, Ty, math};
-use crate::tensor::{DType, Scalar};
-
-/// NumPy's `divmod` for floats, whose quotient is consistent with the remainder.
-macro_rules! divmod {
-    ($name:ident $float:ident $fmod:path) => {
-        pub(crate) fn $name(a: $float, b: $float) -> ($float, $float) {
-            let rest = $fmod(a, b);
-            let is_over = rest != 0.0 && (rest < 0.0) != (b < 0.0);
-            let near = (a - rest) / b - <$float>::from(u8::from(is_over));
-            let quotient = match near {
-                _ if b == 0.0 => a / b,
-                0.0 => <$float>::copysign(0.0, a / b),
-                _ if near - near.floor() > 0.5 => near.floor() + 1.0,
-                _ => near.floor(),
-            };
-            (quotient, if is_over { rest + b } else { rest.copysign(b) })
-        }
-    };
-}
-
-divmod!(float_divmod f64 libm::fmod);
-divmod!(narrow_divmod f32 libm::fmodf);
+use crate::tensor::{DType, Scalar, float_divmod, narrow_divmod};
 
 pub(super) static OPS: &[Definition] = &[
     Definition::binary("divide", "a / b, as a float", |call| {

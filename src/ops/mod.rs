@@ -33,7 +33,6 @@ mod typing;
 use std::sync::{Arc, LazyLock};
 
 pub(crate) use definition::{Definition, Elementwise, Rule};
-pub(crate) use division::float_divmod;
 
 use crate::error::Result;
 use crate::lane;

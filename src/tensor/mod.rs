@@ -1,6 +1,7 @@
 //! Dtypes, scalars, owned tensors and strided views.
 
 mod copy;
+mod divmod;
 mod dtype;
 mod layout;
 mod owned;
@@ -11,6 +12,7 @@ mod scalar;
 mod transpose;
 mod view;
 
+pub(crate) use divmod::{float_divmod, narrow_divmod};
 pub(crate) use dtype::with_element;
 pub use dtype::{DType, Element};
 pub(crate) use layout::{Layout, MAX_AXES, MAX_RANK};
