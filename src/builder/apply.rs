@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Arg, Builder, Call, Expr};
+use super::{Arg, Builder, Call, Elementwise, Expr, Rule};
 use crate::error::{Result, bail, error};
 use crate::graph::{Leeway, OpId, OpInfo, OpPatternKind, Shape};
-use crate::ops::{Elementwise, Rule};
 use crate::registry::Operator;
 use crate::tensor::MAX_RANK;
 

@@ -28,6 +28,17 @@ impl Call<'_> {
         self.op.num_inputs
     }
 
+    /// For an op without a signature, which takes `count` arguments by position.
+    pub fn check_count(&self, count: usize) -> Result<()> {
+        if let Some((keyword, _)) = self.keywords.first() {
+            bail!(Type, "`{}` takes its arguments by position, and has no `{keyword}`", self.name());
+        }
+        if self.args.len() != count {
+            bail!(Type, "`{}` is registered with {count} input(s), but got {}", self.name(), self.args.len());
+        }
+        Ok(())
+    }
+
     /// An error that says what this op needs, and what it got.
     pub fn needs(&self, what: &str, found: &Arg) -> Error {
         error!(Type, "`{}` needs {what}, not {}", self.name(), found.describe())

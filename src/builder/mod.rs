@@ -5,9 +5,11 @@ mod arg;
 mod call;
 mod draft;
 mod expr;
+mod function;
 mod overloads;
 mod packed;
 mod promote;
+mod rule;
 #[cfg(test)]
 mod tests;
 mod weak;
@@ -23,6 +25,7 @@ pub use expr::Expr;
 pub(crate) use expr::Value;
 pub use packed::Var;
 pub(crate) use promote::{common_dtype, common_float};
+pub(crate) use rule::{Elementwise, Results, Rule, RuleOfMany, RuleOfOne, Signature};
 
 use crate::error::{Result, Span, bail, error};
 use crate::graph::{Form, Graph, Shape, Size};
@@ -35,12 +38,6 @@ pub(crate) struct Registries {
     pub ops: Arc<OpRegistry>,
     pub symbols: Arc<RuntimeSymbols>,
     pub kernels: Arc<KernelRegistry>,
-}
-
-impl Registries {
-    pub fn global() -> Self {
-        Registries { ops: OpRegistry::global(), symbols: RuntimeSymbols::global(), kernels: KernelRegistry::global() }
-    }
 }
 
 /// Builds a kernel from Rust. Clones share one kernel.
@@ -67,11 +64,6 @@ struct Shared {
 }
 
 impl Builder {
-    /// An empty kernel, on the global registries.
-    pub fn new(name: &str) -> Builder {
-        Builder::with_registries(name, &Registries::global())
-    }
-
     /// Adds a parameter that is passed by value.
     pub fn scalar(&self, name: &str, dtype: DType) -> Expr {
         self.declare(name, dtype, &[]).into()

@@ -1,87 +1,10 @@
 //! One op's entry in its family's table, and the attributes that it has in the registry.
 
-use std::sync::Arc;
-
-use crate::builder::{Arg, Builder, Call, Expr};
-use crate::error::{Result, bail};
+use crate::builder::{Builder, Elementwise, Results, Rule, RuleOfMany, RuleOfOne, Signature};
 use crate::graph::{Accepts, Form, Leeway, OpPatternKind, Reference};
 use crate::lane::{self, Features, Inst, LaneBody, Lanes, Ty};
 use crate::registry::Operator;
 use crate::tensor::DType;
-
-/// The names of an op's parameters, which are NumPy's.
-#[derive(Clone, Copy)]
-pub(crate) struct Signature {
-    pub required: &'static [&'static str],
-    optional: &'static [&'static str],
-    keywords: &'static [&'static str],
-}
-
-impl Signature {
-    /// The place of a parameter that may be given by position.
-    pub fn position(&self, param: &str) -> Option<usize> {
-        self.required.iter().chain(self.optional).position(|name| *name == param)
-    }
-
-    /// As in `a[, axis], *, keepdims`.
-    #[cfg(test)]
-    pub fn show(&self) -> String {
-        let mut text = self.required.join(", ");
-        if !self.optional.is_empty() {
-            text += &format!("[{}{}]", if text.is_empty() { "" } else { ", " }, self.optional.join(", "));
-        }
-        if !self.keywords.is_empty() {
-            text += &format!(", *, {}", self.keywords.join(", "));
-        }
-        text
-    }
-
-    fn check(&self, call: &Call<'_>) -> Result<()> {
-        let (name, given) = (call.name(), call.args.len());
-        let all = || [self.required, self.optional, self.keywords].concat();
-        if given > self.required.len() + self.optional.len() {
-            let positional = [self.required, self.optional].concat().join(", ");
-            bail!(Type, "`{name}` got {given} arguments, but by position it takes only ({positional})");
-        }
-        for (index, (keyword, _)) in call.keywords.iter().enumerate() {
-            if self.position(keyword).is_none() && !self.keywords.contains(keyword) {
-                bail!(Type, "`{name}` has no argument `{keyword}`; it takes ({})", all().join(", "));
-            }
-            let by_position = self.position(keyword).is_some_and(|place| place < given);
-            if by_position || call.keywords[..index].iter().any(|earlier| earlier.0 == *keyword) {
-                bail!(Type, "`{name}` got its argument `{keyword}` twice");
-            }
-        }
-        if self.required.iter().skip(given).any(|param| call.given(param).is_none()) {
-            bail!(Type, "`{name}` needs the arguments ({}), but got {given}", self.required.join(", "));
-        }
-        Ok(())
-    }
-}
-
-/// The body of an op whose rule adds a [`Form::Map`] node.
-#[derive(Clone, Copy)]
-pub(crate) struct Elementwise {
-    pub lanes: LaneBody,
-    pub reference: Reference,
-    pub accepts: Accepts,
-    /// Whether `lanes` and `reference` agree bit for bit.
-    pub exact: bool,
-    pub leeway: Leeway,
-}
-
-impl Elementwise {
-    pub const ATTRIBUTE: &'static str = "Elementwise";
-}
-
-type RuleOfOne = fn(&Call<'_>) -> Result<Expr>;
-type RuleOfMany = fn(&Call<'_>) -> Result<Vec<Expr>>;
-
-#[derive(Clone, Copy)]
-enum Results {
-    One(RuleOfOne),
-    Many(RuleOfMany),
-}
 
 /// A built-in op.
 #[derive(Clone, Copy)]
@@ -199,7 +122,10 @@ impl Definition {
             .describe(self.description)
             .set_num_inputs(self.signature.required.len())
             .set_pattern(self.kind)
-            .set_attr(Rule::ATTRIBUTE, Rule::BuiltIn(self));
+            .set_attr(
+                Rule::ATTRIBUTE,
+                Rule::BuiltIn { needs: self.kind, signature: &self.signature, results: self.rule },
+            );
         let operator = self.aliases.iter().fold(operator, |operator, alias| operator.add_alias(*alias));
         match self.body {
             Some(body) => operator.set_attr(Elementwise::ATTRIBUTE, body).set_attr(Operator::COST, self.cost),
@@ -208,63 +134,13 @@ impl Definition {
     }
 }
 
-type CustomRule = dyn Fn(&Call<'_>) -> Result<Arg> + Send + Sync;
-
-/// How a call of an op becomes nodes.
-#[derive(Clone)]
-pub(crate) enum Rule {
-    BuiltIn(&'static Definition),
-    /// It checks its own arguments. Without `needs`, the nodes that it adds tell which kind it needs.
-    Custom {
-        needs: Option<OpPatternKind>,
-        apply: Arc<CustomRule>,
-    },
-}
-
-impl Rule {
-    pub const ATTRIBUTE: &'static str = "Rule";
-
-    pub fn apply(&self, call: &Call<'_>) -> Result<Arg> {
-        match self {
-            Rule::Custom { apply, .. } => apply(call),
-            Rule::BuiltIn(definition) => {
-                definition.signature.check(call)?;
-                match definition.rule {
-                    Results::One(rule) => rule(call).map(Arg::from),
-                    Results::Many(rule) => rule(call).map(Arg::from),
-                }
-            }
-        }
-    }
-
-    /// The boldest kind that suits the body.
-    pub fn needs(&self) -> Option<OpPatternKind> {
-        match self {
-            Rule::BuiltIn(definition) => Some(definition.kind),
-            Rule::Custom { needs, .. } => *needs,
-        }
-    }
-
-    pub fn signature(&self) -> Option<&'static Signature> {
-        if let Rule::BuiltIn(definition) = self { Some(&definition.signature) } else { None }
-    }
-
-    /// A user's function is called for each lane, which costs as much as several inline math functions.
-    pub fn default_cost(&self) -> u32 {
-        if let Rule::BuiltIn(definition) = self { definition.cost } else { 60 }
-    }
-}
-
 impl Operator {
-    /// The `u32` attribute that tells fusion what an elementwise op costs to recompute: 1 for `add`, 12 for `exp`.
-    pub const COST: &'static str = "Cost";
-
     /// Whether this op's own code calls the host for some lanes of some dtype, rather than being wholly inline.
     pub fn may_call_host(&self) -> bool {
         match (self.attr(Rule::ATTRIBUTE), self.attr::<Elementwise>(Elementwise::ATTRIBUTE)) {
             (Some(Rule::Custom { needs, .. }), _) => *needs == Some(OpPatternKind::ElementWise),
-            (Some(Rule::BuiltIn(definition)), Some(body)) => {
-                DType::ALL.iter().any(|&dtype| calls_host(definition, body, dtype))
+            (Some(Rule::BuiltIn { signature, .. }), Some(body)) => {
+                DType::ALL.iter().any(|&dtype| calls_host(self.name(), signature, body, dtype))
             }
             _ => false,
         }
@@ -272,13 +148,13 @@ impl Operator {
 }
 
 /// Applies the op to parameters of `dtype`, and looks for a call in the lane code that this gives.
-fn calls_host(definition: &Definition, body: &Elementwise, dtype: DType) -> bool {
-    let builder = Builder::new(definition.name);
-    let params = Vec::from_iter(definition.signature.required.iter().map(|name| builder.scalar(name, dtype)));
-    let Ok(graph) = builder.op(definition.name, &params).and_then(|result| builder.finish(&[result])) else {
+fn calls_host(op: &str, signature: &Signature, body: &Elementwise, dtype: DType) -> bool {
+    let builder = Builder::new(op);
+    let params = Vec::from_iter(signature.required.iter().map(|name| builder.scalar(name, dtype)));
+    let Ok(graph) = builder.op(op, &params).and_then(|result| builder.finish(&[result])) else {
         return false;
     };
-    graph.nodes.iter().filter(|node| node.form == Form::Map && *graph.op(node).name == *definition.name).any(|node| {
+    graph.nodes.iter().filter(|node| node.form == Form::Map && *graph.op(node).name == *op).any(|node| {
         let lanes = Lanes::new(Features { fma: true, f16: true, scale: true });
         let inputs = Vec::from_iter(node.inputs.iter().map(|&input| graph.nodes[input].dtype));
         let args =

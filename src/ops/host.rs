@@ -3,8 +3,8 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock};
 
-use super::{Rule, scan, sort};
-use crate::builder::{Arg, Call, Expr, Value};
+use super::{scan, sort};
+use crate::builder::{Arg, Call, Expr, Rule, Value};
 use crate::error::{Error, ErrorKind, Result, bail};
 use crate::graph::{Form, OpPatternKind, Shape};
 use crate::registry::{Attributes, KernelFrame, KernelRegistry, Operator};

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::Rule;
+use crate::builder::Rule;
 use crate::registry::{OpRegistry, Operator};
 
 const BLESS: &str = "CINN_BLESS";

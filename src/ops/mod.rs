@@ -8,9 +8,9 @@ mod axes;
 mod bits;
 mod cast;
 mod create;
-mod custom;
 mod definition;
 mod division;
+mod expansion;
 mod gather;
 mod host;
 mod index;
@@ -32,11 +32,11 @@ mod typing;
 
 use std::sync::{Arc, LazyLock};
 
-pub(crate) use definition::{Definition, Elementwise, Rule};
-
+use self::definition::Definition;
+use crate::builder::{Builder, Registries};
 use crate::error::Result;
 use crate::lane;
-use crate::registry::{OpRegistry, RuntimeSymbols};
+use crate::registry::{KernelRegistry, OpRegistry, RuntimeSymbols};
 
 static FAMILIES: &[&[Definition]] = &[
     cast::OPS,
@@ -72,6 +72,19 @@ impl OpRegistry {
             registry.register(definition.operator()).expect("the built-in names are distinct");
         }
         registry
+    }
+}
+
+impl Registries {
+    pub fn global() -> Self {
+        Registries { ops: OpRegistry::global(), symbols: RuntimeSymbols::global(), kernels: KernelRegistry::global() }
+    }
+}
+
+impl Builder {
+    /// An empty kernel, on the global registries.
+    pub fn new(name: &str) -> Builder {
+        Builder::with_registries(name, &Registries::global())
     }
 }
 
