@@ -32,17 +32,17 @@ pub(super) fn for_each_chunk(
     let step = shape[split].min(CHUNK / inner);
     let mut chunk_shape = PerAxis::from_slice(&shape[split..]);
     chunk_shape[0] = step;
-    let stages = inputs.iter().zip(&strides).map(|(input, strides)| Stage::new(input, &chunk_shape, &strides[split..]));
-    let mut stages = stages.collect::<Result<Vec<_>>>()?;
+    let feeds = inputs.iter().zip(&strides).map(|(input, strides)| Feed::new(input, &chunk_shape, &strides[split..]));
+    let mut feeds = feeds.collect::<Result<Vec<_>>>()?;
 
     let slab = shape[split] * inner;
     for outer in 0..count / slab {
         for first in (0..shape[split]).step_by(step) {
             chunk_shape[0] = step.min(shape[split] - first);
             let mut runs = SmallVec::<[_; 3]>::new();
-            for ((stage, input), strides) in stages.iter_mut().zip(inputs).zip(&strides) {
+            for ((feed, input), strides) in feeds.iter_mut().zip(inputs).zip(&strides) {
                 let offset = offset_of(outer, &shape[..split], &strides[..split]) + first as isize * strides[split];
-                runs.push(stage.read(input, offset, &chunk_shape, &strides[split..])?);
+                runs.push(feed.read(input, offset, &chunk_shape, &strides[split..])?);
             }
             visit(outer * slab + first * inner, &runs)?;
         }
@@ -68,17 +68,17 @@ fn merge_axes(shape: &[usize], inputs: &[TensorView<'_>]) -> (PerAxis<usize>, Ve
 }
 
 /// Where one input's chunks are made dense.
-struct Stage {
+struct Feed {
     /// None if they already are.
     buffer: Option<Tensor>,
     /// The offset and length of what is in the buffer. A scalar or a repeated row is copied only once.
     held: (isize, usize),
 }
 
-impl Stage {
+impl Feed {
     fn new(input: &TensorView<'_>, shape: &[usize], strides: &[isize]) -> Result<Self> {
         let is_dense = Layout::strided(input.dtype(), shape, strides)?.is_dense();
-        Ok(Stage { buffer: if is_dense { None } else { Some(Tensor::zeros(input.dtype(), shape)?) }, held: (0, 0) })
+        Ok(Feed { buffer: if is_dense { None } else { Some(Tensor::zeros(input.dtype(), shape)?) }, held: (0, 0) })
     }
 
     fn read<'a>(

@@ -1,6 +1,6 @@
 //! Reductions along any axes.
 //!
-//! A pass reduces blocks of neighbours along one axis, and passes repeat until one element is left. That makes a sum
+//! A fold reduces blocks of neighbours along one axis, and folds repeat until one element is left. That makes a sum
 //! pairwise while memory is read in order, whichever axis it is along.
 
 use super::chunks::for_each_chunk;
@@ -27,15 +27,15 @@ pub(super) fn reduce<'a>(source: &Value<'a>, monoid: Monoid, axes: Axes, shape: 
     }
     let accumulate = accumulator(monoid, dtype)?;
     let rounds = dtype.is_float() && matches!(monoid, Monoid::Sum | Monoid::Product);
-    let run = |pass: Pass, input: TensorView<'_>| -> Result<Value<'a>> {
-        let count = input.len() / pass.len * pass.len.div_ceil(pass.block);
+    let run = |fold: Fold, input: TensorView<'_>| -> Result<Value<'a>> {
+        let count = input.len() / fold.len * fold.len.div_ceil(fold.block);
         let mut partial = identity.broadcast(&[count])?.view().to_tensor()?;
-        for_each_chunk(input.shape(), &[input], &mut |start, runs| accumulate(pass, start, runs[0], &mut partial))?;
+        for_each_chunk(input.shape(), &[input], &mut |start, runs| accumulate(fold, start, runs[0], &mut partial))?;
         Ok(partial.into())
     };
     if axes.iter().all(|axis| sizes[axis] == 1) {
         // Even one term is added to the identity, which turns -0 into +0.
-        return run(Pass { len: 1, inner: view.len(), block: 1 }, view)?.reshaped(shape);
+        return run(Fold { len: 1, inner: view.len(), block: 1 }, view)?.reshaped(shape);
     }
     let (mut value, mut inner, mut len) = (source.clone(), 1, 1);
     for axis in (0..sizes.len()).rev() {
@@ -50,7 +50,7 @@ pub(super) fn reduce<'a>(source: &Value<'a>, monoid: Monoid, axes: Axes, shape: 
         let mut depth = LEAF;
         while len > 1 {
             let block = if rounds { depth * if inner == 1 { LANES } else { 1 } } else { len };
-            value = run(Pass { len, inner, block }, value.view())?;
+            value = run(Fold { len, inner, block }, value.view())?;
             (len, depth) = (len.div_ceil(block), 2);
         }
     }
@@ -74,20 +74,20 @@ fn first_true(view: TensorView<'_>, axes: Axes, shape: &[usize]) -> Result<Tenso
 
 /// Takes `[outer, len, inner]` to `[outer, ceil(len / block), inner]`.
 #[derive(Clone, Copy)]
-struct Pass {
+struct Fold {
     len: usize,
     inner: usize,
     block: usize,
 }
 
-/// Merges the run of a pass's input that starts at this place into the pass's output.
-type Accumulator = fn(Pass, usize, TensorView<'_>, &mut Tensor) -> Result<()>;
+/// Merges the run of a fold's input that starts at this place into the fold's output.
+type Accumulator = fn(Fold, usize, TensorView<'_>, &mut Tensor) -> Result<()>;
 
 fn accumulator(monoid: Monoid, dtype: DType) -> Result<Accumulator> {
     macro_rules! typed {
         ($T:ty, $merge:expr) => {
-            |pass, start, run, output| {
-                pass.accumulate::<$T>(start, run.as_slice()?, output.as_mut_slice()?, $merge);
+            |fold, start, run, output| {
+                fold.accumulate::<$T>(start, run.as_slice()?, output.as_mut_slice()?, $merge);
                 Ok(())
             }
         };
@@ -118,9 +118,9 @@ fn smaller<T: Element>(a: T, b: T) -> T {
     if a < b || a.partial_cmp(&a).is_none() { a } else { b }
 }
 
-impl Pass {
+impl Fold {
     fn accumulate<T: Copy>(self, start: usize, mut run: &[T], output: &mut [T], merge: impl Fn(T, T) -> T) {
-        let Pass { len, inner, block } = self;
+        let Fold { len, inner, block } = self;
         let (outer, mut row, mut column) = (start / inner / len, start / inner % len, start % inner);
         let mut slot = (outer * len.div_ceil(block) + row / block) * inner;
         let mut block_end = len.min(row - row % block + block);

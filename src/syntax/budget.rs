@@ -5,7 +5,7 @@ use crate::builder::Arg;
 use crate::error::{Result, bail};
 
 const MAX_OPS: usize = 100_000;
-/// Steps that add no op, such as moving a value or copying a tuple's item, are cheap but not free.
+/// Instructions that add no op, such as moving a value or copying a tuple's item, are cheap but not free.
 const MAX_WORK: usize = 20 * MAX_OPS;
 
 #[derive(Default)]

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::lexer::{Kind, Token};
 use super::parser::Parser;
-use super::program::{Action, Name, Step};
+use super::program::{Action, Instruction, Name};
 use super::{MAX_NESTING, literal, too_deep};
 use crate::error::{Result, Span, error};
 
@@ -60,10 +60,10 @@ enum Bracket {
 }
 
 /// A list of items that is being read.
-struct Group<'a> {
+struct Enclosure<'a> {
     bracket: Bracket,
     span: Span,
-    /// The place of the step that may become its `Open`.
+    /// The place of the instruction that may become its `Open`.
     open: usize,
     /// How many operators were waiting outside it.
     outside: usize,
@@ -75,7 +75,7 @@ struct Group<'a> {
     colons: u8,
 }
 
-impl Group<'_> {
+impl Enclosure<'_> {
     fn is_closed_by(&self, token: Token<'_>) -> bool {
         match self.bracket {
             Bracket::Single | Bracket::Bare => token.ends_statement() || token.text == "=",
@@ -90,15 +90,15 @@ enum Next {
     Item,
     Operand,
     Operator,
-    /// A comma, or the end of the group.
+    /// A comma, or the end of the enclosure.
     Separator,
     Close,
 }
 
 struct Expression<'p, 'a> {
     parser: &'p mut Parser<'a>,
-    group: Group<'a>,
-    outer: Vec<Group<'a>>,
+    enclosure: Enclosure<'a>,
+    outer: Vec<Enclosure<'a>>,
     waiting: SmallVec<[(&'static str, u8, Span); 8]>,
 }
 
@@ -115,8 +115,8 @@ impl Parser<'_> {
 
 impl<'p, 'a> Expression<'p, 'a> {
     fn read(parser: &'p mut Parser<'a>, bracket: Bracket) -> Result<()> {
-        let group = Self::group(parser, bracket, parser.peek().span(), 0);
-        let mut state = Expression { parser, group, outer: Vec::new(), waiting: SmallVec::new() };
+        let enclosure = Self::enclosure(parser, bracket, parser.peek().span(), 0);
+        let mut state = Expression { parser, enclosure, outer: Vec::new(), waiting: SmallVec::new() };
         let mut next = Next::Item;
         loop {
             next = match next {
@@ -127,7 +127,7 @@ impl<'p, 'a> Expression<'p, 'a> {
                 Next::Close => {
                     state.close()?;
                     let Some(outer) = state.outer.pop() else { return Ok(()) };
-                    state.group = outer;
+                    state.enclosure = outer;
                     state.parser.advance();
                     Next::Operator
                 }
@@ -135,10 +135,10 @@ impl<'p, 'a> Expression<'p, 'a> {
         }
     }
 
-    fn group(parser: &mut Parser<'a>, bracket: Bracket, span: Span, outside: usize) -> Group<'a> {
-        let open = parser.program.steps.len();
+    fn enclosure(parser: &mut Parser<'a>, bracket: Bracket, span: Span, outside: usize) -> Enclosure<'a> {
+        let open = parser.program.instructions.len();
         parser.emit(Action::Nothing, span);
-        Group {
+        Enclosure {
             bracket,
             span,
             open,
@@ -153,33 +153,33 @@ impl<'p, 'a> Expression<'p, 'a> {
 
     fn open(&mut self, bracket: Bracket, span: Span) -> Next {
         self.parser.advance();
-        let inner = Self::group(self.parser, bracket, span, self.waiting.len());
-        self.outer.push(std::mem::replace(&mut self.group, inner));
+        let inner = Self::enclosure(self.parser, bracket, span, self.waiting.len());
+        self.outer.push(std::mem::replace(&mut self.enclosure, inner));
         Next::Item
     }
 
     fn item(&mut self) -> Result<Next> {
-        let (token, group) = (self.parser.peek(), &mut self.group);
-        let may_be_empty = matches!(group.bracket, Bracket::Round | Bracket::List | Bracket::Call);
-        if group.is_closed_by(token) && (may_be_empty || group.has_comma) {
-            group.has_comma = true;
+        let (token, enclosure) = (self.parser.peek(), &mut self.enclosure);
+        let may_be_empty = matches!(enclosure.bracket, Bracket::Round | Bracket::List | Bracket::Call);
+        if enclosure.is_closed_by(token) && (may_be_empty || enclosure.has_comma) {
+            enclosure.has_comma = true;
             return Ok(Next::Close);
         }
-        if group.bracket == Bracket::Call && token.kind == Kind::Word && self.parser.ahead(1).text == "=" {
-            (group.keyword, group.has_keyword) = (Some(self.parser.name()?), true);
+        if enclosure.bracket == Bracket::Call && token.kind == Kind::Word && self.parser.ahead(1).text == "=" {
+            (enclosure.keyword, enclosure.has_keyword) = (Some(self.parser.name()?), true);
             self.parser.advance();
-        } else if group.has_keyword {
+        } else if enclosure.has_keyword {
             return Err(error!(Syntax, "a positional argument cannot follow a keyword argument").at(token.span()));
-        } else if group.bracket != Bracket::Single && self.parser.eat("*") {
-            group.star = Some(token.span());
+        } else if enclosure.bracket != Bracket::Single && self.parser.eat("*") {
+            enclosure.star = Some(token.span());
         }
         Ok(Next::Operand)
     }
 
     fn operand(&mut self) -> Result<Next> {
         let token = self.parser.peek();
-        let starts_part = self.group.bracket == Bracket::Index && self.waiting.len() == self.group.outside;
-        if starts_part && (token.text == ":" || (self.group.colons > 0 && matches!(token.text, "," | "]"))) {
+        let starts_part = self.enclosure.bracket == Bracket::Index && self.waiting.len() == self.enclosure.outside;
+        if starts_part && (token.text == ":" || (self.enclosure.colons > 0 && matches!(token.text, "," | "]"))) {
             self.parser.emit(Action::None, token.span());
             return Ok(Next::Operator);
         }
@@ -212,7 +212,7 @@ impl<'p, 'a> Expression<'p, 'a> {
     fn operator(&mut self) -> Result<Next> {
         let token = self.parser.peek();
         if let Some((op, precedence)) = binary(token.text) {
-            let is_chained = || self.waiting.get(self.group.outside).is_some_and(|first| first.1 == COMPARISON);
+            let is_chained = || self.waiting.get(self.enclosure.outside).is_some_and(|first| first.1 == COMPARISON);
             if precedence == COMPARISON && is_chained() {
                 let error =
                     error!(Syntax, "comparisons cannot be chained; write `(a < b) & (b < c)`, with the brackets");
@@ -225,7 +225,8 @@ impl<'p, 'a> Expression<'p, 'a> {
         Ok(match token.text {
             "(" => {
                 // An error in the call points at the function's name.
-                let function = self.parser.program.steps.last().map_or(token.span(), |step| step.span);
+                let function =
+                    self.parser.program.instructions.last().map_or(token.span(), |instruction| instruction.span);
                 self.open(Bracket::Call, function)
             }
             "[" => self.open(Bracket::Index, token.span()),
@@ -235,10 +236,13 @@ impl<'p, 'a> Expression<'p, 'a> {
                 self.parser.emit(Action::Attribute { name, called: self.parser.peek().text == "(" }, span);
                 Next::Operator
             }
-            ":" if self.group.bracket == Bracket::Index && self.group.colons < 2 && self.group.star.is_none() => {
+            ":" if self.enclosure.bracket == Bracket::Index
+                && self.enclosure.colons < 2
+                && self.enclosure.star.is_none() =>
+            {
                 self.release(0);
                 self.parser.advance();
-                self.group.colons += 1;
+                self.enclosure.colons += 1;
                 Next::Operand
             }
             _ => Next::Separator,
@@ -248,7 +252,7 @@ impl<'p, 'a> Expression<'p, 'a> {
     /// Holds the operator that is the next token, until its right operand has been read.
     fn wait(&mut self, op: &'static str, precedence: u8) -> Result<Next> {
         let span = self.parser.advance().span();
-        let nested = self.waiting[self.group.outside..].iter().filter(|operator| operator.1 >= UNARY);
+        let nested = self.waiting[self.enclosure.outside..].iter().filter(|operator| operator.1 >= UNARY);
         if precedence >= UNARY && nested.count() == MAX_NESTING {
             return Err(too_deep().at(span));
         }
@@ -256,16 +260,16 @@ impl<'p, 'a> Expression<'p, 'a> {
         Ok(Next::Operand)
     }
 
-    /// Emits the group's waiting operators that bind at least this tightly.
+    /// Emits the enclosure's waiting operators that bind at least this tightly.
     fn release(&mut self, least: u8) {
         while let Some(&(op, precedence, span)) =
-            self.waiting[self.group.outside..].last().filter(|last| last.1 >= least)
+            self.waiting[self.enclosure.outside..].last().filter(|last| last.1 >= least)
         {
             self.waiting.pop();
-            match (op, self.parser.program.steps.last_mut()) {
+            match (op, self.parser.program.instructions.last_mut()) {
                 // A negative number is a literal, and does not count as an op.
-                ("negative", Some(Step { action: Action::Int(value), .. })) => *value = -*value,
-                ("negative", Some(Step { action: Action::Float(value), .. })) => *value = -*value,
+                ("negative", Some(Instruction { action: Action::Int(value), .. })) => *value = -*value,
+                ("negative", Some(Instruction { action: Action::Float(value), .. })) => *value = -*value,
                 _ if precedence == UNARY => self.parser.emit(Action::Unary(op), span),
                 _ => self.parser.emit(Action::Binary(op), span),
             }
@@ -275,43 +279,43 @@ impl<'p, 'a> Expression<'p, 'a> {
     /// Ends the current item.
     fn separator(&mut self) -> Result<Next> {
         self.release(0);
-        let (parser, group) = (&mut *self.parser, &mut self.group);
-        if group.colons == 1 {
-            parser.emit(Action::None, group.span);
+        let (parser, enclosure) = (&mut *self.parser, &mut self.enclosure);
+        if enclosure.colons == 1 {
+            parser.emit(Action::None, enclosure.span);
         }
-        if std::mem::take(&mut group.colons) > 0 {
-            parser.emit(Action::Slice, group.span);
+        if std::mem::take(&mut enclosure.colons) > 0 {
+            parser.emit(Action::Slice, enclosure.span);
         }
-        if let Some((name, span)) = group.keyword.take() {
+        if let Some((name, span)) = enclosure.keyword.take() {
             parser.emit(Action::Keyword(name), span);
         }
-        if let Some(span) = group.star.take() {
+        if let Some(span) = enclosure.star.take() {
             parser.emit(Action::Spread, span);
-            group.has_comma = true;
+            enclosure.has_comma = true;
         }
-        if group.bracket != Bracket::Single && parser.eat(",") {
-            group.has_comma = true;
+        if enclosure.bracket != Bracket::Single && parser.eat(",") {
+            enclosure.has_comma = true;
             return Ok(Next::Item);
         }
         Ok(Next::Close)
     }
 
     fn close(&mut self) -> Result<()> {
-        let (parser, group) = (&mut *self.parser, &self.group);
-        if !self.outer.is_empty() && !group.is_closed_by(parser.peek()) {
+        let (parser, enclosure) = (&mut *self.parser, &self.enclosure);
+        if !self.outer.is_empty() && !enclosure.is_closed_by(parser.peek()) {
             return Err(parser.expected("an operator, a comma or a closing bracket"));
         }
-        let collect = match group.bracket {
+        let collect = match enclosure.bracket {
             Bracket::Call => Some(Action::Call),
             Bracket::List => Some(Action::List),
-            _ => group.has_comma.then_some(Action::Tuple),
+            _ => enclosure.has_comma.then_some(Action::Tuple),
         };
         if let Some(action) = collect {
-            parser.program.steps[group.open].action = Action::Open;
-            parser.emit(action, group.span);
+            parser.program.instructions[enclosure.open].action = Action::Open;
+            parser.emit(action, enclosure.span);
         }
-        if group.bracket == Bracket::Index {
-            parser.emit(Action::Index, Span { start: group.span.start, end: parser.peek().span().end });
+        if enclosure.bracket == Bracket::Index {
+            parser.emit(Action::Index, Span { start: enclosure.span.start, end: parser.peek().span().end });
         }
         Ok(())
     }

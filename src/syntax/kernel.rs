@@ -2,7 +2,7 @@
 
 use super::machine::{Machine, Scope};
 use super::names::dtype_alias;
-use super::program::{Action, Code, Signature, Step, Type};
+use super::program::{Action, Instruction, Routine, Signature, Type};
 use super::value::{Value, integer};
 use crate::builder::{Arg, Dim, Expr};
 use crate::error::{Result, bail, error};
@@ -12,7 +12,7 @@ use crate::tensor::DType;
 impl<'p> Machine<'p> {
     pub fn kernel(mut self, signature: &Signature<'_>) -> Result<Graph> {
         let (program, def) = (self.program, &self.program.defs[signature.def]);
-        program.top_level.iter().try_for_each(|code| self.execute(code))?;
+        program.top_level.iter().try_for_each(|routine| self.execute(routine))?;
         let mut locals = Scope::with_capacity(2 * def.params.len() + 4);
         for (param, annotation) in def.params.iter().zip(&signature.params) {
             let value = self.declare(&param.name, annotation).map_err(|error| error.at(annotation.span))?;
@@ -20,8 +20,9 @@ impl<'p> Machine<'p> {
         }
 
         let result = self.inline(signature.def, locals)?;
-        let returned = program.steps[def.body.clone()].iter().find(|step| step.action == Action::Return);
-        let returned = returned.map(|step| step.span);
+        let returned =
+            program.instructions[def.body.clone()].iter().find(|instruction| instruction.action == Action::Return);
+        let returned = returned.map(|instruction| instruction.span);
         let outputs = self.outputs(result).map_err(|error| error.at(returned))?;
         if let Some(types) = &signature.results {
             if types.len() != outputs.len() {
@@ -75,23 +76,25 @@ impl<'p> Machine<'p> {
     }
 
     /// A size in a parameter's annotation: a name that each call binds, or a constant.
-    fn dim(&mut self, code: &Code) -> Result<Dim> {
-        let steps = &self.program.steps[code.clone()];
+    fn dim(&mut self, routine: &Routine) -> Result<Dim> {
+        let instructions = &self.program.instructions[routine.clone()];
         let is_constant =
             |name: &str| matches!(self.globals.get(name), Some(Value::Data(arg)) if integer(arg).is_some());
-        if let [_, Step { action: Action::Load { name, .. }, .. }] = steps
+        if let [_, Instruction { action: Action::Load { name, .. }, .. }] = instructions
             && !is_constant(name)
         {
             self.size_names.push(name);
             return Ok(Dim::Named(name.to_string()));
         }
-        let is_named =
-            |step: &Step<'_>| matches!(&step.action, Action::Load { name, called: false } if !is_constant(name));
-        let value = if steps.iter().any(is_named) { None } else { integer(&self.evaluate(code)?.into_arg()?) };
+        let is_named = |instruction: &Instruction<'_>| matches!(&instruction.action, Action::Load { name, called: false } if !is_constant(name));
+        let value =
+            if instructions.iter().any(is_named) { None } else { integer(&self.evaluate(routine)?.into_arg()?) };
         match value.map(|value| i64::try_from(value).ok().and_then(|value| usize::try_from(value).ok())) {
             Some(Some(size)) => Ok(Dim::Fixed(size)),
-            Some(None) => Err(error!(Type, "a size cannot be negative, or overflow 64 bits").at(steps[0].span)),
-            None => Err(error!(Type, "a parameter's size must be one name or a constant integer").at(steps[0].span)),
+            Some(None) => Err(error!(Type, "a size cannot be negative, or overflow 64 bits").at(instructions[0].span)),
+            None => {
+                Err(error!(Type, "a parameter's size must be one name or a constant integer").at(instructions[0].span))
+            }
         }
     }
 }

@@ -1,11 +1,11 @@
-//! Runs a program's steps against the builder. A call of a def runs its body, which is what inlines it.
+//! Runs a program's instructions against the builder. A call of a def runs its body, and so inlines it.
 
 use std::sync::Arc;
 
 use hashbrown::HashMap;
 
 use super::budget::Budget;
-use super::program::{Action, Code, Program, Step};
+use super::program::{Action, Instruction, Program, Routine};
 use super::value::{self, Value};
 use crate::builder::{Arg, Builder, Expr};
 use crate::error::{Result, bail, error};
@@ -17,7 +17,7 @@ pub(super) struct Frame<'p> {
     pub def: usize,
     pub locals: Scope<'p>,
     /// What its caller has left to do.
-    resume: Code,
+    resume: Routine,
 }
 
 #[derive(Clone, Default)]
@@ -36,8 +36,8 @@ pub(super) struct Machine<'p> {
     pub size_names: Vec<&'p str>,
     pub frames: Vec<Frame<'p>>,
     pub defs: Vec<DefState<'p>>,
-    /// The steps that the innermost frame has left.
-    code: Code,
+    /// The instructions that the innermost frame has left.
+    routine: Routine,
     pub stack: Vec<Value<'p>>,
     pub keywords: Vec<(&'p str, Value<'p>)>,
     /// The lengths of `stack` and `keywords` at each `Open`.
@@ -54,7 +54,7 @@ impl<'p> Machine<'p> {
             size_names: Vec::new(),
             frames: Vec::new(),
             defs: vec![DefState::default(); program.defs.len()],
-            code: 0..0,
+            routine: 0..0,
             stack: Vec::with_capacity(8),
             keywords: Vec::new(),
             marks: Vec::new(),
@@ -62,13 +62,13 @@ impl<'p> Machine<'p> {
     }
 
     /// Runs statements that are outside any def.
-    pub fn execute(&mut self, code: &Code) -> Result<()> {
-        self.code = code.clone();
+    pub fn execute(&mut self, routine: &Routine) -> Result<()> {
+        self.routine = routine.clone();
         self.run()
     }
 
-    pub fn evaluate(&mut self, code: &Code) -> Result<Value<'p>> {
-        self.execute(code).map(|()| self.pop())
+    pub fn evaluate(&mut self, routine: &Routine) -> Result<Value<'p>> {
+        self.execute(routine).map(|()| self.pop())
     }
 
     /// What a def returns.
@@ -88,15 +88,15 @@ impl<'p> Machine<'p> {
             };
             bail!(Syntax, "`{name}` calls itself, and recursion is left out; {advice}");
         }
-        let resume = std::mem::replace(&mut self.code, self.program.defs[def].body.clone());
+        let resume = std::mem::replace(&mut self.routine, self.program.defs[def].body.clone());
         self.frames.push(Frame { def, locals, resume });
         Ok(())
     }
 
     fn run(&mut self) -> Result<()> {
-        while let Some(at) = self.code.next() {
-            let step = &self.program.steps[at];
-            self.step(step).map_err(|error| error.at(step.span))?;
+        while let Some(at) = self.routine.next() {
+            let instruction = &self.program.instructions[at];
+            self.perform(instruction).map_err(|error| error.at(instruction.span))?;
         }
         match self.frames.last().map(|frame| &self.program.defs[frame.def]) {
             Some(def) => Err(error!(Syntax, "`{}` ends without a `return`", def.name).at(def.span)),
@@ -105,21 +105,21 @@ impl<'p> Machine<'p> {
     }
 
     fn pop(&mut self) -> Value<'p> {
-        self.stack.pop().expect("the parser emits an operand for each step that takes one")
+        self.stack.pop().expect("the parser emits an operand for each instruction that takes one")
     }
 
     fn close(&mut self) -> (usize, usize) {
         self.marks.pop().expect("the parser emits an `Open` before the items")
     }
 
-    fn step(&mut self, step: &'p Step<'p>) -> Result<()> {
+    fn perform(&mut self, instruction: &'p Instruction<'p>) -> Result<()> {
         // Hashing a name takes time in proportion to its length.
-        self.budget.work(1 + (step.span.end - step.span.start) as usize / 256)?;
-        if matches!(step.action, Action::Unary(_) | Action::Binary(_) | Action::Index | Action::Call) {
+        self.budget.work(1 + (instruction.span.end - instruction.span.start) as usize / 256)?;
+        if matches!(instruction.action, Action::Unary(_) | Action::Binary(_) | Action::Index | Action::Call) {
             self.budget.op()?;
         }
-        self.builder.set_span(Some(step.span));
-        let value = match &step.action {
+        self.builder.set_span(Some(instruction.span));
+        let value = match &instruction.action {
             Action::Int(value) => self.builder.int(*value).into(),
             Action::Float(value) => self.builder.float(*value).into(),
             Action::Bool(value) => self.builder.boolean(*value).into(),
@@ -152,7 +152,7 @@ impl<'p> Machine<'p> {
                 let (first, _) = self.close();
                 let items = self.stack.drain(first..).map(Value::into_arg).collect::<Result<Arc<[_]>>>()?;
                 self.budget.walk(&items)?;
-                if step.action == Action::List { Value::List(items) } else { Value::Data(Arg::Tuple(items)) }
+                if instruction.action == Action::List { Value::List(items) } else { Value::Data(Arg::Tuple(items)) }
             }
             Action::Call => {
                 let (first, first_keyword) = self.close();
@@ -164,7 +164,7 @@ impl<'p> Machine<'p> {
         Ok(())
     }
 
-    /// The steps that only move values about.
+    /// The instructions that only move values about.
     fn shuffle(&mut self, action: &'p Action<'p>) -> Result<()> {
         match action {
             Action::Open => self.marks.push((self.stack.len(), self.keywords.len())),
@@ -202,7 +202,7 @@ impl<'p> Machine<'p> {
             }
             Action::Return if let Some(frame) = self.frames.pop() => {
                 self.defs[frame.def].is_running = false;
-                self.code = frame.resume;
+                self.routine = frame.resume;
             }
             _ => {}
         }

@@ -1,6 +1,6 @@
 //! Text to a graph.
 //!
-//! The parser turns tokens into steps for a stack machine, and the machine runs them against the builder.
+//! The parser turns tokens into instructions for a stack machine, and the machine runs them against the builder.
 
 mod advice;
 mod budget;
@@ -57,7 +57,7 @@ pub(crate) fn parse(source: &str, registries: &Registries) -> Result<Graph> {
 pub(crate) fn parse_expression(text: &str, params: &[ExpressionParam<'_>], registries: &Registries) -> Result<Graph> {
     with_source(text, || {
         let mut parser = Parser::new(text)?;
-        let code = parser.bare_expression()?;
+        let routine = parser.bare_expression()?;
         let program = parser.into_program();
         let mut machine = Machine::new(&program, Builder::with_registries("eval", registries));
         for ExpressionParam { name, dtype, shape, weak } in params {
@@ -66,7 +66,7 @@ pub(crate) fn parse_expression(text: &str, params: &[ExpressionParam<'_>], regis
             machine.globals.insert(name, param?.into());
         }
         let whole = Span { start: 0, end: text.len() as u32 };
-        let outputs = machine.evaluate(&code).and_then(|result| machine.outputs(result));
+        let outputs = machine.evaluate(&routine).and_then(|result| machine.outputs(result));
         outputs.and_then(|outputs| machine.builder.finish(&outputs)).map_err(|error| error.at(whole))
     })
 }

@@ -2,7 +2,7 @@
 
 use super::advice::left_out;
 use super::lexer::{Kind, Token, tokenize};
-use super::program::{Action, Code, Def, Name, Param, Program, Signature, Step, Type};
+use super::program::{Action, Def, Instruction, Name, Param, Program, Routine, Signature, Type};
 use super::{MAX_PARAMS, literal};
 use crate::error::{Error, Result, Span, error, shorten};
 
@@ -15,7 +15,7 @@ pub(super) struct Parser<'a> {
 impl<'a> Parser<'a> {
     pub fn new(source: &'a str) -> Result<Self> {
         let tokens = tokenize(source)?;
-        let program = Program { steps: Vec::with_capacity(tokens.len()), ..Program::default() };
+        let program = Program { instructions: Vec::with_capacity(tokens.len()), ..Program::default() };
         Ok(Parser { tokens, at: 0, program })
     }
 
@@ -73,20 +73,20 @@ impl<'a> Parser<'a> {
     }
 
     pub fn emit(&mut self, action: Action<'a>, span: Span) {
-        self.program.steps.push(Step { action, span });
+        self.program.instructions.push(Instruction { action, span });
     }
 
-    fn code(&mut self, parse: impl FnOnce(&mut Self) -> Result<()>) -> Result<Code> {
-        let start = self.program.steps.len();
+    fn routine(&mut self, parse: impl FnOnce(&mut Self) -> Result<()>) -> Result<Routine> {
+        let start = self.program.instructions.len();
         parse(self)?;
-        Ok(start..self.program.steps.len())
+        Ok(start..self.program.instructions.len())
     }
 
     /// Text that is one expression, or a tuple of them.
-    pub fn bare_expression(&mut self) -> Result<Code> {
+    pub fn bare_expression(&mut self) -> Result<Routine> {
         self.at += usize::from(matches!(self.peek().kind, Kind::Line(_)));
-        let code = self.code(Self::expressions)?;
-        if self.peek().kind == Kind::End { Ok(code) } else { Err(self.expected("one expression and no more")) }
+        let routine = self.routine(Self::expressions)?;
+        if self.peek().kind == Kind::End { Ok(routine) } else { Err(self.expected("one expression and no more")) }
     }
 
     /// A whole file, and the annotations of its last def.
@@ -103,8 +103,8 @@ impl<'a> Parser<'a> {
                     return Err(error!(Syntax, "a kernel has no decorators; remove this line").at(self.peek().span()));
                 }
                 _ => {
-                    let code = self.code(|parser| parser.line(false))?;
-                    self.program.top_level.push(code);
+                    let routine = self.routine(|parser| parser.line(false))?;
+                    self.program.top_level.push(routine);
                 }
             }
         }
@@ -119,14 +119,14 @@ impl<'a> Parser<'a> {
         self.advance();
         let (name, span) = self.name()?;
         let mut def = Def { name, span, params: Vec::new(), positional: 0, annotation: None, body: 0..0 };
-        let header = self.code(|parser| {
+        let header = self.routine(|parser| {
             parser.params(&mut def)?;
             parser.emit(Action::Define(parser.program.defs.len()), span);
             Ok(())
         })?;
         def.annotation = self.eat("->").then(|| self.skip_annotation()).transpose()?;
         self.expect(":")?;
-        def.body = self.code(|parser| parser.body(margin))?;
+        def.body = self.routine(|parser| parser.body(margin))?;
         self.program.top_level.push(header);
         self.program.defs.push(def);
         Ok(())
@@ -231,21 +231,24 @@ impl<'a> Parser<'a> {
     }
 
     fn assignment(&mut self) -> Result<()> {
-        let (first, start) = (self.peek(), self.program.steps.len());
+        let (first, start) = (self.peek(), self.program.instructions.len());
         self.expressions()?;
         if self.eat(":") {
             self.skip_annotation()?;
         }
         let next = self.peek();
         if let Some(operator) = next.text.strip_suffix('=').filter(|text| !matches!(*text, "" | ":")) {
-            let name = if self.program.steps.len() == start + 2 { shorten(first.text, 40, 0) } else { "x".into() };
+            let name =
+                if self.program.instructions.len() == start + 2 { shorten(first.text, 40, 0) } else { "x".into() };
             let error = error!(Syntax, "`{}` is left out; write `{name} = {name} {operator} ...`", next.text);
             return Err(error.at(next.span()));
         }
         if next.text != "=" {
-            let is_docstring =
-                matches!(self.program.steps[start..], [_, Step { action: Action::Text(_) | Action::Ellipsis, .. }]);
-            self.program.steps.truncate(start);
+            let is_docstring = matches!(
+                self.program.instructions[start..],
+                [_, Instruction { action: Action::Text(_) | Action::Ellipsis, .. }]
+            );
+            self.program.instructions.truncate(start);
             if is_docstring || !next.ends_statement() {
                 return Ok(());
             }
@@ -255,14 +258,14 @@ impl<'a> Parser<'a> {
         }
         let mut stores = Vec::new();
         while self.eat("=") {
-            let target = self.program.steps.split_off(start);
+            let target = self.program.instructions.split_off(start);
             self.expressions()?;
             if self.peek().text == "=" {
-                stores.push(Step { action: Action::Duplicate, span: next.span() });
+                stores.push(Instruction { action: Action::Duplicate, span: next.span() });
             }
             store(target, &mut stores)?;
         }
-        self.program.steps.append(&mut stores);
+        self.program.instructions.append(&mut stores);
         Ok(())
     }
 
@@ -304,7 +307,8 @@ impl<'a> Parser<'a> {
         if matches!(&*dtype, "np" | "numpy") && self.eat(".") {
             dtype = self.name()?.0;
         }
-        let sizes = self.eat("[").then(|| self.list_until("]", |parser| parser.code(Self::expression))).transpose()?;
+        let sizes =
+            self.eat("[").then(|| self.list_until("]", |parser| parser.routine(Self::expression))).transpose()?;
         if !matches!(self.peek().text, "," | ")" | "]" | "=" | ":") {
             return Err(self.expected("a type, such as `f32[n]`, to end here"));
         }
@@ -322,16 +326,16 @@ impl<'a> Parser<'a> {
     }
 }
 
-/// Turns the steps that would read `target` into those that assign to it.
-fn store<'a>(target: Vec<Step<'a>>, stores: &mut Vec<Step<'a>>) -> Result<()> {
+/// Turns the instructions that would read `target` into those that assign to it.
+fn store<'a>(target: Vec<Instruction<'a>>, stores: &mut Vec<Instruction<'a>>) -> Result<()> {
     // The place of each tuple's `Unpack`, while its items are being counted.
     let mut open = Vec::<usize>::new();
-    let last = target.last().map(|step| step.span);
-    if let Some(index) = target.iter().find(|step| step.action == Action::Index) {
+    let last = target.last().map(|instruction| instruction.span);
+    if let Some(index) = target.iter().find(|instruction| instruction.action == Action::Index) {
         let advice = "build a new tensor with `where`, `concatenate` or `pad`";
         return Err(error!(Syntax, "cannot assign to a slice or an element; {advice}").at(index.span));
     }
-    for Step { action, span } in target {
+    for Instruction { action, span } in target {
         let enclosing = open.last().map(|&at| &mut stores[at].action);
         let action = match (action, enclosing) {
             (Action::Nothing, _) => continue,
@@ -357,7 +361,7 @@ fn store<'a>(target: Vec<Step<'a>>, stores: &mut Vec<Step<'a>>) -> Result<()> {
             open.push(stores.len());
             Action::Unpack { count: 0, rest: None }
         };
-        stores.push(Step { action, span });
+        stores.push(Instruction { action, span });
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Parsed text, as steps for a stack machine.
+//! Parsed text, as instructions for a stack machine.
 //!
 //! With no tree, nothing recurses to parse, evaluate or drop an expression, however long or deep it is.
 
@@ -59,19 +59,19 @@ pub(super) enum Action<'a> {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Step<'a> {
+pub(super) struct Instruction<'a> {
     pub action: Action<'a>,
     pub span: Span,
 }
 
-/// A place in [`Program::steps`].
-pub(super) type Code = Range<usize>;
+/// A place in [`Program::instructions`].
+pub(super) type Routine = Range<usize>;
 
 #[derive(Default)]
 pub(super) struct Program<'a> {
-    pub steps: Vec<Step<'a>>,
+    pub instructions: Vec<Instruction<'a>>,
     /// What is outside the defs, in order.
-    pub top_level: Vec<Code>,
+    pub top_level: Vec<Routine>,
     pub defs: Vec<Def<'a>>,
 }
 
@@ -83,7 +83,7 @@ pub(super) struct Def<'a> {
     pub positional: usize,
     /// The place of the result annotation among the tokens.
     pub annotation: Option<usize>,
-    pub body: Code,
+    pub body: Routine,
 }
 
 pub(super) struct Param<'a> {
@@ -97,7 +97,7 @@ pub(super) struct Param<'a> {
 /// An annotation such as `f32[rows, 3]`.
 pub(super) struct Type<'a> {
     pub dtype: Name<'a>,
-    pub sizes: Vec<Code>,
+    pub sizes: Vec<Routine>,
     pub span: Span,
 }
 
