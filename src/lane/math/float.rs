@@ -124,6 +124,12 @@ impl<'a> Lane<'a> {
         self.at_least(-limit).at_most(limit)
     }
 
+    /// Where this is anything but a positive normal number. Adding to the exponent makes the highest one negative.
+    pub(super) fn is_irregular(self) -> Self {
+        let least = self.bits_of(self.smallest_normal());
+        (self.to_bits() + least).lt(2 * least)
+    }
+
     /// Negated where `other` has its sign bit set.
     pub(super) fn times_sign_of(self, other: Self) -> Self {
         self ^ (other & other.sign_bit())

@@ -175,6 +175,11 @@ fn whole_results_are_exact() {
             }
         }
     }
+    for variant in Evaluator::variants(|x, _| cbrt(x)).iter().filter(|variant| variant.fma) {
+        for root in (1..=256).map(f64::from) {
+            check_at(variant, |_, _| root, Exact, root.powi(3), 1.0);
+        }
+    }
     for n in 0..=10 {
         let whole = f64::from(n);
         for (inverse, x) in
