@@ -191,7 +191,6 @@ FITS: list[tuple[str, str, Fit]] = [
     ("EXP", "`exp(r) = 1 + r P(r)` for `|r| <= ln(2) / 2`", polynomial(exp, -HALF_LN_2, HALF_LN_2, 5, 11)),
     ("EXP2", "`2^r = 1 + r P(r)` for `|r| <= 1 / 2`", polynomial(exp2, -0.5, 0.5, 6, 11)),
     ("EXPM1", "`exp(r) = 1 + r + r^2 P(r)` for `|r| <= ln(2) / 2`", polynomial(expm1, -HALF_LN_2, HALF_LN_2, 5, 10)),
-    ("SINH", "`sinh(x) = x + x^3 P(x^2)` for `|x| <= 1`", polynomial(odd(mp.sinh), 0, 1, 3, 7)),
     ("TANH", "`tanh(r) = r + r^3 P(r^2)` for `|r| <= ln(2) / 4`", polynomial(odd(mp.tanh), 0, HALF_LN_2 / 2, 2, 6)),
     ("LOG", "`2 atanh(s) = 2 s + s^3 P(s^2)` for `|s| <= 3 - sqrt(8)`", polynomial(logarithm, 0, LOG_RATIO, 3, 7)),
     ("LOG_TO_2", "The same for `|s| <= 1 / 3`", polynomial(logarithm, 0, 1 / 3, 4, 9)),

@@ -1,5 +1,8 @@
 //! What the families share: polynomials, the fields of a float, and arithmetic in more than working precision.
 
+use std::iter::Copied;
+use std::slice::Iter;
+
 use crate::lane::{IntoLane, Lane};
 
 /// Too small to count beside 1 in either type, and far above the subnormals.
@@ -23,7 +26,7 @@ impl Polynomial {
     }
 
     /// The coefficients for the type of `x`.
-    pub fn terms(&self, x: Lane<'_>) -> impl DoubleEndedIterator<Item = f64> + use<> {
+    pub fn terms(&self, x: Lane<'_>) -> Copied<Iter<'static, f64>> {
         x.by_width(self.f32, self.f64).iter().copied()
     }
 }

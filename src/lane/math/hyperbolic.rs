@@ -2,9 +2,9 @@
 
 use std::f64::consts::LOG2_E;
 
-use super::coefficients::{SINH, TANH};
+use super::coefficients::{EXPM1, TANH};
 use super::exp::{Reduced, reduce, saturation, scale, small_expm1};
-use super::float::LN_2;
+use super::float::{LN_2, horner};
 use super::log::log_of_sum;
 use crate::lane::Lane;
 
@@ -14,21 +14,25 @@ fn half_exp(x: Lane<'_>) -> Lane<'_> {
     scale(small_expm1(r) + 1.0, biased)
 }
 
-/// `exp(-|x|) / 2` from [`half_exp`], as long as it counts beside that.
-fn other_half(half: Lane<'_>) -> Lane<'_> {
-    0.25 / half.at_most(1.0 / half.negligible())
-}
-
-/// A polynomial below 1, where the two exponentials would cancel. Within 4 ULP.
+/// The addition formula on `x = n ln(2) + r`: the first part's `sinh` and `cosh` are sums of two powers of two, and the
+/// second's are the odd and the even terms of `exp`. Within 4 ULP.
 pub(crate) fn sinh(x: Lane<'_>) -> Lane<'_> {
-    let (half, z) = (half_exp(x), x.square());
-    z.lt(1.0).select(SINH.odd(x, z), (half - other_half(half)).times_sign_of(x))
+    let Reduced { biased, r } = reduce(x, 1.0, x.exponent_bias() - 1);
+    let rising = biased.low_bits_as_exponent();
+    let falling = (rising.to_bits().constant(2 * x.bits_of(0.5)) - rising.to_bits()).as_float();
+    let z = r.square();
+    let terms = |first: usize| z * horner(z, EXPM1.terms(r).skip(first).step_by(2));
+    // Subtracting the negative of the first part keeps the sign of a zero.
+    let (minus, plus) = (falling - rising, falling + rising);
+    let value = plus.mul_sub(r.mul_add(terms(1), r), minus.mul_add(terms(0), minus));
+    value.or_else(x.abs().gt(x.by_width(86.0, 707.0)), || half_exp(x).times_sign_of(x))
 }
 
 /// Within 4 ULP.
 pub(crate) fn cosh(x: Lane<'_>) -> Lane<'_> {
     let half = half_exp(x);
-    half + other_half(half)
+    // The smaller term stops counting long before it would be subnormal.
+    half + 0.25 / half.at_most(1.0 / x.negligible())
 }
 
 /// The addition formula on `x = n ln(2) / 2 + r`: the first part's `tanh` is `(2^n - 1) / (2^n + 1)`, and the

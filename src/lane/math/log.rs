@@ -42,8 +42,8 @@ impl<'a> Split<'a> {
 fn correction(f: Lane<'_>, factor: f64) -> (Lane<'_>, Lane<'_>) {
     let s = f / if factor == 1.0 { f + 2.0 } else { f.mul_add(1.0 / factor, 2.0 / factor) };
     let z = s.square();
-    let terms = Vec::from_iter(LOG.terms(f).zip(1..).map(|(term, power)| term / factor.powi(2 * power)));
-    (s, z.neg_mul_add(horner(z, terms.into_iter()), f))
+    let terms = LOG.terms(f).enumerate().map(|(power, term)| term / factor.powi(2 * power as i32 + 2));
+    (s, z.neg_mul_add(horner(z, terms), f))
 }
 
 /// `log(2^e (1 + f))`.
