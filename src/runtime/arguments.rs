@@ -71,7 +71,7 @@ impl Input<'_> {
         let value = value.into();
         let dtype = match value.dtype() {
             DType::Bool => DType::Bool,
-            DType::U64 if i64::try_from(value.to_bits()).is_err() => DType::F64,
+            DType::U64 if i64::try_from(value.to_bits()).is_err() => DType::U64,
             dtype if dtype.is_float() => DType::F64,
             _ => DType::I64,
         };
