@@ -1,6 +1,6 @@
 //! What must hold for every kernel. Each law draws a case, and says how it was broken.
 
-use cinn_jit::{Backend, Compiler, ErrorKind, Input, Isa, Kernel, Options, Output, Tensor};
+use cinn_jit::{Backend, Compiler, ErrorKind, Input, Isa, Kernel, Options, Output, Scalar, Tensor};
 
 use crate::array::{Array, Data};
 use crate::case::{CALLS, Case, Ops};
@@ -16,18 +16,18 @@ pub fn compile(source: &str, options: &Options) -> Result<Kernel, String> {
     Compiler::new().with_options(options.clone()).compile(source).map_err(|error| error.to_string())
 }
 
-fn arguments(choices: &mut Choices<'_>, case: &Case, call: usize, data: Data, may_repeat: bool) -> Vec<Array> {
+pub fn arguments(choices: &mut Choices<'_>, case: &Case, call: usize, data: Data, may_repeat: bool) -> Vec<Array> {
     case.params
         .iter()
         .map(|param| Array::random(choices, param.dtype, &param.shape_in(call), data, may_repeat))
         .collect()
 }
 
-fn call(kernel: &Kernel, arrays: &[Array]) -> cinn_jit::Result<Vec<Tensor>> {
+pub fn call(kernel: &Kernel, arrays: &[Array]) -> cinn_jit::Result<Vec<Tensor>> {
     kernel.call(&Vec::from_iter(arrays.iter().map(|array| array.view().into())))
 }
 
-fn describe(source: &str, options: &Options, arrays: &[Array], problem: &str) -> String {
+pub fn describe(source: &str, options: &Options, arrays: &[Array], problem: &str) -> String {
     let layout = |array: &Array| format!("{:?} by {:?}", array.view().shape(), array.strides);
     format!("{source}{options:?}\ninputs {}\n{problem}", Vec::from_iter(arrays.iter().map(layout)).join(", "))
 }
@@ -57,8 +57,26 @@ fn has_exact_sums(case: &Case, arrays: &[Array]) -> bool {
     })
 }
 
+/// Holds each element to the range that the interpreter allows it. As in [`compare`], the two zeros are alike.
+pub fn keeps_to_bounds(found: &[Tensor], reference: &Kernel, arrays: &[Array]) -> Verdict {
+    let inputs = Vec::from_iter(arrays.iter().map(|array| array.view().into()));
+    let allowed = reference.allowed(&inputs).map_err(|error| error.to_string())?;
+    for (index, (found, allowed)) in found.iter().zip(allowed).enumerate() {
+        if found.len() != allowed.len() {
+            return Err(format!("output {index} has {} elements, not {}", found.len(), allowed.len()));
+        }
+        for (at, (value, allowed)) in found.scalars().zip(allowed).enumerate() {
+            let other_zero = (value.to_f64() == 0.0).then(|| Scalar::from(-value.to_f64()).cast(value.dtype()));
+            if !allowed.contains(value) && !other_zero.is_some_and(|zero| allowed.contains(zero)) {
+                return Err(format!("output {index} of shape {:?} has {value} at {at}, not {allowed}", found.shape()));
+            }
+        }
+    }
+    Ok(())
+}
+
 /// Calls `kernel` on outputs with random strides. With `in_place`, an input that looks like an output is that output.
-fn call_into_strided(
+pub fn call_into_strided(
     choices: &mut Choices<'_>,
     kernel: &Kernel,
     arrays: &[Array],
@@ -100,8 +118,9 @@ pub fn jit_matches_interpreter(choices: &mut Choices<'_>, room: usize) -> Verdic
             way => call_into_strided(choices, &kernel, &arrays, way == 1),
         };
         let verdict = match (found, call(&reference, &arrays)) {
-            (Ok(found), Ok(wanted)) => compare(&found, &wanted, false)
-                .or_else(|problem| if has_exact_sums(&case, &arrays) { Err(problem) } else { Ok(()) }),
+            (Ok(found), Ok(wanted)) => compare(&found, &wanted, false).or_else(|problem| {
+                if has_exact_sums(&case, &arrays) { Err(problem) } else { keeps_to_bounds(&found, &reference, &arrays) }
+            }),
             // A bad index that reaches no output may be reported or not.
             (Err(error), _) if error.kind() == ErrorKind::Index && case.has_wild_indices => Ok(()),
             (Err(error), _) => Err(error.to_string()),

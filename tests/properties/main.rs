@@ -7,6 +7,7 @@ mod case;
 mod choices;
 mod fast_paths;
 mod laws;
+mod redefinition;
 mod regressions;
 mod statements;
 
@@ -54,4 +55,9 @@ fn elementwise_bits_never_vary() {
 #[test]
 fn thread_count_changes_no_bit() {
     check(laws::thread_count_changes_no_bit, 400_000, 30);
+}
+
+#[test]
+fn redefined_kernels_are_refused_or_sound() {
+    check(redefinition::redefined_kernels_are_sound, 100, 300);
 }
