@@ -62,6 +62,11 @@ impl Scope {
         Outer(outer)
     }
 
+    /// Whether the op that is being applied is not a step of another.
+    pub fn is_outermost() -> bool {
+        SCOPE.get().depth == 1
+    }
+
     /// Notes that a node `needs` a kind, and gives the one that it gets.
     pub fn kind_of_node(needs: OpPatternKind) -> OpPatternKind {
         let scope = SCOPE.get();

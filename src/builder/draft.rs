@@ -7,10 +7,9 @@ use hashbrown::{DefaultHashBuilder, HashMap, HashSet, HashTable};
 
 use super::Dim;
 use super::apply::Op;
+use super::deferred::Terms;
 use crate::error::{Error, Result, Span, bail, error, shorten};
-use crate::graph::{
-    Form, Graph, Leeway, Node, NodeId, OpId, OpInfo, OpPatternKind, Param, Requirement, Shape, Size, Variable,
-};
+use crate::graph::{Form, Graph, Node, NodeId, OpId, OpInfo, OpPatternKind, Param, Requirement, Shape, Size, Variable};
 use crate::tensor::{DType, MAX_RANK};
 
 const MAX_PARAMS: usize = 1024;
@@ -40,6 +39,7 @@ pub(crate) struct Draft {
     expanded: usize,
     /// Lengths of slices such as `x[:1]`, which are 1 unless the axis is too short.
     pub at_most_one: HashSet<Size>,
+    pub(super) terms: Terms,
     nodes: HashTable<(u64, NodeId)>,
     hasher: DefaultHashBuilder,
     size_places: HashMap<String, usize>,
@@ -55,17 +55,7 @@ pub(super) fn invalid_size() -> Error {
 
 impl Draft {
     pub(super) fn new(name: &str) -> Self {
-        let leaf = OpInfo {
-            name: "value".into(),
-            cost: 0,
-            exact: true,
-            leeway: Leeway::Usual,
-            is_view: false,
-            is_custom: false,
-            lanes: None,
-            reference: None,
-            accepts: None,
-        };
+        let leaf = OpInfo::without_body("value");
         let graph = Graph { name: name.into(), nodes: Vec::with_capacity(32), ops: vec![leaf], ..Graph::default() };
         Draft { graph, nodes: HashTable::with_capacity(32), ops: HashMap::with_capacity(14), ..Draft::default() }
     }

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
+use super::deferred::TermId;
 use super::draft::invalid_size;
+use super::number::Number;
 use super::{Arg, Builder};
 use crate::error::{Error, Result, error};
 use crate::graph::{Form, NodeId, Shape, Size};
@@ -20,7 +22,7 @@ pub struct Expr {
     pub(crate) value: Value,
 }
 
-/// The first four are Python's numbers. They become nodes only once their dtype is known.
+/// The first five are Python's numbers. They become nodes only once their dtype is known.
 #[derive(Clone)]
 pub(crate) enum Value {
     Bool(bool),
@@ -28,7 +30,12 @@ pub(crate) enum Value {
     Float(f64),
     /// Never a constant, which is an `Int`.
     Size(Size),
-    /// A weak node is a Python number that is known only at the call, such as `1 / n`.
+    /// An int that is worked out at the call. It may also be a size, which can overflow where the term does not.
+    Deferred {
+        term: TermId,
+        size: Option<Size>,
+    },
+    /// A weak node is a Python number that is known only at the call and that its dtype holds, such as `1 / n`.
     Node {
         id: NodeId,
         dtype: DType,
@@ -44,6 +51,16 @@ impl From<Size> for Value {
             Size::Const(value) => Value::Int(value.into()),
             Size::Invalid => Value::Error(invalid_size()),
             size => Value::Size(size),
+        }
+    }
+}
+
+impl From<Number> for Value {
+    fn from(number: Number) -> Value {
+        match number {
+            Number::Bool(value) => Value::Bool(value),
+            Number::Int(value) => Value::Int(value),
+            Number::Float(value) => Value::Float(value),
         }
     }
 }
@@ -159,7 +176,7 @@ impl Expr {
             Value::Node { dtype, .. } => dtype,
             Value::Bool(_) => DType::Bool,
             Value::Int(value) if value > i64::MAX.into() => DType::U64,
-            Value::Int(_) | Value::Size(_) => DType::I64,
+            Value::Int(_) | Value::Size(_) | Value::Deferred { .. } => DType::I64,
             Value::Float(_) | Value::Error(_) => DType::F64,
         }
     }
@@ -180,12 +197,30 @@ impl Expr {
     }
 
     /// The value of a literal number.
-    pub(crate) fn as_float(&self) -> Option<f64> {
+    pub(super) fn as_number(&self) -> Option<Number> {
         match self.value {
-            Value::Bool(value) => Some(value.into()),
-            Value::Int(value) => Some(value as f64),
-            Value::Float(value) => Some(value),
+            Value::Bool(value) => Some(Number::Bool(value)),
+            Value::Int(value) => Some(Number::Int(value)),
+            Value::Float(value) => Some(Number::Float(value)),
             _ => None,
+        }
+    }
+
+    pub(crate) fn as_float(&self) -> Option<f64> {
+        self.as_number().map(Number::to_f64)
+    }
+
+    /// Whether this is a Python int that is known only at the call.
+    pub(crate) fn is_late_int(&self) -> bool {
+        self.is_weak() && self.element().is_integer() && self.as_int().is_none()
+    }
+
+    /// Whether this is a Python int that an `i64` may not hold.
+    pub(crate) fn may_outgrow_i64(&self) -> bool {
+        match self.value {
+            Value::Int(value) => i64::try_from(value).is_err(),
+            Value::Node { dtype, weak, .. } => weak && dtype == DType::U64,
+            _ => matches!(self.value, Value::Deferred { .. }),
         }
     }
 
@@ -194,6 +229,7 @@ impl Expr {
         match (&self.value, &self.builder) {
             (Value::Int(value), _) => Some(i64::try_from(*value).map_or(Size::Invalid, Size::Const)),
             (Value::Size(size), _) => Some(size.clone()),
+            (Value::Deferred { size, .. }, _) => size.clone(),
             (Value::Node { id, dtype, rank: 0, .. }, Some(builder)) if dtype.is_integer() => {
                 match &builder.draft().graph.nodes[*id].form {
                     Form::Size(size) => Some(size.clone()),
@@ -244,7 +280,9 @@ impl fmt::Debug for Expr {
             (Value::Int(value), _) => value.to_string(),
             (Value::Float(value), _) => format!("{value:?}"),
             (Value::Error(error), _) => format!("{error:?}"),
-            (Value::Size(size), Some(builder)) => size.show(&builder.draft().graph.size_names),
+            (Value::Size(size) | Value::Deferred { size: Some(size), .. }, Some(builder)) => {
+                size.show(&builder.draft().graph.size_names)
+            }
             (_, Some(builder)) => builder.draft().graph.show_type(self.element(), &shape),
             (_, None) => self.element().to_string(),
         };

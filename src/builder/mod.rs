@@ -3,9 +3,11 @@
 mod apply;
 mod arg;
 mod call;
+mod deferred;
 mod draft;
 mod expr;
 mod function;
+mod number;
 mod overloads;
 mod packed;
 mod promote;
@@ -24,7 +26,7 @@ use draft::Draft;
 pub use expr::Expr;
 pub(crate) use expr::Value;
 pub use packed::Var;
-pub(crate) use promote::{common_dtype, common_float};
+pub(crate) use promote::{common_dtype, common_float, promote};
 pub(crate) use rule::{Elementwise, Results, Rule, RuleOfMany, RuleOfOne, Signature};
 
 use crate::error::{Result, Span, bail, error};
@@ -155,6 +157,10 @@ impl Builder {
     /// Sets the place in the text for the requirements and warnings that follow.
     pub(crate) fn set_span(&self, span: Option<Span>) {
         self.draft().span = span;
+    }
+
+    pub(crate) fn warn(&self, message: impl Into<String>) {
+        self.draft().warn(message.into());
     }
 
     pub(crate) fn variable(&self, name: &str) -> Option<Expr> {

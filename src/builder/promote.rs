@@ -1,7 +1,7 @@
 //! NumPy 2's promotion, in which Python's numbers are weak (NEP 50), and the conversions that follow from it.
 
 use super::{Builder, Condition, Expr, Value};
-use crate::error::{Result, bail};
+use crate::error::Result;
 use crate::graph::{Form, Size};
 use crate::tensor::{DType, Scalar};
 
@@ -15,7 +15,8 @@ fn float_for(dtype: DType) -> DType {
     }
 }
 
-fn promote(a: DType, b: DType) -> DType {
+/// The dtype in which two meet.
+pub(crate) fn promote(a: DType, b: DType) -> DType {
     let wider = if a.size() >= b.size() { a } else { b };
     match (a, b) {
         _ if a == b => a,
@@ -38,7 +39,9 @@ pub(crate) fn common_dtype(values: &[Expr]) -> DType {
     let sort = |dtype: DType| (dtype.is_float(), dtype.is_integer());
     let dtypes = |weak: bool| values.iter().filter(move |x| x.is_weak() == weak).map(Expr::element);
     let weak = dtypes(true).max_by_key(|&dtype| (sort(dtype), dtype.is_unsigned()));
-    match (dtypes(false).reduce(promote), weak) {
+    // With the floats first, each integer meets a float: `i8`, `u8` and `f16` give `f16`, where `i16` would need `f32`.
+    let strong = dtypes(false).filter(|dtype| dtype.is_float()).chain(dtypes(false).filter(|dtype| !dtype.is_float()));
+    match (strong.reduce(promote), weak) {
         (Some(strong), Some(weak)) if sort(weak) > sort(strong) => weak,
         (strong, weak) => strong.or(weak).unwrap_or(DType::F64),
     }
@@ -62,29 +65,25 @@ impl Builder {
     /// `x` as a node of `dtype`. A weak integer must fit it.
     pub(crate) fn cast(&self, x: &Expr, dtype: DType) -> Result<Expr> {
         self.admit(x)?;
+        if let Some(literal) = x.as_number() {
+            return Ok(self.constant(literal.to_scalar(dtype)?));
+        }
         match &x.value {
             Value::Node { dtype: from, .. } if *from == dtype => Ok(x.clone().weakened(false)),
-            Value::Node { .. } | Value::Error(_) => {
-                self.call("astype", &[x.clone().weakened(false).into(), dtype.into()], &[]).checked()
-            }
-            Value::Bool(value) => Ok(self.constant(Scalar::from_i128(dtype, (*value).into()))),
-            Value::Float(value) => Ok(self.constant(Scalar::from_f64(dtype, *value))),
-            Value::Int(value) => {
-                let (least, greatest) = dtype.integer_range();
-                if dtype.is_integer() && !(least..=greatest).contains(value) {
-                    bail!(
-                        Type,
-                        "{value} does not fit {dtype}, which holds {least} to {greatest}; cast to a wider dtype"
-                    );
-                }
-                Ok(self.constant(Scalar::from_i128(dtype, *value)))
-            }
-            Value::Size(size) => {
-                if dtype.is_integer() {
-                    self.require_fit(size, dtype)?;
-                }
-                self.cast(&self.leaf(Form::Size(size.clone()), DType::I64), dtype)
-            }
+            Value::Size(size) => self.cast_size(size, dtype),
+            Value::Deferred { size: Some(size), .. } if dtype.is_signed() => self.cast_size(size, dtype),
+            Value::Deferred { .. } => self.evaluate(x, dtype),
+            _ if x.is_late_int() && dtype.is_integer() => self.evaluate(x, dtype),
+            _ => self.call("astype", &[x.clone().weakened(false).into(), dtype.into()], &[]).checked(),
+        }
+    }
+
+    /// Like [`Builder::coerce`], where NumPy makes an array of a Python int first, so that it wraps.
+    pub(crate) fn coerce_wrapping(&self, x: &Expr, dtype: DType) -> Result<Expr> {
+        match x.as_int() {
+            Some(literal) => Ok(self.constant(Scalar::from_i128(dtype, literal))),
+            None if x.is_late_int() && dtype.is_integer() => self.cast(&self.strong(x)?, dtype),
+            None => self.coerce(x, dtype),
         }
     }
 
@@ -92,12 +91,19 @@ impl Builder {
     pub(crate) fn coerce(&self, x: &Expr, dtype: DType) -> Result<Expr> {
         let from = x.element();
         if dtype == DType::F64 && from != dtype && from.is_float() && x.rank() > 0 {
-            self.draft().warn(format!(
+            self.warn(format!(
                 "this widens a tensor from {from} to f64, which is slower; cast the other operand to {from}, \
                  or keep it weak (`math.sqrt(n)`, not `sqrt(n)`)"
             ));
         }
         self.cast(x, dtype)
+    }
+
+    fn cast_size(&self, size: &Size, dtype: DType) -> Result<Expr> {
+        if dtype.is_integer() {
+            self.require_fit(size, dtype)?;
+        }
+        self.cast(&self.leaf(Form::Size(size.clone()), DType::I64), dtype)
     }
 
     fn require_fit(&self, size: &Size, dtype: DType) -> Result<()> {

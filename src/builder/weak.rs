@@ -1,14 +1,13 @@
 //! Python's own arithmetic, on numbers and sizes. Its results stay weak.
 
-use std::cmp::Ordering;
-
 use smallvec::SmallVec;
 
 use super::expr::builder_of;
-use super::{Builder, Expr, Value};
-use crate::error::{Result, bail, error};
-use crate::graph::Size;
-use crate::tensor::{DType, float_divmod};
+use super::number::{is_comparison, is_division};
+use super::{Builder, Condition, Expr, Value};
+use crate::error::{Result, bail};
+use crate::graph::{Graph, Size};
+use crate::tensor::DType;
 
 /// Python's operator, for values that may have no builder.
 pub(super) fn operator(name: &str, args: &[Expr]) -> Result<Expr> {
@@ -24,15 +23,44 @@ impl Builder {
         if !args.iter().all(Expr::is_weak) {
             // NumPy's operator squares, which for `bool` gives another dtype than `power` does.
             let is_square = name == "power" && args.last().and_then(Expr::as_int) == Some(2);
+            if name == "power"
+                && matches!(args, [base, exponent] if base.element() == DType::Bool && exponent.is_late_int())
+            {
+                bail!(Type, "the dtype of a bool to a power depends on the exponent's value; cast the base first");
+            }
             return if is_square { self.op("square", &args[..1]) } else { self.op(name, args) };
         }
         args.iter().try_for_each(|arg| self.admit(arg))?;
         if let Some(value) = fold(name, args)? {
             return self.wrap(value).checked();
         }
-        let is_inverse = name == "power" && args.last().and_then(Expr::as_int).is_some_and(|exponent| exponent < 0);
+        let (Some(a), Some(b)) = (args.first(), args.last()) else { return self.op(name, args) };
+        if is_division(name)
+            && let Value::Size(divisor) = &b.value
+        {
+            let is_not_zero = Condition::AtMost(Size::ONE, divisor.magnitude());
+            let message = |graph: &Graph| format!("division by zero: `{}` is 0", divisor.show(&graph.size_names));
+            self.draft().require(is_not_zero, &[], message)?;
+        }
+        let size = |x: &Expr| x.as_size().filter(|size| *size != Size::Invalid);
+        match size(a).zip(size(b)).and_then(|(a, b)| fold_sizes(name, &a, &b)) {
+            Some(size @ Size::Symbolic(_)) if size.is_steep() || a.may_outgrow_i64() || b.may_outgrow_i64() => {
+                return self.defer(name, args, Some(size));
+            }
+            Some(size) => return self.integer(size).checked(),
+            None => {}
+        }
+        if needs_python(name, a, b) {
+            let result = self.defer(name, args, None)?;
+            let is_inverse = name == "power" && b.as_int().is_some_and(|exponent| exponent < 0);
+            let dtype = match name {
+                _ if is_comparison(name) => DType::Bool,
+                _ if name == "divide" || is_inverse || a.element().is_float() => DType::F64,
+                _ => return Ok(result),
+            };
+            return Ok(self.evaluate(&result, dtype)?.weakened(true));
+        }
         let operand = |x: &Expr| match x.element() {
-            _ if is_inverse => self.cast(x, DType::F64),
             DType::Bool if !name.starts_with("bitwise") => self.cast(x, DType::I64),
             _ => Ok(x.clone()),
         };
@@ -52,7 +80,7 @@ impl Builder {
             }
             ("radians", [_]) => return self.scaled(args, 1f64.to_radians()),
             ("degrees", [_]) => return self.scaled(args, 1f64.to_degrees()),
-            ("floor" | "ceil" | "trunc", [x]) if x.is_weak() && x.element().is_integer() => return Ok(x.clone()),
+            ("floor" | "ceil" | "trunc", [x]) => return self.whole(name, x),
             _ => {}
         }
         let Some(&(_, arity, function)) = MATH.iter().find(|entry| entry.0 == name) else {
@@ -61,22 +89,46 @@ impl Builder {
         if args.len() != arity {
             bail!(Type, "`math.{name}` takes {arity} argument(s), not {}", args.len());
         }
-        let is_whole = matches!(name, "floor" | "ceil" | "trunc");
         let (Some(x), Some(y)) = (args[0].as_float(), args[arity - 1].as_float()) else {
             let args = args.iter().map(|arg| self.cast(arg, DType::F64)).collect::<Result<Vec<_>>>()?;
-            let result = self.op(name, &args)?;
-            return Ok(self.cast(&result, if is_whole { DType::I64 } else { DType::F64 })?.weakened(true));
+            return Ok(self.cast(&self.op(name, &args)?, DType::F64)?.weakened(true));
         };
         match function(x, y) {
-            result if is_whole && result.abs() < i128::MAX as f64 => Ok(self.int(result as i128)),
-            result if !is_whole && (result.is_finite() || !x.is_finite() || !y.is_finite()) => Ok(self.float(result)),
+            result if result.is_finite() || !x.is_finite() || !y.is_finite() => Ok(self.float(result)),
             _ => bail!(Type, "{x:?} is outside the domain of `math.{name}`, or its result is too large"),
+        }
+    }
+
+    /// `floor`, `ceil` or `trunc` of a scalar, as a Python int.
+    fn whole(&self, name: &str, x: &Expr) -> Result<Expr> {
+        let args = std::slice::from_ref(x);
+        match (fold(name, args)?, x.element()) {
+            (Some(value), _) => Ok(self.wrap(value)),
+            _ if x.is_weak() && x.as_size().is_some() => Ok(x.clone()),
+            (_, dtype) if dtype.is_float() || dtype == DType::U64 || x.may_outgrow_i64() => {
+                self.defer(name, args, None)
+            }
+            _ => Ok(self.cast(x, DType::I64)?.weakened(true)),
         }
     }
 
     fn scaled(&self, args: &[Expr], factor: f64) -> Result<Expr> {
         let x = if args[0].is_weak() { args[0].clone() } else { self.cast(&args[0], DType::F64)?.weakened(true) };
         self.operator("multiply", &[x, self.float(factor)])
+    }
+}
+
+/// Whether the op of this name, on `i64` or `f64`, could give another answer than Python's operator on `a` and `b`.
+fn needs_python(name: &str, a: &Expr, b: &Expr) -> bool {
+    let is_wide = a.may_outgrow_i64() || b.may_outgrow_i64();
+    // A literal divisor has been checked by now, and a size will be.
+    let may_be_zero = b.as_number().is_none() && !matches!(b.value, Value::Size(_));
+    match name {
+        _ if b.element().is_float() || name == "matmul" => false,
+        _ if a.element().is_float() => is_division(name) && may_be_zero,
+        "divide" => is_wide || may_be_zero,
+        "positive" | "invert" | "bitwise_and" | "bitwise_or" | "bitwise_xor" => is_wide,
+        _ => is_wide || !is_comparison(name),
     }
 }
 
@@ -94,83 +146,17 @@ const MATH: &[MathFunction] = math_functions! {
     log f64::ln, log2 f64::log2, log10 f64::log10, log1p f64::ln_1p,
     sin f64::sin, cos f64::cos, tan f64::tan, asin f64::asin, acos f64::acos, atan f64::atan,
     sinh f64::sinh, cosh f64::cosh, tanh f64::tanh, asinh libm::asinh, acosh f64::acosh, atanh libm::atanh,
-    erf libm::erf, erfc libm::erfc, fabs f64::abs, floor f64::floor, ceil f64::ceil, trunc f64::trunc;
+    erf libm::erf, erfc libm::erfc, fabs f64::abs;
     pow f64::powf, atan2 f64::atan2, hypot f64::hypot, copysign f64::copysign, fmod libm::fmod
 };
 
-/// The result, if it needs no node. A unary operator sees its operand on both sides.
+/// The result for literals. A unary operator sees its operand on both sides.
 fn fold(name: &str, args: &[Expr]) -> Result<Option<Value>> {
-    let (Some(a), Some(b)) = (args.first(), args.last()) else { return Ok(None) };
-    if matches!(name, "divide" | "floor_divide" | "remainder") && b.as_float() == Some(0.0) {
-        bail!(Type, "division by zero; for an infinity, write `inf`");
+    let [a, b] = [args.first(), args.last()].map(|arg| arg.and_then(Expr::as_number));
+    if let Some(divisor) = b {
+        divisor.check_divisor(name)?;
     }
-    let integer = |x: &Expr| if let Value::Bool(value) = x.value { Some(value.into()) } else { x.as_int() };
-    if let (Some(x), Some(y)) = (integer(a), integer(b)) {
-        let is_logic = name.starts_with("bitwise") && a.element() == DType::Bool && b.element() == DType::Bool;
-        return Ok(match fold_integers(name, x, y)? {
-            Some(Value::Int(result)) if is_logic => Some(Value::Bool(result != 0)),
-            result => result,
-        });
-    }
-    if let (Some(x), Some(y)) = (a.as_float(), b.as_float()) {
-        return fold_floats(name, x, y);
-    }
-    Ok(a.as_size().zip(b.as_size()).and_then(|(x, y)| fold_sizes(name, &x, &y)).map(Value::from))
-}
-
-fn compare(name: &str, order: Option<Ordering>) -> Option<Value> {
-    Some(Value::Bool(match name {
-        "equal" => order.is_some_and(Ordering::is_eq),
-        "not_equal" => order.is_none_or(Ordering::is_ne),
-        "less" => order.is_some_and(Ordering::is_lt),
-        "less_equal" => order.is_some_and(Ordering::is_le),
-        "greater" => order.is_some_and(Ordering::is_gt),
-        "greater_equal" => order.is_some_and(Ordering::is_ge),
-        _ => return None,
-    }))
-}
-
-fn fold_integers(name: &str, a: i128, b: i128) -> Result<Option<Value>> {
-    let quotient = || Some(a.checked_div(b)? - i128::from(a % b != 0 && (a < 0) != (b < 0)));
-    let power = |base: i128| base.checked_pow(b.min(128 + b % 2) as u32);
-    let result = match name {
-        "negative" => a.checked_neg(),
-        "positive" => Some(a),
-        "invert" => Some(!a),
-        "add" => a.checked_add(b),
-        "subtract" => a.checked_sub(b),
-        "multiply" => a.checked_mul(b),
-        "floor_divide" => quotient(),
-        "remainder" => quotient().map(|quotient| a.wrapping_sub(quotient.wrapping_mul(b))),
-        "power" if b >= 0 => power(a),
-        "divide" | "power" => return fold_floats(name, a as f64, b as f64),
-        "left_shift" | "right_shift" if b < 0 => bail!(Type, "the shift count {b} is negative"),
-        "left_shift" => power(2).and_then(|scale| a.checked_mul(scale)),
-        "right_shift" => Some(a >> b.min(127)),
-        "bitwise_and" => Some(a & b),
-        "bitwise_or" => Some(a | b),
-        "bitwise_xor" => Some(a ^ b),
-        _ => return Ok(compare(name, Some(a.cmp(&b)))),
-    };
-    let too_large = || error!(Limit, "this integer does not fit 128 bits; for a float, write one, as in `2.0 ** 200`");
-    Ok(Some(Value::Int(result.ok_or_else(too_large)?)))
-}
-
-fn fold_floats(name: &str, a: f64, b: f64) -> Result<Option<Value>> {
-    Ok(Some(Value::Float(match name {
-        "negative" => -a,
-        "positive" => a,
-        "add" => a + b,
-        "subtract" => a - b,
-        "multiply" => a * b,
-        "divide" => a / b,
-        "floor_divide" => float_divmod(a, b).0,
-        "remainder" => float_divmod(a, b).1,
-        "power" if a == 0.0 && b < 0.0 => bail!(Type, "0 has no negative powers; for an infinity, write `inf`"),
-        "power" if a < 0.0 && b.fract().abs() > 0.0 => bail!(Type, "{a:?} to the power {b:?} is not a real number"),
-        "power" => a.powf(b),
-        _ => return Ok(compare(name, a.partial_cmp(&b))),
-    })))
+    Ok(a.zip(b).map(|(a, b)| a.apply(name, b)).transpose()?.flatten().map(Value::from))
 }
 
 fn fold_sizes(name: &str, a: &Size, b: &Size) -> Option<Size> {
@@ -178,6 +164,9 @@ fn fold_sizes(name: &str, a: &Size, b: &Size) -> Option<Size> {
     Some(match name {
         "negative" => &Size::ZERO - a,
         "positive" => a.clone(),
+        // A size cannot be compared with the ends of `i64` without overflow.
+        "maximum" if b.as_const() != Some(i64::MIN) => a.larger(b),
+        "minimum" if b.as_const() != Some(i64::MAX) => a.smaller(b),
         "add" => a + b,
         "subtract" => a - b,
         "multiply" => a * b,

@@ -81,6 +81,23 @@ pub(crate) struct OpInfo {
     pub accepts: Option<Accepts>,
 }
 
+impl OpInfo {
+    /// For nodes that no registered op has made.
+    pub fn without_body(name: &str) -> Self {
+        OpInfo {
+            name: name.into(),
+            cost: 0,
+            exact: true,
+            leeway: Leeway::Usual,
+            is_view: false,
+            is_custom: false,
+            lanes: None,
+            reference: None,
+            accepts: None,
+        }
+    }
+}
+
 /// A pure `extern "C"` function from the symbol registry. Its dtypes are 32 or 64 bits wide.
 #[derive(Clone, Debug)]
 pub(crate) struct Function {

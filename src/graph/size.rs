@@ -101,6 +101,15 @@ impl Size {
         self.weight() > MAX_WEIGHT / 8
     }
 
+    /// Whether this may pass 64 bits for tensors that fit in memory: it has a large factor, or is like `n * n * m`.
+    pub fn is_steep(&self) -> bool {
+        let Size::Symbolic(polynomial) = self else { return false };
+        polynomial.terms.iter().any(|(atoms, coefficient)| {
+            let repeats = atoms.len() > 2 && atoms.windows(2).any(|pair| pair[0] == pair[1]);
+            repeats || coefficient.unsigned_abs() > u32::MAX.into()
+        })
+    }
+
     /// Whether this is at least 0 for every call. `false` means only that no proof was found.
     pub fn is_never_negative(&self) -> bool {
         let Some(terms) = self.terms() else { return false };
@@ -140,6 +149,10 @@ impl Size {
             return (inner + &Size::Const(*c)).positive_part();
         }
         Atom::Positive(self.clone()).into()
+    }
+
+    pub fn magnitude(&self) -> Size {
+        &self.positive_part() + &(&Size::ZERO - self).positive_part()
     }
 
     pub fn larger(&self, other: &Size) -> Size {

@@ -148,7 +148,7 @@ fn positive(call: &Call<'_>) -> Result<Expr> {
 
 fn round(call: &Call<'_>) -> Result<Expr> {
     if call.get("decimals").is_some_and(|decimals| decimals.as_expr().and_then(Expr::as_int) != Some(0)) {
-        bail!(Type, "`round` takes no decimals; for two, write `round(x * 100) / 100`");
+        bail!(Type, "`round` takes no decimals; for two of a float, write `round(x * 100) / 100`");
     }
     let x = call.tensor("x")?;
     if x.element().is_integer() { Ok(x) } else { call.builder.op("rint", [&x]) }
@@ -197,5 +197,17 @@ fn clip(call: &Call<'_>) -> Result<Expr> {
         }
     }
     let dtype = common_dtype(&Vec::from_iter(steps.iter().map(|step| step.1.clone()).chain([x.clone()])));
-    steps.iter().try_fold(call.builder.coerce(&x, dtype)?, |x, (op, bound)| call.builder.op(op, [&x, bound]))
+    let step = |x: Expr, (op, bound): &(&str, Expr)| call.builder.op(op, [&x, &within(call, op, bound, dtype)?]);
+    steps.iter().try_fold(call.builder.coerce(&x, dtype)?, step)
+}
+
+/// A bound that is known only at the call cannot be dropped, so one that is idle moves to the end of the dtype.
+fn within(call: &Call<'_>, op: &str, bound: &Expr, dtype: DType) -> Result<Expr> {
+    let end = |(least, greatest)| if op == "maximum" { least } else { greatest };
+    let limit: i128 = end(dtype.integer_range());
+    let may_pass = bound.may_outgrow_i64() || limit.abs() < end(DType::I64.integer_range()).abs();
+    if dtype.is_integer() && bound.is_late_int() && may_pass {
+        return call.builder.operator(op, &[bound.clone(), call.builder.int(limit)]);
+    }
+    Ok(bound.clone())
 }

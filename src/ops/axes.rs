@@ -124,8 +124,13 @@ fn squeeze(call: &Call<'_>) -> Result<Expr> {
         Some(_) => call.axes(x.rank())?,
         None => (0..x.rank()).filter(|&axis| is_single(&sizes[axis])).collect(),
     };
-    for size in axes.iter().map(|axis| &sizes[axis]) {
-        call.require(Condition::Equal(size.clone(), Size::ONE), &[size], "cannot drop an axis of size {}")?;
+    for (axis, size) in sizes.iter().enumerate() {
+        if axes.contains(axis) {
+            call.require(Condition::Equal(size.clone(), Size::ONE), &[size], "cannot drop an axis of size {}")?;
+        } else if call.get("axis").is_none() {
+            let message = format!("would drop axis {axis} in this call only, and a rank is fixed; give it an `axis`");
+            call.at_most(&Size::ONE, &(size - &Size::ONE).magnitude(), &[], &message)?;
+        }
     }
     drop_axes(call, &x, axes)
 }

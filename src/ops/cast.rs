@@ -1,8 +1,9 @@
 //! Casts, which keep the value, and views, which keep the bits.
 
 use super::Definition;
+use super::create::array_of;
 use super::loops::{in_f32, reference, unary};
-use crate::builder::{Call, Expr};
+use crate::builder::{Arg, Call, Expr};
 use crate::error::{Result, bail};
 use crate::graph::Leeway;
 use crate::graph::{Form, OpPatternKind::ElementWise};
@@ -27,7 +28,9 @@ fn target(call: &Call<'_>) -> Result<DType> {
 }
 
 fn astype(call: &Call<'_>) -> Result<Expr> {
-    let (x, dtype) = (call.value(call.required("x")?)?, target(call)?);
+    let (x, dtype) = (call.required("x")?, target(call)?);
+    // Each number of a list goes straight to the dtype, since their common one may not hold them all.
+    let x = if let Arg::Tuple(_) = x { array_of(call, x)? } else { call.value(x)? };
     if x.is_weak() || x.element() == dtype {
         return call.builder.cast(&x, dtype);
     }

@@ -3,7 +3,7 @@
 use super::Definition;
 use super::axes::broadcast_to;
 use super::index::count_steps;
-use crate::builder::{Arg, Call, Expr};
+use crate::builder::{Arg, Call, Expr, promote};
 use crate::error::{Result, bail};
 use crate::graph::{Form, OpPatternKind::ElementWise, OpPatternKind::Injective, Size};
 use crate::tensor::DType;
@@ -33,9 +33,16 @@ pub(super) static OPS: &[Definition] = &[
     .optional(&["dtype"]),
     Definition::new("arange", ElementWise, &[], "The integers from start up to stop, by step", arange)
         .optional(&["start", "stop", "step", "dtype"]),
-    Definition::new("array", Injective, &["object"], "A tensor of the values in a list", array)
-        .aliases(&["asarray", "ascontiguousarray", "copy"])
-        .optional(&["dtype"]),
+    Definition::new("array", Injective, &["object"], "A tensor of the values in a list", |call| {
+        array_of(call, call.required("object")?)
+    })
+    .aliases(&["asarray", "copy"])
+    .optional(&["dtype"]),
+    Definition::new("ascontiguousarray", Injective, &["a"], "Like array, but a scalar becomes a vector", |call| {
+        let x = array_of(call, call.required("a")?)?;
+        if x.rank() == 0 { broadcast_to(call, &x, [Size::ONE][..].into()) } else { Ok(x) }
+    })
+    .optional(&["dtype"]),
 ];
 
 fn full(call: &Call<'_>, value: &Expr, default: DType) -> Result<Expr> {
@@ -68,11 +75,12 @@ fn arange(call: &Call<'_>) -> Result<Expr> {
     if start != Size::ZERO {
         values = values + call.builder.integer(start);
     }
-    call.builder.cast(&values, call.dtype()?.unwrap_or(DType::I64))
+    let bounds = ["start", "stop", "step"].into_iter().filter_map(|param| call.get(param)?.as_expr());
+    call.builder.cast(&values, call.dtype()?.unwrap_or(bounds.map(Expr::element).fold(DType::I64, promote)))
 }
 
-fn array(call: &Call<'_>) -> Result<Expr> {
-    let (object, dtype) = (call.required("object")?, call.dtype()?);
+pub(super) fn array_of(call: &Call<'_>, object: &Arg) -> Result<Expr> {
+    let dtype = call.dtype()?;
     let Arg::Tuple(items) = object else {
         let value = call.value(object)?;
         return call.builder.cast(&value, dtype.unwrap_or(value.element()));
@@ -85,6 +93,10 @@ fn array(call: &Call<'_>) -> Result<Expr> {
         );
     }
     let dtype = dtype.map_or(Arg::None, Arg::DType);
-    let item = |item: &Arg| call.builder.apply("array", &[item.clone(), dtype.clone()], &[]);
-    call.builder.call("stack", &[Arg::Tuple(items.iter().map(item).collect::<Result<_>>()?)], &[]).checked()
+    let item = |item: &Arg| call.builder.call("array", &[item.clone(), dtype.clone()], &[]).checked();
+    let parts = items.iter().map(item).collect::<Result<Vec<_>>>()?;
+    // Unlike `stack`, NumPy's `array` promotes in pairs from the left.
+    let common = parts.iter().map(Expr::element).fold(DType::Bool, promote);
+    let parts = parts.iter().map(|part| call.builder.coerce(part, common)).collect::<Result<Vec<_>>>()?;
+    call.builder.call("stack", &[parts.into()], &[]).checked()
 }

@@ -14,6 +14,7 @@ pub(crate) struct Definition {
     description: &'static str,
     aliases: &'static [&'static str],
     signature: Signature,
+    inputs: usize,
     rule: Results,
     cost: u32,
     accepts: Accepts,
@@ -56,6 +57,7 @@ impl Definition {
             description,
             aliases: &[],
             signature,
+            inputs: required.len(),
             rule,
             cost: 1,
             accepts: |_, _| false,
@@ -84,6 +86,11 @@ impl Definition {
     /// The parameters that follow the required ones.
     pub const fn optional(self, optional: &'static [&'static str]) -> Self {
         Definition { signature: Signature { optional, ..self.signature }, ..self }
+    }
+
+    /// The number of inputs that the registry reports, where that is not the number of required parameters.
+    pub const fn inputs(self, inputs: usize) -> Self {
+        Definition { inputs, ..self }
     }
 
     /// The parameters that only a keyword can give.
@@ -120,7 +127,7 @@ impl Definition {
     pub(super) fn operator(&'static self) -> Operator {
         let operator = Operator::new(self.name)
             .describe(self.description)
-            .set_num_inputs(self.signature.required.len())
+            .set_num_inputs(self.inputs)
             .set_pattern(self.kind)
             .set_attr(
                 Rule::ATTRIBUTE,

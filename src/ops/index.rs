@@ -48,7 +48,11 @@ fn getitem(call: &Call<'_>) -> Result<Expr> {
             _ => {
                 let index = call.value(item)?;
                 if index.element() == DType::Bool {
-                    bail!(Type, "a mask cannot be an index, since it would set a size; use `where(mask, x, 0)`");
+                    bail!(
+                        Type,
+                        "a mask cannot be an index, since its values would set a size; index before the call, or, for a \
+                         mean, write `sum(where(mask, x, 0.0)) / sum(mask)`"
+                    );
                 }
                 advanced.push(place);
                 if index.as_size().is_some() {

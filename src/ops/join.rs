@@ -8,7 +8,6 @@ use crate::builder::{Arg, Call, Condition, Expr, common_dtype};
 use crate::error::{Result, bail};
 use crate::graph::OpPatternKind::Injective;
 use crate::graph::{Affine, Axes, Form, IndexMap, Size};
-use crate::tensor::Scalar;
 
 const MAX_PARTS: i64 = 100_000;
 
@@ -34,14 +33,14 @@ fn axis(call: &Call<'_>, rank: usize) -> Result<usize> {
     call.axis(call.given("axis").unwrap_or(&0.into()), rank)
 }
 
-/// The argument `arrays`, in one dtype.
-fn arrays(call: &Call<'_>) -> Result<Vec<Expr>> {
+/// The argument `arrays`, in one dtype. Python's numbers among them count as arrays, unless they `stay_weak`.
+fn arrays(call: &Call<'_>, stay_weak: bool) -> Result<Vec<Expr>> {
     let arrays = call.required("arrays")?;
     if !matches!(arrays, Arg::Tuple(items) if !items.is_empty()) {
         return Err(call.needs("a tuple of tensors, as in `((a, b), axis=0)`", arrays));
     }
-    let parts =
-        arrays.items().iter().map(|item| call.builder.strong(&call.value(item)?)).collect::<Result<Vec<_>>>()?;
+    let part = |item| call.value(item).and_then(|x| if stay_weak { Ok(x) } else { call.builder.strong(&x) });
+    let parts = arrays.items().iter().map(part).collect::<Result<Vec<_>>>()?;
     let (wanted, common) = (call.dtype()?, common_dtype(&parts));
     let convert = |x| wanted.map_or_else(|| call.builder.coerce(x, common), |dtype| call.builder.cast(x, dtype));
     parts.iter().map(convert).collect()
@@ -85,8 +84,9 @@ fn narrow(call: &Call<'_>, x: &Expr, axis: usize, start: Size, len: Size) -> Res
 }
 
 fn concatenate(call: &Call<'_>) -> Result<Expr> {
-    let parts = arrays(call)?;
-    if let Some(Arg::None) = call.given("axis") {
+    let flattens = matches!(call.given("axis"), Some(Arg::None));
+    let parts = arrays(call, flattens)?;
+    if flattens {
         return join(call, parts.iter().map(|part| ravel(call, part)).collect::<Result<_>>()?, 0);
     }
     let axis = axis(call, parts[0].rank())?;
@@ -94,7 +94,7 @@ fn concatenate(call: &Call<'_>) -> Result<Expr> {
 }
 
 fn stack(call: &Call<'_>) -> Result<Expr> {
-    let parts = arrays(call)?;
+    let parts = arrays(call, false)?;
     if let Some(odd) = parts.iter().find(|part| part.rank() != parts[0].rank()) {
         return Err(call.cannot("join", [&parts[0].sizes(), &odd.sizes()], "their ranks differ"));
     }
@@ -182,7 +182,7 @@ fn pad(call: &Call<'_>) -> Result<Expr> {
             let mut shape = x.sizes();
             shape[axis] = call.length(call.size(widths[side])?)?;
             let value = match call.value(values[side])? {
-                value if let Some(literal) = value.as_int() => call.builder.constant(Scalar::from_i128(dtype, literal)),
+                value if value.is_weak() => call.builder.coerce_wrapping(&value, dtype)?,
                 value => call.builder.cast(&value, dtype)?,
             };
             broadcast_to(call, &value, shape)

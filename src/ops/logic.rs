@@ -2,12 +2,12 @@
 
 use super::loops::reference;
 use super::{Definition, typing};
-use crate::builder::{Call, Expr, common_dtype, common_float};
-use crate::error::Result;
+use crate::builder::{Arg, Call, Expr, common_dtype, common_float};
+use crate::error::{Result, bail};
 use crate::graph::Leeway;
 use crate::graph::{Form, OpPatternKind::Broadcast};
 use crate::lane::Lane;
-use crate::tensor::{DType, Element, Scalar, TensorView, TensorViewMut, with_element};
+use crate::tensor::{DType, Element, TensorView, TensorViewMut, with_element};
 
 const fn comparison(name: &'static str, description: &'static str) -> Definition {
     Definition::binary(name, description, compare)
@@ -70,10 +70,18 @@ pub(super) static OPS: &[Definition] = &[
     connective("logical_and", "Whether neither is 0").exact(1, |x, _| x[0] & x[1], reference!((a, b) bools => a & b)),
     connective("logical_or", "Whether either is not 0").exact(1, |x, _| x[0] | x[1], reference!((a, b) bools => a | b)),
     connective("logical_xor", "Whether just one is 0").exact(1, |x, _| x[0] ^ x[1], reference!((a, b) bools => a ^ b)),
-    Definition::new("where", Broadcast, &["condition", "x", "y"], "x where the condition holds, else y", select)
-        .aliases(&["select"])
+    Definition::new("where", Broadcast, &["condition", "x", "y"], "x where the condition holds, else y", either)
         .accepts(|inputs, result| inputs == [DType::Bool, result, result])
         .exact(1, |x, _| x[0].select(x[1], x[2]), choose),
+    Definition::new(
+        "select",
+        Broadcast,
+        &["condlist", "choicelist"],
+        "The choice of the first condition that holds; without lists, CINN's name for where",
+        select,
+    )
+    .optional(&["default"])
+    .inputs(3),
 ];
 
 /// Narrow unsigned integers are never negative in their lanes.
@@ -94,6 +102,12 @@ fn compare(call: &Call<'_>) -> Result<Expr> {
     let (builder, mut operands) = (call.builder, call.operands()?);
     if operands.iter().any(|x| x.element().is_float()) {
         return typing::map(call, &operands, common_dtype(&operands), DType::Bool);
+    }
+    // An `f64` holds every narrow integer, and keeps the order of a Python int that no integer dtype may hold.
+    if operands.iter().any(|x| x.is_late_int() && x.may_outgrow_i64())
+        && operands.iter().any(|x| x.element().size() < 8)
+    {
+        return typing::map(call, &operands, DType::F64, DType::Bool);
     }
     for x in operands.iter_mut().filter(|x| x.as_int().is_none()) {
         *x = builder.strong(x)?;
@@ -127,16 +141,33 @@ fn connect(call: &Call<'_>) -> Result<Expr> {
     typing::map(call, &call.operands()?, DType::Bool, DType::Bool)
 }
 
-fn select(call: &Call<'_>) -> Result<Expr> {
+fn either(call: &Call<'_>) -> Result<Expr> {
     let (builder, operands) = (call.builder, call.operands()?);
     let dtype = common_dtype(&operands[1..]);
-    // This is not arithmetic, and NumPy lets a literal wrap.
-    let choice = |x: &Expr| match x.as_int() {
-        Some(literal) => Ok(builder.constant(Scalar::from_i128(dtype, literal))),
-        None => builder.coerce(x, dtype),
-    };
+    let choice = |x| builder.coerce_wrapping(x, dtype);
     let inputs = [builder.cast(&operands[0], DType::Bool)?, choice(&operands[1])?, choice(&operands[2])?];
     call.elementwise(Form::Map, &inputs, dtype)
+}
+
+fn select(call: &Call<'_>) -> Result<Expr> {
+    let (conditions, choices) = match (call.required("condlist")?, call.required("choicelist")?) {
+        (Arg::Expr(_), _) if call.args.len() == 3 => return call.builder.call("where", call.args, &[]).checked(),
+        (Arg::Tuple(conditions), Arg::Tuple(choices)) if conditions.len() == choices.len() && !choices.is_empty() => {
+            (conditions, choices)
+        }
+        _ => bail!(Type, "`select` needs a list of conditions, and a list of as many choices"),
+    };
+    let default = call.value(call.given("default").unwrap_or(&0.into()))?;
+    let choices = choices.iter().map(|choice| call.value(choice)).collect::<Result<Vec<_>>>()?;
+    let dtype = common_dtype(&[&choices[..], std::slice::from_ref(&default)].concat());
+    let start = call.builder.coerce_wrapping(&default, dtype)?;
+    conditions.iter().zip(&choices).try_rfold(start, |otherwise, (arg, choice)| {
+        let condition = call.value(arg)?;
+        if condition.element() != DType::Bool {
+            return Err(call.needs("bool conditions", arg));
+        }
+        call.builder.op("where", [&condition, &call.builder.coerce(choice, dtype)?, &otherwise])
+    })
 }
 
 fn choose(inputs: &[TensorView<'_>], output: &mut TensorViewMut<'_>) -> Result<()> {

@@ -27,7 +27,11 @@ fn dot(call: &Call<'_>) -> Result<Expr> {
     match (a.rank(), b.rank()) {
         (0, _) | (_, 0) => (a * b).checked(),
         (1, _) | (_, 1 | 2) => matmul(call, &[a, b]),
-        _ => bail!(Type, "`dot` takes tensors up to rank 2, not {a:?} and {b:?}; for batches, use `matmul`"),
+        _ => bail!(
+            Type,
+            "`dot` takes tensors up to rank 2, not {a:?} and {b:?}; NumPy's pairs every matrix of one with every matrix \
+             of the other, which `matmul` does not"
+        ),
     }
 }
 

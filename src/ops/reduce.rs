@@ -169,9 +169,17 @@ fn mean(call: &Call<'_>) -> Result<Expr> {
 fn spread(call: &Call<'_>, root: bool) -> Result<Expr> {
     let (x, over) = Over::of(call)?;
     let (x, dtype) = for_mean(call, &x)?;
+    if !dtype.is_float() {
+        bail!(Type, "`{}` needs a float for its `dtype`, not {dtype}", call.name());
+    }
     let squares = over.reduce(Monoid::Sum, &(&x - over.kept().mean(&x)?).apply("square"))?;
     let count = call.builder.integer(over.count(&x));
-    let freedom = match call.get("ddof").or(call.get("correction")) {
+    let is_zero = |ddof: &Arg| ddof.as_expr().and_then(Expr::as_float) == Some(0.0);
+    let ddof = match (call.get("ddof"), call.get("correction")) {
+        (Some(ddof), Some(_)) if !is_zero(ddof) => bail!(Type, "`{}` got both `ddof` and `correction`", call.name()),
+        (ddof, correction) => correction.or(ddof),
+    };
+    let freedom = match ddof {
         Some(ddof) => call.builder.cast(&(count - call.value(ddof)?), squares.element())?.maximum(0),
         None => count,
     };

@@ -6,13 +6,14 @@ use crate::error::{Error, error, shorten};
 pub(super) fn left_out(token: &str) -> Option<Error> {
     let advice = match token {
         "if" | "elif" | "else" => "write `where(condition, a, b)`",
-        "and" | "&&" => "write `&`, with each comparison in brackets: `(a < b) & (c < d)`",
-        "or" | "||" => "write `|`, with each comparison in brackets: `(a < b) | (c < d)`",
-        "not" => "write `~`, with a comparison in brackets: `~(a < b)`",
+        "and" | "&&" => "between comparisons, write `&`, with each in brackets: `(a < b) & (c < d)`",
+        "or" | "||" => "between comparisons, write `|`, with each in brackets: `(a < b) | (c < d)`",
+        "not" => "write `logical_not(a)`, or `~` before a comparison of tensors: `~(a < b)`",
         "for" | "while" | "break" | "continue" => {
             "a kernel has no loops, so work on whole tensors, with slices and reductions such as `sum`"
         }
-        "is" | "in" => "compare with `==`, and reduce with `any`",
+        "in" => "for a number `a`, write `any(a == b)`",
+        "is" => "a kernel has no branches, so write a `def` for each case",
         "lambda" => "write a `def` above the kernel",
         ":=" => "write `name = value` on a line of its own",
         "{" => "write a tuple, as there are no dicts or sets",
@@ -24,6 +25,41 @@ pub(super) fn left_out(token: &str) -> Option<Error> {
         _ => return None,
     };
     Some(error!(Syntax, "`{token}` is left out; {advice}"))
+}
+
+/// Names that are real elsewhere. The nearest name to one of them means something else, as `mean` does for `median`.
+pub(super) struct Library {
+    owner: &'static str,
+    names: &'static str,
+}
+
+/// `numpy.__all__` of NumPy 2.4.
+pub(super) const NUMPY: Library = Library { owner: "NumPy", names: include_str!("numpy_names.txt") };
+pub(super) const NDARRAY: Library = Library {
+    owner: "NumPy",
+    names: "base byteswap ctypes data device dump dumps fill flags flat getfield item itemsize nbytes setfield setflags
+            strides to_device tobytes tofile tolist",
+};
+pub(super) const PYTHON: Library = Library {
+    owner: "Python",
+    names: "ascii bin bytes callable chr complex dict enumerate eval filter format getattr hasattr hash hex id input
+            isinstance iter map next oct open ord repr reversed set slice sorted str type zip",
+};
+
+impl Library {
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.names.split_ascii_whitespace()
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.names().any(|known| known == name)
+    }
+}
+
+/// The error for a name that the kernel language lacks, if one of `libraries` has it.
+pub(super) fn lacking(what: &str, name: &str, libraries: &[Library]) -> Option<Error> {
+    let Library { owner, .. } = libraries.iter().find(|library| library.has(name))?;
+    Some(error!(Name, "unknown {what} `{name}`; {owner} has it, but the kernel language does not"))
 }
 
 /// The error for a name that means nothing, with the nearest of those that do. `what` says what was looked for.

@@ -5,6 +5,7 @@ use std::slice;
 use smallvec::SmallVec;
 
 use super::advice::unknown;
+use super::import::as_in_scipy;
 use super::machine::{Machine, Scope};
 use super::names::PYTHON_FUNCTIONS;
 use super::value::{Module, Value};
@@ -32,7 +33,7 @@ impl<'p> Machine<'p> {
         }
         let args = self.stack.drain(first - 1..).map(Value::into_arg).collect::<Result<Args>>()?;
         let keywords = self.keywords.drain(first_keyword..).map(|(name, value)| Ok((name, value.into_arg()?)));
-        let keywords = keywords.collect::<Result<Keywords<'_>>>()?;
+        let mut keywords = keywords.collect::<Result<Keywords<'_>>>()?;
         for arg in args.iter().chain(keywords.iter().map(|keyword| &keyword.1)) {
             if let Arg::Tuple(items) = arg {
                 self.budget.walk(items)?;
@@ -57,7 +58,23 @@ impl<'p> Machine<'p> {
                 Arg::DType(dtype) if name == "iinfo" && dtype.is_integer() => Value::Limits(*dtype),
                 _ => bail!(Type, "`finfo` takes a float dtype, and `iinfo` an integer dtype"),
             },
-            Value::Function(_, name) => self.apply(name, args, keywords)?,
+            Value::Function(Some(Module::Numpy), "select") if matches!(args.first(), Some(Arg::Expr(_))) => {
+                bail!(Type, "`np.select` needs a list of conditions; for one, write `where(condition, a, b)`")
+            }
+            Value::Function(prefix, name) => {
+                match prefix {
+                    None if name == "sum" && is_pythons_sum(&args, &keywords) => self.builder.warn(
+                        "this is NumPy's `sum`, which adds all the elements, where Python's would add the tensors; \
+                         write `np.sum(...)` for the one, or `a + b` for the other",
+                    ),
+                    Some(Module::Special) => keywords.extend(as_in_scipy(name, &args, &keywords)?),
+                    Some(Module::Unknown) => self.builder.warn(format!(
+                        "this is the kernel language's `{name}`, which may differ from that of the module it is from"
+                    )),
+                    _ => {}
+                }
+                self.apply(name, args, keywords)?
+            }
             _ => bail!(Type, "only a function can be called, and this is {}", function.describe()),
         };
         self.stack.push(result);
@@ -152,8 +169,9 @@ impl<'p> Machine<'p> {
                 Some(size) => Value::Data(size),
                 None => bail!(Type, "a scalar has no `len`"),
             },
-            ("tuple", Arg::Tuple(_)) => Value::Data(arg.clone()),
-            ("list", Arg::Tuple(items)) => Value::List(items.clone()),
+            // These copy, since a list is told from a tuple by its address.
+            ("tuple", Arg::Tuple(items)) => Value::Data(Arg::Tuple(items[..].into())),
+            ("list", Arg::Tuple(items)) => Value::List(items[..].into()),
             ("float", Arg::Str(text)) => match text.trim().parse() {
                 Ok(value) => self.builder.float(value).into(),
                 Err(_) => bail!(Type, "`{text}` is not a number"),
@@ -161,17 +179,20 @@ impl<'p> Machine<'p> {
             ("float" | "int", Arg::Expr(tensor)) if self.first_size(tensor)?.is_some() => {
                 bail!(Type, "`{name}` takes one number; cast a tensor with `{}64(x)`", &name[..1])
             }
-            ("int", Arg::Expr(number)) if number.is_weak() => {
-                self.builder.math("trunc", slice::from_ref(number))?.into()
-            }
+            ("int", Arg::Expr(number)) => self.builder.math("trunc", slice::from_ref(number))?.into(),
             ("float", Arg::Expr(number)) if number.is_weak() => {
                 self.builder.operator("multiply", &[number.clone(), self.builder.float(1.0)])?.into()
             }
-            ("int", Arg::Expr(number)) => number.cast(DType::I64).checked()?.weakened(true).into(),
             ("float", Arg::Expr(number)) => number.cast(DType::F64).checked()?.weakened(true).into(),
             _ => bail!(Type, "`{name}` cannot take {}", Value::Data(arg.clone()).describe()),
         })
     }
+}
+
+/// Whether Python's own `sum` would take these arguments too, and give something else.
+fn is_pythons_sum(args: &[Arg], keywords: &Keywords<'_>) -> bool {
+    let is_tensor = |item: &Arg| item.as_expr().is_none_or(|item| item.rank() > 0);
+    keywords.is_empty() && matches!(args.first(), Some(Arg::Tuple(items)) if items.iter().any(is_tensor))
 }
 
 /// The argument of a function that takes one.

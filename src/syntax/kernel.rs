@@ -1,7 +1,6 @@
 //! The last def: its parameters, its results, and their annotations.
 
 use super::machine::{Machine, Scope};
-use super::names::dtype_alias;
 use super::program::{Action, Instruction, Routine, Signature, Type};
 use super::value::{Value, integer};
 use crate::builder::{Arg, Dim, Expr};
@@ -71,7 +70,7 @@ impl<'p> Machine<'p> {
             (Some(Value::Data(Arg::DType(dtype))), _) => Ok(*dtype),
             (_, "float") => Ok(DType::F64),
             (_, "int") => Ok(DType::I64),
-            _ => dtype_alias(name).map_or_else(|| name.parse(), Ok),
+            _ => DType::aliased(name).map_or_else(|| name.parse(), Ok),
         }
     }
 

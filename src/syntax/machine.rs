@@ -42,6 +42,8 @@ pub(super) struct Machine<'p> {
     pub keywords: Vec<(&'p str, Value<'p>)>,
     /// The lengths of `stack` and `keywords` at each `Open`.
     marks: Vec<(usize, usize)>,
+    /// The items of a sequence are [`Arg`]s, which have no lists. So the lists among them are remembered by address.
+    nested_lists: HashMap<*const Arg, Arc<[Arg]>>,
 }
 
 impl<'p> Machine<'p> {
@@ -58,6 +60,7 @@ impl<'p> Machine<'p> {
             stack: Vec::with_capacity(8),
             keywords: Vec::new(),
             marks: Vec::new(),
+            nested_lists: HashMap::new(),
         }
     }
 
@@ -131,6 +134,7 @@ impl<'p> Machine<'p> {
                 let owner = self.pop();
                 self.attribute(owner, name, *called)?
             }
+            Action::Import { path, is_member } => self.import(path, *is_member),
             Action::Unary(op) => {
                 let operand = self.pop();
                 let operand = self.tensor(operand)?;
@@ -150,7 +154,8 @@ impl<'p> Machine<'p> {
             }
             Action::Tuple | Action::List => {
                 let (first, _) = self.close();
-                let items = self.stack.drain(first..).map(Value::into_arg).collect::<Result<Arc<[_]>>>()?;
+                let items = self.stack.split_off(first);
+                let items = self.sequence(items)?;
                 self.budget.walk(&items)?;
                 if instruction.action == Action::List { Value::List(items) } else { Value::Data(Arg::Tuple(items)) }
             }
@@ -168,6 +173,7 @@ impl<'p> Machine<'p> {
     fn shuffle(&mut self, action: &'p Action<'p>) -> Result<()> {
         match action {
             Action::Open => self.marks.push((self.stack.len(), self.keywords.len())),
+            Action::ImportAll(path) => self.import_all(path)?,
             Action::Duplicate => self.stack.extend_from_within(self.stack.len() - 1..),
             Action::Keyword(name) => {
                 let value = self.pop();
@@ -179,10 +185,11 @@ impl<'p> Machine<'p> {
             }
             Action::Spread => {
                 let items = self.pop_items()?;
-                self.stack.extend(items.iter().cloned().map(Value::Data));
+                let values = Vec::from_iter(items.iter().map(|item| self.item(item)));
+                self.stack.extend(values);
             }
             &Action::Unpack { count, rest } => {
-                let mut values = Vec::from_iter(self.pop_items()?.iter().cloned().map(Value::Data));
+                let mut values = Vec::from_iter(self.pop_items()?.iter().map(|item| self.item(item)));
                 let found = values.len();
                 if let Some(at) = rest.filter(|_| found + 1 >= count) {
                     let others =
@@ -207,6 +214,23 @@ impl<'p> Machine<'p> {
             _ => {}
         }
         Ok(())
+    }
+
+    fn sequence(&mut self, values: Vec<Value<'p>>) -> Result<Arc<[Arg]>> {
+        for value in &values {
+            if let Value::List(items) = value {
+                self.nested_lists.insert(items.as_ptr(), items.clone());
+            }
+        }
+        values.into_iter().map(Value::into_arg).collect()
+    }
+
+    /// An item of a sequence, as the value that was put there.
+    fn item(&self, item: &Arg) -> Value<'p> {
+        match item {
+            Arg::Tuple(items) if self.nested_lists.contains_key(&items.as_ptr()) => Value::List(items.clone()),
+            _ => Value::Data(item.clone()),
+        }
     }
 
     /// Takes a tuple, or the rows of a tensor, as Python would iterate over them.
@@ -252,11 +276,15 @@ impl<'p> Machine<'p> {
     }
 
     fn binary(&mut self, op: &str, left: Value<'p>, right: Value<'p>) -> Result<Value<'p>> {
-        let count = |value: &Value<'_>| if let Value::Data(arg) = value { value::integer(arg) } else { None };
         let (like, parts, times) = match (op, left.items(), right.items()) {
             ("add", Some(first), Some(second)) => (&left, [&first[..], second], 1),
-            ("multiply", Some(items), None) if let Some(times) = count(&right) => (&left, [&items[..], &[]], times),
-            ("multiply", None, Some(items)) if let Some(times) = count(&left) => (&right, [&items[..], &[]], times),
+            ("multiply", Some(items), None) if let Some(times) = right.repeats()? => (&left, [&items[..], &[]], times),
+            ("multiply", None, Some(items)) if let Some(times) = left.repeats()? => (&right, [&items[..], &[]], times),
+            ("equal" | "not_equal", Some(_), None) | ("equal" | "not_equal", None, Some(_))
+                if left.is_python_number() || right.is_python_number() =>
+            {
+                bail!(Type, "a tuple or a list never equals a number; to compare its items, write `array(items)`")
+            }
             (_, Some(_), Some(_)) => bail!(Type, "tuples and lists have no `{op}`; `+` joins them"),
             _ => {
                 let operands = [self.tensor(left)?, self.tensor(right)?];
@@ -278,7 +306,7 @@ impl<'p> Machine<'p> {
                     self.budget.work(items.len())?;
                     indexed.with_items(value::slice(items, &parts)?)
                 }
-                key => Value::Data(value::item(items, &key)?),
+                key => self.item(&value::item(items, &key)?),
             });
         }
         let tensor = self.tensor(indexed)?;

@@ -6,6 +6,7 @@ mod advice;
 mod budget;
 mod call;
 mod expression;
+mod import;
 mod kernel;
 mod lexer;
 mod literal;

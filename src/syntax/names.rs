@@ -2,14 +2,15 @@
 
 use std::f64::consts;
 
-use super::advice::unknown;
+use super::advice::{NDARRAY, NUMPY, PYTHON, lacking, unknown};
+use super::import::SPECIAL;
 use super::machine::Machine;
 use super::value::{Module, Value};
 use crate::builder::{Arg, Expr};
 use crate::error::{Error, Result, bail};
 use crate::tensor::{DType, Scalar};
 
-const CONSTANTS: [(&str, f64); 5] =
+pub(super) const CONSTANTS: [(&str, f64); 5] =
     [("pi", consts::PI), ("e", consts::E), ("tau", consts::TAU), ("inf", f64::INFINITY), ("nan", f64::NAN)];
 /// Python's own functions, which have no op.
 pub(super) const PYTHON_FUNCTIONS: [&str; 5] = ["len", "float", "int", "tuple", "list"];
@@ -17,27 +18,15 @@ const ATTRIBUTES: [&str; 6] = ["T", "mT", "shape", "dtype", "ndim", "size"];
 /// The methods that have no op of their name.
 const METHODS: [&str; 3] = ["copy", "flatten", "ravel"];
 
-/// NumPy's other names for dtypes.
-pub(super) fn dtype_alias(name: &str) -> Option<DType> {
-    match name {
-        "bool_" => Some(DType::Bool),
-        "half" => Some(DType::F16),
-        "single" => Some(DType::F32),
-        "double" => Some(DType::F64),
-        "int_" | "intp" => Some(DType::I64),
-        _ => None,
-    }
-}
-
 impl<'p> Machine<'p> {
     pub fn load(&mut self, name: &'p str, called: bool) -> Result<Value<'p>> {
         if let Some(local) = self.frames.last().and_then(|frame| frame.locals.get(name)) {
-            return Ok(local.clone());
+            return local.clone().present();
         }
         // A def and a size may share a name, as in `def k(x: f32[k])`, since only one of them can be called.
         let global = self.globals.get(name).cloned();
         if !called
-            && matches!(global, None | Some(Value::Def(_)))
+            && matches!(global, None | Some(Value::Def(_) | Value::Missing(_)))
             && let Some(size) = self.builder.named_size(name)
         {
             return Ok(size.into());
@@ -49,12 +38,13 @@ impl<'p> Machine<'p> {
             _ => self.built_in(None, name).or_else(|| self.builder.variable(name).map(Value::from)),
         });
         match found.or_else(|| self.builder.named_size(name).map(Value::from)) {
-            Some(value) => Ok(value),
+            Some(value) => value.present(),
+            None if called && let Some(error) = lacking("function", name, &[NUMPY, PYTHON]) => Err(error),
             None => Err(self.unknown(if called { "function" } else { "name" }, name, true)),
         }
     }
 
-    fn built_in(&mut self, prefix: Option<Module>, name: &'p str) -> Option<Value<'p>> {
+    pub fn built_in(&mut self, prefix: Option<Module>, name: &'p str) -> Option<Value<'p>> {
         if let Some((_, value)) = CONSTANTS.iter().find(|constant| constant.0 == name) {
             return Some(self.builder.float(*value).into());
         }
@@ -64,15 +54,25 @@ impl<'p> Machine<'p> {
             "newaxis" => Some(Value::Data(Arg::None)),
             _ if let Some(dtype) = DType::named(name) => Some(Value::Data(Arg::DType(dtype))),
             _ if matches!(name, "finfo" | "iinfo") || self.builder.knows(name) => Some(Value::Function(prefix, name)),
-            _ => dtype_alias(name).map(|dtype| Value::Data(Arg::DType(dtype))),
+            _ => DType::aliased(name).map(|dtype| Value::Data(Arg::DType(dtype))),
         }
     }
 
     pub fn attribute(&mut self, owner: Value<'p>, name: &'p str, called: bool) -> Result<Value<'p>> {
         Ok(match (owner, name) {
+            (Value::Module(Module::Scipy), "special") => Value::Module(Module::Special),
+            (Value::Module(Module::Special), _) if SPECIAL.contains(&name) => {
+                Value::Function(Some(Module::Special), name)
+            }
+            (Value::Module(Module::Scipy | Module::Special), _) => {
+                bail!(Name, "the kernel language does not have SciPy's `{name}`")
+            }
             (Value::Module(module), _) => match self.built_in(Some(module), name) {
                 Some(value) => value,
-                None => return Err(self.unknown(if called { "function" } else { "name" }, name, false)),
+                None => {
+                    let what = if called { "function" } else { "name" };
+                    return Err(lacking(what, name, &[NUMPY]).unwrap_or_else(|| self.unknown(what, name, false)));
+                }
             },
             (Value::Data(Arg::Expr(tensor)), _) if ATTRIBUTES.contains(&name) => {
                 if matches!(name, "T" | "mT") {
@@ -82,6 +82,9 @@ impl<'p> Machine<'p> {
             }
             (Value::Data(Arg::Expr(tensor)), _) if METHODS.contains(&name) || self.builder.knows(name) => {
                 Value::Method(tensor, name)
+            }
+            (Value::Data(Arg::Expr(_)), _) if let Some(error) = lacking("attribute", name, &[NDARRAY, NUMPY]) => {
+                return Err(error);
             }
             (Value::Data(Arg::Expr(_)), _) if called => return Err(self.unknown("method", name, false)),
             (Value::Data(Arg::Expr(_)), _) => return Err(unknown("attribute", name, ATTRIBUTES.into_iter())),

@@ -44,7 +44,7 @@ impl<'a> Parser<'a> {
         found
     }
 
-    fn expect(&mut self, text: &str) -> Result<()> {
+    pub fn expect(&mut self, text: &str) -> Result<()> {
         if self.eat(text) { Ok(()) } else { Err(self.expected(&format!("`{text}`"))) }
     }
 
@@ -209,11 +209,8 @@ impl<'a> Parser<'a> {
         let first = self.peek();
         let refuse = |message: &str| Err(error!(Syntax, "{message}").at(first.span()));
         match first.text {
-            "import" | "from" => {
-                while !self.peek().ends_statement() {
-                    self.advance();
-                }
-            }
+            "import" => self.import()?,
+            "from" => self.import_from()?,
             "pass" => self.at += 1,
             "def" => return refuse("a `def` cannot be nested; move it above this one, and pass it what it needs"),
             "return" if !in_def => return refuse("`return` is outside a `def`; indent it"),
@@ -240,7 +237,11 @@ impl<'a> Parser<'a> {
         if let Some(operator) = next.text.strip_suffix('=').filter(|text| !matches!(*text, "" | ":")) {
             let name =
                 if self.program.instructions.len() == start + 2 { shorten(first.text, 40, 0) } else { "x".into() };
-            let error = error!(Syntax, "`{}` is left out; write `{name} = {name} {operator} ...`", next.text);
+            let error = error!(
+                Syntax,
+                "`{}` is left out; write `{name} = {name} {operator} (...)`, and cast it back if that widens the dtype",
+                next.text
+            );
             return Err(error.at(next.span()));
         }
         if next.text != "=" {
@@ -304,7 +305,7 @@ impl<'a> Parser<'a> {
             return Err(self.expected("a type, such as `f32` or `f32[n]`"));
         }
         let (mut dtype, span) = self.name()?;
-        if matches!(&*dtype, "np" | "numpy") && self.eat(".") {
+        if self.eat(".") {
             dtype = self.name()?.0;
         }
         let sizes =

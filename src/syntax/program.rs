@@ -53,6 +53,12 @@ pub(super) enum Action<'a> {
         count: usize,
         rest: Option<usize>,
     },
+    /// Gives what a dotted path stands for. With `is_member`, the statement is `from ... import`.
+    Import {
+        path: Box<[Name<'a>]>,
+        is_member: bool,
+    },
+    ImportAll(Box<[Name<'a>]>),
     /// Takes the defaults of this def, and binds its name.
     Define(usize),
     Return,

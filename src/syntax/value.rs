@@ -3,13 +3,18 @@
 use std::sync::Arc;
 
 use crate::builder::{Arg, Expr};
-use crate::error::{Result, bail};
+use crate::error::{Error, Result, bail};
 use crate::tensor::DType;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Module {
     Numpy,
     Math,
+    Scipy,
+    /// `scipy.special`.
+    Special,
+    /// Any other. It is only ever the prefix of a function.
+    Unknown,
 }
 
 #[derive(Clone)]
@@ -25,6 +30,8 @@ pub(super) enum Value<'p> {
     Limits(DType),
     /// A place in the program's defs.
     Def(usize),
+    /// What an import could not find. That is an error only if the name is used.
+    Missing(Error),
 }
 
 impl From<Expr> for Value<'_> {
@@ -44,10 +51,14 @@ impl Value<'_> {
             Value::Data(Arg::Tuple(_)) => "a tuple",
             Value::Data(Arg::Slice(_)) => "a slice",
             Value::List(_) => "a list",
-            Value::Module(_) => "a module",
+            Value::Module(_) | Value::Missing(_) => "a module",
             Value::Limits(_) => "the limits of a dtype",
             Value::Function(..) | Value::Method(..) | Value::Def(_) => "a function that is not called",
         }
+    }
+
+    pub fn present(self) -> Result<Self> {
+        if let Value::Missing(error) = self { Err(error) } else { Ok(self) }
     }
 
     /// The items of a tuple or a list.
@@ -55,6 +66,26 @@ impl Value<'_> {
         match self {
             Value::Data(Arg::Tuple(items)) | Value::List(items) => Some(items),
             _ => None,
+        }
+    }
+
+    pub fn is_python_number(&self) -> bool {
+        matches!(self, Value::Data(Arg::Expr(x)) if x.is_weak())
+    }
+
+    /// How often a sequence is repeated by a product with this, if it is. Any integer scalar does that in Python.
+    pub fn repeats(&self) -> Result<Option<i128>> {
+        let Value::Data(Arg::Expr(x)) = self else { return Ok(None) };
+        if x.rank() > 0 || x.element().is_float() {
+            return Ok(None);
+        }
+        match x.as_float().or_else(|| Some(x.as_size()?.as_const()? as f64)) {
+            Some(times) => Ok(Some(times as i128)),
+            None => bail!(
+                Type,
+                "`*` repeats a tuple or a list, so the count must be a constant; to multiply its items, write \
+                 `array(items)`"
+            ),
         }
     }
 

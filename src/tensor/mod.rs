@@ -8,6 +8,7 @@ mod owned;
 mod plane;
 mod print;
 mod scalar;
+mod spelling;
 #[cfg(target_arch = "x86_64")]
 mod transpose;
 mod view;

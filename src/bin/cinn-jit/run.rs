@@ -111,7 +111,7 @@ impl Eval {
 fn weak(number: Number) -> Option<Input<'static>> {
     match number {
         Number::Bool(value) => Some(Input::weak(value)),
-        Number::Int(value) => i64::try_from(value).ok().map(Input::weak),
+        Number::Int(value) => i64::try_from(value).map(Input::weak).or(u64::try_from(value).map(Input::weak)).ok(),
         Number::Float(value) => Some(Input::weak(value)),
     }
 }

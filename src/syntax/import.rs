@@ -1,0 +1,144 @@
+//! `import` statements: how they are read, and what they bind.
+
+use super::advice::NUMPY;
+use super::machine::Machine;
+use super::names::CONSTANTS;
+use super::parser::Parser;
+use super::program::{Action, Name};
+use super::value::{Module, Value};
+use crate::builder::Arg;
+use crate::error::{Result, bail, error};
+
+/// The functions of `scipy.special` that are ops.
+pub(super) const SPECIAL: [&str; 11] =
+    ["cbrt", "erf", "erfc", "exp2", "expit", "expm1", "log1p", "log_softmax", "logsumexp", "softmax", "softplus"];
+
+/// The functions of `math` that share a name with an op.
+const MATH: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh degrees erf erfc exp exp2 expm1
+    fabs floor fmod hypot isfinite isinf isnan log log10 log1p log2 pow prod radians remainder sin sinh sqrt tan tanh
+    trunc";
+
+impl<'a> Parser<'a> {
+    /// `import a.b, c as d`.
+    pub fn import(&mut self) -> Result<()> {
+        self.advance();
+        loop {
+            let mut path = self.path()?;
+            if self.peek().text != "as" {
+                path.truncate(1);
+            }
+            self.bind_import(path, false)?;
+            if !self.eat(",") {
+                return Ok(());
+            }
+        }
+    }
+
+    /// `from a.b import c, d as e`, or `from a import *`.
+    pub fn import_from(&mut self) -> Result<()> {
+        let span = self.advance().span();
+        let mut module = Vec::new();
+        while matches!(self.peek().text, "." | "...") {
+            module = vec![self.advance().text.into()];
+        }
+        if module.is_empty() || self.peek().text != "import" {
+            module.extend(self.path()?);
+        }
+        self.expect("import")?;
+        // No module that is known lies deeper, and each name below copies the path.
+        module.truncate(3);
+        if self.eat("*") {
+            self.emit(Action::ImportAll(module.into()), span);
+            return Ok(());
+        }
+        let is_bracketed = self.eat("(");
+        loop {
+            let (name, _) = self.name()?;
+            self.bind_import([&module[..], &[name]].concat(), true)?;
+            if !self.eat(",") || self.peek().text == ")" {
+                return if is_bracketed { self.expect(")") } else { Ok(()) };
+            }
+        }
+    }
+
+    fn path(&mut self) -> Result<Vec<Name<'a>>> {
+        let mut path = vec![self.name()?.0];
+        while self.eat(".") {
+            path.push(self.name()?.0);
+        }
+        Ok(path)
+    }
+
+    fn bind_import(&mut self, path: Vec<Name<'a>>, is_member: bool) -> Result<()> {
+        let (name, span) =
+            if self.eat("as") { self.name()? } else { (path[path.len() - 1].clone(), self.peek().span()) };
+        self.emit(Action::Import { path: path.into(), is_member }, span);
+        self.emit(Action::Store(name), span);
+        Ok(())
+    }
+}
+
+impl<'p> Machine<'p> {
+    /// What a dotted path stands for. With `is_member`, its last name is taken from a module by `from`.
+    pub fn import(&mut self, path: &'p [Name<'p>], is_member: bool) -> Value<'p> {
+        let found = match &*path[0] {
+            "numpy" => self.members(Module::Numpy, &path[1..]),
+            "math" => self.members(Module::Math, &path[1..]),
+            "scipy" => self.members(Module::Scipy, &path[1..]),
+            module => {
+                // Another module may stand in for the host, or for the ops that NumPy lacks. But its `sqrt` or `mean`
+                // is its own.
+                let name = &*path[path.len() - 1];
+                let own = (is_member && !NUMPY.has(name)).then(|| self.built_in(Some(Module::Unknown), name));
+                let own = own.and_then(|own| own.or_else(|| self.builder.variable(name).map(Value::from)));
+                own.ok_or_else(|| {
+                    error!(Name, "this comes from `{module:.80}`, and only numpy, math and scipy.special are known")
+                })
+            }
+        };
+        found.unwrap_or_else(Value::Missing)
+    }
+
+    fn members(&mut self, module: Module, names: &'p [Name<'p>]) -> Result<Value<'p>> {
+        names.iter().try_fold(Value::Module(module), |owner, name| self.attribute(owner, name, false))
+    }
+
+    /// `from path import *`.
+    pub fn import_all(&mut self, path: &'p [Name<'p>]) -> Result<()> {
+        if !self.frames.is_empty() {
+            bail!(Syntax, "`import *` is allowed only outside a `def`");
+        }
+        let function = |module| move |name| (name, Value::Function(Some(module), name));
+        match self.import(path, false) {
+            // A name that nothing binds already means what it does in NumPy.
+            Value::Module(Module::Numpy) => {
+                self.budget.work(NUMPY.names().count())?;
+                NUMPY.names().for_each(|name| _ = self.globals.remove(name));
+                self.globals.extend(["sum"].map(function(Module::Numpy)));
+            }
+            Value::Module(Module::Math) => {
+                CONSTANTS.iter().for_each(|(name, _)| _ = self.globals.remove(name));
+                self.globals.extend(MATH.split_ascii_whitespace().map(function(Module::Math)));
+            }
+            Value::Module(Module::Special) => self.globals.extend(SPECIAL.map(function(Module::Special))),
+            _ => self
+                .builder
+                .warn("the names that this imports are not known, so all keep the kernel language's meaning"),
+        }
+        Ok(())
+    }
+}
+
+/// Adapts a call of one of [`SPECIAL`] to the op of its name. It gives a keyword to add, if the defaults differ.
+pub(super) fn as_in_scipy(name: &str, args: &[Arg], keywords: &[(&str, Arg)]) -> Result<Option<(&'static str, Arg)>> {
+    if name.ends_with("softmax") {
+        let has_axis = args.len() > 1 || keywords.iter().any(|keyword| keyword.0 == "axis");
+        return Ok((!has_axis).then_some(("axis", Arg::None)));
+    }
+    if let Some(Arg::Expr(x)) = args.first().filter(|_| name != "logsumexp")
+        && x.element().size() < 4
+    {
+        bail!(Type, "SciPy's `{name}` widens {}, and the op does not; cast it to a wider float first", x.element());
+    }
+    Ok(None)
+}
