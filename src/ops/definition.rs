@@ -142,7 +142,8 @@ impl Definition {
 }
 
 impl Operator {
-    /// Whether this op's own code calls the host for some lanes of some dtype, rather than being wholly inline.
+    /// Whether this op's own code calls the host for some lanes of some dtype on some CPU, rather than being wholly
+    /// inline.
     pub fn may_call_host(&self) -> bool {
         match (self.attr(Rule::ATTRIBUTE), self.attr::<Elementwise>(Elementwise::ATTRIBUTE)) {
             (Some(Rule::Custom { needs, .. }), _) => *needs == Some(OpPatternKind::ElementWise),
@@ -162,7 +163,8 @@ fn calls_host(op: &str, signature: &Signature, body: &Elementwise, dtype: DType)
         return false;
     };
     graph.nodes.iter().filter(|node| node.form == Form::Map && *graph.op(node).name == *op).any(|node| {
-        let lanes = Lanes::new(Features { fma: true, f16: true, scale: true });
+        // The CPU with the fewest features makes the most calls.
+        let lanes = Lanes::new(Features { fma: false, f16: false, scale: false });
         let inputs = Vec::from_iter(node.inputs.iter().map(|&input| graph.nodes[input].dtype));
         let args =
             Vec::from_iter((0..).zip(&inputs).map(|(place, &dtype)| lanes.push(Ty::of(dtype), Inst::Arg(place))));

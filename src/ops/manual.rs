@@ -16,8 +16,8 @@ with the [defined edges](language.md#defined-edges) and the [accuracy](language.
 `cinn-jit ops` prints this list.
 
 The parameters have NumPy's names; a description calls `x1` and `x2` a and b. Those in brackets are optional, and so
-are those after `*`, which are given by keyword. An op marked † calls the host for some lanes or dtypes, as for
-`sin(1e22)`. The other elementwise ops are vector code throughout.
+are those after `*`, which are given by keyword. An op marked † may call the host for some lanes: `power` for an
+integer exponent past 63, and the others only on a CPU without FMA. All other elementwise ops are vector code throughout.
 ";
 
 fn row(op: &Operator) -> String {
