@@ -101,6 +101,7 @@ fn a_size_acts_as_the_literal() -> Result<()> {
 fn ints_have_pythons_values() -> Result<()> {
     gives("clip(u, 0, int(s)), f * 10 ** (297 - int(s))", "u8([0, 100, 250]), f32([-0.001, 0.0005, 0.002])");
     gives("1.0 * int(s) ** 9, 1.0 * int(u64(2 ** 63)), 1.0 * int(s * 1e20)", "1.9683e22, 2.0 ** 63, 3e22");
+    gives("2 ** 53 + 1 > 2.0 ** 53, 2 ** 53 + int(s) // 300 == 2.0 ** 53, int(s) == 300.0", "True, False, True");
     fails("u // int(s)", "300 does not fit u8");
     fails("10 ** -int(s)", "dtype cannot depend on a value");
     fails("int(f[0] * nan)", "NaN");
@@ -165,6 +166,8 @@ fn dtypes_and_shapes_are_numpys() {
     gives("concatenate((f, 1.0), axis=None), arange(u64(2))", "f32([-1, 0.5, 2, 1]), f64([0, 1])");
     gives("u64([1, 2 ** 63 + 1])[1], ascontiguousarray(s)", "u64(2 ** 63 + 1), array([300])");
     gives("var(grid[0], ddof=0, correction=1), grid[:, None].squeeze()", "0.5, grid");
+    gives("arange(2049, 2054, dtype=f16), arange(n, 0, -2, f32)", "f16([2048, 2050, 2052, 2054, 2056]), f32([3, 1])");
+    fails("pad(f, 1, constant_values=None)", "None");
     fails("var(f, ddof=1, correction=1)", "both");
     fails("var(f, dtype=i64)", "float");
     fails("u8([300])", "does not fit");

@@ -68,7 +68,11 @@ impl Number {
     pub fn apply(self, name: &str, other: Number) -> Result<Option<Number>> {
         other.check_divisor(name)?;
         let (Some(a), Some(b)) = (self.integer(), other.integer()) else {
-            return fold_floats(name, self.to_f64(), other.to_f64());
+            let (a, b) = (self.to_f64(), other.to_f64());
+            // Python compares an int with a float exactly, and the int may have been rounded to equal it.
+            let exact = |x: Number| x.integer().unwrap_or(a as i128);
+            let order = a.partial_cmp(&b).map(|order| order.then_with(|| exact(self).cmp(&exact(other))));
+            return compare(name, order).map_or_else(|| fold_floats(name, a, b), |result| Ok(Some(result)));
         };
         Ok(match (self, other, fold_integers(name, a, b)?) {
             (Number::Bool(_), Number::Bool(_), Some(Number::Int(result))) if name.starts_with("bitwise") => {
@@ -144,6 +148,6 @@ fn fold_floats(name: &str, a: f64, b: f64) -> Result<Option<Number>> {
         "power" if a == 0.0 && b < 0.0 => bail!(Type, "0 has no negative powers; for an infinity, write `inf`"),
         "power" if a < 0.0 && b.fract().abs() > 0.0 => bail!(Type, "{a:?} to the power {b:?} is not a real number"),
         "power" => a.powf(b),
-        _ => return Ok(compare(name, a.partial_cmp(&b))),
+        _ => return Ok(None),
     })))
 }

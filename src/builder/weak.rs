@@ -124,6 +124,9 @@ fn needs_python(name: &str, a: &Expr, b: &Expr) -> bool {
     // A literal divisor has been checked by now, and a size will be.
     let may_be_zero = b.as_number().is_none() && !matches!(b.value, Value::Size(_));
     match name {
+        _ if is_comparison(name) && a.element().is_float() != b.element().is_float() => {
+            is_wide || [a, b].iter().any(|x| x.is_late_int() && x.as_size().is_none())
+        }
         _ if b.element().is_float() || name == "matmul" => false,
         _ if a.element().is_float() => is_division(name) && may_be_zero,
         "divide" => is_wide || may_be_zero,

@@ -3,6 +3,7 @@
 use super::Definition;
 use super::axes::broadcast_to;
 use super::index::count_steps;
+use super::typing::working;
 use crate::builder::{Arg, Call, Expr, promote};
 use crate::error::{Result, bail};
 use crate::graph::{Form, OpPatternKind::ElementWise, OpPatternKind::Injective, Size};
@@ -68,15 +69,22 @@ fn arange(call: &Call<'_>) -> Result<Expr> {
         (None, None) => bail!(Type, "`arange` needs its argument `stop`"),
     };
     let step = size("step")?.unwrap_or(Size::ONE);
+    let bounds = ["start", "stop", "step"].into_iter().filter_map(|param| call.get(param)?.as_expr());
+    let dtype = call.dtype()?.unwrap_or(bounds.map(Expr::element).fold(DType::I64, promote));
     let mut values = iota(call, count_steps(call, &(&stop - &start), &step)?)?;
+    if dtype.is_float() && (start != Size::ZERO || step != Size::ONE) {
+        // NumPy rounds the first two values, and goes on by their difference.
+        let rounded = |size| call.builder.cast(&call.builder.integer(size), dtype).map(|x| x.cast(working(dtype)));
+        let (second, first) = (rounded(&start + &step)?, rounded(start)?);
+        return call.builder.cast(&(&first + values.cast(working(dtype)) * (second - &first)), dtype);
+    }
     if step != Size::ONE {
         values = values * call.builder.integer(step);
     }
     if start != Size::ZERO {
         values = values + call.builder.integer(start);
     }
-    let bounds = ["start", "stop", "step"].into_iter().filter_map(|param| call.get(param)?.as_expr());
-    call.builder.cast(&values, call.dtype()?.unwrap_or(bounds.map(Expr::element).fold(DType::I64, promote)))
+    call.builder.cast(&values, dtype)
 }
 
 pub(super) fn array_of(call: &Call<'_>, object: &Arg) -> Result<Expr> {

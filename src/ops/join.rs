@@ -177,7 +177,7 @@ fn pad(call: &Call<'_>) -> Result<Expr> {
     let (rank, dtype) = (x.rank(), x.element());
     (0..rank).try_fold(x, |x, axis| {
         let widths = sides(call, call.required("pad_width")?, axis, rank)?;
-        let values = sides(call, call.get("constant_values").unwrap_or(&zero), axis, rank)?;
+        let values = sides(call, call.given("constant_values").unwrap_or(&zero), axis, rank)?;
         let border = |side: usize| {
             let mut shape = x.sizes();
             shape[axis] = call.length(call.size(widths[side])?)?;
