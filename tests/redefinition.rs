@@ -23,6 +23,13 @@ fn a_cast_that_keeps_the_dtype_or_changes_the_shape_is_refused() -> Result<()> {
 }
 
 #[test]
+fn a_sum_of_half_floats_does_not_wait_for_the_cast_to_work() -> Result<()> {
+    let error = casting_by(|x| x, Backend::Jit)?.compile("def k(x: f16[n]): return sum(x)").unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Type);
+    Ok(())
+}
+
+#[test]
 fn a_function_may_have_the_name_of_a_built_in_symbol() -> Result<()> {
     extern "C" fn far(x: i64, _: i64, _: i64) -> i64 {
         x << 40

@@ -72,16 +72,19 @@ impl<'a> Over<'a> {
         let monoid = match monoid {
             _ if self.axes.is_empty() => return Ok(x.clone()),
             Monoid::Sum | Monoid::Product if dtype.is_half() => {
-                return builder.cast(&self.reduce(monoid, &builder.cast(x, DType::F32)?)?, dtype);
+                return builder.cast(&self.node(monoid, &builder.cast(x, DType::F32)?, DType::F32)?, dtype);
             }
             Monoid::Sum if dtype == DType::Bool => Monoid::Max,
             Monoid::Product if dtype == DType::Bool => Monoid::Min,
             _ => monoid,
         };
+        self.node(monoid, x, if monoid == Monoid::First { DType::I64 } else { dtype })
+    }
+
+    fn node(self, monoid: Monoid, x: &Expr, dtype: DType) -> Result<Expr> {
         let size =
             |(axis, size)| if self.axes.contains(axis) { self.keepdims.then_some(Size::ONE) } else { Some(size) };
         let shape = x.sizes().into_iter().enumerate().filter_map(size).collect();
-        let dtype = if monoid == Monoid::First { DType::I64 } else { dtype };
         self.call.push(Form::Reduce { monoid, axes: self.axes }, std::slice::from_ref(x), dtype, shape)
     }
 

@@ -68,9 +68,9 @@ fn redefine(choices: &mut Choices<'_>, source: &str) -> cinn_jit::Result<(Compil
     Ok((Compiler::new().with_ops(ops).with_symbols(symbols), note))
 }
 
-/// A refusal must be one that the user can act on.
+/// A refusal must be one that the user can act on, and not a panic that was caught.
 fn is_clear(error: &Error) -> bool {
-    !matches!(error.kind(), ErrorKind::Internal | ErrorKind::Host)
+    error.kind() != ErrorKind::Internal && !error.message().contains("panicked")
 }
 
 /// The kernel is refused, or else its code gives the interpreter's results and writes nowhere else.
