@@ -1,4 +1,4 @@
-//! What a warm call on 16 elements costs: `cargo bench --bench call`.
+//! What a warm call on 16 elements costs, and what a change of length adds: `cargo bench --bench call`.
 
 mod common;
 
@@ -53,5 +53,25 @@ fn main() -> Result {
     report("call_into: softmax(a)", || softmax.call_into(&[(&a).into()], &mut [(&mut out).into()]))?;
     report("call, to a new tensor: a * b + c", || muladd.call(&inputs()))?;
     report("cached eval_into: a * b + c", || cinn_jit::eval_into("a * b + c", &named(), &mut out))?;
-    report("cached eval: a * b + c", || cinn_jit::eval("a * b + c", &named()))
+    report("cached eval: a * b + c", || cinn_jit::eval("a * b + c", &named()))?;
+
+    println!("\ncall_into on i64");
+    changing_lengths("a * b + 1", |length| length)?;
+    changing_lengths("sum(a * b, keepdims=True)", |_| 1)?;
+    changing_lengths("a * b - max(a)", |length| length)
+}
+
+/// At a length of 1,000; then at a new one, from 900 to 1,100, on every call.
+fn changing_lengths(body: &str, output_length: fn(usize) -> usize) -> Result {
+    let kernel = cinn_jit::compile(&format!("def k(a: i64[n], b: i64[n]): return {body}"))?;
+    let (a, b, mut out) = (vec![3i64; 1100], vec![5i64; 1100], vec![0i64; 1100]);
+    for (name, step) in [("1,000", 0), ("900 to 1,100", 37)] {
+        let mut extra = 100;
+        report(&format!("{body:.9}, {name}"), || {
+            extra = (extra + step) % 201;
+            let n = 900 + extra;
+            kernel.call_into(&[(&a[..n]).into(), (&b[..n]).into()], &mut [(&mut out[..output_length(n)]).into()])
+        })?;
+    }
+    Ok(())
 }

@@ -4,10 +4,10 @@ use std::hash::BuildHasher;
 use std::mem;
 
 use hashbrown::hash_table::Entry;
-use hashbrown::{DefaultHashBuilder, HashTable};
+use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
 use smallvec::{SmallVec, smallvec};
 
-use crate::graph::{Form, Graph, IndexMap, Node, NodeId, OpInfo};
+use crate::graph::{Form, Graph, IndexMap, Monoid, Node, NodeId, OpInfo, OpPatternKind, Shape};
 use crate::tensor::{Scalar, Tensor};
 
 /// Merges equal nodes, folds constants, moves reshapes out of the way of fusion, and drops what no output needs.
@@ -16,6 +16,8 @@ pub(crate) fn simplify(mut graph: Graph) -> Graph {
     remove_dead(&mut graph);
     // This needs to know each node's users, so it follows the merging and the removal.
     if graph.nodes.iter().any(|node| node.form == Form::Reshape) {
+        reduce_through_reshapes(&mut graph);
+        remove_dead(&mut graph);
         raise_reshapes(&mut graph);
     }
     graph
@@ -125,6 +127,40 @@ fn remove_dead(graph: &mut Graph) {
         keep
     });
     graph.outputs.iter_mut().for_each(|output| *output = moved[*output]);
+}
+
+/// Turns `sum(reshape(a) * 2)` into `sum(a * 2)`: a reduction over all axes does not care for their shape.
+fn reduce_through_reshapes(graph: &mut Graph) {
+    // For each new node, one that has the same elements in the same order, in the shape from before a reshape.
+    let mut sources = HashMap::<NodeId, NodeId>::new();
+    rewrite(graph, |new, _, node| {
+        let source_of = |input: &NodeId| sources.get(input).copied();
+        let shape = node.inputs.iter().find_map(source_of).map(|source| new.nodes[source].shape.clone());
+        let source = match (&node.form, shape) {
+            (Form::Reshape, _) => source_of(&node.inputs[0]).or(Some(node.inputs[0])),
+            (Form::Map | Form::Call(_), Some(shape)) => {
+                let unshaped = |input: &NodeId| match &new.nodes[*input].shape {
+                    own if own.is_empty() => Some(*input),
+                    own => source_of(input).filter(|&source| *own == node.shape && new.nodes[source].shape == shape),
+                };
+                let inputs = node.inputs.iter().map(unshaped).collect::<Option<_>>();
+                inputs.map(|inputs| new.add(Node { inputs, shape, ..node.clone() }))
+            }
+            (&Form::Reduce { monoid, axes }, Some(shape))
+                if monoid != Monoid::First && axes.iter().count() == new.nodes[node.inputs[0]].shape.len() =>
+            {
+                let (form, inputs) =
+                    (Form::Reduce { monoid, axes: (0..shape.len()).collect() }, smallvec![sources[&node.inputs[0]]]);
+                let total = new.add(Node { form, inputs, shape: Shape::new(), ..node.clone() });
+                let (form, kind) = (Form::View(IndexMap(vec![])), OpPatternKind::Broadcast);
+                return new.fold(Node { form, kind, inputs: smallvec![total], ..node });
+            }
+            _ => None,
+        };
+        let id = new.add(node);
+        sources.extend(source.filter(|&source| !new.nodes[source].shape.is_empty()).map(|source| (id, source)));
+        id
+    });
 }
 
 /// Turns `reshape(a * b + 1)` into `reshape(a) * reshape(b) + 1`.

@@ -2,9 +2,6 @@
 
 use std::fmt;
 
-use crate::lane::Features;
-use crate::lower::Strip;
-
 /// The vector instructions that a kernel's loops use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -13,7 +10,7 @@ pub enum Isa {
     Cranelift,
     /// 256-bit vectors, with FMA and F16C.
     Avx2,
-    /// 512-bit vectors, with the F, BW, DQ and VL extensions.
+    /// 512-bit vectors, with the F, BW, DQ and VL extensions; 256-bit ones for short runs.
     Avx512,
 }
 
@@ -39,36 +36,18 @@ impl Isa {
             Isa::Avx512 => Isa::Avx2.is_available() && cpu_has!("avx512f", "avx512bw", "avx512dq", "avx512vl"),
         }
     }
-
-    pub(super) fn vector_bytes(self) -> usize {
-        match self {
-            Isa::Cranelift => 16,
-            Isa::Avx2 => 32,
-            Isa::Avx512 => 64,
-        }
-    }
-
-    /// The bytes of a lane that the lane IR calls 32 bits wide.
-    pub(super) fn lane_bytes(self, strip: &Strip) -> usize {
-        if self == Isa::Avx2 && strip.is_narrow { 2 } else { 4 }
-    }
-
-    /// The lanes in a vector, which is also the shortest run that the strip takes.
-    pub(crate) fn lanes(self, strip: &Strip) -> usize {
-        self.vector_bytes() / self.lane_bytes(strip)
-    }
-
-    pub(crate) fn features(self) -> Features {
-        let fma = cfg!(target_arch = "aarch64") || cpu_has!("avx", "fma");
-        Features { fma, f16: self != Isa::Cranelift, scale: self == Isa::Avx512 }
-    }
 }
 
 impl Default for Isa {
-    /// The widest available one that has been tested on hardware, which leaves out AVX-512.
+    /// The widest available one.
     fn default() -> Self {
-        if Isa::Avx2.is_available() { Isa::Avx2 } else { Isa::Cranelift }
+        Isa::ALL.iter().copied().rfind(|isa| isa.is_available()).unwrap_or(Isa::Cranelift)
     }
+}
+
+/// Whether this CPU rounds `a * b + c` once in one instruction.
+pub(super) fn host_has_fma() -> bool {
+    cfg!(target_arch = "aarch64") || cpu_has!("avx", "fma")
 }
 
 impl fmt::Display for Isa {

@@ -1,31 +1,38 @@
 //! Turns a strip into machine code.
 //!
-//! [`schedule`] lays a strip out as loops over machine vectors, and an emitter maps each step to instructions:
-//! [`cranelift`] on every host, or [`x86`] for AVX2 and AVX-512.
+//! [`body`] adapts it to a variant, [`schedule`] lays that out as loops over machine vectors, and an emitter maps each
+//! step to instructions: [`cranelift`] on every host, or [`x86`] for AVX2 and AVX-512.
 //!
-//! Every entry is `void f(cinn_pod_value_t* args, int32_t n)`. It handles one tile. The values are the number of rows
+//! Every entry is `void f(cinn_pod_value_t* args, int32_t n)`. It handles one block. The values are the number of rows
 //! (1 or more) and the length of the run (one vector or more), then an address and a row stride for each operand.
 
+mod body;
 mod cranelift;
 mod isa;
 mod module;
 mod schedule;
 mod steps;
-mod unroll;
+mod target;
 mod variant;
 #[cfg(all(feature = "wide", target_arch = "x86_64", unix))]
 mod x86;
 
+pub(crate) use body::BAD_INDEX_SYMBOL;
 pub use isa::Isa;
 pub(crate) use module::{Entry, Imports, Listing, Module};
-pub(crate) use variant::{Class, Order, Variant};
+pub(crate) use target::{Target, Width};
+pub(crate) use variant::{Access, Order, Variant};
+
+use crate::value::PodValue;
+
+pub(crate) const CACHE_LINE: usize = 64;
 
 /// The packed values before the first operand's.
 pub(crate) const HEADER_VALUES: usize = 2;
 
 /// Where the payload of a packed value lies, from the start of the array.
 const fn payload(value: usize) -> i32 {
-    16 * value as i32 + 8
+    (size_of::<PodValue>() * value + PodValue::PAYLOAD_OFFSET) as i32
 }
 
 const ROWS: i32 = payload(0);

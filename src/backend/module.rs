@@ -8,11 +8,14 @@ use cranelift_codegen::ir::{AbiParam, Signature, types};
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_jit::{JITBuilder, JITModule};
-use cranelift_module::{FuncId, Linkage, Module as _, default_libcall_names};
+use cranelift_module::{FuncId, Linkage, Module as _, ModuleError, default_libcall_names};
 use hashbrown::HashMap;
 
-use super::{Isa, Variant, cranelift, schedule};
+use super::body::Body;
+use super::steps::Steps;
+use super::{Target, Variant, Width, cranelift, schedule};
 use crate::error::{Error, ErrorKind, Result, error};
+use crate::lane::Fragment;
 use crate::lower::Strip;
 use crate::value::PodValue;
 
@@ -39,6 +42,16 @@ pub(super) fn internal(cause: impl std::fmt::Debug) -> Error {
     error!(Internal, "code generation failed: {cause:?}")
 }
 
+/// Making memory executable is the one step that a sandbox may forbid.
+pub(super) fn refused(cause: ModuleError) -> Error {
+    let cause = match cause {
+        ModuleError::Allocation { err } => err.to_string(),
+        ModuleError::Backend(cause) => format!("{cause:#}"),
+        _ => return internal(cause),
+    };
+    error!(Limit, "the system refused memory for machine code ({cause}); the option `backend=interp` needs none")
+}
+
 fn host() -> Result<OwnedTargetIsa> {
     static HOST: OnceLock<Result<OwnedTargetIsa>> = OnceLock::new();
     let detect = || {
@@ -62,12 +75,13 @@ fn host() -> Result<OwnedTargetIsa> {
 }
 
 impl Module {
-    /// Compiles one entry for each strip.
+    /// Compiles one entry for each variant.
     pub fn new(
-        isa: Isa,
-        strips: &[(&Strip, &Variant)],
+        target: &Target,
+        strips: &[Strip],
+        variants: &[Variant],
         imports: &Imports,
-        mut listing: Option<&mut Listing>,
+        listing: Option<&mut Listing>,
     ) -> Result<Self> {
         let mut builder = JITBuilder::with_isa(host()?, default_libcall_names());
         for (name, &address) in imports {
@@ -76,9 +90,9 @@ impl Module {
         let mut module = Module { jit: None, entries: vec![] };
         let jit = module.jit.insert(JITModule::new(builder));
         let compile = || {
-            let ids = strips.iter().map(|(strip, variant)| define(jit, isa, strip, variant, listing.as_deref_mut()));
-            let ids = ids.collect::<Result<Vec<_>>>()?;
-            jit.finalize_definitions().map_err(internal)?;
+            let mut definer = Definer { jit, target, routines: HashMap::new(), listing };
+            let ids = variants.iter().map(|variant| definer.entry(strips, variant)).collect::<Result<Vec<_>>>()?;
+            jit.finalize_definitions().map_err(refused)?;
             // SAFETY: each function was declared with `entry_signature`, and `self` keeps its code alive.
             let entry = |id| unsafe { std::mem::transmute::<*const u8, Entry>(jit.get_finalized_function(id)) };
             Ok(ids.into_iter().map(entry).collect())
@@ -105,35 +119,60 @@ pub(super) fn entry_signature(jit: &JITModule) -> Signature {
     signature
 }
 
-fn define(
-    jit: &mut JITModule,
-    isa: Isa,
-    strip: &Strip,
-    variant: &Variant,
-    listing: Option<&mut Listing>,
-) -> Result<FuncId> {
-    let mut callees = vec![];
-    for callee in &strip.code.callees {
-        let mut signature = jit.make_signature();
-        signature.params.extend(callee.params.iter().map(|&ty| AbiParam::new(cranelift::lane_type(ty))));
-        signature.returns.push(AbiParam::new(cranelift::lane_type(callee.result)));
-        callees.push(jit.declare_function(&callee.name, Linkage::Import, &signature).map_err(internal)?);
+struct Definer<'a> {
+    jit: &'a mut JITModule,
+    target: &'a Target,
+    routines: HashMap<(Fragment, Width), FuncId>,
+    listing: Option<&'a mut Listing>,
+}
+
+/// What one function calls.
+pub(super) struct Links {
+    pub callees: Vec<FuncId>,
+    pub routines: Vec<FuncId>,
+}
+
+impl Definer<'_> {
+    fn entry(&mut self, strips: &[Strip], variant: &Variant) -> Result<FuncId> {
+        let body = Body::new(strips, variant, self.target);
+        self.define(&body, &schedule::schedule(&body, variant, self.target))
     }
-    let steps = schedule::schedule(strip, variant, isa);
-    let id = jit.declare_anonymous_function(&entry_signature(jit)).map_err(internal)?;
-    #[cfg(all(feature = "wide", target_arch = "x86_64", unix))]
-    if isa != Isa::Cranelift {
-        let code = super::x86::emit(&steps, strip, variant, isa)?;
-        return super::x86::define(jit, id, &code, &callees, listing).map(|()| id);
+
+    fn routine(&mut self, routine: &Fragment, width: Width) -> Result<FuncId> {
+        let key = (routine.clone(), width);
+        if let Some(&id) = self.routines.get(&key) {
+            return Ok(id);
+        }
+        let (body, variant) = (Body::of_routine(routine), Variant { width, ..Variant::default() });
+        let id = self.define(&body, &schedule::schedule_routine(&body, &variant, self.target))?;
+        self.routines.insert(key, id);
+        Ok(id)
     }
-    let mut context = Context::new();
-    context.func.signature = entry_signature(jit);
-    cranelift::emit(jit, &mut context.func, &steps, strip, variant, &callees);
-    context.set_disasm(listing.is_some());
-    jit.define_function(id, &mut context).map_err(internal)?;
-    if let Some(listing) = listing {
-        listing.clif += &format!("{}\n", context.func.display());
-        listing.asm += context.compiled_code().and_then(|code| code.vcode.as_deref()).unwrap_or_default();
+
+    fn define(&mut self, body: &Body, steps: &Steps) -> Result<FuncId> {
+        let routines = body.routines.iter().map(|routine| self.routine(routine, steps.width)).collect::<Result<_>>()?;
+        let (jit, mut links) = (&mut *self.jit, Links { callees: vec![], routines });
+        for callee in &body.code.callees {
+            let mut signature = jit.make_signature();
+            signature.params.extend(callee.params.iter().map(|&ty| AbiParam::new(cranelift::scalar_type(ty))));
+            signature.returns.push(AbiParam::new(cranelift::scalar_type(callee.result)));
+            links.callees.push(jit.declare_function(&callee.name, Linkage::Import, &signature).map_err(internal)?);
+        }
+        let id = jit.declare_anonymous_function(&entry_signature(jit)).map_err(internal)?;
+        #[cfg(all(feature = "wide", target_arch = "x86_64", unix))]
+        if !steps.width.is_cranelift() {
+            let code = super::x86::emit(steps, &body.code.callees, &links)?;
+            return super::x86::define(jit, id, &code, self.listing.as_deref_mut()).map(|()| id);
+        }
+        let mut context = Context::new();
+        context.func.signature = entry_signature(jit);
+        cranelift::emit(jit, &mut context.func, steps, &body.code.callees, &links, self.target);
+        context.set_disasm(self.listing.is_some());
+        jit.define_function(id, &mut context).map_err(refused)?;
+        if let Some(listing) = &mut self.listing {
+            listing.clif += &format!("{}\n", context.func.display());
+            listing.asm += context.compiled_code().and_then(|code| code.vcode.as_deref()).unwrap_or_default();
+        }
+        Ok(id)
     }
-    Ok(id)
 }

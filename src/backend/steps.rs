@@ -2,10 +2,14 @@
 
 use smallvec::SmallVec;
 
+use super::Width;
 use crate::lane::{Format, Prim, Ty};
 
 /// One machine vector. The first [`Steps::accumulators`] are assigned many times, and the others once.
 pub(super) type Reg = u32;
+
+/// In a table of places to take from, one that takes nothing.
+pub(super) const NOTHING: u8 = 0x80;
 
 /// The machine vectors that one value of a type takes.
 pub(super) fn part_count(ty: Ty) -> usize {
@@ -13,7 +17,7 @@ pub(super) fn part_count(ty: Ty) -> usize {
 }
 
 /// `i` is the place along the run, and a vector holds `lanes` elements, or half as many of 64 bits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Loop {
     /// Over the rows. It starts each operand at its address, and moves it on by its row stride.
     Rows,
@@ -25,42 +29,44 @@ pub(super) enum Loop {
     Narrow,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// `i * stride + offset` bytes from the start of an operand's row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct At {
+    pub operand: u32,
+    pub stride: i32,
+    pub offset: i32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Action {
     Begin(Loop),
     End(Loop),
     /// Sets `i` to 0.
     Rewind,
+    /// Like a `Table`, it holds for the whole function, wherever it is made.
     Const(u64),
-    /// The operand's first element in this row, in every lane.
-    Splat {
-        operand: u32,
-        format: Format,
-    },
-    /// The operand's elements from `i + at`.
+    /// A constant with the bytes of this one of [`Steps::tables`].
+    Table(u32),
+    /// Consecutive elements, one to a lane, or with `is_single` the first in every lane. An argument holds further
+    /// bytes to add to the address, in its first lane.
     Load {
-        operand: u32,
+        at: At,
         format: Format,
-        at: u32,
+        is_single: bool,
     },
-    /// The same for a [`Class::Alternate`](super::Class) operand.
-    LoadAlternate {
-        operand: u32,
-        at: u32,
+    /// A power of two of bytes, as they lie, into the start of a vector.
+    LoadBytes {
+        at: At,
+        bytes: u32,
     },
-    /// Asks for the cache line this many bytes beyond the operand's element `i`. It cannot fault.
-    Prefetch {
-        operand: u32,
+    /// Asks for a cache line. It cannot fault.
+    Prefetch(At),
+    /// The element for each lane of the arguments, which have this type: its place in the operand's row, or its address.
+    Gather {
+        table: Option<u32>,
         format: Format,
-        ahead: u32,
+        from: Ty,
     },
-    /// Like `Load`, from the address in the argument's first lane.
-    LoadVia {
-        format: Format,
-        at: u32,
-    },
-    /// From the address in each lane of the arguments: one vector of them for 64-bit elements, else two.
-    Gather(Format),
     /// A primitive on arguments of this type, which has the width of the result.
     Op(Prim, Ty),
     /// Converts one half of a vector of this type to 64 bits.
@@ -70,27 +76,35 @@ pub(super) enum Action {
     },
     /// Converts two vectors of this 64-bit type to one.
     Narrow(Ty),
-    /// Exchanges neighbouring blocks of this many bytes.
+    /// Exchanges neighbouring blocks of this many bytes, which are 4 or more.
     Swap(u32),
+    /// Each 32-bit word is the one that this table's word names, among those of the first argument and then the
+    /// second. The table is also the last argument, here and in the next.
+    Permute(u32),
+    /// Each byte is the one that this table names among the 16 of its own block, or else 0.
+    ShuffleBytes(u32),
+    /// From half floats at the start of a vector to `F32`s.
+    UnpackHalves,
+    /// From lanes to elements at the start of a vector. Several arguments fill one, if it has under 512 bits.
+    Pack(Format),
     /// The `M32` of the lanes in a `Narrow` loop that no earlier vector has covered.
     Fresh,
     Copy,
-    /// The arguments are the vectors of each parameter, then the guard. A 64-bit result also takes the next `Reg`.
-    Call {
-        callee: u32,
-        guarded: bool,
-    },
-    /// Narrow elements may come as several vectors that together fill one, if the target is AVX2.
+    /// The arguments are the vectors of each parameter. A 64-bit result also takes the next `Reg`.
+    Call(u32),
+    /// The arguments are two vectors for each of the routine's, then the guard. The result is as for a call.
+    Patch(u32),
+    /// The first bytes of a vector.
     Store {
-        operand: u32,
-        format: Format,
-        at: u32,
-        streams: bool,
+        at: At,
+        bytes: u32,
+        bypasses_cache: bool,
     },
-    /// Stores the first lane, as the operand's element for this row.
-    StoreFirst {
-        operand: u32,
-        format: Format,
+    /// This lane of a vector that is taken to have lanes of `bytes`.
+    StoreLane {
+        at: At,
+        bytes: u32,
+        lane: u8,
     },
 }
 
@@ -103,9 +117,28 @@ pub(super) struct Step {
     pub args: SmallVec<[Reg; 4]>,
 }
 
+impl Step {
+    pub fn results(&self) -> std::ops::Range<Reg> {
+        let has_parts = matches!(self.action, Action::Call(_) | Action::Patch(_));
+        self.to..self.to + if has_parts { part_count(self.ty) as Reg } else { 1 }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Steps {
     pub list: Vec<Step>,
     pub accumulators: u32,
     pub registers: u32,
+    pub tables: Vec<Vec<u8>>,
+    pub width: Width,
+    /// For each operand. A routine has none: it is called with the address of its operand 0, and has no loops.
+    pub pointers: Vec<Pointer>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Pointer {
+    /// Whether the innermost loop uses it.
+    pub is_hot: bool,
+    /// Whether it changes with the row.
+    pub has_rows: bool,
 }

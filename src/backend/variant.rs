@@ -1,64 +1,71 @@
 //! What the code for a strip assumes about the layout of a call.
 
-use crate::lower::{Role, Strip};
+use super::Width;
 
-/// How an operand moves within a tile.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Class {
+/// How a strip reaches an operand within a block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Access {
     /// One value.
     Fixed,
     /// One value for each row.
-    Row,
-    /// Consecutive elements along the run.
-    Run,
-    /// Every second element along the run. Only for reading 32-bit elements, with AVX2.
-    Alternate,
+    PerRow,
+    /// Where it lies, this many elements on for each along the run: 1 to 4, or -1. A store takes only 1 or -1.
+    Step(i8),
+    /// One of `count` stores that interleave without a gap. The first, operand `leader`, gives the address for all.
+    Zipped { leader: u16, place: u8, count: u8 },
+    /// Through a dense copy of the block, which the strip takes for `Step(1)`.
+    Staged,
+    /// An update in place: `Step(1)`, but staged where the last vector would go back over what it has changed.
+    Updated,
+    /// A gather from consecutive elements that start at the row's address, of which there are under 2^31.
+    Table,
+    /// A gather with one index for each row: of consecutive elements along the run, or of just one.
+    TableRow { is_single: bool },
+    /// Any other gather. The address that each lane starts from is staged.
+    Scattered,
 }
 
-/// Which way a tile is walked.
+impl Access {
+    /// Whether the strip gets other values at each place along the run.
+    pub fn moves_along_run(self) -> bool {
+        !matches!(self, Access::Fixed | Access::PerRow | Access::TableRow { is_single: true })
+    }
+
+    /// The access that has the same code.
+    pub fn as_compiled(self) -> Access {
+        if matches!(self, Access::Staged | Access::Updated) { Access::Step(1) } else { self }
+    }
+}
+
+/// Which way a block is walked.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) enum Order {
-    /// Row by row. A reduction gives one total for each row.
+    /// Row by row. A reduction has all its terms in the members, and gives one total for each element.
     #[default]
+    Elementwise,
+    /// Row by row, with one total for each.
     AlongRun,
-    /// A few vectors of columns at a time, down all the rows. A reduction gives one total for each column.
+    /// A few vectors of columns at a time, down all the rows, with one total for each column.
     DownRows,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Variant {
+    /// The strips that run together, as one. What they compute from the same operands is computed once.
+    pub members: Vec<usize>,
+    /// For each port of each member in turn, its operand.
+    pub wiring: Vec<u32>,
+    /// For each operand, how it is reached; and how many bytes ahead to prefetch it, or 0.
+    pub operands: Vec<(Access, u32)>,
     pub order: Order,
-    pub classes: Vec<Class>,
-    /// For each gather, whether it reads consecutive elements from the address in its first lane.
-    pub contiguous: Vec<bool>,
-    /// For each operand, how many bytes ahead to prefetch it, or 0. May be shorter than `classes`.
-    pub lookahead: Vec<u32>,
-    /// Whether stores bypass the cache. The outputs must then be equally far from a vector boundary in every row,
+    pub width: Width,
+    /// Whether stores go past the cache. The outputs must then be equally far from a vector boundary in every row,
     /// and the caller must fence before another thread reads them.
-    pub streams: bool,
+    pub bypasses_cache: bool,
 }
 
 impl Variant {
-    /// Finds the contiguous gathers, given whether each `Address` operand steps by one element along the run.
-    /// Only the start of each row is then needed of it.
-    pub fn find_contiguous(&mut self, strip: &Strip, steps_by_one: impl Fn(usize) -> bool) {
-        self.contiguous.clear();
-        for (address, others) in &strip.gathers {
-            let is_uniform = others.iter().all(|&operand| self.classes[operand as usize] < Class::Run);
-            self.contiguous.push(is_uniform && steps_by_one(*address as usize));
-        }
-        for ((address, _), _) in strip.gathers.iter().zip(&self.contiguous).filter(|(_, contiguous)| **contiguous) {
-            self.classes[*address as usize] = Class::Row;
-        }
-    }
-
-    pub fn class_of(&self, role: Role, is_fixed: bool, moves_along_run: bool) -> Class {
-        match role {
-            Role::Reduce(_) if self.order == Order::AlongRun => Class::Row,
-            Role::Reduce(_) | Role::Write => Class::Run,
-            _ if is_fixed => Class::Fixed,
-            _ if moves_along_run => Class::Run,
-            _ => Class::Row,
-        }
+    pub(super) fn access(&self, operand: u32) -> Access {
+        self.operands[operand as usize].0
     }
 }

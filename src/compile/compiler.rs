@@ -7,13 +7,13 @@ use smallvec::SmallVec;
 
 use super::cache::Cache;
 use super::{Backend, Kernel, Options};
-use crate::backend::Imports;
+use crate::backend::{Imports, Target};
 use crate::builder::{Builder, Dim, Expr, Registries};
 use crate::error::{Result, bail, error};
 use crate::graph::Graph;
 use crate::lower::Program;
 use crate::registry::{KernelRegistry, OpRegistry, RuntimeSymbols};
-use crate::runtime::{self, Code, Executable, Found, Input, Output};
+use crate::runtime::{self, DefaultFloatMode, Executable, Found, Input, Output};
 use crate::syntax::{self, ExpressionParam};
 use crate::tensor::Tensor;
 use crate::{fuse, lower, ops, simplify};
@@ -40,7 +40,7 @@ pub struct Compiler {
 impl Compiler {
     /// The stages, in order.
     fn pipeline(&self, written: Graph) -> Result<Kernel> {
-        let Options { threads, isa, backend, fuse } = self.options;
+        let Options { threads, isa, backend, fuse, contract } = self.options;
         if !isa.is_available() {
             bail!(Option, "option `isa` is {isa}, which this CPU or this build does not have");
         }
@@ -51,9 +51,10 @@ impl Compiler {
         let executable = match backend {
             Backend::Interp => None,
             Backend::Jit => {
-                let program = lower::lower(&graph, &mut fusion, isa.features());
-                let code = Code::new(&program, isa, imports(&graph, &program)?, None)?;
-                Some(Executable::new(program, code))
+                let target = Target::host(isa);
+                let program = lower::lower(&graph, &mut fusion, target.features(), contract);
+                let imports = imports(&graph, &program)?;
+                Some(Executable::new(&graph, program, target, imports)?)
             }
         };
         Ok(Kernel::new(written, graph, fusion, executable, threads))
@@ -118,6 +119,7 @@ impl Compiler {
 
     /// Compiles the last `def` of `source`. Nothing is cached.
     pub fn compile(&self, source: &str) -> Result<Kernel> {
+        let _mode = DefaultFloatMode::enter();
         self.pipeline(syntax::parse(source, &self.registries)?)
     }
 
@@ -128,6 +130,7 @@ impl Compiler {
 
     /// Compiles the kernel that takes the builder's parameters and gives `outputs`.
     pub fn build(&self, builder: &Builder, outputs: &[Expr]) -> Result<Kernel> {
+        let _mode = DefaultFloatMode::enter();
         self.pipeline(builder.finish(outputs)?)
     }
 
@@ -168,6 +171,7 @@ impl Compiler {
             key.extend_from_slice(&[0xff, dtype as u8, input.is_weak().into(), ones[0], ones[1]]);
         }
         self.cache.get_or_compile(&key, || {
+            let _mode = DefaultFloatMode::enter();
             let params = inputs.iter().map(|(name, input)| {
                 let Found { dtype, shape, .. } = input.resolve(outputs)?;
                 let dim = |(axis, &size): (usize, &usize)| {
@@ -198,7 +202,8 @@ fn imports(graph: &Graph, program: &Program) -> Result<Imports> {
         if imports.contains_key(name) {
             continue;
         }
-        if BUILT_IN.lookup(name).is_none() && !runtime::register_symbols(&BUILT_IN, name)? {
+        if BUILT_IN.lookup(name).is_none() {
+            runtime::register_symbols(&BUILT_IN)?;
             ops::register_symbols(&BUILT_IN)?;
         }
         let symbol = BUILT_IN.lookup(name).ok_or_else(|| error!(Internal, "there is no built-in symbol `{name}`"))?;

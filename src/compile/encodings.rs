@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::process::Command;
 
-use crate::backend::{Imports, Isa, Listing};
+use crate::backend::{Imports, Isa, Target};
 use crate::builder::Registries;
-use crate::runtime::{self, Code};
+use crate::runtime::{self, Executable};
 use crate::tensor::DType;
 use crate::{fuse, lower, simplify, syntax};
 
@@ -17,6 +17,7 @@ const BODIES: &[&str] = &[
     "sum(x, axis=1), prod(x, axis=1), max(x, axis=1), argmin(y, axis=1)",
     "sum(x, axis=0), min(x, axis=0)",
     "x[i] + y[i], x[0][i]",
+    "stack((x[:, ::-1], y, x), -1), x[:, ::3]",
 ];
 
 /// The bytes and the mnemonic of each instruction that a kernel compiles to.
@@ -25,10 +26,10 @@ fn instructions(source: &str, isa: Isa) -> Vec<(Vec<u8>, String)> {
     let Ok(graph) = syntax::parse(source, &Registries::global()) else { return vec![] };
     let mut graph = simplify::simplify(graph);
     let mut fusion = fuse::fuse(&mut graph, true);
-    let program = lower::lower(&graph, &mut fusion, isa.features());
+    let target = Target::host(isa);
+    let program = lower::lower(&graph, &mut fusion, target.features(), false);
     let never_called: Imports = runtime::symbols_used(&program).map(|name| (name.into(), 1)).collect();
-    let mut listing = Listing::default();
-    Code::new(&program, isa, never_called, Some(&mut listing)).unwrap();
+    let listing = Executable::new(&graph, program, target, never_called).unwrap().listing(&graph, None).unwrap();
     let parse = |line: &str| {
         let [_, hex, mnemonic, ..] = line.split_whitespace().collect::<Vec<_>>()[..] else { panic!("{line}") };
         let bytes = (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap());

@@ -6,8 +6,8 @@ use std::str::FromStr;
 use crate::error::{Error, Result, bail, error};
 use crate::fuse::{Engine, Fusion};
 use crate::graph::{Form, Graph, OpPatternKind};
-use crate::lower::{self, Program};
-use crate::runtime::Executable;
+use crate::lower::{Program, Role};
+use crate::runtime::{Executable, Input};
 
 /// How a kernel's ops were fused.
 #[derive(Clone, Debug)]
@@ -149,6 +149,8 @@ pub enum Stage {
     Asm,
     /// The groups, for Graphviz.
     Dot,
+    /// The tiles, the loops and how each operand is reached, which depend on a call's sizes and strides.
+    Plan,
 }
 
 impl FromStr for Stage {
@@ -161,19 +163,27 @@ impl FromStr for Stage {
             "clif" => Stage::Clif,
             "asm" => Stage::Asm,
             "dot" => Stage::Dot,
-            _ => bail!(Option, "unknown stage `{name}`; the stages are graph, lanes, clif, asm and dot"),
+            "plan" => Stage::Plan,
+            _ => bail!(Option, "unknown stage `{name}`; the stages are graph, lanes, plan, clif, asm and dot"),
         })
     }
 }
 
-pub(super) fn emit(stage: Stage, graph: &Graph, fusion: &Fusion, executable: Option<&Executable>) -> Result<String> {
+pub(super) fn emit(
+    stage: Stage,
+    graph: &Graph,
+    fusion: &Fusion,
+    executable: Option<&Executable>,
+    inputs: Option<&[Input<'_>]>,
+) -> Result<String> {
     let executable =
         || executable.ok_or_else(|| error!(Option, "with `backend=interp` there is no generated code to show"));
-    let listing = || executable().and_then(|executable| executable.code.listing(&executable.program));
+    let listing = || executable()?.listing(graph, inputs);
     Ok(match stage {
         Stage::Graph => graph.to_string(),
         Stage::Dot => Explanation::new(graph, fusion).dot(),
         Stage::Lanes => lanes(graph, &executable()?.program),
+        Stage::Plan => executable()?.show_plan(graph, inputs)?,
         Stage::Clif => listing()?.clif,
         Stage::Asm => listing()?.asm,
     })
@@ -186,8 +196,7 @@ fn lanes(graph: &Graph, program: &Program) -> String {
         Some(_) => format!("buffer{id}"),
     };
     let mut text = String::new();
-    for stage in &program.stages {
-        let lower::Stage::Group(group) = stage else { continue };
+    for group in program.groups() {
         let _ = writeln!(text, "group, tiled over {}", graph.show_shape(&group.shared));
         for (pass, piece) in group.passes.iter().flat_map(|pass| pass.pieces.iter().map(move |piece| (pass, piece))) {
             let reduced = if pass.reduced.is_empty() {
@@ -197,7 +206,7 @@ fn lanes(graph: &Graph, program: &Program) -> String {
             };
             let _ = writeln!(text, "pass over {}{reduced}", graph.show_shape(&pass.space));
             for (id, operand) in piece.operands.iter().enumerate() {
-                let name = if matches!(operand.role, lower::Role::Index | lower::Role::Position) {
+                let name = if matches!(operand.role, Role::Index | Role::Position | Role::Status) {
                     String::new()
                 } else {
                     buffer(operand.buffer)

@@ -9,7 +9,7 @@ use crate::error::{Result, excerpt};
 use crate::fuse::Fusion;
 use crate::graph::{Graph, Size};
 use crate::interp::{self, Allowed};
-use crate::runtime::{self, Executable, Input, Output, Sizes};
+use crate::runtime::{self, DefaultFloatMode, Executable, Input, Output, Sizes};
 use crate::tensor::{DType, Tensor};
 
 /// A compiled kernel, for all sizes and strides.
@@ -167,6 +167,7 @@ impl Kernel {
 
     fn interpret(&self, sizes: &[i64], inputs: &[Input<'_>], outputs: &[Output<'_>]) -> Result<Vec<Tensor>> {
         let views = inputs.iter().map(|input| input.view(outputs)).collect::<Result<Vec<_>>>()?;
+        let _mode = DefaultFloatMode::enter();
         interp::run(&self.shared.written, sizes, &views, &self.shared.pool)
     }
 
@@ -189,6 +190,7 @@ impl Kernel {
     pub fn allowed(&self, inputs: &[Input<'_>]) -> Result<Vec<Vec<Allowed>>> {
         let (graph, mut sizes) = (&self.shared.written, Sizes::new());
         runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
+        let _mode = DefaultFloatMode::enter();
         interp::allowed(graph, &sizes, &inputs.iter().map(|input| input.view(&[])).collect::<Result<Vec<_>>>()?)
     }
 
@@ -216,8 +218,15 @@ impl Kernel {
     }
 
     /// One stage of the compile, as text for people. Its form may change between releases.
+    ///
+    /// The plan and the machine code are those for row-major arguments whose named sizes are all 192.
     pub fn emit(&self, stage: Stage) -> Result<String> {
-        explain::emit(stage, &self.shared.graph, &self.shared.fusion, self.shared.executable.as_ref())
+        explain::emit(stage, &self.shared.graph, &self.shared.fusion, self.shared.executable.as_ref(), None)
+    }
+
+    /// Like [`Kernel::emit`], with the plan and the machine code of a [`Kernel::call`] on these inputs. Nothing is run.
+    pub fn emit_for(&self, stage: Stage, inputs: &[Input<'_>]) -> Result<String> {
+        explain::emit(stage, &self.shared.graph, &self.shared.fusion, self.shared.executable.as_ref(), Some(inputs))
     }
 }
 

@@ -30,11 +30,12 @@ pub struct Options {
     pub(super) isa: Isa,
     pub(super) backend: Backend,
     pub(super) fuse: bool,
+    pub(super) contract: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Options { threads: None, isa: Isa::default(), backend: Backend::Jit, fuse: true }
+        Options { threads: None, isa: Isa::default(), backend: Backend::Jit, fuse: true, contract: false }
     }
 }
 
@@ -63,6 +64,13 @@ impl Options {
     pub fn fuse(self, fuse: bool) -> Self {
         Options { fuse, ..self }
     }
+
+    /// Whether a float product and the sum or difference that takes it may round once, as one instruction. That is
+    /// faster and no less accurate, but the last bit then differs from NumPy's, and depends on the CPU and the fusion.
+    #[must_use]
+    pub fn contract(self, contract: bool) -> Self {
+        Options { contract, ..self }
+    }
 }
 
 impl FromStr for Options {
@@ -88,7 +96,8 @@ impl FromStr for Options {
                     _ => return Err(refuse("jit or interp")),
                 }),
                 "fuse" => options.fuse(value.parse().map_err(|_| refuse("true or false"))?),
-                _ => bail!(Option, "unknown option `{name}`; the options are threads, isa, backend and fuse"),
+                "contract" => options.contract(value.parse().map_err(|_| refuse("true or false"))?),
+                _ => bail!(Option, "unknown option `{name}`; the options are threads, isa, backend, fuse and contract"),
             })
         })
     }

@@ -5,7 +5,7 @@
 use smallvec::SmallVec;
 
 use super::rules::{self, Bond, bond};
-use super::{Cut, Engine, Fusion, Pass, PassId, Read, Reason};
+use super::{Edge, Engine, Fusion, Pass, PassId, Read, Reason};
 use crate::graph::{Form, Graph, OpPatternKind, Size};
 
 /// For each of a group's shared axes, the axis of a pass that it stands for, if any.
@@ -32,7 +32,7 @@ pub(super) fn gather(graph: &Graph, fusion: &mut Fusion, merge: bool) {
                 }
                 _ => read.reason,
             };
-            fusion.cuts.push(Cut { from: group, to, node: read.node, reason });
+            fusion.cuts.push(Edge { from: group, to, node: read.node, reason });
         }
         fusion.passes[id].shared = match outcome {
             Ok((_, axes)) => {

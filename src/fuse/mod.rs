@@ -4,13 +4,16 @@
 //! **group** is a short list of passes that share their outer axes, and so run tile by tile while the tile is in cache.
 //! Softmax is three passes and one group.
 
+mod extreme;
 mod groups;
 mod indices;
 mod passes;
 mod rules;
+mod summary;
 
 use smallvec::SmallVec;
 
+pub(crate) use extreme::Extreme;
 pub(crate) use indices::{GATHER_AXIS, IndexId, Indices};
 pub(crate) use rules::Reason;
 
@@ -60,7 +63,7 @@ pub(crate) struct Read {
 }
 
 /// An edge between two groups.
-pub(crate) struct Cut {
+pub(crate) struct Edge {
     pub from: usize,
     pub to: usize,
     pub node: NodeId,
@@ -74,7 +77,9 @@ pub(crate) struct Fusion {
     pub groups: Vec<Vec<PassId>>,
     /// For each node, the pass that stores it.
     pub home: Vec<Option<PassId>>,
-    pub cuts: Vec<Cut>,
+    /// For each node, whether it is a concatenation that is read as one operand, from wherever each part lies.
+    pub is_piecewise: Vec<bool>,
+    pub cuts: Vec<Edge>,
     pub indices: Indices,
     /// The nodes from here on only copy a value to an output.
     pub first_copy: NodeId,

@@ -1,34 +1,40 @@
 //! Places each node, from the outputs back: inlined wherever it is used, or stored by one pass.
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use smallvec::SmallVec;
 
 use super::rules::{self, Bond, bond};
-use super::{Engine, Fusion, IndexId, Pass, PassId, Read, Reason};
-use crate::graph::{Axes, Form, Graph, Node, NodeId, OpPatternKind, Shape, Size};
+use super::summary::{Summary, by_liveness, own_cost, summarise};
+use super::{Engine, Extreme, Fusion, IndexId, Pass, PassId, Read, Reason};
+use crate::graph::{Affine, Axes, Form, Graph, Monoid, NodeId, OpPatternKind, Shape, Size};
+use crate::tensor::MAX_AXES;
 
 /// A place where a node's value is needed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Site {
     pass: PassId,
     index: IndexId,
-    /// Whether the reader needs an address, and not just a value.
-    in_memory: bool,
+    need: Need,
 }
 
-/// What is known of a node before any is placed.
-#[derive(Clone, Copy, Default)]
-struct Summary {
-    /// The cost of computing one element again, with all that would be inlined into it.
-    cost: u32,
-    /// A hashed set of the tensors that it comes from.
-    sources: u128,
+/// What a reader needs of a value.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Need {
+    Value,
+    /// An address for each of its parts.
+    Parts,
+    Address,
 }
 
 /// How full a pass is.
+#[derive(Clone, Copy, Default)]
 struct Load {
     cost: u32,
     pieces: usize,
+    /// The places along each axis at which a piecewise operand changes.
+    seams: [usize; MAX_AXES],
+    temporaries: usize,
+    locates: bool,
     sources: u128,
     /// The last search that reached this pass.
     visited: usize,
@@ -42,6 +48,7 @@ struct Placer<'a> {
     summaries: Vec<Summary>,
     sites: Vec<SmallVec<[Site; 2]>>,
     by_space: HashMap<&'a Shape, Vec<PassId>>,
+    known_seams: HashSet<(PassId, Affine)>,
     searches: usize,
 }
 
@@ -59,7 +66,7 @@ pub(super) fn place(graph: &Graph, merge: bool) -> Fusion {
             is_output[graph.nodes[output].inputs[0]] = true;
         }
     }
-    let fusion = Fusion { home: vec![None; count], ..Fusion::default() };
+    let fusion = Fusion { home: vec![None; count], is_piecewise: vec![false; count], ..Fusion::default() };
     let mut placer = Placer {
         graph,
         merge,
@@ -68,48 +75,11 @@ pub(super) fn place(graph: &Graph, merge: bool) -> Fusion {
         summaries: summarise(graph, &is_output),
         sites: vec![SmallVec::new(); count],
         by_space: HashMap::new(),
+        known_seams: HashSet::new(),
         searches: 0,
     };
-    (0..count).rev().for_each(|id| placer.place(id, is_output[id]));
+    by_liveness(graph).into_iter().rev().for_each(|id| placer.place(id, is_output[id]));
     placer.fusion
-}
-
-fn own_cost(graph: &Graph, node: &Node) -> u32 {
-    match node.form {
-        Form::Map => graph.op(node).cost.max(1),
-        Form::Call(_) => rules::CALL_COST,
-        Form::Gather { .. } => 4 * rules::RECOMPUTE_BUDGET,
-        Form::Concat(_) | Form::Reduce { .. } => 1,
-        _ => 0,
-    }
-}
-
-fn summarise(graph: &Graph, is_output: &[bool]) -> Vec<Summary> {
-    let mut summaries = Vec::<Summary>::with_capacity(graph.nodes.len());
-    let mut tensors = 0;
-    for node in &graph.nodes {
-        let mut summary = Summary { cost: own_cost(graph, node), sources: 0 };
-        let remaps = matches!(node.form, Form::View(_) | Form::Concat(_));
-        for (slot, &input) in node.inputs.iter().enumerate() {
-            let producer = &graph.nodes[input];
-            // A smaller input is under a broadcast, and answers for its own cost.
-            let repeated = (remaps || producer.shape == node.shape) && (slot == 0 || input != node.inputs[0]);
-            if repeated && !is_output[input] && producer.kind <= OpPatternKind::Injective {
-                summary.cost = summary.cost.saturating_add(summaries[input].cost);
-            }
-            summary.sources |= summaries[input].sources;
-        }
-        let is_tensor = matches!(node.form, Form::Param(_) | Form::Iota) && !node.shape.is_empty();
-        if is_tensor || matches!(node.form, Form::Matmul | Form::HostResult(_)) {
-            summary.sources = 1 << (tensors % u128::BITS);
-            tensors += 1;
-        }
-        if matches!(node.form, Form::Reshape) {
-            summary.cost = 0;
-        }
-        summaries.push(summary);
-    }
-    summaries
 }
 
 impl<'a> Placer<'a> {
@@ -121,7 +91,13 @@ impl<'a> Placer<'a> {
         match node.form {
             Form::Param(_) | Form::Variable(_) => return,
             // These cost nothing to make again, so only a reader that needs an address reads a stored one.
-            Form::Const(_) | Form::Size(_) | Form::Iota => sites.retain(|site| site.in_memory),
+            Form::Const(_) => sites.retain(|site| site.need == Need::Address),
+            Form::Size(_) | Form::Iota => sites.retain(|site| site.need > Need::Value),
+            Form::Concat(_) if self.summaries[id].is_shift => {
+                self.fusion.is_piecewise[id] = self.summaries[id].is_held
+                    || sites.iter().any(|site| site.need == Need::Parts)
+                    || !sites.chunk_by(|a, b| a.pass == b.pass).all(|sites| self.can_split(id, sites));
+            }
             _ => {}
         }
         if sites.is_empty() && !is_output && self.fusion.home[id].is_none() {
@@ -136,9 +112,10 @@ impl<'a> Placer<'a> {
         let home = &mut self.fusion.passes[pass];
         home.readers.extend(readers.map(|site| Read { by: site.pass, node: id, index: site.index, reason }));
         home.roots.push(id);
+        self.loads[pass].temporaries += usize::from(!is_output && !matches!(node.form, Form::Reduce { .. }));
         if !matches!(node.form, Form::HostResult(_)) {
             let index = self.fusion.indices.identity(&node.shape);
-            self.compute(id, Site { pass, index, in_memory: false });
+            self.compute(id, Site { pass, index, need: Need::Value });
         }
     }
 
@@ -152,16 +129,33 @@ impl<'a> Placer<'a> {
         pass.kind = pass.kind.max(node.kind);
         load.cost = load.cost.saturating_add(own_cost(self.graph, node));
         load.sources |= self.summaries[id].sources;
+        if let Some(extreme) = Extreme::located_by(self.graph, id) {
+            load.locates = true;
+            pass.nodes.extend(extreme.skipped);
+            let index = self.fusion.indices.identity(&self.graph.nodes[extreme.of].shape);
+            return self.sites[extreme.of].push(Site { index, ..site });
+        }
+        let is_piecewise = self.fusion.is_piecewise[id];
         if let Form::Concat(axis) = node.form {
-            load.pieces = load.pieces.saturating_mul(node.inputs.len());
-            let along = &self.fusion.indices[site.index].0[axis];
-            pass.split = along.terms.iter().fold(pass.split, |split, term| split.with(term.0));
+            let second = self.fusion.indices.of_input(self.graph, id, 1, site.index);
+            let seam = &self.fusion.indices[second].0[axis];
+            pass.split = seam.terms.iter().fold(pass.split, |split, term| split.with(term.0));
+            match seam.terms[..] {
+                _ if !is_piecewise => load.pieces = load.pieces.saturating_mul(node.inputs.len()),
+                [(along, _)] if self.known_seams.insert((site.pass, seam.clone())) => {
+                    load.seams[along] += node.inputs.len() - 1;
+                }
+                _ => {}
+            }
         }
         for (slot, &input) in node.inputs.iter().enumerate() {
             let gathered = matches!(node.form, Form::Gather { .. }) && slot == 0;
-            let in_memory = site.in_memory || gathered || pass.engine != Engine::Loops;
+            let need = match gathered || pass.engine != Engine::Loops {
+                true => Need::Address,
+                false => site.need.max(if is_piecewise { Need::Parts } else { Need::Value }),
+            };
             let index = self.fusion.indices.of_input(self.graph, id, slot, site.index);
-            self.sites[input].push(Site { pass: site.pass, index, in_memory });
+            self.sites[input].push(Site { pass: site.pass, index, need });
         }
     }
 
@@ -184,13 +178,14 @@ impl<'a> Placer<'a> {
         if bond(node.kind, strictest) != Bond::Inline || matches!(node.form, Form::Reduce { .. } | Form::Matmul) {
             return Some(Reason::Kinds(node.kind, strictest));
         }
-        if sites.iter().any(|site| site.in_memory) {
+        let offered = if self.fusion.is_piecewise[id] { Need::Parts } else { Need::Value };
+        if sites.iter().any(|site| site.need > offered) {
             return Some(Reason::ReadFromMemory);
         }
         if sites.iter().any(|site| self.loads[site.pass].cost > rules::MAX_PASS_COST) {
             return Some(Reason::TooLarge);
         }
-        if !sites.chunk_by(|a, b| a.pass == b.pass).all(|sites| self.can_split(node, sites)) {
+        if !sites.chunk_by(|a, b| a.pass == b.pass).all(|sites| self.can_split(id, sites)) {
             return Some(Reason::Pieces);
         }
         let cost = self.summaries[id].cost;
@@ -223,15 +218,23 @@ impl<'a> Placer<'a> {
     }
 
     /// Whether one pass can be cut into boxes, in each of which a concatenation is just one of its inputs.
-    fn can_split(&self, node: &Node, sites: &[Site]) -> bool {
+    fn can_split(&self, id: NodeId, sites: &[Site]) -> bool {
+        let node = &self.graph.nodes[id];
         let Form::Concat(axis) = node.form else { return true };
         let (pass, load) = (&self.fusion.passes[sites[0].pass], &self.loads[sites[0].pass]);
-        let pieces = sites.iter().fold(load.pieces, |pieces, _| pieces.saturating_mul(node.inputs.len()));
-        let is_alone = pieces == node.inputs.len() && load.cost <= 2 * rules::RECOMPUTE_BUDGET;
-        (pieces <= rules::MAX_PIECES || is_alone)
+        let has_room = if self.fusion.is_piecewise[id] {
+            let boxes = load.seams.iter().fold(load.pieces, |boxes, seams| boxes.saturating_mul(seams + 1));
+            boxes.saturating_mul(load.cost as usize).saturating_mul(sites.len()) <= rules::MAX_BOXES_BY_COST
+        } else {
+            let pieces = sites.iter().fold(load.pieces, |pieces, _| pieces.saturating_mul(node.inputs.len()));
+            pieces <= rules::MAX_PIECES || (pieces == node.inputs.len() && load.cost <= 2 * rules::RECOMPUTE_BUDGET)
+        };
+        // The boxes' totals are added one after another, which is accurate enough only for the few parts of a shift.
+        let may_cut_reduction = self.summaries[id].is_shift && !load.locates;
+        has_room
             && sites.iter().all(|site| match self.fusion.indices[site.index].0[axis].terms[..] {
                 [] => true,
-                [(along, _)] => !pass.reduced.contains(along),
+                [(along, _)] => may_cut_reduction || !pass.reduced.contains(along),
                 _ => false,
             })
     }
@@ -258,9 +261,14 @@ impl<'a> Placer<'a> {
             let sources = self.summaries[id].sources;
             let neighbours = self.by_space.get(space).into_iter().flatten().rev().take(CANDIDATES).copied();
             candidates.extend(sites.iter().rev().take(CANDIDATES).map(|site| site.pass));
-            candidates.extend(neighbours.filter(|&pass| self.loads[pass].sources & sources != 0 || space.is_empty()));
+            let adds_temporary = !sites.is_empty() && reduced.is_empty();
+            candidates.extend(neighbours.filter(|&pass| {
+                let load = &self.loads[pass];
+                space.is_empty()
+                    || (load.sources & sources != 0 && !(adds_temporary && load.temporaries >= rules::MAX_TEMPORARIES))
+            }));
         }
-        let joined = candidates.into_iter().find(|&pass| self.can_join(pass, node, space, reduced, sites));
+        let joined = candidates.into_iter().find(|&pass| self.can_join(pass, id, space, reduced, sites));
         let pass = joined.unwrap_or_else(|| self.open(engine, id, space));
         if is_sociable && joined.is_none() {
             self.by_space.entry(space).or_default().push(pass);
@@ -272,7 +280,7 @@ impl<'a> Placer<'a> {
     }
 
     fn open(&mut self, engine: Engine, root: NodeId, space: &Shape) -> PassId {
-        self.loads.push(Load { cost: 0, pieces: 1, sources: 0, visited: 0 });
+        self.loads.push(Load { pieces: 1, ..Load::default() });
         self.fusion.passes.push(Pass {
             engine,
             kind: self.graph.nodes[root].kind,
@@ -288,12 +296,14 @@ impl<'a> Placer<'a> {
         self.fusion.passes.len() - 1
     }
 
-    fn can_join(&mut self, id: PassId, node: &Node, space: &Shape, reduced: Axes, sites: &[Site]) -> bool {
+    fn can_join(&mut self, id: PassId, root: NodeId, space: &Shape, reduced: Axes, sites: &[Site]) -> bool {
+        let node = &self.graph.nodes[root];
         let (pass, load) = (&self.fusion.passes[id], &self.loads[id]);
         let is_reduction = matches!(node.form, Form::Reduce { .. });
+        let is_cut = reduced.iter().any(|axis| pass.split.contains(axis));
         let axes_agree = match reduced.is_empty() || pass.reduced == reduced {
-            true => true,
-            false => pass.reduced.is_empty() && !reduced.iter().any(|axis| pass.split.contains(axis)),
+            true => !is_cut || !matches!(node.form, Form::Reduce { monoid: Monoid::First, .. }),
+            false => pass.reduced.is_empty() && !is_cut,
         };
         if pass.engine != Engine::Loops
             || pass.kind > OpPatternKind::Reduction
@@ -305,11 +315,11 @@ impl<'a> Placer<'a> {
             return false;
         }
         // Inside its own pass, a stored value exists only at the element that is being computed.
-        let own = Site { pass: id, index: self.fusion.indices.identity(&node.shape), in_memory: false };
+        let own = Site { pass: id, index: self.fusion.indices.identity(&node.shape), need: Need::Value };
         let is_ready =
             |site: &Site| site.pass != id || (*site == own && !is_reduction && node.kind < OpPatternKind::Reduction);
         sites.iter().all(is_ready)
-            && self.can_split(node, &[own])
+            && self.can_split(root, &[own])
             && !self.may_lead_to(id, sites.iter().map(|site| site.pass).filter(|&pass| pass != id))
     }
 

@@ -34,6 +34,10 @@ pub(super) const CALL_COST: u32 = 100;
 pub(super) const MAX_PASS_COST: u32 = 768;
 /// The most pieces that several concatenations may cut one pass into.
 pub(super) const MAX_PIECES: usize = 32;
+/// The most boxes that piecewise operands may cut a pass into, times its cost. It bounds the size of a plan.
+pub(super) const MAX_BOXES_BY_COST: usize = 1 << 17;
+/// The most values that a pass stores for others to read, before it refuses strangers. They are all alive at once.
+pub(super) const MAX_TEMPORARIES: usize = 4;
 pub(super) const MAX_GROUP_PASSES: usize = 12;
 
 /// Why a value is stored, or why its pass is in another group than its reader.

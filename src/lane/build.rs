@@ -55,7 +55,7 @@ impl Lanes {
         Lane { lanes: self, id, ty: self.state.borrow().code.ty(id) }
     }
 
-    pub(super) fn inst(&self, id: ValueId) -> Inst {
+    pub fn inst(&self, id: ValueId) -> Inst {
         self.state.borrow().code.inst(id).clone()
     }
 
@@ -75,18 +75,11 @@ impl Lanes {
         self.bits(Ty::M32, if value { u64::MAX } else { 0 })
     }
 
-    /// Calls the symbol `name` for each lane; with a `guard`, only for vectors in which it is set somewhere.
-    pub fn call<'a>(&'a self, name: &str, args: &[Lane<'a>], result: Ty, guard: Option<Lane<'a>>) -> Lane<'a> {
+    /// Calls the symbol `name` for each lane.
+    pub fn call<'a>(&'a self, name: &str, args: &[Lane<'a>], result: Ty) -> Lane<'a> {
         let wanted = Callee { name: name.into(), params: args.iter().map(|arg| arg.ty).collect(), result };
-        let callee = {
-            let callees = &mut self.state.borrow_mut().code.callees;
-            callees.iter().position(|callee| *callee == wanted).unwrap_or_else(|| {
-                callees.push(wanted);
-                callees.len() - 1
-            })
-        };
-        let args = args.iter().map(|arg| arg.id).collect();
-        self.push(result, Inst::Call { callee: callee as u32, args, guard: guard.map(|mask| mask.id) })
+        let callee = self.state.borrow_mut().code.callee(&wanted);
+        self.push(result, Inst::Call { callee, args: args.iter().map(|arg| arg.id).collect() })
     }
 
     pub fn finish(self) -> Code {

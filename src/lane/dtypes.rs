@@ -39,8 +39,8 @@ impl Lanes {
         plain.decode(dtype)
     }
 
-    pub fn gather<'a>(&'a self, address: Lane<'a>, dtype: DType, site: u32) -> Lane<'a> {
-        self.read(dtype, |format| Inst::Gather { address: address.id, format, site }).decode(dtype)
+    pub fn gather<'a>(&'a self, operand: u32, index: Lane<'a>, dtype: DType) -> Lane<'a> {
+        self.read(dtype, |format| Inst::Gather { operand, at: index.id, format }).decode(dtype)
     }
 
     fn read(&self, dtype: DType, inst: impl Fn(Format) -> Inst) -> Lane<'_> {

@@ -126,6 +126,13 @@ pub(crate) enum Prim {
     RoundHalf,
 }
 
+impl Prim {
+    /// Whether it gives a mask.
+    pub fn compares(self) -> bool {
+        matches!(self, Prim::Eq | Prim::Ne | Prim::Lt | Prim::Le)
+    }
+}
+
 /// How the elements of an operand lie in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Format {
@@ -171,19 +178,23 @@ pub(crate) enum Inst {
         operand: u32,
         format: Format,
     },
-    /// Reads at the `I64` address in each lane. `site` numbers the gathers of a strip.
+    /// Reads an operand at the place that each lane of `at` names. In a strip that is an index, not yet checked.
     Gather {
-        address: ValueId,
+        operand: u32,
+        at: ValueId,
         format: Format,
-        site: u32,
     },
     Op(Prim, SmallVec<[ValueId; 4]>),
-    /// Calls a host function for each lane. With a guard, the calls are skipped, and the result is unspecified, unless
-    /// the guard is set in some lane of the vector.
+    /// Calls a host function for each lane.
     Call {
         callee: u32,
         args: SmallVec<[ValueId; 4]>,
-        guard: Option<ValueId>,
+    },
+    /// The first argument; or, if `guard` is set in some lane of the vector, what a routine gives for them all.
+    Patch {
+        routine: u32,
+        args: SmallVec<[ValueId; 4]>,
+        guard: ValueId,
     },
 }
 
@@ -191,9 +202,9 @@ impl Inst {
     pub fn uses(&self) -> impl Iterator<Item = ValueId> + '_ {
         let (args, extra): (&[ValueId], _) = match self {
             Inst::Const(_) | Inst::Arg(_) | Inst::Load { .. } => (&[], None),
-            Inst::Gather { address, .. } => (&[], Some(*address)),
-            Inst::Op(_, args) => (args, None),
-            Inst::Call { args, guard, .. } => (args, *guard),
+            Inst::Gather { at, .. } => (&[], Some(*at)),
+            Inst::Op(_, args) | Inst::Call { args, .. } => (args, None),
+            Inst::Patch { args, guard, .. } => (args, Some(*guard)),
         };
         args.iter().copied().chain(extra)
     }
@@ -206,7 +217,22 @@ pub(crate) struct Code {
     pub callees: Vec<Callee>,
 }
 
+/// A function in lane code, of its [`Inst::Arg`]s.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Fragment {
+    pub code: Code,
+    pub result: ValueId,
+}
+
 impl Code {
+    /// The place of `callee`, which is added if it is new.
+    pub fn callee(&mut self, callee: &Callee) -> u32 {
+        self.callees.iter().position(|known| known == callee).unwrap_or_else(|| {
+            self.callees.push(callee.clone());
+            self.callees.len() - 1
+        }) as u32
+    }
+
     pub fn ty(&self, value: ValueId) -> Ty {
         self.values[value as usize].0
     }
@@ -239,11 +265,10 @@ impl fmt::Display for Code {
                 },
                 Inst::Arg(index) => format!("arg {index}"),
                 Inst::Load { operand, format } => format!("load.{format:?} operand{operand}"),
-                Inst::Gather { format, .. } => format!("gather.{format:?}"),
+                Inst::Gather { operand, format, .. } => format!("gather.{format:?} operand{operand}"),
                 Inst::Op(prim, _) => format!("{prim:?}"),
-                Inst::Call { callee, guard, .. } => {
-                    format!("{} {}", guard.map_or("call", |_| "call_if_last"), self.callees[*callee as usize].name)
-                }
+                Inst::Call { callee, .. } => format!("call {}", self.callees[*callee as usize].name),
+                Inst::Patch { routine, .. } => format!("patch routine{routine}"),
             };
             let uses: String = inst.uses().map(|value| format!(" v{value}")).collect();
             writeln!(f, "  {}", format!("v{id}: {ty:?} = {what}{uses}").to_lowercase())?;

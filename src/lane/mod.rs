@@ -7,11 +7,13 @@ mod build;
 mod dtypes;
 mod ir;
 pub(crate) mod math;
+mod narrow;
+mod outline;
 mod primitives;
-mod ranges;
 
 pub(crate) use build::{Features, Lanes};
-pub(crate) use ir::{Callee, Code, Format, Inst, Prim, Ty, ValueId};
+pub(crate) use ir::{Callee, Code, Format, Fragment, Inst, Prim, Ty, ValueId};
+pub(crate) use narrow::Narrowing;
 pub(crate) use primitives::{IntoLane, Lane};
 
 use crate::tensor::DType;

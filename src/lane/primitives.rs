@@ -54,21 +54,28 @@ macro_rules! unary_methods {
 }
 
 impl<'a> Lane<'a> {
-    pub(super) fn op(self, ty: Ty, prim: Prim, args: &[Lane<'a>]) -> Self {
+    pub fn op(self, ty: Ty, prim: Prim, args: &[Lane<'a>]) -> Self {
         self.lanes.push(ty, Inst::Op(prim, args.iter().map(|arg| arg.id).collect()))
     }
 
     fn binary(self, prim: Prim, other: impl IntoLane<'a>) -> Self {
         let other = other.beside(self);
         debug_assert_eq!(self.ty, other.ty, "the operands of {prim:?}");
-        let compares = matches!(prim, Prim::Eq | Prim::Ne | Prim::Lt | Prim::Le);
-        self.op(if compares { self.ty.mask() } else { self.ty }, prim, &[self, other])
+        self.op(if prim.compares() { self.ty.mask() } else { self.ty }, prim, &[self, other])
     }
 
     /// The argument of the `prim` that made this value, if one did.
-    pub(super) fn made_by(self, prim: Prim) -> Option<Self> {
+    pub fn made_by(self, prim: Prim) -> Option<Self> {
         match self.lanes.inst(self.id) {
             Inst::Op(found, args) if found == prim => Some(self.lanes.lane(args[0])),
+            _ => None,
+        }
+    }
+
+    /// The two floats whose product this is, if it is one.
+    pub fn factors(self) -> Option<[Self; 2]> {
+        match self.lanes.inst(self.id) {
+            Inst::Op(Prim::Mul, args) if self.ty.is_float() => Some([args[0], args[1]].map(|id| self.lanes.lane(id))),
             _ => None,
         }
     }
@@ -281,25 +288,28 @@ impl<'a> Lane<'a> {
 
     /// This value, except where `rare` is set: there, what `slow` gives. That is compiled out of line, once for each
     /// distinct code, and costs nothing for a vector without such a lane. It sees every lane of any other vector.
-    #[allow(dead_code)]
     pub fn or_else(self, rare: Self, slow: impl FnOnce() -> Self) -> Self {
         let (rare, slow) = (rare.convert(self.ty.mask()), slow());
-        debug_assert_eq!(slow.ty, self.ty);
+        debug_assert!(slow.ty == self.ty && !self.ty.is_mask());
         self.op(self.ty, Prim::Rarely, &[rare, slow, self])
     }
 
     /// `self * 2^exponent`, rounded once, for a `self` from 2^-20 to 2^20 in magnitude and a whole float `exponent` of any
-    /// size. Only with [`Features::scale`](super::Features).
-    #[allow(dead_code)]
+    /// size. It is one instruction with [`Features::scale`](super::Features), and a dozen without.
     pub fn scale(self, exponent: Self) -> Self {
-        debug_assert!(self.lanes.features.scale);
-        self.binary(Prim::Scale, exponent)
+        if self.lanes.features.scale {
+            return self.binary(Prim::Scale, exponent);
+        }
+        let (mantissa, bias, limit) = if self.ty.is_64() { (52, 1023.0, 1200.0) } else { (23, 127.0, 200.0) };
+        let power = |whole: Self| ((whole + (2f64.powi(mantissa) + bias)).to_bits() << mantissa as u32).as_float();
+        let exponent = exponent.max(-limit).min(limit);
+        let half = (exponent * 0.5).floor();
+        self * power(half) * power(exponent - half)
     }
 
-    /// This value, except where `rare` is set: there, what the symbol `name` gives for `args`. The calls cost nothing
-    /// for a vector without such a lane.
+    /// Like [`Lane::or_else`], with what the symbol `name` gives for `args`.
     pub fn or_call(self, rare: Self, name: &str, args: &[Self]) -> Self {
-        rare.select(self.lanes.call(name, args, self.ty, Some(rare)), self)
+        self.or_else(rare, || self.lanes.call(name, args, self.ty))
     }
 
     fn multiply(self, other: Self) -> Self {

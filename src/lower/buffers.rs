@@ -1,14 +1,17 @@
 //! Gives each stored value a buffer, and lets buffers that are never live together share memory.
 
-use super::{Buffer, BufferId, Place, Stage};
+use hashbrown::HashMap;
+
+use super::{Buffer, BufferId, Place, Task};
 use crate::fuse::{Engine, Fusion};
 use crate::graph::{Form, Graph, NodeId, Shape};
-use crate::tensor::DType;
+use crate::tensor::{DType, Scalar};
 
 pub(super) struct Buffers {
     list: Vec<Buffer>,
     of_node: Vec<BufferId>,
-    pub status: BufferId,
+    constants: HashMap<Scalar, BufferId>,
+    pub nowhere: BufferId,
 }
 
 impl Buffers {
@@ -20,8 +23,8 @@ impl Buffers {
             of_node[output] = Some(list.len());
             list.push(argument(graph.nodes[output].dtype, &graph.nodes[output].shape));
         }
-        let status = list.len();
-        list.push(Buffer { place: Place::Status, dtype: DType::I64, shape: Shape::new() });
+        let nowhere = list.len();
+        list.push(Buffer { place: Place::Nowhere, dtype: DType::I64, shape: Shape::new() });
 
         let mut leaves_group = vec![false; graph.nodes.len()];
         fusion.cuts.iter().for_each(|cut| leaves_group[cut.node] = true);
@@ -49,13 +52,25 @@ impl Buffers {
             of_node[id] = Some(list.len());
             list.push(Buffer { place, dtype: node.dtype, shape: node.shape.clone() });
         }
-        Buffers { list, of_node: of_node.into_iter().map(|buffer| buffer.unwrap_or(status)).collect(), status }
+        Buffers {
+            list,
+            of_node: of_node.into_iter().map(|buffer| buffer.unwrap_or(nowhere)).collect(),
+            constants: HashMap::new(),
+            nowhere,
+        }
     }
 
     /// The buffer of a parameter, a variable or a stored node.
     pub fn of(&self, node: NodeId) -> BufferId {
-        debug_assert_ne!(self.of_node[node], self.status, "%{node} is not in memory");
+        debug_assert_ne!(self.of_node[node], self.nowhere, "%{node} is not in memory");
         self.of_node[node]
+    }
+
+    pub fn constant(&mut self, value: Scalar) -> BufferId {
+        *self.constants.entry(value).or_insert_with(|| {
+            self.list.push(Buffer { place: Place::Constant(value), dtype: value.dtype(), shape: Shape::new() });
+            self.list.len() - 1
+        })
     }
 
     /// A buffer for a result that a host kernel must write, although nothing reads it.
@@ -65,17 +80,17 @@ impl Buffers {
     }
 
     /// Assigns the scratch slots, and says how many there are.
-    pub fn share_slots(mut self, stages: &[Stage]) -> (Vec<Buffer>, usize) {
-        let uses: Vec<Vec<BufferId>> = stages.iter().map(Stage::buffers).collect();
+    pub fn share_slots(mut self, tasks: &[Task]) -> (Vec<Buffer>, usize) {
+        let uses: Vec<Vec<BufferId>> = tasks.iter().map(Task::buffers).collect();
         let mut last_use = vec![0; self.list.len()];
-        for (at, stage) in stages.iter().enumerate().rev() {
+        for (at, task) in tasks.iter().enumerate().rev() {
             uses[at].iter().for_each(|&buffer| last_use[buffer] = last_use[buffer].max(at));
             // A reshape may turn out to be its source's memory.
-            if let Stage::Reshape { source, buffer } = stage {
+            if let Task::Reshape { source, buffer } = task {
                 last_use[source.buffer] = last_use[source.buffer].max(last_use[*buffer]);
             }
         }
-        let mut dying = vec![vec![]; stages.len()];
+        let mut dying = vec![vec![]; tasks.len()];
         let mut placed = vec![false; self.list.len()];
         let mut free: Vec<(usize, BufferId)> = vec![];
         let mut slots = 0;

@@ -1,15 +1,19 @@
-//! Turns groups into a program: buffers, stages that run in order, and the strips of lane code that they call.
+//! Turns groups into a program: buffers, tasks that run in order, and the strips of lane code that they call.
 
 mod buffers;
+mod overwrite;
 mod piece;
 mod program;
+mod stretch;
 mod strip;
 
 use hashbrown::HashMap;
 
-pub(crate) use piece::BAD_INDEX_SYMBOL;
-pub(crate) use program::{Access, Buffer, BufferId, Group, Matmul, Operand, Pass, Piece, Place, Program, Role, Stage};
-pub(crate) use strip::{Fragment, Reducer, Store, Strip};
+pub(crate) use program::{
+    Bounds, Buffer, BufferId, BufferView, LoweredGroup, LoweredPass, Matmul, Operand, Piece, Place, Program, Role, Task,
+};
+pub(crate) use stretch::Stretch;
+pub(crate) use strip::{Gather, Port, Sink, Store, Strip};
 
 use crate::fuse::{self, Engine, Fusion, IndexId, PassId};
 use crate::graph::{Form, Graph, NodeId};
@@ -20,7 +24,10 @@ struct Lowering<'a> {
     passes: &'a [fuse::Pass],
     home: &'a [Option<PassId>],
     indices: &'a mut fuse::Indices,
+    is_piecewise: &'a [bool],
     features: Features,
+    /// Whether a product and a sum may round once.
+    contracts: bool,
     /// Roughly the registers that computing each node takes.
     registers: Vec<u8>,
     buffers: buffers::Buffers,
@@ -28,24 +35,32 @@ struct Lowering<'a> {
     strips: HashMap<Strip, usize>,
 }
 
-pub(crate) fn lower(graph: &Graph, fusion: &mut Fusion, features: Features) -> Program {
+pub(crate) fn lower(graph: &Graph, fusion: &mut Fusion, features: Features, contracts: bool) -> Program {
     let buffers = buffers::Buffers::new(graph, fusion);
-    let Fusion { passes, groups, home, indices, .. } = fusion;
+    let Fusion { passes, groups, home, indices, is_piecewise, .. } = fusion;
     let mut lowering = Lowering {
         graph,
         passes,
         home,
         indices,
+        is_piecewise,
         features,
+        contracts,
         registers: register_needs(graph, home),
         buffers,
         strips: HashMap::new(),
     };
-    let stages: Vec<Stage> = groups.iter().map(|group| lowering.stage(group)).collect();
+    let tasks: Vec<Task> = groups.iter().map(|group| lowering.task(group)).collect();
     let mut strips: Vec<_> = lowering.strips.into_iter().collect();
     strips.sort_unstable_by_key(|(_, id)| *id);
-    let (buffers, slots) = lowering.buffers.share_slots(&stages);
-    Program { buffers, slots, stages, strips: strips.into_iter().map(|(strip, _)| strip).collect() }
+    let (buffers, slots) = lowering.buffers.share_slots(&tasks);
+    Program {
+        stretch: Stretch::find(graph, &buffers, &tasks),
+        buffers,
+        slots,
+        tasks,
+        strips: strips.into_iter().map(|(strip, _)| strip).collect(),
+    }
 }
 
 /// Sethi and Ullman's numbering, in which a math function counts for its temporaries.
@@ -61,11 +76,11 @@ fn register_needs(graph: &Graph, home: &[Option<PassId>]) -> Vec<u8> {
 }
 
 impl Lowering<'_> {
-    fn stage(&mut self, members: &[PassId]) -> Stage {
+    fn task(&mut self, members: &[PassId]) -> Task {
         let (graph, first) = (self.graph, &self.passes[members[0]]);
         // Nodes are listed last first, so a host call comes after its results.
         let root = first.roots[first.roots.len() - 1];
-        let mut group = Group {
+        let mut group = LoweredGroup {
             shared: first.shared.iter().map(|&axis| first.space[axis].clone()).collect(),
             matmul: None,
             passes: vec![],
@@ -84,10 +99,10 @@ impl Lowering<'_> {
                     .into_iter()
                     .zip(types)
                     .map(|(buffer, (dtype, shape))| buffer.unwrap_or_else(|| self.buffers.unread(*dtype, shape)));
-                return Stage::Host { call, inputs, results: results.collect() };
+                return Task::Host { call, inputs, results: results.collect() };
             }
             (Engine::Reshape, _) => {
-                return Stage::Reshape { source: self.whole_input(root, 0), buffer: self.buffers.of(root) };
+                return Task::Reshape { source: self.whole_input(root, 0), buffer: self.buffers.of(root) };
             }
             (Engine::Matmul, _) => {
                 let operands = [self.whole_input(root, 0), self.whole_input(root, 1)];
@@ -98,25 +113,25 @@ impl Lowering<'_> {
         for &id in &members[usize::from(group.matmul.is_some())..] {
             let pass = &self.passes[id];
             let (space, shared) = (pass.space.clone(), pass.shared.clone());
-            group.passes.push(Pass { space, reduced: pass.reduced, shared, pieces: self.pieces(id) });
+            group.passes.push(LoweredPass { space, reduced: pass.reduced, shared, pieces: self.pieces(id) });
         }
-        Stage::Group(group)
+        Task::Group(group)
     }
 
-    fn whole_input(&mut self, id: NodeId, slot: usize) -> Access {
+    fn whole_input(&mut self, id: NodeId, slot: usize) -> BufferView {
         let input = self.graph.nodes[id].inputs[slot];
         let shape = self.graph.nodes[input].shape.clone();
         let whole = self.indices.identity(&shape);
-        let (buffer, index) = self.in_memory(input, whole);
-        Access { buffer, index: self.indices[index].clone(), shape }
+        let (stored, index) = self.through_views((input, whole));
+        BufferView { buffer: self.buffers.of(stored), index: self.indices[index].clone(), shape }
     }
 
-    /// Looks through views for the buffer that holds node `id`.
-    fn in_memory(&mut self, mut id: NodeId, mut index: IndexId) -> (BufferId, IndexId) {
+    /// The node that `id` is a view of, or else itself.
+    fn through_views(&mut self, (mut id, mut index): (NodeId, IndexId)) -> (NodeId, IndexId) {
         while self.home[id].is_none() && matches!(self.graph.nodes[id].form, Form::View(_)) {
             index = self.indices.of_input(self.graph, id, 0, index);
             id = self.graph.nodes[id].inputs[0];
         }
-        (self.buffers.of(id), index)
+        (id, index)
     }
 }

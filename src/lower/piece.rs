@@ -3,14 +3,11 @@
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
-use super::{BufferId, Lowering, Operand, Piece, Role, Store, Strip};
-use crate::fuse::{GATHER_AXIS, IndexId, PassId};
-use crate::graph::{Affine, Form, IndexMap, Monoid, NodeId, Size};
-use crate::lane::{Lane, Lanes, Signature, Ty};
+use super::{Bounds, BufferId, Gather, Lowering, Operand, Piece, Port, Role, Sink, Store, Strip};
+use crate::fuse::{Extreme, GATHER_AXIS, IndexId, PassId};
+use crate::graph::{Affine, Form, IndexMap, NodeId, Size};
+use crate::lane::{Inst, Lane, Lanes, Prim, Signature, Ty};
 use crate::tensor::DType;
-
-/// `fn(status, index, size) -> i64`, which records the index if it is out of range, and gives 0.
-pub(crate) const BAD_INDEX_SYMBOL: &str = "cinn_report_index";
 
 /// A node at an index.
 type Element = (NodeId, IndexId);
@@ -35,60 +32,45 @@ impl Lowering<'_> {
 
     fn piece(&mut self, pass: PassId, choices: &mut Vec<Choice>) -> Piece {
         let lanes = Lanes::new(self.features);
-        let (graph, passes) = (self.graph, self.passes);
+        let own = &self.passes[pass];
         let mut writer = Writer {
             lowering: self,
             lanes: &lanes,
             pass,
             choices,
-            values: HashMap::with_capacity(passes[pass].nodes.len().min(64) * 2),
-            bounds: vec![],
-            operands: vec![],
-            addresses: vec![],
+            values: HashMap::with_capacity(own.nodes.len().min(64) * 2),
+            piece: Piece { bounds: vec![], strip: 0, operands: vec![], piecewise: vec![] },
+            ports: vec![],
+            gathers: vec![],
         };
-        let mut stores = vec![];
-        for &root in passes[pass].roots.iter().rev() {
-            let (node, buffer) = (&graph.nodes[root], writer.lowering.buffers.of(root));
-            let (source, role) = match node.form {
-                Form::Reduce { monoid, .. } => (node.inputs[0], Role::Reduce(monoid)),
-                _ => (root, Role::Write),
-            };
-            let whole = writer.lowering.indices.identity(&graph.nodes[source].shape);
-            let (mut value, mut dtype) = (writer.value((source, whole)), node.dtype);
-            let mut index = writer.lowering.indices[whole].clone();
-            if let Form::Reduce { monoid, axes } = node.form {
-                if monoid == Monoid::First {
-                    let place = IndexMap(vec![Affine::row_major(&graph.nodes[source].shape, axes.iter())]);
-                    let position = writer.operand(Role::Position, writer.lowering.buffers.status, place);
-                    (value, dtype) = (value.select(lanes.load(position, DType::I32), i64::from(i32::MAX)), DType::I32);
-                }
-                for axis in axes.iter().rev() {
-                    match node.shape.len() == index.0.len() {
-                        true => index.0[axis] = Affine::fixed(Size::ZERO),
-                        false => drop(index.0.remove(axis)),
-                    }
-                }
-            }
-            let operand = writer.operand(role, buffer, index);
-            stores.push(match role {
-                Role::Reduce(monoid) => Store::reducing(operand, value, dtype, monoid),
-                _ => Store::plain(operand, value, dtype),
-            });
-        }
-        let Writer { bounds, operands, addresses, .. } = { writer };
-        let is_fixed = |operand: &Operand| {
-            operand.role == Role::GatherStride
-                || (!operand.role.is_output() && operand.index.axes().iter().all(|axis| axis == GATHER_AXIS))
-        };
-        let strip = Strip::new(
-            lanes.finish(),
-            stores,
-            operands.iter().map(is_fixed).collect(),
-            &addresses,
-            passes[pass].space.len() == 1,
-        );
+        let stores = own.roots.iter().rev().map(|&root| writer.store(root)).collect();
+        let Writer { piece, ports, gathers, .. } = { writer };
+        let strip = Strip::new(lanes.finish(), stores, ports, gathers, own.space.len() == 1);
         let next = self.strips.len();
-        Piece { bounds, strip: *self.strips.entry(strip).or_insert(next), operands }
+        Piece { strip: *self.strips.entry(strip).or_insert(next), ..piece }
+    }
+
+    /// The input that concatenation `id` is in one slot, and the bound within which it is.
+    fn slot(&mut self, (id, index): Element, axis: usize, slot: usize) -> (Element, (Affine, Size)) {
+        let (input, inner) = (self.graph.nodes[id].inputs[slot], self.indices.of_input(self.graph, id, slot, index));
+        ((input, inner), (self.indices[inner].0[axis].clone(), self.graph.nodes[input].shape[axis].clone()))
+    }
+
+    /// Adds the parts of a piecewise operand that lie within `bounds`.
+    fn parts(&mut self, (id, index): Element, axis: usize, bounds: &Bounds, parts: &mut Vec<(Bounds, Operand)>) {
+        for slot in 0..self.graph.nodes[id].inputs.len() {
+            let (input, bound) = self.slot((id, index), axis, slot);
+            let ((id, index), bounds) = (self.through_views(input), [&bounds[..], &[bound]].concat());
+            let buffer = match self.graph.nodes[id].form {
+                Form::Concat(axis) if self.home[id].is_none() => {
+                    self.parts((id, index), axis, &bounds, parts);
+                    continue;
+                }
+                Form::Const(value) => self.buffers.constant(value),
+                _ => self.buffers.of(id),
+            };
+            parts.push((bounds, Operand { role: Role::Read, buffer, index: self.indices[index].clone() }));
+        }
     }
 }
 
@@ -98,12 +80,45 @@ struct Writer<'w, 'g, 'a> {
     pass: PassId,
     choices: &'w mut Vec<Choice>,
     values: HashMap<Element, Lane<'a>>,
-    bounds: Vec<(Affine, Size)>,
-    operands: Vec<Operand>,
-    addresses: Vec<u32>,
+    piece: Piece,
+    ports: Vec<Port>,
+    gathers: Vec<Gather>,
 }
 
 impl<'a> Writer<'_, '_, 'a> {
+    fn store(&mut self, root: NodeId) -> Store {
+        let graph = self.lowering.graph;
+        let (node, buffer) = (&graph.nodes[root], self.lowering.buffers.of(root));
+        let extreme = Extreme::located_by(graph, root);
+        let source = match (&extreme, &node.form) {
+            (Some(extreme), _) => extreme.of,
+            (_, Form::Reduce { .. }) => node.inputs[0],
+            _ => root,
+        };
+        let (whole, dtype) = (self.lowering.indices.identity(&graph.nodes[source].shape), graph.nodes[source].dtype);
+        let (value, mut index) = (self.value((source, whole)), self.lowering.indices[whole].clone());
+        let Form::Reduce { monoid, axes } = node.form else {
+            let (value, format) = value.encode(node.dtype);
+            let operand = self.operand(Role::Write, node.dtype, buffer, index);
+            return Store { operand, value: value.id, sink: Sink::Element(format) };
+        };
+        for axis in axes.iter().rev() {
+            match node.shape.len() == index.0.len() {
+                true => index.0[axis] = Affine::fixed(Size::ZERO),
+                false => drop(index.0.remove(axis)),
+            }
+        }
+        let (role, sink) = match extreme {
+            Some(Extreme { monoid, .. }) => {
+                let place = IndexMap(vec![Affine::row_major(&graph.nodes[source].shape, axes.iter())]);
+                (Role::Locate, Sink::Place { monoid, dtype, position: self.counted(Role::Position, place) })
+            }
+            None => (Role::Reduce(monoid), Sink::Total { monoid, is_fused: self.lowering.contracts }),
+        };
+        let value = if dtype == DType::Bool { value.cast(dtype, DType::U8) } else { value };
+        Store { operand: self.operand(role, node.dtype, buffer, index), value: value.id, sink }
+    }
+
     /// Depth first, which keeps few values alive; and without recursion, since a chain may be long.
     fn value(&mut self, root: Element) -> Lane<'a> {
         let mut stack: Vec<(Element, Option<SmallVec<[Element; 3]>>)> = vec![(root, None)];
@@ -141,19 +156,15 @@ impl<'a> Writer<'_, '_, 'a> {
         let graph = self.lowering.graph;
         let node = &graph.nodes[id];
         let slots = match node.form {
-            _ if self.is_loaded(id) => 0..0,
+            _ if self.is_loaded(id) || self.lowering.is_piecewise[id] => 0..0,
             Form::Gather { .. } => 1..2,
             Form::Concat(axis) => {
-                if self.choices.len() == self.bounds.len() {
+                if self.choices.len() == self.piece.bounds.len() {
                     self.choices.push((0, node.inputs.len()));
                 }
-                let (slot, _) = self.choices[self.bounds.len()];
-                let inner = self.lowering.indices.of_input(graph, id, slot, index);
-                self.bounds.push((
-                    self.lowering.indices[inner].0[axis].clone(),
-                    graph.nodes[node.inputs[slot]].shape[axis].clone(),
-                ));
-                slot..slot + 1
+                let (input, bound) = self.lowering.slot((id, index), axis, self.choices[self.piece.bounds.len()].0);
+                self.piece.bounds.push(bound);
+                return [input][..].into();
             }
             _ => 0..node.inputs.len(),
         };
@@ -165,18 +176,27 @@ impl<'a> Writer<'_, '_, 'a> {
         let node = &graph.nodes[id];
         match &node.form {
             _ if self.is_loaded(id) => {
-                let operand =
-                    self.operand(Role::Read, self.lowering.buffers.of(id), self.lowering.indices[index].clone());
+                let (buffer, index) = (self.lowering.buffers.of(id), self.lowering.indices[index].clone());
+                self.lanes.load(self.operand(Role::Read, node.dtype, buffer, index), node.dtype)
+            }
+            Form::Concat(axis) if self.lowering.is_piecewise[id] => {
+                let mut parts = vec![];
+                self.lowering.parts((id, index), *axis, &vec![], &mut parts);
+                let operand = self.operand(Role::Read, node.dtype, parts[0].1.buffer, parts[0].1.index.clone());
+                self.ports[operand as usize].is_fixed = false;
+                self.piece.piecewise.push((operand as usize, parts));
                 self.lanes.load(operand, node.dtype)
             }
             Form::Const(value) => self.lanes.scalar(*value),
-            Form::Size(size) => self.size(size),
-            Form::Iota => self.counted(Role::Index, self.lowering.buffers.status, self.lowering.indices[index].clone()),
+            Form::Size(Size::Const(value)) => self.lanes.scalar((*value).into()),
+            Form::Size(size) => self.lanes.load(self.size(size), DType::I64),
+            Form::Iota => self.lanes.load(self.counted(Role::Index, self.lowering.indices[index].clone()), DType::I64),
             Form::Map if let Some(body) = graph.op(node).lanes => {
                 let inputs: SmallVec<[DType; 3]> = node.inputs.iter().map(|&input| graph.nodes[input].dtype).collect();
-                body(args, Signature { inputs: &inputs, output: node.dtype })
+                let value = body(args, Signature { inputs: &inputs, output: node.dtype });
+                if self.lowering.contracts { contracted(value, args).unwrap_or(value) } else { value }
             }
-            Form::Call(function) => self.lanes.call(&graph.functions[*function].name, args, Ty::of(node.dtype), None),
+            Form::Call(function) => self.lanes.call(&graph.functions[*function].name, args, Ty::of(node.dtype)),
             Form::Gather { axis, clip } => self.gather((id, index), *axis, *clip, args[0]),
             // A view or a concatenation: the index has done all the work.
             _ => args[0],
@@ -185,41 +205,49 @@ impl<'a> Writer<'_, '_, 'a> {
 
     fn gather(&mut self, (id, index): Element, axis: usize, clip: bool, wanted: Lane<'a>) -> Lane<'a> {
         let graph = self.lowering.graph;
-        let source = graph.nodes[id].inputs[0];
-        let size = self.size(&graph.nodes[source].shape[axis]);
-        let position = if clip {
-            wanted.max(0).min(size - 1)
-        } else {
-            let position = wanted + wanted.lt(0).select(size, 0);
-            let is_bad = (size - 1).below(position);
-            let status = self.counted(Role::Address, self.lowering.buffers.status, IndexMap(vec![]));
-            position.or_call(is_bad, BAD_INDEX_SYMBOL, &[status, wanted, size])
-        };
+        let (input, dtype) = (graph.nodes[id].inputs[0], graph.nodes[id].dtype);
         let index = self.lowering.indices.of_input(graph, id, 0, index);
-        let (buffer, index) = self.lowering.in_memory(source, index);
-        let index = self.lowering.indices[index].clone();
-        let stride = self.counted(Role::GatherStride, buffer, index.clone());
-        let site = self.addresses.len() as u32;
-        self.addresses.push(self.operands.len() as u32);
-        let address = self.counted(Role::Address, buffer, index) + position * stride;
-        self.lanes.gather(address, graph.nodes[id].dtype, site)
+        let (stored, index) = self.lowering.through_views((input, index));
+        let (buffer, index) = (self.lowering.buffers.of(stored), self.lowering.indices[index].clone());
+        let source = self.operand(Role::Gathered, dtype, buffer, index.clone());
+        let gather = Gather {
+            source,
+            size: self.size(&graph.nodes[input].shape[axis]),
+            stride: self.operand(Role::GatherStride, DType::I64, buffer, index),
+            status: (!clip).then(|| self.counted(Role::Status, IndexMap(vec![]))),
+            index_from: vec![],
+        };
+        self.gathers.push(gather);
+        self.lanes.gather(source, wanted, dtype)
     }
 
-    fn size(&mut self, size: &Size) -> Lane<'a> {
-        match size.as_const() {
-            Some(value) => self.lanes.scalar(value.into()),
-            None => {
-                self.counted(Role::Index, self.lowering.buffers.status, IndexMap(vec![Affine::fixed(size.clone())]))
-            }
-        }
+    fn size(&mut self, size: &Size) -> u32 {
+        self.counted(Role::Index, IndexMap(vec![Affine::fixed(size.clone())]))
     }
 
-    fn counted(&mut self, role: Role, buffer: BufferId, index: IndexMap) -> Lane<'a> {
-        self.lanes.load(self.operand(role, buffer, index), DType::I64)
+    fn counted(&mut self, role: Role, index: IndexMap) -> u32 {
+        self.operand(role, DType::I64, self.lowering.buffers.nowhere, index)
     }
 
-    fn operand(&mut self, role: Role, buffer: BufferId, index: IndexMap) -> u32 {
-        self.operands.push(Operand { role, buffer, index });
-        self.operands.len() as u32 - 1
+    fn operand(&mut self, role: Role, dtype: DType, buffer: BufferId, index: IndexMap) -> u32 {
+        let stays = !role.is_output() && index.axes().iter().all(|axis| axis == GATHER_AXIS);
+        self.ports.push(Port { role, dtype, is_fixed: stays || role == Role::GatherStride });
+        self.piece.operands.push(Operand { role, buffer, index });
+        self.ports.len() as u32 - 1
+    }
+}
+
+/// `value` with one rounding, if it is the sum or the difference of the floats `args`, and one of them is a product.
+fn contracted<'a>(value: Lane<'a>, args: &[Lane<'a>]) -> Option<Lane<'a>> {
+    let (Inst::Op(prim, terms), &[a, b]) = (value.lanes.inst(value.id), args) else { return None };
+    if !value.ty.is_float() || terms[..] != [a.id, b.id] {
+        return None;
+    }
+    match (prim, a.factors(), b.factors()) {
+        (Prim::Add, Some([x, y]), _) => Some(x.mul_add(y, b)),
+        (Prim::Add, _, Some([x, y])) => Some(x.mul_add(y, a)),
+        (Prim::Sub, Some([x, y]), _) => Some(x.mul_sub(y, b)),
+        (Prim::Sub, _, Some([x, y])) => Some(x.neg_mul_add(y, a)),
+        _ => None,
     }
 }

@@ -2,17 +2,18 @@
 
 use smallvec::SmallVec;
 
-use super::Strip;
+use super::{Stretch, Strip};
 use crate::graph::{Affine, Axes, IndexMap, Monoid, Shape, Size};
-use crate::tensor::DType;
+use crate::tensor::{DType, Scalar};
 
 pub(crate) struct Program {
     /// The parameters, then the outputs, then the rest.
     pub buffers: Vec<Buffer>,
     /// How many stretches of scratch memory the [`Place::Scratch`] buffers take turns in.
     pub slots: usize,
-    pub stages: Vec<Stage>,
+    pub tasks: Vec<Task>,
     pub strips: Vec<Strip>,
+    pub stretch: Option<Stretch>,
 }
 
 pub(crate) type BufferId = usize;
@@ -28,8 +29,9 @@ pub(crate) enum Place {
     Argument,
     /// This call's reading of a registered variable.
     Variable(usize),
-    /// Where generated code reports a bad index.
-    Status,
+    Constant(Scalar),
+    /// No memory: the buffer of the operands that are not in any.
+    Nowhere,
     Scratch {
         slot: usize,
         /// If it never leaves its group, one tile of it is enough: this is its axis for each shared axis.
@@ -37,35 +39,35 @@ pub(crate) enum Place {
     },
 }
 
-#[allow(clippy::large_enum_variant)] // Most stages are groups, so boxing them would save nothing.
-pub(crate) enum Stage {
-    Group(Group),
-    Host { call: usize, inputs: Vec<Access>, results: Vec<BufferId> },
-    Reshape { source: Access, buffer: BufferId },
+/// What runs to its end before the next one starts.
+#[allow(clippy::large_enum_variant)] // Most tasks are groups, so boxing them would save nothing.
+pub(crate) enum Task {
+    Group(LoweredGroup),
+    Host { call: usize, inputs: Vec<BufferView>, results: Vec<BufferId> },
+    Reshape { source: BufferView, buffer: BufferId },
 }
 
-/// A view of a buffer.
-pub(crate) struct Access {
+pub(crate) struct BufferView {
     pub buffer: BufferId,
     pub index: IndexMap,
     pub shape: Shape,
 }
 
 /// Passes that can run one tile of the shared axes at a time, after a panel of the matmul if there is one.
-pub(crate) struct Group {
+pub(crate) struct LoweredGroup {
     pub shared: Shape,
     pub matmul: Option<Matmul>,
-    pub passes: Vec<Pass>,
+    pub passes: Vec<LoweredPass>,
 }
 
 pub(crate) struct Matmul {
-    pub operands: [Access; 2],
+    pub operands: [BufferView; 2],
     pub result: BufferId,
     /// The result's axis for each shared axis.
     pub shared: SmallVec<[usize; 4]>,
 }
 
-pub(crate) struct Pass {
+pub(crate) struct LoweredPass {
     pub space: Shape,
     pub reduced: Axes,
     /// Its own axis for each shared axis.
@@ -73,14 +75,19 @@ pub(crate) struct Pass {
     pub pieces: Vec<Piece>,
 }
 
-/// The box of a pass in which each concatenation is just one of its inputs.
+/// A box of a pass: where `0 <= index < size` for each of these. An index moves along one axis at most.
+pub(crate) type Bounds = Vec<(Affine, Size)>;
+
+/// The box of a pass in which each concatenation is just one of its inputs, or is a piecewise operand.
 pub(crate) struct Piece {
-    /// The box is where `0 <= index < size` for each of these. An index moves along one axis at most.
-    pub bounds: Vec<(Affine, Size)>,
+    pub bounds: Bounds,
     pub strip: usize,
     pub operands: Vec<Operand>,
+    /// The operands that lie elsewhere in each part of the box, as a roll does, with those parts.
+    pub piecewise: Vec<(usize, Vec<(Bounds, Operand)>)>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Operand {
     pub role: Role,
     pub buffer: BufferId,
@@ -93,15 +100,18 @@ pub(crate) enum Role {
     Read,
     Write,
     Reduce(Monoid),
+    /// Takes the place of the first extreme. The operand before it is a `Position`.
+    Locate,
     /// The index's one entry, as an `i64`. The buffer plays no part.
     Index,
-    /// For a [`Monoid::First`], which is the next operand: the place within the tile, as an `i32`. The runtime turns
-    /// the least one back into the index's one entry, so the loop needs no 64-bit lanes.
+    /// The same, for a `Locate`. The strip counts only within a block, and the runtime turns that into this index.
     Position,
-    /// The element's address, as an `i64`.
-    Address,
+    /// Read by a gather, whose index says where along the gather axis.
+    Gathered,
     /// The buffer's stride along the gather axis, in bytes, as an `i64`.
     GatherStride,
+    /// The address at which a bad index is reported, as an `i64`.
+    Status,
 }
 
 impl Matmul {
@@ -113,92 +123,51 @@ impl Matmul {
 
 impl Role {
     pub fn is_output(self) -> bool {
-        matches!(self, Role::Write | Role::Reduce(_))
+        self == Role::Write || self.reduces()
+    }
+
+    pub fn reduces(self) -> bool {
+        matches!(self, Role::Reduce(_) | Role::Locate)
     }
 
     /// Whether the runtime computes the values, in place of finding them in memory.
     pub fn is_counted(self) -> bool {
-        matches!(self, Role::Index | Role::Position | Role::Address | Role::GatherStride)
+        matches!(self, Role::Index | Role::Position | Role::GatherStride | Role::Status)
     }
 }
 
-impl Stage {
-    /// Every buffer that the stage reads or writes.
+impl Task {
+    /// Every buffer that the task reads or writes.
     pub fn buffers(&self) -> Vec<BufferId> {
         match self {
-            Stage::Group(group) => {
+            Task::Group(group) => {
                 let pieces = group.passes.iter().flat_map(|pass| &pass.pieces);
                 let product = group.matmul.iter().flat_map(|m| [m.operands[0].buffer, m.operands[1].buffer, m.result]);
-                pieces.flat_map(|piece| &piece.operands).map(|operand| operand.buffer).chain(product).collect()
+                pieces.flat_map(Piece::every_operand).map(|operand| operand.buffer).chain(product).collect()
             }
-            Stage::Host { inputs, results, .. } => {
+            Task::Host { inputs, results, .. } => {
                 inputs.iter().map(|input| input.buffer).chain(results.iter().copied()).collect()
             }
-            Stage::Reshape { source, buffer } => vec![source.buffer, *buffer],
+            Task::Reshape { source, buffer } => vec![source.buffer, *buffer],
         }
     }
 }
 
 impl Program {
-    pub fn pieces(&self) -> impl Iterator<Item = &Piece> {
-        let groups =
-            self.stages.iter().filter_map(|stage| if let Stage::Group(group) = stage { Some(group) } else { None });
-        groups.flat_map(|group| &group.passes).flat_map(|pass| &pass.pieces)
-    }
-
-    /// Whether `output` may be the very memory of `input`: no element is read after it has been written.
-    pub fn can_overwrite(&self, input: BufferId, output: BufferId) -> bool {
-        let mut written = false;
-        for stage in &self.stages {
-            match stage {
-                Stage::Reshape { source, buffer } if source.buffer == input || *buffer == output => return false,
-                Stage::Reshape { .. } => {}
-                Stage::Host { inputs, results, .. } => {
-                    written |= results.contains(&output);
-                    if written && inputs.iter().any(|access| access.buffer == input) {
-                        return false;
-                    }
-                }
-                Stage::Group(group) => {
-                    if !group.can_overwrite(input, output, &mut written) {
-                        return false;
-                    }
-                }
-            }
-        }
-        true
+    pub fn groups(&self) -> impl Iterator<Item = &LoweredGroup> {
+        self.tasks.iter().filter_map(|task| if let Task::Group(group) = task { Some(group) } else { None })
     }
 }
 
-impl Pass {
+impl LoweredPass {
     pub fn operands(&self, buffer: BufferId) -> impl Iterator<Item = &Operand> {
-        self.pieces.iter().flat_map(|piece| &piece.operands).filter(move |operand| operand.buffer == buffer)
+        self.pieces.iter().flat_map(Piece::every_operand).filter(move |operand| operand.buffer == buffer)
     }
 }
 
-impl Group {
-    fn can_overwrite(&self, input: BufferId, output: BufferId, written: &mut bool) -> bool {
-        let mut writes = self.passes.iter().flat_map(|pass| pass.operands(output).map(move |operand| (pass, operand)));
-        let writer = writes.find(|(_, operand)| operand.role.is_output());
-        if let Some(matmul) = &self.matmul {
-            *written |= matmul.result == output;
-            if (*written || writer.is_some()) && matmul.operands.iter().any(|access| access.buffer == input) {
-                return false;
-            }
-        }
-        self.passes.iter().all(|pass| {
-            // Tiles run in any order, so every pass of the writer's group must stay on the writer's element.
-            let is_safe = |read: &Operand| {
-                !*written
-                    && writer.is_none_or(|(writing, write)| {
-                        (read.role, write.role) == (Role::Read, Role::Write)
-                            && (&read.index, &pass.shared, &pass.space)
-                                == (&write.index, &writing.shared, &writing.space)
-                    })
-            };
-            let safe = pass.operands(input).all(is_safe);
-            *written |= writer.is_some_and(|(writing, _)| std::ptr::eq(writing, pass));
-            safe
-        })
+impl Piece {
+    pub fn every_operand(&self) -> impl Iterator<Item = &Operand> {
+        let parts = self.piecewise.iter().flat_map(|(_, parts)| parts);
+        self.operands.iter().chain(parts.map(|(_, operand)| operand))
     }
 }

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
+use super::Role;
 use crate::graph::Monoid;
-use crate::lane::{Code, Features, Format, Inst, Lane, Lanes, Ty, ValueId};
+use crate::lane::{Code, Format, Inst, Narrowing, ValueId};
 use crate::tensor::DType;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -11,121 +12,116 @@ pub(crate) struct Strip {
     pub code: Code,
     /// They happen after every load, which is what makes an update in place safe.
     pub stores: Vec<Store>,
-    /// For each operand, whether it is one value for the whole pass.
-    pub fixed: Vec<bool>,
-    /// For each gather site, its `Address` operand, and the operands that the rest of its address comes from.
-    pub gathers: Vec<(u32, Vec<u32>)>,
+    pub ports: Vec<Port>,
+    pub gathers: Vec<Gather>,
     /// Roughly the vector instructions for one element.
     pub cost: usize,
     /// Whether its pass has one axis, so that a run is likely to be long.
     pub is_flat: bool,
-    /// Whether lanes of 16 bits would do for all of it.
-    pub is_narrow: bool,
+    /// The bytes of the narrowest lanes that would do for all of it: 1, 2 or 4.
+    pub lane_bytes: usize,
+}
+
+/// What a strip's code takes one of its operands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Port {
+    pub role: Role,
+    pub dtype: DType,
+    /// Whether it is one value for the whole pass.
+    pub is_fixed: bool,
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Store {
     pub operand: u32,
-    pub format: Format,
     pub value: ValueId,
-    /// If present, the values are accumulated, and only the total is stored.
-    pub reducer: Option<Reducer>,
+    pub sink: Sink,
 }
 
+/// What becomes of a stored value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Sink {
+    Element(Format),
+    /// Only the total is stored. With `is_fused`, a value that is a product is added to it without being rounded.
+    Total {
+        monoid: Monoid,
+        is_fused: bool,
+    },
+    /// Only the place of the first greatest or least value, of `dtype`, is stored.
+    Place {
+        monoid: Monoid,
+        dtype: DType,
+        position: u32,
+    },
+}
+
+/// The operands that go with an [`Inst::Gather`].
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Reducer {
-    pub monoid: Monoid,
-    /// A value of the strip.
-    pub identity: ValueId,
-    /// Of an accumulator and a value, or of two accumulators.
-    pub combine: Fragment,
-    /// From an accumulator to what is stored.
-    pub finish: Fragment,
-}
-
-/// A function in lane code, all of whose values have one width.
-#[derive(Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Fragment {
-    pub code: Code,
-    pub result: ValueId,
-}
-
-impl Store {
-    pub(super) fn plain(operand: u32, value: Lane<'_>, dtype: DType) -> Self {
-        let (value, format) = value.encode(dtype);
-        Store { operand, format, value: value.id, reducer: None }
-    }
-
-    pub(super) fn reducing(operand: u32, value: Lane<'_>, dtype: DType, monoid: Monoid) -> Self {
-        let (ty, features) = (Ty::of(dtype), value.lanes.features);
-        let (combine, ()) = Fragment::new(features, ty, |total, value| {
-            let combined = match monoid {
-                Monoid::Sum => total + value,
-                Monoid::Product => total * value,
-                Monoid::Max => total.maximum(value, dtype),
-                Monoid::Min | Monoid::First => total.minimum(value, dtype),
-            };
-            (combined, ())
-        });
-        let (finish, format) = Fragment::new(features, ty, |total, _| match monoid {
-            Monoid::Sum | Monoid::Product => total.round_to(dtype).encode(dtype),
-            Monoid::Max | Monoid::Min | Monoid::First => total.encode(dtype),
-        });
-        let identity = value.lanes.scalar(monoid.identity(dtype)).id;
-        Store {
-            operand,
-            format,
-            value: value.convert(ty).id,
-            reducer: Some(Reducer { monoid, identity, combine, finish }),
-        }
-    }
-}
-
-impl Fragment {
-    fn new<T>(features: Features, ty: Ty, body: impl for<'a> FnOnce(Lane<'a>, Lane<'a>) -> (Lane<'a>, T)) -> (Self, T) {
-        let lanes = Lanes::new(features);
-        let (result, extra) = body(lanes.push(ty, Inst::Arg(0)), lanes.push(ty, Inst::Arg(1)));
-        let result = result.id;
-        (Fragment { code: lanes.finish(), result }, extra)
-    }
+pub(crate) struct Gather {
+    pub source: u32,
+    /// The length of the axis that it reads along, and the source's stride along that.
+    pub size: u32,
+    pub stride: u32,
+    /// Where to report an index that is out of range. Without it, such an index is clamped.
+    pub status: Option<u32>,
+    /// The operands that its index comes from.
+    pub index_from: Vec<u32>,
 }
 
 impl Strip {
-    pub(super) fn new(code: Code, stores: Vec<Store>, fixed: Vec<bool>, addresses: &[u32], is_flat: bool) -> Self {
-        let mut gathers: Vec<_> = addresses.iter().map(|&operand| (operand, vec![])).collect();
+    pub(super) fn new(
+        code: Code,
+        stores: Vec<Store>,
+        ports: Vec<Port>,
+        mut gathers: Vec<Gather>,
+        is_flat: bool,
+    ) -> Self {
+        let results = || stores.iter().map(|store| store.value);
         let mut cost = stores.len();
-        for (ty, inst) in &code.values {
-            cost += (1 + usize::from(ty.is_64()))
+        for ((ty, inst), is_hot) in code.values.iter().zip(code.hot_values(results())) {
+            cost += (usize::from(is_hot) << usize::from(ty.is_64()))
                 * match inst {
                     Inst::Const(_) => 0,
                     Inst::Gather { .. } => 16,
-                    Inst::Call { guard: None, .. } => 200,
+                    Inst::Call { .. } => 200,
                     _ => 1,
                 };
-            if let Inst::Gather { address, site, .. } = inst {
-                let (own, others) = &mut gathers[*site as usize];
-                let needed = code.needed_by([*address]);
-                others.extend(code.values.iter().zip(needed).filter_map(|((_, inst), needed)| match inst {
-                    Inst::Load { operand, .. } if needed && operand != own => Some(*operand),
-                    _ => None,
-                }));
+            if let Inst::Gather { operand, at, .. } = inst
+                && let Some(gather) = gathers.iter_mut().find(|gather| gather.source == *operand)
+            {
+                gather.index_from.extend(code.values.iter().zip(code.needed_by([*at])).filter_map(
+                    |((_, inst), is_needed)| match inst {
+                        Inst::Load { operand, .. } | Inst::Gather { operand, .. } if is_needed => Some(*operand),
+                        _ => None,
+                    },
+                ));
             }
         }
-        let stores_narrow = stores.iter().all(|store| store.reducer.is_none() && store.format.size() <= 2);
-        Strip { is_narrow: stores_narrow && code.fits_16_bits(), code, stores, fixed, gathers, cost, is_flat }
-    }
-
-    pub fn reduces(&self) -> bool {
-        self.stores.iter().any(|store| store.reducer.is_some())
+        let stored_bytes = |store: &Store| match store.sink {
+            Sink::Element(format) => format.size(),
+            Sink::Total { monoid: Monoid::Sum | Monoid::Product, .. } => 4,
+            Sink::Total { .. } => ports[store.operand as usize].dtype.size(),
+            Sink::Place { dtype, .. } => dtype.size(),
+        };
+        let fits = |&bytes: &usize| {
+            stores.iter().all(|store| stored_bytes(store) <= bytes)
+                && Narrowing::new(&code, results(), 8 * bytes as u32).is_some()
+        };
+        let lane_bytes = [1, 2].into_iter().find(fits).unwrap_or(4);
+        Strip { code, stores, ports, gathers, cost, is_flat, lane_bytes }
     }
 }
 
 impl fmt::Display for Strip {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.code)?;
-        for Store { operand, format, value, reducer } in &self.stores {
-            let action = reducer.as_ref().map_or("store".into(), |reducer| format!("{:?}", reducer.monoid));
-            writeln!(f, "  {}", format!("{action}.{format:?} operand{operand} v{value}").to_lowercase())?;
+        for Store { operand, value, sink } in &self.stores {
+            let action = match sink {
+                Sink::Element(format) => format!("store.{format:?}"),
+                Sink::Total { monoid, .. } => format!("{monoid:?}"),
+                Sink::Place { monoid, .. } => format!("arg{monoid:?}"),
+            };
+            writeln!(f, "  {} operand{operand} v{value}", action.to_lowercase())?;
         }
         Ok(())
     }

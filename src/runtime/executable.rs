@@ -1,46 +1,98 @@
 //! A program with its code, and the workspaces of the calls that run it.
 
-use std::ops::Range;
 use std::sync::{Mutex, PoisonError, TryLockError};
 
-use super::arguments::Found;
-use super::execute::Resources;
-use super::memory::Address;
-use super::plan::{Aliasing, Plan};
-use super::{Code, Input, Output, Sizes, bind_inputs, check_outputs, overlap};
+use super::bind::{Binding, Change};
+use super::execute::{DefaultFloatMode, Executor};
+use super::library::Library;
+use super::plan::{self, Aliasing, Argument, Drafts, Plan, Request};
+use super::sizes::evaluate;
+use super::{Input, Output, Sizes, bind_inputs};
+use crate::backend::{Imports, Listing, Target};
 use crate::error::Result;
 use crate::graph::Graph;
 use crate::lower::Program;
-use crate::tensor::RawView;
+use crate::tensor::Layout;
+
+/// Every named size of the call whose code is compiled up front: long enough for the widest vectors, with many divisors.
+const TYPICAL_SIZE: i64 = 192;
 
 pub(crate) struct Executable {
     pub program: Program,
-    pub code: Code,
+    library: Library,
     /// Enough for calls from one thread at a time, at the cost of one lock.
     first: Mutex<Workspace>,
     spare: Mutex<Vec<Workspace>>,
 }
 
-/// A view, and the bytes that it reaches from its address.
-type Argument = (RawView, Range<isize>);
-
 /// All that one call needs, kept for the next: if that has the same shapes, it only puts in its addresses.
 #[derive(Default)]
 struct Workspace {
-    /// The inputs, then the outputs.
-    arguments: Vec<Argument>,
-    is_bound: bool,
-    sizes: Sizes,
-    spans: Vec<(Range<usize>, usize)>,
-    aliasing: Vec<Aliasing>,
+    binding: Binding,
+    drafts: Drafts,
+    executor: Executor,
+    /// Whether the executor's plan is for the binding's layouts.
     is_planned: bool,
-    plan: Plan,
-    resources: Resources,
 }
 
 impl Executable {
-    pub fn new(program: Program, code: Code) -> Self {
-        Executable { program, code, first: Mutex::default(), spare: Mutex::default() }
+    /// Compiles the code for a typical call: one on row-major arguments that fit the cache.
+    pub fn new(graph: &Graph, program: Program, target: Target, imports: Imports) -> Result<Self> {
+        let executable = Executable {
+            program,
+            library: Library::new(target, imports),
+            first: Mutex::default(),
+            spare: Mutex::default(),
+        };
+        // A kernel that cannot take such sizes gets all its code at its first call.
+        if let Ok(plan) = executable.typical_plan(graph) {
+            executable.library.link(&executable.program.strips, &plan, &mut vec![])?;
+        }
+        Ok(executable)
+    }
+
+    fn typical_plan(&self, graph: &Graph) -> Result<Plan> {
+        let mut sizes = Sizes::from_elem(TYPICAL_SIZE, graph.size_names.len());
+        for (place, length) in &graph.abbreviations {
+            sizes[*place] = length.eval(&sizes)?;
+        }
+        let mut target = self.library.target.clone();
+        target.cache_bytes = usize::MAX;
+        self.plan_apart(graph, &target, &sizes, vec![])
+    }
+
+    /// The plan for a call with `arguments`, then row-major ones, of which none shares memory with another.
+    fn plan_apart(&self, graph: &Graph, target: &Target, sizes: &[i64], mut arguments: Vec<Argument>) -> Result<Plan> {
+        for buffer in &self.program.buffers[arguments.len()..graph.params.len() + graph.outputs.len()] {
+            arguments.push(Argument { dtype: buffer.dtype, layout: evaluate(buffer.dtype, &buffer.shape, sizes)? });
+        }
+        let (aliasing, mut plan) = (&vec![Aliasing::None; graph.params.len()], Plan::default());
+        let request = Request { program: &self.program, target, sizes, arguments: &arguments, aliasing };
+        plan::plan(request, &mut plan, &mut Drafts::default())?;
+        Ok(plan)
+    }
+
+    /// The plan for a call on `inputs` into new tensors, or without them for a typical call.
+    fn plan_for(&self, graph: &Graph, inputs: Option<&[Input<'_>]>) -> Result<Plan> {
+        let Some(inputs) = inputs else { return self.typical_plan(graph) };
+        let mut sizes = Sizes::new();
+        bind_inputs(graph, inputs, &[], &mut sizes)?;
+        let argument = |input: &Input<'_>| {
+            input
+                .resolve(&[])
+                .map(|found| Argument { dtype: found.dtype, layout: Layout::from_parts(found.shape, found.strides) })
+        };
+        self.plan_apart(graph, &self.library.target, &sizes, inputs.iter().map(argument).collect::<Result<_>>()?)
+    }
+
+    pub fn show_plan(&self, graph: &Graph, inputs: Option<&[Input<'_>]>) -> Result<String> {
+        let outputs = (0..graph.outputs.len()).map(|output| format!("out{output}"));
+        let names = Vec::from_iter(graph.params.iter().map(|param| param.name.clone()).chain(outputs));
+        Ok(self.plan_for(graph, inputs)?.show(&names))
+    }
+
+    pub fn listing(&self, graph: &Graph, inputs: Option<&[Input<'_>]>) -> Result<Listing> {
+        self.library.listing(&self.program.strips, &self.plan_for(graph, inputs)?)
     }
 
     pub fn call(
@@ -50,6 +102,7 @@ impl Executable {
         outputs: &mut [Output<'_>],
         threads: Option<usize>,
     ) -> Result<()> {
+        let _mode = DefaultFloatMode::enter();
         match self.first.try_lock() {
             Ok(mut workspace) => workspace.call(self, graph, inputs, outputs, threads),
             Err(TryLockError::WouldBlock | TryLockError::Poisoned(_)) => {
@@ -72,108 +125,26 @@ impl Workspace {
         outputs: &[Output<'_>],
         threads: Option<usize>,
     ) -> Result<()> {
-        if !self.take_addresses(graph, inputs, outputs)? {
-            self.bind(graph, inputs, outputs)?;
-        }
-        if outputs.len() > 1 {
-            overlap::check_disjoint(outputs, &mut self.spans)?;
-        }
-        self.find_aliases(&owner.program);
-        if !self.is_planned {
+        let was_planned = std::mem::take(&mut self.is_planned);
+        let change = self.binding.bind(graph, &owner.program, inputs, outputs)?;
+        let is_kept = was_planned
+            && match change {
+                Change::Addresses => true,
+                Change::Length => self.executor.stretch(&self.binding.arguments),
+                Change::Other => false,
+            };
+        if !is_kept {
             self.replan(owner)?;
         }
-        for (address, (view, _)) in self.resources.addresses.iter_mut().zip(&self.arguments) {
-            *address = Address(view.data);
-        }
-        // SAFETY: the plan was made for exactly these layouts and overlaps, and the arguments borrow their memory.
-        unsafe { self.resources.execute(&self.plan, graph, threads) }
+        self.is_planned = true;
+        // SAFETY: the plan was proved for the binding's layouts, and the arguments borrow the memory at its addresses.
+        unsafe { self.executor.run(&self.binding.addresses, graph, threads) }
     }
 
-    #[cold]
     #[inline(never)]
     fn replan(&mut self, owner: &Executable) -> Result<()> {
-        let arguments = self.arguments.iter().map(|(view, _)| view);
-        self.plan.make(&owner.program, &owner.code, &self.sizes, arguments, &self.aliasing)?;
-        self.resources.allocate(&self.plan)?;
-        self.is_planned = true;
-        Ok(())
+        let Binding { arguments, sizes, aliasing, .. } = &self.binding;
+        let request = Request { program: &owner.program, target: &owner.library.target, sizes, arguments, aliasing };
+        self.executor.load(request, &owner.library, |plan| plan::plan(request, plan, &mut self.drafts))
     }
-
-    /// Takes the arguments' addresses, if all else about them is as it was in the last call.
-    fn take_addresses(&mut self, graph: &Graph, inputs: &[Input<'_>], outputs: &[Output<'_>]) -> Result<bool> {
-        if !self.is_bound || inputs.len() != graph.params.len() || outputs.len() != graph.outputs.len() {
-            return Ok(false);
-        }
-        let (known_inputs, known_outputs) = self.arguments.split_at_mut(inputs.len());
-        for ((known, _), input) in known_inputs.iter_mut().zip(inputs) {
-            if !take(known, input.resolve(outputs)?) {
-                return Ok(false);
-            }
-        }
-        Ok(known_outputs
-            .iter_mut()
-            .zip(outputs.iter().map(Output::raw))
-            .all(|((known, _), raw)| take(known, raw.into())))
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn bind(&mut self, graph: &Graph, inputs: &[Input<'_>], outputs: &[Output<'_>]) -> Result<()> {
-        (self.is_bound, self.is_planned) = (false, false);
-        bind_inputs(graph, inputs, outputs, &mut self.sizes)?;
-        check_outputs(graph, outputs, &self.sizes)?;
-        self.arguments.clear();
-        for view in inputs
-            .iter()
-            .map(|input| Ok(*input.view(outputs)?.raw()))
-            .chain(outputs.iter().map(|output| Ok(*output.raw())))
-        {
-            let view: RawView = view?;
-            let (reach, size) = (view.layout.reach(), view.dtype.size() as isize);
-            self.arguments.push((view, reach.start * size..reach.end * size));
-        }
-        self.aliasing.resize(inputs.len(), Aliasing::None);
-        self.is_bound = true;
-        Ok(())
-    }
-
-    fn find_aliases(&mut self, program: &Program) {
-        let (inputs, outputs) = self.arguments.split_at(self.aliasing.len());
-        for (index, (input, known)) in inputs.iter().zip(&mut self.aliasing).enumerate() {
-            let is_close = outputs.iter().any(|output| ranges_meet(input, output));
-            if is_close || !matches!(known, Aliasing::None) {
-                let found = aliasing(program, &self.arguments, index, inputs.len(), *known);
-                self.is_planned &= std::mem::replace(known, found) == found;
-            }
-        }
-    }
-}
-
-/// How an input relates to the outputs, which start at `first_output`. `known` is how it did in the last call.
-#[inline(never)]
-fn aliasing(program: &Program, arguments: &[Argument], index: usize, first_output: usize, known: Aliasing) -> Aliasing {
-    let (input, mut found) = (&arguments[index], Aliasing::None);
-    for (buffer, output) in arguments.iter().enumerate().skip(first_output) {
-        if ranges_meet(input, output) && overlap::may_overlap(&input.0, &output.0) {
-            let is_same = input.0.data == output.0.data && input.0.layout == output.0.layout && input.1 == output.1;
-            let is_safe = found == Aliasing::None
-                && is_same
-                && (known == Aliasing::InPlace(buffer) || program.can_overwrite(index, buffer));
-            found = if is_safe { Aliasing::InPlace(buffer) } else { Aliasing::Copied };
-        }
-    }
-    found
-}
-
-/// Takes an argument's address, and says whether all else about it is as it was.
-#[inline(always)]
-fn take(known: &mut RawView, found: Found<'_>) -> bool {
-    known.data = found.data;
-    known.dtype == found.dtype && known.layout.is(found.shape, found.strides)
-}
-
-#[inline]
-fn ranges_meet((a, a_reach): &Argument, (b, b_reach): &Argument) -> bool {
-    let distance = b.data.addr().wrapping_sub(a.data.addr()) as isize;
-    distance.wrapping_add(b_reach.start) < a_reach.end && a_reach.start < distance.wrapping_add(b_reach.end)
 }

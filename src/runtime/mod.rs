@@ -1,33 +1,19 @@
-//! Runs a program: checks the arguments, plans the loops for their sizes and strides, and walks the tiles.
+//! Runs a program, in three steps: [`bind`] checks a call's arguments, [`plan`] decides the loops for their sizes and
+//! strides and proves them sound, and [`execute`] walks them.
 //!
-//! Generated code knows only a tile. Which axis is the run, what is staged, how a sum is blocked and who does which
-//! part is decided here in plain Rust, and kept until a call comes with other shapes.
+//! Generated code knows only a block of rows. Which axis is the run, what is staged, how a sum is split and who does
+//! which part is decided in plain Rust, and kept until a call comes with other shapes.
 
-mod arguments;
-#[cfg(feature = "ndarray")]
-mod arrays;
+mod address;
 mod bind;
-mod code;
 mod executable;
 mod execute;
-mod loops;
-mod matmul;
-mod memory;
-mod nest;
-mod overlap;
+mod library;
 mod plan;
-mod reduce;
-mod staging;
-mod stream;
-mod symbols;
-mod threads;
-mod tiling;
-mod walk;
+mod sizes;
 
-pub(crate) use arguments::Found;
-pub use arguments::{Input, Output};
-pub(crate) use bind::{Sizes, bind_inputs, check_outputs, output_shapes};
-pub(crate) use code::Code;
+pub(crate) use bind::{Found, bind_inputs, check_disjoint, check_outputs, output_shapes};
+pub use bind::{Input, Output};
 pub(crate) use executable::Executable;
-pub(crate) use overlap::check_disjoint;
-pub(crate) use symbols::{register_symbols, symbols_used};
+pub(crate) use execute::{DefaultFloatMode, register_symbols, symbols_used};
+pub(crate) use sizes::Sizes;

@@ -19,10 +19,24 @@ pub(crate) struct Layout {
 impl Layout {
     /// The layout that `shape` and `strides` were borrowed from.
     pub fn from_parts(shape: &[usize], strides: &[isize]) -> Self {
-        let mut layout = Layout { rank: shape.len(), ..Layout::default() };
-        layout.shape[..shape.len()].copy_from_slice(shape);
-        layout.strides[..shape.len()].copy_from_slice(strides);
+        let mut layout = Layout::default();
+        layout.set(shape, strides);
         layout
+    }
+
+    /// Becomes the layout that `shape` and `strides` were borrowed from.
+    #[inline]
+    pub fn set(&mut self, shape: &[usize], strides: &[isize]) {
+        self.rank = shape.len();
+        for (own, other) in self.shape.iter_mut().zip(&mut self.strides).zip(shape.iter().zip(strides)) {
+            (*own.0, *own.1) = (*other.0, *other.1);
+        }
+    }
+
+    /// Changes the size of the first axis, and gives the old one. Only a layout that some tensor has may be kept.
+    #[inline]
+    pub fn replace_length(&mut self, length: usize) -> usize {
+        std::mem::replace(&mut self.shape[0], length)
     }
 
     #[inline]
@@ -97,13 +111,15 @@ impl Layout {
 
     #[inline]
     pub fn is_dense(&self) -> bool {
-        let mut expected = 1;
-        let in_order = self.axes().rev().all(|(size, stride)| {
-            let fits = size == 1 || stride == expected;
-            expected *= size as isize;
-            fits
-        });
-        in_order || self.count() == 0
+        self.dense_count().is_some() || self.count() == 0
+    }
+
+    /// The number of elements, if the strides are those of row-major order.
+    #[inline]
+    pub fn dense_count(&self) -> Option<usize> {
+        self.axes()
+            .rev()
+            .try_fold(1, |count, (size, stride)| (size == 1 || stride == count as isize).then(|| count * size))
     }
 
     /// The offset of the lowest element and one past the highest. Empty for an empty tensor.

@@ -10,7 +10,7 @@ pub(crate) struct Plane {
 
 impl Plane {
     #[inline(always)]
-    pub(super) fn at<T>(self, row: usize, column: usize) -> *mut T {
+    pub fn at<T>(self, row: usize, column: usize) -> *mut T {
         self.data.wrapping_offset(row as isize * self.row_stride + column as isize * self.stride).cast()
     }
 

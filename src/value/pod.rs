@@ -90,6 +90,8 @@ pub struct PodValue {
 }
 
 impl PodValue {
+    pub(crate) const PAYLOAD_OFFSET: usize = std::mem::offset_of!(PodValue, payload);
+
     /// Any payload under any tag.
     #[inline]
     pub const fn from_raw(type_code: TypeCode, payload: u64) -> Self {

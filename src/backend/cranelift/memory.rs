@@ -1,68 +1,112 @@
-//! Loads and stores. Narrow elements move as one scalar, so that no access is wider than its elements.
+//! Loads and stores. Less than a vector moves as one scalar, so that no access is wider than its elements.
 
-use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value, types};
+use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Type, Value, types};
+use smallvec::SmallVec;
 
-use super::{Emitter, lane_type, vector_type};
-use crate::backend::steps::Reg;
+use super::{Emitter, integers};
+use crate::backend::steps::{At, Reg};
 use crate::lane::{Format, Ty};
 
 const UNALIGNED: MemFlagsData = MemFlagsData::new().with_notrap();
 
+/// A base, and a constant that an instruction can add to it.
+type Address = (Value, i32);
+
 impl Emitter<'_> {
-    fn element_address(&mut self, row: Value, format: Format) -> Value {
-        let position = self.builder.use_var(self.position);
-        let offset = self.builder.ins().ishl_imm_u(position, i64::from(format.size().ilog2()));
-        self.builder.ins().iadd(row, offset)
+    /// The first lane of `offset`, if there is one, is added.
+    pub(super) fn address(&mut self, at: At, offset: &[Reg]) -> Address {
+        let mut base = self.builder.use_var(self.pointers[at.operand as usize].0);
+        if !offset.is_empty() {
+            let bytes = self.lane(offset, Ty::I64, 0);
+            base = self.builder.ins().iadd(base, bytes);
+        }
+        if at.stride != 0 {
+            let position = self.builder.use_var(self.position);
+            let bytes = self.builder.ins().imul_imm_s(position, i64::from(at.stride));
+            base = self.builder.ins().iadd(base, bytes);
+        }
+        (base, at.offset)
     }
 
-    pub(super) fn load(&mut self, row: Value, format: Format, at: u32, ty: Ty) -> Value {
-        let (address, offset) = (self.element_address(row, format), (at as usize * format.size()) as i32);
-        let (packed, holder, mut narrow) = match format.size() {
-            1 => (types::I32, types::I32X4, types::I8X16),
-            2 => (types::I64, types::I64X2, types::I16X8),
-            _ => return self.builder.ins().load(vector_type(ty), UNALIGNED, address, offset),
+    pub(super) fn load_bytes(&mut self, (base, offset): Address, bytes: usize, whole: Type) -> Value {
+        // As floats, which go straight to a vector register on every target.
+        let holder = match bytes {
+            16 => return self.builder.ins().load(whole, UNALIGNED, base, offset),
+            8 => types::F64X2,
+            _ => types::F32X4,
         };
-        let bits = self.builder.ins().load(packed, UNALIGNED, address, offset);
-        let mut vector = self.builder.ins().scalar_to_vector(holder, bits);
-        vector = self.cast(vector, narrow);
-        while narrow != types::I32X4 {
+        let bits = self.builder.ins().load(holder.lane_type(), UNALIGNED, base, offset);
+        self.builder.ins().scalar_to_vector(holder, bits)
+    }
+
+    pub(super) fn load(&mut self, at: At, offset: &[Reg], format: Format, ty: Ty, is_single: bool) -> Value {
+        let (address, wanted) = (self.address(at, offset), self.vector_type(ty));
+        if is_single {
+            let element = self.load_element(address, format, wanted.lane_type());
+            return self.builder.ins().splat(wanted, element);
+        }
+        let mut vector = self.load_bytes(address, wanted.lane_count() as usize * format.size(), wanted);
+        for size in (format.size().ilog2()..wanted.lane_type().bytes().ilog2()).map(|level| 1 << level) {
+            vector = self.cast(vector, integers(size));
             vector = match format {
                 Format::I8 | Format::I16 => self.builder.ins().swiden_low(vector),
                 _ => self.builder.ins().uwiden_low(vector),
             };
-            narrow = self.builder.func.dfg.value_type(vector);
         }
         vector
     }
 
-    pub(super) fn store(&mut self, row: Value, format: Format, at: u32, register: Reg, ty: Ty) {
-        let (address, offset) = (self.element_address(row, format), (at as usize * format.size()) as i32);
-        let mut value = self.get(register, vector_type(ty));
-        let size = format.size() as u8;
-        if size < 4 {
-            let packed = self.shuffle(value, value, |byte| (byte / size * 4 + byte % size) % 16);
-            let packed = self.cast(packed, if size == 1 { types::I32X4 } else { types::I64X2 });
-            value = self.builder.ins().extractlane(packed, 0);
-        }
-        self.builder.ins().store(UNALIGNED, value, address, offset);
-    }
-
-    pub(super) fn load_element(&mut self, address: Value, format: Format, ty: Ty) -> Value {
+    fn load_element(&mut self, (base, offset): Address, format: Format, lane: Type) -> Value {
         let ins = self.builder.ins();
         match format {
-            Format::I8 => ins.sload8(types::I32, UNALIGNED, address, 0),
-            Format::U8 => ins.uload8(types::I32, UNALIGNED, address, 0),
-            Format::I16 => ins.sload16(types::I32, UNALIGNED, address, 0),
-            Format::U16 | Format::F16 => ins.uload16(types::I32, UNALIGNED, address, 0),
-            Format::Bits32 | Format::Bits64 => ins.load(lane_type(ty), UNALIGNED, address, 0),
+            _ if format.size() == lane.bytes() as usize => ins.load(lane, UNALIGNED, base, offset),
+            Format::I8 => ins.sload8(lane, UNALIGNED, base, offset),
+            Format::U8 => ins.uload8(lane, UNALIGNED, base, offset),
+            Format::I16 => ins.sload16(lane, UNALIGNED, base, offset),
+            _ => ins.uload16(lane, UNALIGNED, base, offset),
         }
     }
 
-    pub(super) fn store_element(&mut self, address: Value, format: Format, element: Value) {
-        match format.size() {
-            1 => self.builder.ins().istore8(UNALIGNED, element, address, 0),
-            2 => self.builder.ins().istore16(UNALIGNED, element, address, 0),
-            _ => self.builder.ins().store(UNALIGNED, element, address, 0),
+    pub(super) fn gather(&mut self, table: Option<u32>, places: &[Reg], format: Format, [ty, from]: [Ty; 2]) -> Value {
+        // Through integers, since a lane of those can be loaded in one instruction.
+        let lane_type = self.vector_type(ty.int()).lane_type();
+        self.each_lane(ty.int(), |this, lane| {
+            let mut address = this.lane(places, from, lane);
+            if let Some(operand) = table {
+                let row = this.builder.use_var(this.pointers[operand as usize].0);
+                let place = if from.is_64() { address } else { this.builder.ins().uextend(types::I64, address) };
+                let bytes = this.builder.ins().ishl_imm_u(place, i64::from(format.size().ilog2()));
+                address = this.builder.ins().iadd(row, bytes);
+            }
+            this.load_element((address, 0), format, lane_type)
+        })
+    }
+
+    /// Narrowing saturates, which changes no value that is in its dtype's range.
+    pub(super) fn pack(&mut self, args: &[Reg], format: Format) -> Value {
+        let mut size = self.steps.width.lane_bytes;
+        let mut vectors: SmallVec<[Value; 4]> = args.iter().map(|&arg| self.get(arg, integers(size))).collect();
+        while size > format.size() {
+            size /= 2;
+            let is_unsigned = size == format.size() && matches!(format, Format::U8 | Format::U16);
+            let narrow = |pair: &[Value]| match is_unsigned {
+                true => self.builder.ins().unarrow(pair[0], pair[pair.len() - 1]),
+                false => self.builder.ins().snarrow(pair[0], pair[pair.len() - 1]),
+            };
+            vectors = vectors.chunks(2).map(narrow).collect();
+        }
+        vectors[0]
+    }
+
+    /// The whole vector, or one of its lanes of `bytes`.
+    pub(super) fn store(&mut self, at: At, register: Reg, ty: Ty, bytes: usize, lane: u8) {
+        let (base, offset) = self.address(at, &[]);
+        let value = if bytes == 16 {
+            self.get(register, self.vector_type(ty))
+        } else {
+            let vector = self.get(register, integers(bytes));
+            self.builder.ins().extractlane(vector, lane)
         };
+        self.builder.ins().store(UNALIGNED, value, base, offset);
     }
 }

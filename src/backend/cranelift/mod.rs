@@ -1,5 +1,7 @@
 //! Emits a strip as Cranelift IR, with 128-bit vectors.
 
+mod calls;
+mod loops;
 mod memory;
 mod primitives;
 
@@ -7,16 +9,14 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Block, Endianness, FuncRef, Function, InstBuilder, MemFlagsData, Type, Value, types};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
 use cranelift_jit::JITModule;
-use cranelift_module::{FuncId, Module};
+use cranelift_module::Module;
 
-use super::steps::{Action, Loop, Reg, Step, Steps, part_count};
-use super::{Class, HEADER_VALUES, ROWS, RUN, Variant, address_of, row_stride_of};
+use super::module::Links;
+use super::steps::{Action, NOTHING, Reg, Step, Steps};
+use super::{HEADER_VALUES, ROWS, RUN, Target, address_of, row_stride_of};
 use crate::lane::{Callee, Ty};
-use crate::lower::Strip;
 
-const LANES: i64 = 4;
-
-pub(super) fn lane_type(ty: Ty) -> Type {
+pub(super) fn scalar_type(ty: Ty) -> Type {
     match ty {
         Ty::F32 => types::F32,
         Ty::F64 => types::F64,
@@ -25,23 +25,32 @@ pub(super) fn lane_type(ty: Ty) -> Type {
     }
 }
 
-fn vector_type(ty: Ty) -> Type {
-    match ty {
-        Ty::F32 => types::F32X4,
-        Ty::F64 => types::F64X2,
-        Ty::I32 | Ty::M32 => types::I32X4,
-        Ty::I64 | Ty::M64 => types::I64X2,
-    }
+/// The vector of integers of `bytes` each.
+fn integers(bytes: usize) -> Type {
+    [types::I8X16, types::I16X8, types::I32X4, types::I64X2][bytes.ilog2() as usize]
+}
+
+#[derive(Clone, Copy)]
+enum Slot<'a> {
+    Empty,
+    Value(Value),
+    Accumulator(Variable, Type),
+    /// Made again wherever it is used, since the block that came first may have been skipped.
+    Constant(&'a Step),
 }
 
 struct Emitter<'a> {
     builder: FunctionBuilder<'a>,
+    steps: &'a Steps,
+    is_x86: bool,
+    /// Whether x86's own byte shuffle, and its blends that look at one bit, are there.
+    has_sse4: bool,
     callees: Vec<(FuncRef, &'a Callee)>,
-    values: Vec<Option<Value>>,
-    accumulators: Vec<Option<(Variable, Type)>>,
+    routines: Vec<FuncRef>,
+    values: Vec<Slot<'a>>,
     rows: Value,
     run: Value,
-    /// Each operand's address in the current row, and in the first, and its row stride unless it is fixed.
+    /// Each operand's address in the current row, and in the first, and its row stride if it has one.
     pointers: Vec<(Variable, Value, Option<Value>)>,
     rows_left: Variable,
     position: Variable,
@@ -55,37 +64,46 @@ pub(super) fn emit(
     jit: &mut JITModule,
     function: &mut Function,
     steps: &Steps,
-    strip: &Strip,
-    variant: &Variant,
-    callees: &[FuncId],
+    callees: &[Callee],
+    links: &Links,
+    target: &Target,
 ) {
-    let callees = callees.iter().map(|&id| jit.declare_func_in_func(id, function)).zip(&strip.code.callees).collect();
+    let callees = links.callees.iter().map(|&id| jit.declare_func_in_func(id, function)).zip(callees).collect();
+    let routines = links.routines.iter().map(|&id| jit.declare_func_in_func(id, function)).collect();
     let mut context = FunctionBuilderContext::new();
     let mut builder = FunctionBuilder::new(function, &mut context);
     let [entry, start, exit] = [(); 3].map(|()| builder.create_block());
     builder.append_block_params_for_function_params(entry);
     builder.switch_to_block(entry);
     let (args, count) = (builder.block_params(entry)[0], builder.block_params(entry)[1]);
-    let expected = builder.ins().icmp_imm_s(IntCC::Equal, count, (HEADER_VALUES + 2 * variant.classes.len()) as i64);
+    let expected = builder.ins().icmp_imm_s(IntCC::Equal, count, (HEADER_VALUES + 2 * steps.pointers.len()) as i64);
     builder.ins().brif(expected, start, &[], exit, &[]);
     builder.switch_to_block(start);
 
-    let unpack =
-        |builder: &mut FunctionBuilder<'_>, at: i32| builder.ins().load(types::I64, MemFlagsData::trusted(), args, at);
+    let is_routine = steps.pointers.is_empty();
+    let unpack = |builder: &mut FunctionBuilder<'_>, at: i32| match is_routine {
+        true => args,
+        false => builder.ins().load(types::I64, MemFlagsData::trusted(), args, at),
+    };
     let (rows, run) = (unpack(&mut builder, ROWS), unpack(&mut builder, RUN));
     let mut pointers = vec![];
-    for (operand, class) in (0..).zip(&variant.classes) {
+    for (operand, has_rows) in
+        (0..).zip(steps.pointers.iter().map(|pointer| pointer.has_rows).chain(is_routine.then_some(false)))
+    {
         let (current, first) = (builder.declare_var(types::I64), unpack(&mut builder, address_of(operand)));
         builder.def_var(current, first);
-        pointers.push((current, first, (*class != Class::Fixed).then(|| unpack(&mut builder, row_stride_of(operand)))));
+        pointers.push((current, first, has_rows.then(|| unpack(&mut builder, row_stride_of(operand)))));
     }
     let mut emitter = Emitter {
         rows_left: builder.declare_var(types::I64),
         position: builder.declare_var(types::I64),
         builder,
+        steps,
+        is_x86: target.is_x86(),
+        has_sse4: jit.isa().has_blendv_lowering(types::I8X16),
         callees,
-        values: vec![None; steps.registers as usize],
-        accumulators: vec![None; steps.accumulators as usize],
+        routines,
+        values: vec![Slot::Empty; steps.registers as usize],
         rows,
         run,
         pointers,
@@ -101,36 +119,24 @@ pub(super) fn emit(
     builder.finalize(jit.target_config());
 }
 
-impl Emitter<'_> {
-    fn step(&mut self, step: &Step) {
+impl<'a> Emitter<'a> {
+    fn step(&mut self, step: &'a Step) {
         let (ty, args) = (step.ty, &step.args[..]);
         let value = match step.action {
             Action::Begin(kind) => return self.begin(kind),
             Action::End(kind) => return self.end(kind),
-            Action::Prefetch { .. } => return,
-            Action::LoadAlternate { .. } => unreachable!("the runtime stages such an operand for Cranelift"),
+            Action::Prefetch(_) => return,
             Action::Rewind => {
                 let zero = self.builder.ins().iconst(types::I64, 0);
                 return self.builder.def_var(self.position, zero);
             }
-            Action::Const(bits) => self.constant(vector_type(ty), |_| bits),
-            Action::Splat { operand, format } => {
-                let address = self.builder.use_var(self.pointers[operand as usize].0);
-                let element = self.load_element(address, format, ty);
-                self.builder.ins().splat(vector_type(ty), element)
+            Action::Const(_) | Action::Table(_) => return self.values[step.to as usize] = Slot::Constant(step),
+            Action::Load { at, format, is_single } => self.load(at, args, format, ty, is_single),
+            Action::LoadBytes { at, bytes } => {
+                let address = self.address(at, &[]);
+                self.load_bytes(address, bytes as usize, self.vector_type(ty))
             }
-            Action::Load { operand, format, at } => {
-                let row = self.builder.use_var(self.pointers[operand as usize].0);
-                self.load(row, format, at, ty)
-            }
-            Action::LoadVia { format, at } => {
-                let row = self.lane(args, Ty::I64, 0);
-                self.load(row, format, at, ty)
-            }
-            Action::Gather(format) => self.each_lane(ty, |this, lane| {
-                let address = this.lane(args, Ty::I64, lane);
-                this.load_element(address, format, ty)
-            }),
+            Action::Gather { table, format, from } => self.gather(table, args, format, [ty, from]),
             Action::Op(prim, from) => self.primitive(prim, from, args),
             Action::Widen { from, high } => self.widen(args[0], from, ty, high),
             Action::Narrow(from) => self.narrow(args, from, ty),
@@ -138,127 +144,69 @@ impl Emitter<'_> {
                 let value = self.get(args[0], types::I8X16);
                 self.shuffle(value, value, |byte| byte ^ bytes as u8)
             }
+            Action::Permute(table) => {
+                let ([a, b], table) =
+                    ([0, 1].map(|at| self.get(args[at], types::I8X16)), &self.steps.tables[table as usize]);
+                let word = |at: u8| Some(table[usize::from(at) * 4]).filter(|&word| word != NOTHING).unwrap_or(at);
+                self.shuffle(a, b, |byte| word(byte / 4) * 4 + byte % 4)
+            }
+            Action::ShuffleBytes(_) => {
+                let [a, table] = [0, 1].map(|at| self.get(args[at], types::I8X16));
+                if self.has_sse4 {
+                    self.builder.ins().x86_pshufb(a, table)
+                } else {
+                    self.builder.ins().swizzle(a, table)
+                }
+            }
+            Action::UnpackHalves => unreachable!("Cranelift has no half floats"),
+            Action::Pack(format) => self.pack(args, format),
             Action::Fresh => {
                 let stale = self.builder.ins().ireduce(types::I32, self.stale);
                 let (ramp, stale) =
                     (self.constant(types::I32X4, |lane| lane + 1), self.builder.ins().splat(types::I32X4, stale));
                 self.builder.ins().icmp(IntCC::SignedGreaterThan, ramp, stale)
             }
-            Action::Copy => self.get(args[0], vector_type(ty)),
-            Action::Call { callee, guarded } => return self.call(step, callee as usize, guarded),
-            Action::Store { operand, format, at, .. } => {
-                let row = self.builder.use_var(self.pointers[operand as usize].0);
-                return self.store(row, format, at, args[0], ty);
-            }
-            Action::StoreFirst { operand, format } => {
-                let (address, element) =
-                    (self.builder.use_var(self.pointers[operand as usize].0), self.lane(args, ty, 0));
-                return self.store_element(address, format, element);
-            }
+            Action::Copy => self.get(args[0], self.vector_type(ty)),
+            Action::Call(callee) => return self.call(step, callee as usize),
+            Action::Patch(routine) => return self.patch(step, routine as usize),
+            Action::Store { at, bytes, .. } => return self.store(at, args[0], ty, bytes as usize, 0),
+            Action::StoreLane { at, bytes, lane } => return self.store(at, args[0], ty, bytes as usize, lane),
         };
-        match self.accumulators.get_mut(step.to as usize) {
-            Some(slot) => {
-                let (variable, ty) =
-                    *slot.get_or_insert_with(|| (self.builder.declare_var(vector_type(ty)), vector_type(ty)));
+        let slot = step.to as usize;
+        if step.to < self.steps.accumulators && matches!(self.values[slot], Slot::Empty) {
+            self.values[slot] = Slot::Accumulator(self.builder.declare_var(self.vector_type(ty)), self.vector_type(ty));
+        }
+        match self.values[slot] {
+            Slot::Accumulator(variable, ty) => {
                 let value = self.cast(value, ty);
                 self.builder.def_var(variable, value);
             }
-            None => self.values[step.to as usize] = Some(value),
+            _ => self.values[slot] = Slot::Value(value),
         }
     }
 
-    fn begin(&mut self, kind: Loop) {
-        let (top, after) = (self.builder.create_block(), self.builder.create_block());
-        self.loops.push((top, after));
-        if kind == Loop::Rows {
-            self.builder.def_var(self.rows_left, self.rows);
-            self.pointers.iter().for_each(|&(current, first, _)| self.builder.def_var(current, first));
-            self.builder.ins().jump(top, &[]);
-        } else {
-            self.continue_while(kind, top, after);
-        }
-        self.builder.switch_to_block(top);
-        if kind == Loop::Narrow {
-            let (position, last) =
-                (self.builder.use_var(self.position), self.builder.ins().iadd_imm_s(self.run, -LANES));
-            let moved = self.builder.ins().smin(position, last);
-            self.stale = self.builder.ins().isub(position, moved);
-            self.builder.def_var(self.position, moved);
-        }
-    }
-
-    fn end(&mut self, kind: Loop) {
-        let Some((top, after)) = self.loops.pop() else { return };
-        let (counter, step) = match kind {
-            Loop::Rows => (self.rows_left, -1),
-            Loop::Wide(elements) => (self.position, elements.into()),
-            Loop::Narrow | Loop::Head { .. } => (self.position, LANES),
-        };
-        let count = self.builder.use_var(counter);
-        let count = self.builder.ins().iadd_imm_s(count, step);
-        self.builder.def_var(counter, count);
-        if kind == Loop::Rows {
-            for &(current, _, row_stride) in &self.pointers {
-                let Some(row_stride) = row_stride else { continue };
-                let row = self.builder.use_var(current);
-                let next = self.builder.ins().iadd(row, row_stride);
-                self.builder.def_var(current, next);
-            }
-            self.builder.ins().brif(count, top, &[], after, &[]);
-        } else {
-            self.continue_while(kind, top, after);
-        }
-        self.builder.switch_to_block(after);
-    }
-
-    /// Cranelift has no streaming stores, so it never meets a `Head` loop.
-    fn continue_while(&mut self, kind: Loop, top: Block, after: Block) {
-        let needed = if let Loop::Wide(elements) = kind { elements.into() } else { 1 };
-        let (position, last) = (self.builder.use_var(self.position), self.builder.ins().iadd_imm_s(self.run, -needed));
-        let more = self.builder.ins().icmp(IntCC::SignedLessThanOrEqual, position, last);
-        self.builder.ins().brif(more, top, &[], after, &[]);
-    }
-
-    fn call(&mut self, step: &Step, callee: usize, guarded: bool) {
-        let (function, callee) = self.callees[callee];
-        let parts = part_count(step.ty);
-        let results: Vec<Variable> = (0..parts).map(|_| self.builder.declare_var(vector_type(step.ty))).collect();
-        let (calls, after) = (self.builder.create_block(), self.builder.create_block());
-        if guarded {
-            let (guard, zero) =
-                (self.get(step.args[step.args.len() - 1], types::I32X4), self.constant(vector_type(step.ty), |_| 0));
-            results.iter().for_each(|&result| self.builder.def_var(result, zero));
-            let any = self.builder.ins().vany_true(guard);
-            self.builder.ins().brif(any, calls, &[], after, &[]);
-            self.builder.set_cold_block(calls);
-        } else {
-            self.builder.ins().jump(calls, &[]);
-        }
-        self.builder.switch_to_block(calls);
-        for (part, &result) in results.iter().enumerate() {
-            let vector = self.each_lane(step.ty, |this, lane| {
-                let (mut vectors, mut scalars) = (&step.args[..], vec![]);
-                for &param in &callee.params {
-                    scalars.push(this.lane(vectors, param, 2 * part as u8 + lane));
-                    vectors = &vectors[part_count(param)..];
-                }
-                let call = this.builder.ins().call(function, &scalars);
-                this.builder.inst_results(call)[0]
-            });
-            self.builder.def_var(result, vector);
-        }
-        self.builder.ins().jump(after, &[]);
-        self.builder.switch_to_block(after);
-        for (part, &result) in results.iter().enumerate() {
-            self.values[step.to as usize + part] = Some(self.builder.use_var(result));
+    fn vector_type(&self, ty: Ty) -> Type {
+        match ty {
+            Ty::F32 => types::F32X4,
+            Ty::F64 => types::F64X2,
+            Ty::I32 | Ty::M32 => integers(self.steps.width.lane_bytes),
+            Ty::I64 | Ty::M64 => types::I64X2,
         }
     }
 
     /// The vector in `register`, as `ty`.
     fn get(&mut self, register: Reg, ty: Type) -> Value {
-        let value = match self.accumulators.get(register as usize) {
-            Some(Some((variable, _))) => self.builder.use_var(*variable),
-            _ => self.values[register as usize].expect("the schedule defines a vector before it uses it"),
+        let value = match self.values[register as usize] {
+            Slot::Value(value) => value,
+            Slot::Accumulator(variable, _) => self.builder.use_var(variable),
+            Slot::Constant(&Step { action: Action::Const(bits), ty, .. }) => {
+                self.constant(self.vector_type(ty), |_| bits)
+            }
+            Slot::Constant(&Step { action: Action::Table(table), .. }) => {
+                let table = &self.steps.tables[table as usize];
+                self.constant(types::I8X16, |byte| table[byte as usize].into())
+            }
+            Slot::Constant(_) | Slot::Empty => unreachable!("the schedule defines a vector before it uses it"),
         };
         self.cast(value, ty)
     }
@@ -272,15 +220,15 @@ impl Emitter<'_> {
 
     /// One lane of a value whose vectors start `parts`.
     fn lane(&mut self, parts: &[Reg], ty: Ty, lane: u8) -> Value {
-        let per_vector = vector_type(ty).lane_count() as u8;
-        let vector = self.get(parts[usize::from(lane / per_vector)], vector_type(ty));
+        let per_vector = self.vector_type(ty).lane_count() as u8;
+        let vector = self.get(parts[usize::from(lane / per_vector)], self.vector_type(ty));
         self.builder.ins().extractlane(vector, lane % per_vector)
     }
 
     fn each_lane(&mut self, ty: Ty, mut element: impl FnMut(&mut Self, u8) -> Value) -> Value {
-        let first = element(self, 0);
-        let start = self.builder.ins().splat(vector_type(ty), first);
-        (1..vector_type(ty).lane_count() as u8).fold(start, |vector, lane| {
+        let (first, vector) = (element(self, 0), self.vector_type(ty));
+        let start = self.builder.ins().splat(vector, first);
+        (1..self.vector_type(ty).lane_count() as u8).fold(start, |vector, lane| {
             let next = element(self, lane);
             self.builder.ins().insertlane(vector, next, lane)
         })

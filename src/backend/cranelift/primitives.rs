@@ -3,13 +3,13 @@
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{InstBuilder, Value, types};
 
-use super::{Emitter, lane_type, vector_type};
+use super::{Emitter, scalar_type};
 use crate::backend::steps::Reg;
 use crate::lane::{Prim, Ty};
 
 impl Emitter<'_> {
     pub(super) fn primitive(&mut self, prim: Prim, ty: Ty, args: &[Reg]) -> Value {
-        let [a, b, c] = [0, 1, 2].map(|at| self.get(args[at.min(args.len() - 1)], vector_type(ty)));
+        let [a, b, c] = [0, 1, 2].map(|at| self.get(args[at.min(args.len() - 1)], self.vector_type(ty)));
         let float = ty.is_float();
         // The primitives that take several instructions.
         let (a, b, c) = match prim {
@@ -24,7 +24,7 @@ impl Emitter<'_> {
                 // Cranelift turns this pattern into `minps` or `maxps`; its own `fmin` handles NaNs, and is slower.
                 let (less, more) = if prim == Prim::Min { (a, b) } else { (b, a) };
                 let mask = self.builder.ins().fcmp(FloatCC::LessThan, less, more);
-                let mask = self.cast(mask, vector_type(ty));
+                let mask = self.cast(mask, self.vector_type(ty));
                 return self.builder.ins().bitselect(mask, a, b);
             }
             Prim::Shl | Prim::Shr => return self.shift_each(prim, ty, args),
@@ -68,7 +68,7 @@ impl Emitter<'_> {
             Prim::Lt => ins.icmp(IntCC::SignedLessThan, a, b),
             Prim::Select => ins.bitselect(a, b, c),
             Prim::Convert if !float => ins.fcvt_from_sint(types::F32X4, a),
-            Prim::Convert if cfg!(target_arch = "x86_64") => ins.x86_cvtt2dq(types::I32X4, a),
+            Prim::Convert if self.is_x86 => ins.x86_cvtt2dq(types::I32X4, a),
             Prim::Convert => ins.fcvt_to_sint_sat(types::I32X4, a),
             _ => unreachable!("{prim:?} does not come this far"),
         }
@@ -81,16 +81,16 @@ impl Emitter<'_> {
             let ins = this.builder.ins();
             let shifted = if prim == Prim::Shl { ins.ishl(value, count) } else { ins.ushr(value, count) };
             let in_range = this.builder.ins().icmp_imm_u(IntCC::UnsignedLessThan, count, i64::from(ty.bits()));
-            let zero = this.builder.ins().iconst(lane_type(ty), 0);
+            let zero = this.builder.ins().iconst(scalar_type(ty), 0);
             this.builder.ins().select(in_range, shifted, zero)
         })
     }
 
     pub(super) fn widen(&mut self, register: Reg, from: Ty, to: Ty, high: bool) -> Value {
-        let mut value = self.get(register, vector_type(from));
+        let mut value = self.get(register, self.vector_type(from));
         if high {
             value = self.shuffle(value, value, |byte| byte ^ 8);
-            value = self.cast(value, vector_type(from));
+            value = self.cast(value, self.vector_type(from));
         }
         if from.is_float() {
             return self.builder.ins().fvpromote_low(value);
@@ -100,7 +100,7 @@ impl Emitter<'_> {
     }
 
     pub(super) fn narrow(&mut self, args: &[Reg], from: Ty, to: Ty) -> Value {
-        let [mut low, mut high] = [0, 1].map(|part| self.get(args[part], vector_type(from)));
+        let [mut low, mut high] = [0, 1].map(|part| self.get(args[part], self.vector_type(from)));
         if to.is_float() {
             (low, high) = (self.builder.ins().fvdemote(low), self.builder.ins().fvdemote(high));
             return self.shuffle(low, high, |byte| byte / 8 * 16 + byte % 8);

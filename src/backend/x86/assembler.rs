@@ -2,15 +2,24 @@
 
 use iced_x86::{Code, Encoder, IcedError, Instruction, MemoryOperand, OpKind, Register};
 
-use crate::backend::Isa;
 use crate::backend::module::internal;
 use crate::error::Result;
 
-/// One of the 16 vector registers, at the width of the instruction set.
+/// A vector register, at the width of the strip; or, from [`FIRST_MASK`] on, a mask register of AVX-512.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Vector(pub u8);
 
+pub(super) const FIRST_MASK: u8 = 32;
+
 impl Vector {
+    pub fn is_mask(self) -> bool {
+        self.0 >= FIRST_MASK
+    }
+
+    pub fn k(self) -> Register {
+        Register::K0 + u32::from(self.0 - FIRST_MASK)
+    }
+
     pub fn xmm(self) -> Register {
         Register::XMM0 + u32::from(self.0)
     }
@@ -47,7 +56,7 @@ operand_from!(Vector => Vector, Register => Register, MemoryOperand => Memory, u
 pub(super) struct Pair(pub Code, pub Code);
 
 pub(super) const LOAD: Pair = Pair(Code::VEX_Vmovups_ymm_ymmm256, Code::EVEX_Vmovups_zmm_k1z_zmmm512);
-pub(super) const STORE: Pair = Pair(Code::VEX_Vmovups_ymmm256_ymm, Code::EVEX_Vmovups_zmmm512_k1z_zmm);
+const STORE: Pair = Pair(Code::VEX_Vmovups_ymmm256_ymm, Code::EVEX_Vmovups_zmmm512_k1z_zmm);
 
 /// A jump whose target is not known yet: the place just after it.
 #[derive(Clone, Copy)]
@@ -99,10 +108,10 @@ pub(super) fn pooled(position: usize) -> MemoryOperand {
 }
 
 impl Assembler {
-    pub fn new(isa: Isa, steps: usize) -> Self {
+    pub fn new(width: usize, steps: usize) -> Self {
         let mut encoder = Encoder::new(64);
         encoder.set_buffer(Vec::with_capacity(8 * steps + 1024));
-        Assembler { encoder, position: 0, width: isa.vector_bytes(), jumps: vec![], error: None }
+        Assembler { encoder, position: 0, width, jumps: vec![], error: None }
     }
 
     pub fn is_512(&self) -> bool {
@@ -133,6 +142,7 @@ impl Assembler {
         let first_vector = if self.is_512() { Register::ZMM0 } else { Register::YMM0 };
         for (slot, operand) in (0..).zip(operands) {
             match *operand {
+                Operand::Vector(vector) if vector.is_mask() => instruction.set_op_register(slot, vector.k()),
                 Operand::Vector(vector) => instruction.set_op_register(slot, first_vector + u32::from(vector.0)),
                 Operand::Register(register) => instruction.set_op_register(slot, register),
                 Operand::Memory(memory) => {
@@ -186,7 +196,20 @@ impl Assembler {
     /// Moves a whole vector, unless it is there already.
     pub fn copy(&mut self, to: Vector, from: Operand) {
         if !matches!(from, Operand::Vector(from) if from == to) {
-            self.op2(LOAD, to, from);
+            self.op2(if to.is_mask() { Pair(Code::INVALID, Code::VEX_Kmovq_kr_km64) } else { LOAD }, to, from);
+        }
+    }
+
+    pub fn store(&mut self, to: MemoryOperand, from: Vector) {
+        self.op2(if from.is_mask() { Pair(Code::INVALID, Code::VEX_Kmovq_m64_kr) } else { STORE }, to, from);
+    }
+
+    /// The start of a vector register, as the narrowest register that has `bytes`.
+    pub fn start_of(vector: Vector, bytes: u32) -> Operand {
+        match bytes {
+            ..=16 => vector.xmm().into(),
+            32 => vector.ymm().into(),
+            _ => vector.into(),
         }
     }
 
@@ -224,10 +247,10 @@ impl Assembler {
         self.encoder.set_buffer(buffer);
     }
 
-    /// An aligned vector that repeats these 8 bytes, and its place.
-    pub fn constant(&mut self, bits: u64) -> usize {
+    /// An aligned vector that repeats these bytes, and its place.
+    pub fn constant(&mut self, bytes: &[u8]) -> usize {
         self.data(&[0xcc; 64][..self.position.wrapping_neg() % self.width]);
-        self.data(&[bits.to_le_bytes(); 8].as_flattened()[..self.width]);
+        self.data(&std::array::from_fn::<u8, 64, _>(|at| bytes[at & (bytes.len() - 1)])[..self.width]);
         self.position - self.width
     }
 

@@ -12,7 +12,7 @@ use cranelift_module::{FuncId, Module, ModuleReloc};
 use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
 
 use super::Emitted;
-use crate::backend::module::{Listing, entry_signature, internal};
+use crate::backend::module::{Listing, entry_signature, internal, refused};
 use crate::backend::{ROWS, RUN};
 use crate::error::Result;
 
@@ -59,20 +59,20 @@ pub(in crate::backend) fn define(
     jit: &mut JITModule,
     id: FuncId,
     code: &Emitted,
-    callees: &[FuncId],
     listing: Option<&mut Listing>,
 ) -> Result<()> {
     static ENTRY: OnceLock<Result<PackedEntry>> = OnceLock::new();
     let entry = ENTRY.get_or_init(|| compile_entry(jit)).as_ref().map_err(Clone::clone)?;
-    let relocation = |&(offset, callee): &(usize, u32)| ModuleReloc {
-        offset: (entry.bytes.len() + offset) as u32,
+    let front = if code.is_routine { &[] } else { &entry.bytes[..] };
+    let relocation = |&(offset, callee): &(usize, FuncId)| ModuleReloc {
+        offset: (front.len() + offset) as u32,
         kind: Reloc::Abs8,
-        name: callees[callee as usize].into(),
+        name: callee.into(),
         addend: 0,
     };
     let relocations: Vec<ModuleReloc> = code.relocations.iter().map(relocation).collect();
-    let bytes = [&entry.bytes[..], &code.bytes].concat();
-    jit.define_function_bytes(id, ALIGNMENT as u64, &bytes, &relocations).map_err(internal)?;
+    let bytes = [front, &code.bytes].concat();
+    jit.define_function_bytes(id, ALIGNMENT as u64, &bytes, &relocations).map_err(refused)?;
     if let Some(listing) = listing {
         listing.clif += &format!("{}\n", entry.clif.display());
         listing.asm += &disassemble(code);

@@ -4,33 +4,37 @@ use iced_x86::{Code, Register};
 
 use super::assembler::{Label, at, indexed, pooled};
 use super::registers::Registers;
-use super::{ARGS, Emitter, LIMIT, POINTERS, POSITION, Pointer, ROWS_LEFT, RUN, SCRATCH};
-use crate::backend::steps::{Loop, Step};
-use crate::backend::{Class, Variant, address_of, row_stride_of};
+use super::{ARGS, Emitter, LIMIT, POINTERS, POSITION, ROWS_LEFT, RUN, Row, SCRATCH};
+use crate::backend::steps::{Loop, Step, Steps};
+use crate::backend::{address_of, row_stride_of};
 
 const PAGE: usize = 4096;
 /// The pointer registers that belong to the caller.
 const CALLEE_SAVED: &[Register] = POINTERS.split_at(3).1;
 
-/// Operands that move along the run get the registers first.
-pub(super) fn place_pointers(variant: &Variant, registers: &mut Registers) -> Vec<Pointer> {
-    let mut pointers: Vec<_> =
-        (0..variant.classes.len() as u32).map(|operand| Pointer::Memory(at(ARGS, address_of(operand)))).collect();
+/// The operands of the innermost loop get the registers first.
+pub(super) fn place_pointers(steps: &Steps, registers: &mut Registers) -> Vec<Row> {
+    if steps.pointers.is_empty() {
+        return vec![Row::Register(ARGS)];
+    }
+    let mut rows: Vec<_> =
+        (0..steps.pointers.len() as u32).map(|operand| Row::Memory(at(ARGS, address_of(operand)))).collect();
     let mut free = POINTERS.into_iter();
-    for class in [Class::Run, Class::Alternate, Class::Row] {
-        for (pointer, _) in pointers.iter_mut().zip(&variant.classes).filter(|(_, own)| **own == class) {
-            *pointer = free.next().map_or_else(|| Pointer::Memory(registers.reserve(8)), Pointer::Register);
+    for is_hot in [true, false] {
+        let moving = rows.iter_mut().zip(&steps.pointers).filter(|(_, own)| own.has_rows && own.is_hot == is_hot);
+        for (row, _) in moving {
+            *row = free.next().map_or_else(|| Row::Memory(registers.reserve(8)), Row::Register);
         }
     }
-    pointers
+    rows
 }
 
 impl Emitter<'_> {
     /// A register that holds the operand's address in this row. It may be the scratch register.
     pub(super) fn row(&mut self, operand: u32) -> Register {
         match self.pointers[operand as usize] {
-            Pointer::Register(register) => register,
-            Pointer::Memory(memory) => {
+            Row::Register(register) => register,
+            Row::Memory(memory) => {
                 self.asm.op2(Code::Mov_r64_rm64, SCRATCH, memory);
                 SCRATCH
             }
@@ -39,10 +43,10 @@ impl Emitter<'_> {
 
     /// Sets each moving operand's pointer from a packed value, or adds one to it.
     fn update_pointers(&mut self, packed: fn(u32) -> i32, to_register: Code, to_memory: Code) {
-        for (operand, _) in (0..).zip(&self.variant.classes).filter(|(_, class)| **class != Class::Fixed) {
+        for (operand, _) in (0..).zip(&self.steps.pointers).filter(|(_, pointer)| pointer.has_rows) {
             match self.pointers[operand as usize] {
-                Pointer::Register(register) => self.asm.op2(to_register, register, at(ARGS, packed(operand))),
-                Pointer::Memory(memory) => {
+                Row::Register(register) => self.asm.op2(to_register, register, at(ARGS, packed(operand))),
+                Row::Memory(memory) => {
                     self.asm.op2(Code::Mov_r64_rm64, SCRATCH, at(ARGS, packed(operand)));
                     self.asm.op2(to_memory, memory, SCRATCH);
                 }
@@ -51,7 +55,7 @@ impl Emitter<'_> {
     }
 
     fn lanes(&self) -> i32 {
-        (self.asm.width / self.lane_bytes) as i32
+        self.steps.width.lanes() as i32
     }
 
     /// Sets `to`, and the flags, to the bytes from the start of the row to the next boundary of whole vectors.
@@ -62,7 +66,8 @@ impl Emitter<'_> {
         self.asm.op2(Code::And_rm64_imm32, to, self.lanes() * element_size as i32 - 1);
     }
 
-    pub(super) fn begin(&mut self, kind: Loop) {
+    /// `steps` start with this loop.
+    pub(super) fn begin(&mut self, kind: Loop, steps: &[Step]) {
         let skip = match kind {
             Loop::Rows => {
                 self.asm.op2(Code::Mov_r64_rm64, ROWS_LEFT, self.rows);
@@ -83,6 +88,9 @@ impl Emitter<'_> {
                 Some(self.asm.jump_forward(Code::Jge_rel32_64))
             }
         };
+        if matches!(kind, Loop::Rows | Loop::Wide(_)) {
+            self.registers.hold_invariants(&mut self.asm, steps);
+        }
         self.loops.push((self.asm.position(), skip));
         if kind == Loop::Narrow {
             self.asm.op2(Code::Xor_r32_rm32, Register::EAX, Register::EAX);
@@ -95,6 +103,7 @@ impl Emitter<'_> {
 
     pub(super) fn end(&mut self, kind: Loop) {
         let Some((top, skip)) = self.loops.pop() else { return };
+        self.registers.release_invariants();
         match kind {
             Loop::Rows => {
                 self.update_pointers(row_stride_of, Code::Add_r64_rm64, Code::Add_rm64_r64);
@@ -123,15 +132,19 @@ impl Emitter<'_> {
 
     /// Reads a window of zeros followed by ones, which starts one lane earlier for each stale one.
     pub(super) fn fresh(&mut self, step: &Step) {
-        let to = self.registers.result(&mut self.asm, step);
+        let to = self.result(step);
+        let vector = if to.is_mask() { self.temporary() } else { to };
         self.asm.op2(Code::Lea_r64_m, SCRATCH, pooled(self.fresh_masks + self.asm.width));
-        self.asm.copy(to, indexed(SCRATCH, LIMIT, 4, 0).into());
+        self.asm.copy(vector, indexed(SCRATCH, LIMIT, 4, 0).into());
+        if to.is_mask() {
+            self.asm.op2(Code::EVEX_Vpmovd2m_kr_zmm, to, vector);
+        }
     }
 
     /// Emits the epilogue, the cold code and the prologue.
     pub(super) fn frame(&mut self, to_prologue: Label, body: usize) {
         let in_use = |register: &&Register| {
-            self.pointers.iter().any(|pointer| matches!(pointer, Pointer::Register(own) if own == *register))
+            self.pointers.iter().any(|pointer| matches!(pointer, Row::Register(own) if own == *register))
         };
         let saved: Vec<Register> = CALLEE_SAVED.iter().filter(in_use).copied().collect();
         let callers_stack = self.registers.reserve(8);

@@ -1,203 +1,124 @@
-//! Loads, stores and gathers. None touches a byte outside its elements.
+//! Loads and stores, of exactly the bytes that a step names.
 
 use iced_x86::Code::*;
-use iced_x86::{MemoryOperand, Register};
+use iced_x86::MemoryOperand;
 
-use super::assembler::{LOAD, Pair, STORE, Vector, at, beyond, indexed};
-use super::primitives::{FROM_HALF, HIGH_HALF, JOIN_HALVES, MIDDLE_EXCHANGED, NEAREST, TO_HALF};
-use super::{Emitter, POSITION, Pointer, SCRATCH};
-use crate::backend::steps::Step;
+use super::assembler::{Assembler, LOAD, Pair, at, indexed};
+use super::opcodes::FROM_HALF;
+use super::{Emitter, POSITION, Row, SCRATCH};
+use crate::backend::steps::{At, Step};
 use crate::lane::Format;
 
-const BROADCAST_32: Pair = Pair(VEX_Vbroadcastss_ymm_m32, EVEX_Vbroadcastss_zmm_k1z_xmmm32);
-const BROADCAST_64: Pair = Pair(VEX_Vbroadcastsd_ymm_m64, EVEX_Vbroadcastsd_zmm_k1z_xmmm64);
-const BROADCAST_16: Pair = Pair(VEX_Vpbroadcastw_xmm_xmmm16, VEX_Vpbroadcastw_ymm_xmmm16);
-
-/// Reads a vector's worth of elements. A narrow format may also come from the start of a register.
-fn extending_load(format: Format) -> Pair {
-    match format {
-        Format::I8 => Pair(VEX_Vpmovsxbd_ymm_xmmm64, EVEX_Vpmovsxbd_zmm_k1z_xmmm128),
-        Format::U8 => Pair(VEX_Vpmovzxbd_ymm_xmmm64, EVEX_Vpmovzxbd_zmm_k1z_xmmm128),
-        Format::I16 => Pair(VEX_Vpmovsxwd_ymm_xmmm128, EVEX_Vpmovsxwd_zmm_k1z_ymmm256),
-        Format::U16 => Pair(VEX_Vpmovzxwd_ymm_xmmm128, EVEX_Vpmovzxwd_zmm_k1z_ymmm256),
-        Format::F16 => FROM_HALF,
-        Format::Bits32 | Format::Bits64 => LOAD,
-    }
-}
-
-pub(super) fn elements(row: Register, format: Format, ahead: u32) -> MemoryOperand {
-    indexed(row, POSITION, format.size(), (ahead as usize * format.size()) as i32)
-}
+/// By the logarithm of the bytes that they repeat.
+pub(super) const BROADCAST: [Pair; 4] = [
+    Pair(VEX_Vpbroadcastb_ymm_xmmm8, EVEX_Vpbroadcastb_zmm_k1z_xmmm8),
+    Pair(VEX_Vpbroadcastw_ymm_xmmm16, EVEX_Vpbroadcastw_zmm_k1z_xmmm16),
+    Pair(VEX_Vbroadcastss_ymm_m32, EVEX_Vbroadcastss_zmm_k1z_xmmm32),
+    Pair(VEX_Vbroadcastsd_ymm_m64, EVEX_Vbroadcastsd_zmm_k1z_xmmm64),
+];
 
 impl Emitter<'_> {
-    pub(super) fn splat(&mut self, step: &Step, operand: u32, format: Format) {
-        let (to, element) = (self.result(step), at(self.row(operand), 0));
-        match format.size() {
-            8 => self.asm.op2(BROADCAST_64, to, element),
-            4 => self.asm.op2(BROADCAST_32, to, element),
-            2 => {
-                self.asm.op2(BROADCAST_16, self.asm.half(to), element);
-                self.asm.op2(extending_load(format), to, self.asm.half(to));
+    /// What widens elements to lanes, from memory or the start of a register; and the bytes that it takes.
+    pub(super) fn extension(&self, format: Format) -> Option<(Pair, u32)> {
+        let width = self.steps.width;
+        let opcode = match (format, width.lane_bytes) {
+            (Format::I8, 4) => Pair(VEX_Vpmovsxbd_ymm_xmmm64, EVEX_Vpmovsxbd_zmm_k1z_xmmm128),
+            (Format::U8, 4) => Pair(VEX_Vpmovzxbd_ymm_xmmm64, EVEX_Vpmovzxbd_zmm_k1z_xmmm128),
+            (Format::I8, 2) => Pair(VEX_Vpmovsxbw_ymm_xmmm128, EVEX_Vpmovsxbw_zmm_k1z_ymmm256),
+            (Format::U8, 2) => Pair(VEX_Vpmovzxbw_ymm_xmmm128, EVEX_Vpmovzxbw_zmm_k1z_ymmm256),
+            (Format::I16, 4) => Pair(VEX_Vpmovsxwd_ymm_xmmm128, EVEX_Vpmovsxwd_zmm_k1z_ymmm256),
+            (Format::U16, 4) => Pair(VEX_Vpmovzxwd_ymm_xmmm128, EVEX_Vpmovzxwd_zmm_k1z_ymmm256),
+            (Format::F16, _) => FROM_HALF,
+            _ => return None,
+        };
+        Some((opcode, (width.lanes() * format.size()) as u32))
+    }
+
+    /// It may go through the scratch register. The step's argument, if `is_offset`, is added to it.
+    fn address(&mut self, step: &Step, place: At, is_offset: bool) -> MemoryOperand {
+        let At { operand, stride, offset } = place;
+        let is_scale = matches!(stride, 0 | 1 | 2 | 4 | 8);
+        let base = if is_offset || !is_scale {
+            if is_offset {
+                let bytes = self.register(step.args[0]);
+                self.asm.op2(Pair(VEX_Vmovq_rm64_xmm, EVEX_Vmovq_rm64_xmm), SCRATCH, bytes.xmm());
+            } else {
+                self.asm.op3(Imul_r64_rm64_imm32, SCRATCH, POSITION, stride);
             }
-            _ => {
-                self.asm.op2(VEX_Vpbroadcastb_xmm_xmmm8, to.xmm(), element);
-                self.asm.op2(extending_load(format), to, to.xmm());
+            match self.pointers[operand as usize] {
+                Row::Register(row) if !is_offset => return indexed(row, SCRATCH, 1, offset),
+                Row::Register(row) => self.asm.op2(Add_r64_rm64, SCRATCH, row),
+                Row::Memory(row) => self.asm.op2(Add_r64_rm64, SCRATCH, row),
             }
+            SCRATCH
+        } else {
+            self.row(operand)
+        };
+        if is_scale && stride != 0 { indexed(base, POSITION, stride as usize, offset) } else { at(base, offset) }
+    }
+
+    pub(super) fn splat(&mut self, step: &Step, place: At, format: Format) {
+        let (element, to) = (self.address(step, place, !step.args.is_empty()), self.result(step));
+        self.asm.op2(BROADCAST[format.size().ilog2() as usize], to, element);
+        if let Some((opcode, bytes)) = self.extension(format) {
+            self.asm.op2(opcode, to, Assembler::start_of(to, bytes));
         }
     }
 
-    pub(super) fn load_operand(&mut self, step: &Step, operand: u32, format: Format, ahead: u32) {
+    pub(super) fn load(&mut self, step: &Step, place: At, format: Format) {
+        let Some((opcode, _)) = self.extension(format) else {
+            return self.load_bytes(step, place, self.asm.width as u32);
+        };
+        let (from, to) = (self.address(step, place, !step.args.is_empty()), self.result(step));
+        self.asm.op2(opcode, to, from);
+    }
+
+    pub(super) fn load_bytes(&mut self, step: &Step, place: At, bytes: u32) {
+        let from = self.address(step, place, !step.args.is_empty());
         // Memory stays as it is until the body's stores, so a value that they do not need can be left there.
-        let is_plain = matches!(format, Format::Bits32 | Format::Bits64) && !self.registers.is_stored(step.to);
-        if let (true, Pointer::Register(row)) = (is_plain, self.pointers[operand as usize]) {
-            return self.registers.define_in_memory(step.to, elements(row, format, ahead));
+        let can_wait = from.base != SCRATCH && from.index != SCRATCH && !self.registers.is_stored(step.to);
+        if can_wait && bytes as usize == self.asm.width {
+            return self.registers.define_in_memory(step.to, from);
         }
-        let (to, row) = (self.result(step), self.row(operand));
-        self.asm.op2(extending_load(format), to, elements(row, format, ahead));
+        let opcode = match bytes {
+            8 => Pair(VEX_Vmovsd_xmm_m64, EVEX_Vmovsd_xmm_k1z_m64),
+            16 => Pair(VEX_Vmovups_xmm_xmmm128, EVEX_Vmovups_xmm_k1z_xmmm128),
+            32 => Pair(LOAD.0, EVEX_Vmovups_ymm_k1z_ymmm256),
+            _ => LOAD,
+        };
+        let to = self.result(step);
+        self.asm.op2(opcode, Assembler::start_of(to, bytes), from);
     }
 
-    /// The second load starts one element early, so that it ends on the last one that is wanted.
-    pub(super) fn load_alternate(&mut self, step: &Step, operand: u32, ahead: u32) {
-        let (to, first) = (self.result(step), elements(self.row(operand), Format::Bits64, ahead));
-        self.asm.copy(to, first.into());
-        self.asm.op4(VEX_Vshufps_ymm_ymm_ymmm256_imm8, to, to, beyond(first, self.asm.width - 4), 0b11_01_10_00u8);
-        self.asm.op3(VEX_Vpermq_ymm_ymmm256_imm8, to, to, MIDDLE_EXCHANGED);
-    }
-
-    pub(super) fn prefetch(&mut self, operand: u32, format: Format, ahead: u32) {
-        let line = beyond(elements(self.row(operand), format, 0), ahead as usize);
+    pub(super) fn prefetch(&mut self, step: &Step, place: At) {
+        let line = self.address(step, place, false);
         self.asm.op1(Prefetcht0_m8, line);
     }
 
-    pub(super) fn load_via(&mut self, step: &Step, format: Format, ahead: u32) {
-        let (address, to) = (self.register(step.args[0]), self.result(step));
-        self.asm.op2(VEX_Vmovq_rm64_xmm, SCRATCH, address.xmm());
-        self.asm.op2(extending_load(format), to, elements(SCRATCH, format, ahead));
-    }
-
-    /// One load for each lane, which on most CPUs is no slower than a gather instruction, and serves every format.
-    pub(super) fn gather(&mut self, step: &Step, format: Format) {
-        let width = self.asm.width;
-        let addresses = *self.gather_space.get_or_insert_with(|| self.registers.reserve(2 * width));
-        for (part, &arg) in step.args.iter().enumerate() {
-            let vector = self.register(arg);
-            self.asm.op2(STORE, beyond(addresses, part * width), vector);
-        }
-        let lanes = step.args.len() * width / 8;
-        if format.size() >= 4 && !self.asm.is_512() {
-            // A broadcast takes only a load port, and a blend any of the others.
-            let (broadcast, slots) = if format.size() == 8 { (BROADCAST_64, 0b11u8) } else { (BROADCAST_32, 1) };
-            let (to, next) = (self.result(step), self.temporary());
-            for lane in 0..lanes {
-                self.asm.op2(Mov_r64_rm64, SCRATCH, beyond(addresses, 8 * lane));
-                self.asm.op2(broadcast, if lane == 0 { to } else { next }, at(SCRATCH, 0));
-                if lane > 0 {
-                    self.asm.op4(VEX_Vblendps_ymm_ymm_ymmm256_imm8, to, to, next, slots << (lane * format.size() / 4));
-                }
-            }
-            return;
-        }
-        let (insert, per_block) = match format.size() {
-            1 => (VEX_Vpinsrb_xmm_xmm_r32m8_imm8, 16),
-            2 => (VEX_Vpinsrw_xmm_xmm_r32m16_imm8, 8),
-            4 => (VEX_Vpinsrd_xmm_xmm_rm32_imm8, 4),
-            _ => (VEX_Vpinsrq_xmm_xmm_rm64_imm8, 2),
+    pub(super) fn store(&mut self, step: &Step, place: At, bytes: u32, bypasses_cache: bool) {
+        let (value, to) = (self.register(step.args[0]), self.address(step, place, false));
+        let opcode = match (bytes, bypasses_cache) {
+            (8, _) => Pair(VEX_Vmovsd_m64_xmm, EVEX_Vmovsd_m64_k1_xmm),
+            (16, false) => Pair(VEX_Vmovups_xmmm128_xmm, EVEX_Vmovups_xmmm128_k1z_xmm),
+            (16, true) => Pair(VEX_Vmovntps_m128_xmm, EVEX_Vmovntps_m128_xmm),
+            (32, false) => Pair(VEX_Vmovups_ymmm256_ymm, EVEX_Vmovups_ymmm256_k1z_ymm),
+            (32, true) => Pair(VEX_Vmovntps_m256_ymm, EVEX_Vmovntps_m256_ymm),
+            (_, false) => Pair(INVALID, EVEX_Vmovups_zmmm512_k1z_zmm),
+            (_, true) => Pair(INVALID, EVEX_Vmovntps_m512_zmm),
         };
-        let blocks: Vec<Vector> = (0..lanes.div_ceil(per_block))
-            .map(|block| if block == 0 { self.result(step) } else { self.temporary() })
-            .collect();
-        for lane in 0..lanes {
-            let block = blocks[lane / per_block].xmm();
-            if lane % per_block == 0 {
-                self.asm.op3(VEX_Vpxor_xmm_xmm_xmmm128, block, block, block);
-            }
-            self.asm.op2(Mov_r64_rm64, SCRATCH, beyond(addresses, 8 * lane));
-            self.asm.op4(insert, block, block, at(SCRATCH, 0), (lane % per_block) as u8);
-        }
-        for pair in blocks.chunks_exact(2) {
-            self.asm.op4(VEX_Vinsertf128_ymm_ymm_xmmm128_imm8, pair[0].ymm(), pair[0].ymm(), pair[1].xmm(), 1u8);
-        }
-        let to = blocks[0];
-        match (format.size(), &blocks[..]) {
-            (1, _) => self.asm.op2(extending_load(format), to, to.xmm()),
-            (2, _) => self.asm.op2(extending_load(format), to, self.asm.half(to)),
-            (_, [_, _, upper, _]) => self.asm.op4(JOIN_HALVES, to, to, upper.ymm(), 1u8),
-            _ => {}
-        }
+        self.asm.op2(opcode, to, Assembler::start_of(value, bytes));
     }
 
-    pub(super) fn store(&mut self, step: &Step, operand: u32, format: Format, ahead: u32, streams: bool) {
-        let mut value = self.register(step.args[0]);
-        if step.args.len() > 1 {
-            value = self.pack(step, format);
-        }
-        if format.size() * step.args.len() >= 4 {
-            let opcode = if streams { Pair(VEX_Vmovntps_m256_ymm, EVEX_Vmovntps_m512_zmm) } else { STORE };
-            let to = elements(self.row(operand), format, ahead);
-            return self.asm.op2(opcode, to, value);
-        }
-        let packed = self.temporary();
-        let (half, xmm) = (self.asm.half(packed), packed.xmm());
-        match format {
-            Format::F16 => self.asm.op3(TO_HALF, half, value, NEAREST),
-            Format::I16 | Format::U16 if self.asm.is_512() => self.asm.op2(EVEX_Vpmovdw_ymmm256_k1z_zmm, half, value),
-            _ if self.asm.is_512() => self.asm.op2(EVEX_Vpmovdb_xmmm128_k1z_zmm, xmm, value),
-            // The packs saturate, which changes no value that is in its dtype's range.
-            _ => {
-                self.asm.op3(HIGH_HALF, half, value, 1u8);
-                let to_16 =
-                    if format == Format::U16 { VEX_Vpackusdw_xmm_xmm_xmmm128 } else { VEX_Vpackssdw_xmm_xmm_xmmm128 };
-                self.asm.op3(to_16, xmm, value.xmm(), xmm);
-                match format {
-                    Format::I8 => self.asm.op3(VEX_Vpacksswb_xmm_xmm_xmmm128, xmm, xmm, xmm),
-                    Format::U8 => self.asm.op3(VEX_Vpackuswb_xmm_xmm_xmmm128, xmm, xmm, xmm),
-                    _ => {}
-                }
-            }
-        }
-        let to = elements(self.row(operand), format, ahead);
-        match (format.size(), streams) {
-            (1, _) => self.asm.op2(Pair(VEX_Vmovq_xmmm64_xmm, VEX_Vmovups_xmmm128_xmm), to, xmm),
-            (_, false) => self.asm.op2(Pair(VEX_Vmovups_xmmm128_xmm, VEX_Vmovups_ymmm256_ymm), to, half),
-            (_, true) => self.asm.op2(Pair(VEX_Vmovntps_m128_xmm, VEX_Vmovntps_m256_ymm), to, half),
-        }
-    }
-
-    /// Two vectors of 16-bit elements, or four of 8-bit ones, as one. The packs work on each 128-bit half alone, so
-    /// the pieces come out interleaved.
-    fn pack(&mut self, step: &Step, format: Format) -> Vector {
-        let to_16 = if format == Format::U16 { VEX_Vpackusdw_ymm_ymm_ymmm256 } else { VEX_Vpackssdw_ymm_ymm_ymmm256 };
-        let pair = |this: &mut Self, first: usize| {
-            let (a, b, packed) = (this.register(step.args[first]), this.source(step.args[first + 1]), this.temporary());
-            this.asm.op3(to_16, packed, a, b);
-            packed
+    pub(super) fn store_lane(&mut self, step: &Step, place: At, bytes: u32, lane: u8) {
+        let (value, to) = (self.register(step.args[0]).xmm(), self.address(step, place, false));
+        let opcode = match bytes {
+            4 if lane == 0 => return self.asm.op2(Pair(VEX_Vmovss_m32_xmm, EVEX_Vmovss_m32_k1_xmm), to, value),
+            8 if lane == 0 => return self.asm.op2(Pair(VEX_Vmovsd_m64_xmm, EVEX_Vmovsd_m64_k1_xmm), to, value),
+            1 => Pair(VEX_Vpextrb_r32m8_xmm_imm8, EVEX_Vpextrb_r32m8_xmm_imm8),
+            2 => Pair(VEX_Vpextrw_r32m16_xmm_imm8, EVEX_Vpextrw_r32m16_xmm_imm8),
+            4 => Pair(VEX_Vpextrd_rm32_xmm_imm8, EVEX_Vpextrd_rm32_xmm_imm8),
+            _ => Pair(VEX_Vpextrq_rm64_xmm_imm8, EVEX_Vpextrq_rm64_xmm_imm8),
         };
-        let packed = pair(self, 0);
-        if format.size() == 1 {
-            let to_8 = if format == Format::U8 { VEX_Vpackuswb_ymm_ymm_ymmm256 } else { VEX_Vpacksswb_ymm_ymm_ymmm256 };
-            let rest = pair(self, 2);
-            self.asm.op3(to_8, packed, packed, rest);
-        }
-        self.asm.op3(VEX_Vpermq_ymm_ymmm256_imm8, packed, packed, MIDDLE_EXCHANGED);
-        if format.size() == 1 {
-            self.asm.op3(VEX_Vpshufd_ymm_ymmm256_imm8, packed, packed, MIDDLE_EXCHANGED);
-        }
-        packed
-    }
-
-    pub(super) fn store_first(&mut self, step: &Step, operand: u32, format: Format) {
-        let mut value = self.register(step.args[0]).xmm();
-        if format == Format::F16 {
-            let half = self.temporary().xmm();
-            self.asm.op3(VEX_Vcvtps2ph_xmmm64_xmm_imm8, half, value, NEAREST);
-            value = half;
-        }
-        let to = at(self.row(operand), 0);
-        match format.size() {
-            1 => self.asm.op3(VEX_Vpextrb_r32m8_xmm_imm8, to, value, 0u8),
-            2 => self.asm.op3(VEX_Vpextrw_r32m16_xmm_imm8, to, value, 0u8),
-            4 => self.asm.op2(VEX_Vmovss_m32_xmm, to, value),
-            _ => self.asm.op2(VEX_Vmovsd_m64_xmm, to, value),
-        }
+        self.asm.op3(opcode, to, value, lane);
     }
 }

@@ -6,23 +6,26 @@
 
 mod assembler;
 mod calls;
+mod gather;
 mod link;
 mod loops;
 mod memory;
+mod opcodes;
 mod primitives;
 mod registers;
-mod words;
+mod shuffles;
 
+use cranelift_module::FuncId;
 use iced_x86::{MemoryOperand, Register};
 
 pub(super) use link::define;
 
 use self::assembler::{Assembler, Label};
 use self::registers::Registers;
+use super::module::Links;
 use super::steps::{Action, Step, Steps};
-use super::{Isa, Variant};
 use crate::error::Result;
-use crate::lower::Strip;
+use crate::lane::Callee;
 
 const ARGS: Register = Register::RDI;
 const ROWS_LEFT: Register = Register::RSI;
@@ -42,50 +45,50 @@ pub(super) struct Emitted {
     /// Where the instructions resume after the constants.
     code_start: usize,
     /// Where the address of each callee goes.
-    relocations: Vec<(usize, u32)>,
+    relocations: Vec<(usize, FuncId)>,
+    is_routine: bool,
 }
 
 /// Where an operand's address in the current row is kept.
 #[derive(Clone, Copy)]
-enum Pointer {
+enum Row {
     Register(Register),
     Memory(MemoryOperand),
 }
 
 struct Emitter<'a> {
     asm: Assembler,
-    strip: &'a Strip,
-    variant: &'a Variant,
-    lane_bytes: usize,
+    steps: &'a Steps,
+    callees: &'a [Callee],
+    links: &'a Links,
     registers: Registers,
-    pointers: Vec<Pointer>,
+    pointers: Vec<Row>,
     rows: MemoryOperand,
-    /// Where a gather's addresses pass from vector to general registers.
+    /// Where a gather's places pass from vector to general registers.
     gather_space: Option<MemoryOperand>,
     /// A vector of zeros followed by one of ones.
     fresh_masks: usize,
     /// The top of each open loop, and the jump to its end.
     loops: Vec<(usize, Option<Label>)>,
     calls: Vec<calls::Pending>,
-    relocations: Vec<(usize, u32)>,
+    relocations: Vec<(usize, FuncId)>,
 }
 
-pub(super) fn emit(steps: &Steps, strip: &Strip, variant: &Variant, isa: Isa) -> Result<Emitted> {
-    let lane_bytes = isa.lane_bytes(strip);
-    let mut asm = Assembler::new(isa, steps.list.len());
+pub(super) fn emit(steps: &Steps, callees: &[Callee], links: &Links) -> Result<Emitted> {
+    let mut asm = Assembler::new(steps.width.vector_bytes, steps.list.len());
     let to_prologue = asm.jump_forward(iced_x86::Code::Jmp_rel32_64);
-    let mut registers = Registers::new(steps, lane_bytes, &mut asm);
-    let fresh_masks = asm.constant(0);
-    asm.constant(u64::MAX);
+    let mut registers = Registers::new(steps, &mut asm);
+    let fresh_masks = asm.constant(&[0]);
+    asm.constant(&[u8::MAX]);
     let code_start = asm.position();
     let mut emitter = Emitter {
-        pointers: loops::place_pointers(variant, &mut registers),
+        pointers: loops::place_pointers(steps, &mut registers),
         rows: registers.reserve(8),
         gather_space: None,
         asm,
-        strip,
-        variant,
-        lane_bytes,
+        steps,
+        callees,
+        links,
         registers,
         fresh_masks,
         loops: vec![],
@@ -94,41 +97,44 @@ pub(super) fn emit(steps: &Steps, strip: &Strip, variant: &Variant, isa: Isa) ->
     };
     for (at, step) in steps.list.iter().enumerate() {
         emitter.registers.enter(at, step);
-        emitter.step(step);
+        emitter.step(at, step);
         emitter.registers.leave(&mut emitter.asm, step);
     }
     emitter.frame(to_prologue, code_start);
-    Ok(Emitted { bytes: emitter.asm.finish()?, code_start, relocations: emitter.relocations })
+    let (relocations, is_routine) = (emitter.relocations, steps.pointers.is_empty());
+    Ok(Emitted { bytes: emitter.asm.finish()?, code_start, relocations, is_routine })
 }
 
 impl Emitter<'_> {
-    fn step(&mut self, step: &Step) {
+    fn step(&mut self, now: usize, step: &Step) {
         match step.action {
-            _ if self.lane_bytes == 2 && self.word_step(step) => {}
-            Action::Begin(kind) => self.begin(kind),
+            Action::Begin(kind) => self.begin(kind, &self.steps.list[now..]),
             Action::End(kind) => self.end(kind),
             Action::Rewind => self.asm.op2(iced_x86::Code::Xor_r32_rm32, Register::ECX, Register::ECX),
             // Constants live in the pool, and are read from there when needed.
-            Action::Const(_) => {}
-            Action::Splat { operand, format } => self.splat(step, operand, format),
-            Action::Load { operand, format, at } => self.load_operand(step, operand, format, at),
-            Action::LoadAlternate { operand, at } => self.load_alternate(step, operand, at),
-            Action::Prefetch { operand, format, ahead } => self.prefetch(operand, format, ahead),
-            Action::LoadVia { format, at } => self.load_via(step, format, at),
-            Action::Gather(format) => self.gather(step, format),
+            Action::Const(_) | Action::Table(_) => {}
+            Action::Load { at, format, is_single: true } => self.splat(step, at, format),
+            Action::Load { at, format, is_single: false } => self.load(step, at, format),
+            Action::LoadBytes { at, bytes } => self.load_bytes(step, at, bytes),
+            Action::Prefetch(at) => self.prefetch(step, at),
+            Action::Gather { table, format, from } => self.gather(step, table, format, from),
             Action::Op(prim, from) => self.primitive(step, prim, from),
             Action::Widen { from, high } => self.widen(step, from, high),
             Action::Narrow(from) => self.narrow(step, from),
             Action::Swap(bytes) => self.swap(step, bytes),
+            Action::Permute(table) => self.permute(step, &self.steps.tables[table as usize]),
+            Action::ShuffleBytes(_) => self.shuffle_bytes(step),
+            Action::UnpackHalves => self.unpack_halves(step),
+            Action::Pack(format) => self.pack(step, format),
             Action::Fresh => self.fresh(step),
             Action::Copy => {
-                let from = self.registers.source(&mut self.asm, step.args[0]);
-                let to = self.registers.result(&mut self.asm, step);
+                let (from, to) = (self.source(step.args[0]), self.result(step));
                 self.asm.copy(to, from);
             }
-            Action::Call { callee, guarded } => self.call(step, callee, guarded),
-            Action::Store { operand, format, at, streams } => self.store(step, operand, format, at, streams),
-            Action::StoreFirst { operand, format } => self.store_first(step, operand, format),
+            Action::Call(callee) => self.call(step, callee),
+            Action::Patch(routine) => self.patch(step, routine),
+            Action::Store { at, bytes, bypasses_cache } => self.store(step, at, bytes, bypasses_cache),
+            Action::StoreLane { at, bytes, lane } => self.store_lane(step, at, bytes, lane),
         }
     }
 }

@@ -1,18 +1,17 @@
 //! `bench`.
 
-use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use cinn_jit::testkit::Workload;
-use cinn_jit::{Backend, Compiler, Dim, Input, Kernel, Options, Output, Tensor};
+use cinn_jit::{Backend, Compiler, Input, Kernel, Options, Output, Tensor};
 use clap::error::ErrorKind;
 use clap::{Args, Command};
 use serde_json::{Value, json};
 
 use crate::Result;
 use crate::arguments::split_name;
+use crate::sizes::{self, NamedSize};
 use crate::source::Source;
 use crate::terminal::Align::{Left, Right};
 use crate::terminal::{Progress, table};
@@ -42,18 +41,17 @@ pub struct Bench {
 #[derive(Clone)]
 enum Item {
     Kernel(PathBuf),
-    Size(String, usize),
+    Size(NamedSize),
 }
 
 impl FromStr for Item {
-    type Err = String;
+    type Err = &'static str;
 
-    fn from_str(text: &str) -> std::result::Result<Self, String> {
-        let Some((name, size)) = split_name(text).filter(|_| !text.ends_with(".cinn")) else {
-            return Ok(Item::Kernel(text.into()));
-        };
-        let size = size.replace('_', "").parse().map_err(|_| "a size is a whole number, as in n=1000000")?;
-        Ok(Item::Size(name.into(), size))
+    fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
+        match split_name(text).filter(|_| !text.ends_with(".cinn")) {
+            Some(_) => text.parse().map(Item::Size),
+            None => Ok(Item::Kernel(text.into())),
+        }
     }
 }
 
@@ -71,7 +69,7 @@ impl Bench {
         for item in &self.items {
             match item {
                 Item::Kernel(path) => sources.push(Source::read(path)?),
-                Item::Size(name, size) => sizes.push((name.as_str(), *size)),
+                Item::Size(size) => sizes.push(size.clone()),
             }
         }
         if sources.is_empty() {
@@ -79,7 +77,7 @@ impl Bench {
         }
         let options = options.backend(Backend::Jit);
         let kernels = sources.iter().map(|source| source.compile(options.clone())).collect::<Result<Vec<_>>>()?;
-        check_sizes(&sizes, &kernels)?;
+        sizes::check(&sizes, &kernels)?;
         let mut timings = Vec::new();
         for (source, kernel) in sources.iter().zip(&kernels) {
             source.warn(kernel);
@@ -90,20 +88,8 @@ impl Bench {
     }
 }
 
-fn check_sizes(sizes: &[(&str, usize)], kernels: &[Kernel]) -> Result<()> {
-    let dims = kernels.iter().flat_map(Kernel::params).flat_map(|param| param.shape());
-    let names: BTreeSet<_> =
-        dims.filter_map(|dim| if let Dim::Named(name) = dim { Some(&**name) } else { None }).collect();
-    match sizes.iter().find(|(name, _)| !names.contains(name)) {
-        Some((name, _)) => Err(format!("no kernel has a size `{name}`; they have {:?}", Vec::from_iter(names)).into()),
-        None => Ok(()),
-    }
-}
-
-fn measure(source: &Source<'_>, kernel: &Kernel, sizes: &[(&str, usize)], options: &Options) -> Result<Timing> {
-    let workload = Workload::parse(&source.text)?;
-    let tensors =
-        sizes.iter().fold(workload, |workload, &(name, size)| workload.with_size(name, size)).inputs(kernel)?;
+fn measure(source: &Source<'_>, kernel: &Kernel, sizes: &[NamedSize], options: &Options) -> Result<Timing> {
+    let tensors = sizes::inputs(source, kernel, sizes)?;
     let inputs = Vec::from_iter(tensors.iter().map(Input::from));
     let compiler = Compiler::new().with_options(options.clone());
     let interpreted = Compiler::new().with_options(options.clone().backend(Backend::Interp)).compile(&source.text)?;

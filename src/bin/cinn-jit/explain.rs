@@ -3,25 +3,31 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use cinn_jit::Options;
+use cinn_jit::{Input, Options};
 use clap::Args;
 use serde_json::{Map, Value, json};
 
 use crate::Result;
+use crate::sizes::{self, NamedSize};
 use crate::source::Source;
 
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
   cinn-jit explain softmax.cinn
+  cinn-jit explain softmax.cinn rows=1000 n=10 --emit plan
   cinn-jit explain softmax.cinn --emit lanes,asm --options isa=avx2
   cinn-jit explain layer.cinn --emit dot | dot -Tsvg > layer.svg")]
 pub struct Explain {
     /// A .cinn file, whose last `def` is the kernel
     kernel: PathBuf,
 
+    /// The sizes of the call whose plan and code to print. Others come from a `# sizes:` comment, as for `bench`
+    #[arg(value_name = "NAME=SIZE")]
+    sizes: Vec<NamedSize>,
+
     /// Print these stages of the compiler instead, separated by commas
-    #[arg(long, value_name = "STAGES", value_delimiter = ',', value_parser = ["graph", "lanes", "clif", "asm", "dot"])]
+    #[arg(long, value_name = "STAGES", value_delimiter = ',', value_parser = ["graph", "lanes", "plan", "clif", "asm", "dot"])]
     emit: Vec<String>,
 
     /// Print JSON
@@ -35,7 +41,14 @@ impl Explain {
         let kernel = source.compile(options)?;
         source.warn(&kernel);
         let explanation = kernel.explain();
-        let texts = self.emit.iter().map(|stage| kernel.emit(stage.parse()?)).collect::<cinn_jit::Result<Vec<_>>>()?;
+        sizes::check(&self.sizes, std::slice::from_ref(&kernel))?;
+        let has_call = !self.sizes.is_empty() || self.emit.iter().any(|stage| stage == "plan");
+        let tensors = has_call.then(|| sizes::inputs(&source, &kernel, &self.sizes)).transpose()?;
+        let emit = |stage: &String| match &tensors {
+            Some(tensors) => kernel.emit_for(stage.parse()?, &Vec::from_iter(tensors.iter().map(Input::from))),
+            None => kernel.emit(stage.parse()?),
+        };
+        let texts = self.emit.iter().map(emit).collect::<cinn_jit::Result<Vec<_>>>()?;
         if self.json {
             let groups = explanation.groups().iter();
             let groups = groups.map(|group| json!({"kind": group.kind().to_string(), "ops": group.ops()}));

@@ -8,6 +8,7 @@ mod explain;
 mod literal;
 mod ops;
 mod run;
+mod sizes;
 mod source;
 mod terminal;
 mod timing;

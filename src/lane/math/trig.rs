@@ -78,7 +78,7 @@ fn tangent<'a>(rounded: Lane<'a>, r: Lane<'a>) -> Lane<'a> {
 /// Within 4 ULP. Without FMA its roundings could pass that, so every lane goes to the host.
 pub(crate) fn tan(x: Lane<'_>) -> Lane<'_> {
     if !x.has_fma() {
-        return x.lanes.call(&symbol("tan", x), &[x], x.ty, None);
+        return x.lanes.call(&symbol("tan", x), &[x], x.ty);
     }
     let rounded = x.mul_add(2.0 * FRAC_1_PI, x.rounder());
     tangent(rounded, reduce(x, rounded - x.rounder(), 0.5)).or_else(is_huge(x, 18), || {

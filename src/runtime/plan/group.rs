@@ -1,19 +1,22 @@
 //! Plans a group: its tiles, where the buffers between its passes live, and its matrix product.
 
-use super::{Aliasing, Base, GroupPlan, Planner, Product};
+use super::WORK_PER_THREAD;
+use super::model::{Aliasing, Base, PlannedGroup, Product, Tiling};
+use super::nest::Scope;
+use super::planner::Planner;
+use crate::backend::CACHE_LINE;
 use crate::error::Result;
-use crate::lower::{BufferId, Group, Matmul, Operand, Place, Role};
-use crate::runtime::memory::{CACHE_LINE, SPARE_BYTES};
-use crate::runtime::nest::WORK_PER_THREAD;
-use crate::runtime::tiling::Tiling;
+use crate::lower::{BufferId, LoweredGroup, Matmul, Operand, Place, Role};
 use crate::tensor::{Layout, MAX_AXES};
 
 /// A buffer larger than this would not stay in cache anyway, so it is kept in an output where it can be.
 const LODGER_BYTES: usize = 256 << 10;
+/// About the most that a buffer takes in a call that is one tile.
+const ONE_TILE_BYTES: usize = 64 << 10;
 
 impl Planner<'_> {
-    pub(super) fn group(&mut self, group: &Group) -> Result<GroupPlan> {
-        let tiling = Tiling::new(group, self.sizes, &self.plan.buffers)?;
+    pub(super) fn group(&mut self, group: &LoweredGroup) -> Result<PlannedGroup> {
+        let tiling = Tiling::new(group, self.request.sizes, self.buffers)?;
         let mut tile_bytes = 0;
         self.lodged_in = None;
         let operands = group.passes.iter().flat_map(|pass| &pass.pieces[0].operands);
@@ -22,16 +25,16 @@ impl Planner<'_> {
             .map(|operand| operand.buffer)
             .chain(group.matmul.as_ref().map(|matmul| matmul.result))
         {
-            let located = &mut self.plan.buffers[buffer];
-            match &self.program.buffers[buffer].place {
+            let located = &mut self.buffers[buffer];
+            match &self.request.program.buffers[buffer].place {
                 Place::Scratch { slot, tile_axes: Some(axes) } if tiling.count > 1 => {
                     // A later call that is small enough for one tile finds its room there.
-                    let room = &mut self.plan.table[self.first_slot + slot];
-                    *room = located.bytes().min(SPARE_BYTES).max(*room);
+                    let room = &mut self.plan.scratch[*slot];
+                    *room = located.bytes().min(ONE_TILE_BYTES).max(*room);
                     let mut shape = [0; MAX_AXES];
                     let rank = located.layout.shape().len();
                     shape[..rank].copy_from_slice(located.layout.shape());
-                    axes.iter().zip(tiling.axes()).for_each(|(&axis, shared)| shape[axis] = shared.tile);
+                    axes.iter().zip(&tiling.axes).for_each(|(&axis, shared)| shape[axis] = shared.tile);
                     (located.base, located.offset, located.layout) =
                         (Base::Tile, tile_bytes as isize, Layout::dense(located.dtype, &shape[..rank])?);
                     tile_bytes = located.bytes().next_multiple_of(CACHE_LINE).saturating_add(tile_bytes);
@@ -40,21 +43,21 @@ impl Planner<'_> {
                     if located.bytes() > LODGER_BYTES
                         && let Some(output) = self.lodging(group, buffer) =>
                 {
-                    (self.plan.buffers[buffer], self.lodged_in) = (self.plan.buffers[output], Some(output));
+                    (self.buffers[buffer], self.lodged_in) = (self.buffers[output], Some(output));
                 }
                 _ => self.occupy(buffer),
             }
         }
         self.plan.tile_bytes = self.plan.tile_bytes.max(tile_bytes);
 
-        let mut plan = GroupPlan { tiling, product: None, nests: Default::default(), work: 0 };
+        let mut plan = PlannedGroup { tiling, product: None, nests: Default::default(), work: 0 };
         if plan.tiling.count == 0 {
             return Ok(plan);
         }
         for shape in 0..plan.tiling.shapes() {
             let start = self.plan.nests.len();
             for pass in &group.passes {
-                pass.pieces.iter().try_for_each(|piece| self.nest(group, pass, piece, &plan.tiling, shape))?;
+                self.pass(Scope { group, pass, tiling: &plan.tiling, shape })?;
             }
             plan.nests[shape] = start..self.plan.nests.len();
         }
@@ -65,7 +68,7 @@ impl Planner<'_> {
             let [left, _, result] = &product.matrices;
             let depth = left.layout.shape().last().copied().unwrap_or(0);
             let elements =
-                plan.tiling.axes().iter().map(|axis| axis.extent).product::<usize>().max(result.layout.count());
+                plan.tiling.axes.iter().map(|axis| axis.extent).product::<usize>().max(result.layout.count());
             plan.work = plan.work.saturating_add(elements.saturating_mul(depth) / 32);
             plan.product = Some(product);
         }
@@ -74,20 +77,20 @@ impl Planner<'_> {
     }
 
     /// An output in which `buffer` can wait, because the group's last pass replaces it element by element.
-    fn lodging(&self, group: &Group, buffer: BufferId) -> Option<BufferId> {
-        let (last, lodger) = (group.passes.last().filter(|_| self.lodged_in.is_none())?, &self.plan.buffers[buffer]);
+    fn lodging(&self, group: &LoweredGroup, buffer: BufferId) -> Option<BufferId> {
+        let (last, lodger) = (group.passes.last().filter(|_| self.lodged_in.is_none())?, &self.buffers[buffer]);
         let has_room = |write: &&Operand| {
-            let output = &self.plan.buffers[write.buffer];
+            let output = &self.buffers[write.buffer];
             (write.role, output.dtype, output.layout) == (Role::Write, lodger.dtype, lodger.layout)
-                && write.buffer < self.first_slot
-                && !self.aliasing.contains(&Aliasing::InPlace(write.buffer))
+                && write.buffer < self.request.arguments.len()
+                && !self.request.aliasing.contains(&Aliasing::InPlace(write.buffer))
                 && last.operands(buffer).all(|read| read.role == Role::Read && read.index == write.index)
         };
         last.pieces[0].operands.iter().find(has_room).map(|write| write.buffer)
     }
 
     fn product(&self, matmul: &Matmul) -> Result<Product> {
-        let result = self.plan.buffers[matmul.result];
+        let result = self.buffers[matmul.result];
         let rank = result.layout.shape().len();
         let mut matrices = [self.view(&matmul.operands[0])?, self.view(&matmul.operands[1])?, result];
         for matrix in &mut matrices[..2] {
@@ -99,6 +102,6 @@ impl Planner<'_> {
         }
         let mut shared = [0; MAX_AXES];
         shared[..matmul.shared.len()].copy_from_slice(&matmul.shared);
-        Ok(Product { multiply: self.code.multiply()?, matrices, shared, batch_axis: matmul.batch_axis(rank - 2) })
+        Ok(Product { matrices, shared, batch_axis: matmul.batch_axis(rank - 2) })
     }
 }

@@ -1,0 +1,14 @@
+//! Binds a call's arguments: checks them against the signature and each other, and finds the named sizes.
+
+mod arguments;
+#[cfg(feature = "ndarray")]
+mod arrays;
+mod binding;
+mod overlap;
+mod signature;
+
+pub(crate) use arguments::Found;
+pub use arguments::{Input, Output};
+pub(super) use binding::{Binding, Change};
+pub(crate) use overlap::check_disjoint;
+pub(crate) use signature::{bind_inputs, check_outputs, output_shapes};

@@ -1,0 +1,109 @@
+//! Checks a call's arguments against a kernel's signature, and finds the named sizes.
+
+use super::{Found, Input, Output};
+use crate::error::{Result, bail, error};
+use crate::graph::{Graph, NodeId};
+use crate::runtime::sizes::{Sizes, evaluate};
+use crate::tensor::{DType, Layout};
+
+fn show(dtype: DType, shape: &[usize]) -> String {
+    if shape.is_empty() { format!("a scalar of {dtype}") } else { format!("{dtype}{shape:?}") }
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Fills `sizes`, and checks all that the kernel requires of them.
+pub(crate) fn bind_inputs(
+    graph: &Graph,
+    inputs: &[Input<'_>],
+    outputs: &[Output<'_>],
+    sizes: &mut Sizes,
+) -> Result<()> {
+    const UNBOUND: i64 = -1;
+    if inputs.len() != graph.params.len() {
+        let names: Vec<&str> = graph.params.iter().take(20).map(|param| &param.name[..]).collect();
+        let (wanted, more) =
+            (counted(graph.params.len(), "input"), if names.len() < graph.params.len() { ", ..." } else { "" });
+        bail!(Argument, "`{}` takes {wanted} ({}{more}), but got {}", graph.name, names.join(", "), inputs.len());
+    }
+    sizes.clear();
+    sizes.resize(graph.size_names.len(), UNBOUND);
+    for (param, input) in graph.params.iter().zip(inputs) {
+        let Found { dtype, shape, .. } = input.resolve(outputs)?;
+        let mismatch = |detail: String| {
+            let wanted = if param.shape.is_empty() {
+                show(param.dtype, &[])
+            } else {
+                graph.show_type(param.dtype, &param.shape)
+            };
+            error!(Argument, "parameter `{}` must be {wanted}, but got {}{detail}", param.name, show(dtype, shape))
+        };
+        if shape.len() != param.shape.len() {
+            return Err(mismatch(format!(": rank {}, not {}", shape.len(), param.shape.len())));
+        }
+        if dtype != param.dtype {
+            return Err(mismatch(String::new()));
+        }
+        for (size, &found) in param.shape.iter().zip(shape) {
+            match size.as_named() {
+                Some(named) if sizes[named] == UNBOUND => sizes[named] = found as i64,
+                Some(named) if sizes[named] != found as i64 => {
+                    let first = graph.params.iter().find(|param| param.shape.contains(size)).unwrap_or(param);
+                    return Err(mismatch(format!(
+                        ", and `{}` has set {} to {}",
+                        first.name, graph.size_names[named], sizes[named]
+                    )));
+                }
+                None if size.as_const() != Some(found as i64) => return Err(mismatch(String::new())),
+                _ => {}
+            }
+        }
+    }
+    for (place, length) in &graph.abbreviations {
+        sizes[*place] = length.eval(sizes)?;
+    }
+    graph.check_requirements(sizes)
+}
+
+fn layout_of(graph: &Graph, id: NodeId, sizes: &[i64]) -> Result<Layout> {
+    evaluate(graph.nodes[id].dtype, &graph.nodes[id].shape, sizes)
+}
+
+pub(crate) fn output_shapes<'a>(graph: &'a Graph, sizes: &'a [i64]) -> impl Iterator<Item = Result<Layout>> + 'a {
+    graph.outputs.iter().map(|&id| layout_of(graph, id, sizes))
+}
+
+pub(crate) fn check_outputs(graph: &Graph, outputs: &[Output<'_>], sizes: &[i64]) -> Result<()> {
+    if outputs.len() != graph.outputs.len() {
+        bail!(
+            Argument,
+            "`{}` gives {}, but the call has room for {}",
+            graph.name,
+            counted(graph.outputs.len(), "output"),
+            outputs.len()
+        );
+    }
+    for (index, (&id, output)) in graph.outputs.iter().zip(outputs).enumerate() {
+        output.check()?;
+        let (dtype, wanted, found) = (graph.nodes[id].dtype, layout_of(graph, id, sizes)?, output.raw());
+        if found.dtype != dtype || found.layout.shape() != wanted.shape() {
+            bail!(
+                Argument,
+                "output {index} must be {dtype}{:?}, but got {}{:?}",
+                wanted.shape(),
+                found.dtype,
+                found.layout.shape()
+            );
+        }
+        if found.layout.may_overlap_itself() {
+            bail!(
+                Argument,
+                "the elements of output {index} overlap each other: its strides are {:?}",
+                found.layout.strides()
+            );
+        }
+    }
+    Ok(())
+}

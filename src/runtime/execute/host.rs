@@ -1,0 +1,45 @@
+//! Runs a host kernel.
+
+use smallvec::SmallVec;
+
+use super::walk::Bases;
+use crate::error::Result;
+use crate::graph::HostCall;
+use crate::runtime::plan::Located;
+use crate::tensor::{DType, Tensor, TensorView, TensorViewMut};
+
+type Few<T> = SmallVec<[T; 4]>;
+
+/// A host kernel gets dense tensors, so anything else goes through a copy. So do `bool`s, which C may spell with any byte.
+///
+/// # Safety
+/// The inputs must be readable and the results writable, and nothing else may touch the results meanwhile.
+pub(super) unsafe fn run(call: &HostCall, inputs: &[Located], results: &[Located], bases: Bases<'_>) -> Result<()> {
+    // SAFETY: this function's own condition.
+    let inputs: Few<TensorView<'_>> =
+        inputs.iter().map(|input| unsafe { TensorView::from_raw(bases.view(input)) }).collect();
+    let needs_copy = |view: &TensorView<'_>| !view.raw().layout.is_dense() || view.dtype() == DType::Bool;
+    let copies =
+        inputs.iter().filter(|view| needs_copy(view)).map(TensorView::to_tensor).collect::<Result<Vec<_>>>()?;
+    let mut dense: Few<_> = inputs.iter().copied().collect();
+    dense.iter_mut().filter(|view| needs_copy(view)).zip(&copies).for_each(|(view, copy)| *view = copy.view());
+
+    let strided = || results.iter().filter(|result| !result.layout.is_dense());
+    let mut stand_ins =
+        strided().map(|result| Tensor::zeros(result.dtype, result.layout.shape())).collect::<Result<Vec<_>>>()?;
+    let mut unused = stand_ins.iter_mut();
+    let view = |result: &Located| match result.layout.is_dense() {
+        false if let Some(stand_in) = unused.next() => stand_in.view_mut(),
+        // SAFETY: a dense result is its own bytes and no others, and is zeroed before the host sees it.
+        _ => unsafe {
+            bases.view(result).data.write_bytes(0, result.bytes());
+            TensorViewMut::from_raw(bases.view(result))
+        },
+    };
+    (call.run)(&dense, &mut results.iter().map(view).collect::<Few<_>>())?;
+    for (result, stand_in) in strided().zip(&stand_ins) {
+        // SAFETY: the stand-in has the result's dtype and shape, and memory of its own.
+        unsafe { bases.view(result).copy_from(stand_in.raw()) };
+    }
+    Ok(())
+}

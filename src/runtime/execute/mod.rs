@@ -1,0 +1,227 @@
+//! Carries out a checked plan.
+//!
+//! What the plan's proof covers is not checked again here. An `unsafe` block says which part of it is relied on.
+
+mod float_mode;
+mod host;
+mod matmul;
+mod memory;
+mod merge;
+mod reduce;
+mod staging;
+mod symbols;
+mod threads;
+mod walk;
+
+pub(crate) use float_mode::DefaultFloatMode;
+pub(crate) use symbols::{register_symbols, symbols_used};
+
+use self::memory::Memory;
+use self::reduce::MAX_BRANCHES;
+use self::symbols::Status;
+use self::walk::{Bases, Walk, Worker};
+use super::address::Address;
+use super::library::{Entries, Library};
+use super::plan::{
+    Argument, Base, CheckedPlan, Checker, Known, Plan, PlannedGroup, PlannedTask, Request, WORK_PER_THREAD,
+};
+use crate::backend::HEADER_VALUES;
+use crate::error::Result;
+use crate::graph::Graph;
+use crate::value::PodValue;
+
+/// The most scratch memory that is kept for the next call.
+const KEPT_BYTES: usize = 16 << 20;
+
+/// A plan, with its code and its memory.
+#[derive(Default)]
+pub(super) struct Executor {
+    plan: CheckedPlan,
+    checker: Checker,
+    /// For each nest.
+    entries: Vec<Entries>,
+    /// What each [`Base::Table`] stands for.
+    addresses: Vec<Address>,
+    scratch: Vec<Memory>,
+    workers: Vec<Worker>,
+    /// The results of the branches of a shared reduction.
+    branches: Memory,
+    /// How many threads there is memory for.
+    equipped: usize,
+    status: Box<Status>,
+    /// Set once a plan that is one call has run. The first worker then holds its values, and only addresses change.
+    repeats: bool,
+}
+
+impl Executor {
+    /// Takes the plan that `make` writes, if it is sound for the request's arguments.
+    pub fn load(
+        &mut self,
+        request: Request<'_>,
+        library: &Library,
+        make: impl FnOnce(&mut Plan) -> Result<()>,
+    ) -> Result<()> {
+        (self.equipped, self.repeats) = (0, false);
+        let strips = &request.program.strips;
+        let make_and_link = |plan: &mut Plan| make(plan).and_then(|()| library.link(strips, plan, &mut self.entries));
+        self.plan.remake(make_and_link, request, &mut self.checker)
+    }
+
+    /// Keeps the plan, its code and its memory, if it needs no more than another length. Says whether it did.
+    #[inline]
+    pub fn stretch(&mut self, arguments: &[Argument]) -> bool {
+        let run = self.repeats.then(|| self.plan.stretch(arguments)).flatten();
+        run.map(|run| self.workers[0].args[1] = PodValue::from_i64(run as i64)).is_some()
+    }
+
+    /// # Safety
+    /// `arguments` must be the addresses of memory with the layouts and the overlaps that the plan was requested for,
+    /// which nothing else writes meanwhile, nor reads if it is an output. The library must still be alive.
+    #[inline]
+    pub unsafe fn run(&mut self, arguments: &[Address], graph: &Graph, thread_limit: Option<usize>) -> Result<()> {
+        if !self.repeats {
+            // SAFETY: this function's own condition.
+            let outcome = unsafe { self.run_tasks(arguments, graph, thread_limit) };
+            self.repeats = outcome.is_ok() && self.plan.only_call().is_some();
+            self.give_back_memory();
+            return outcome;
+        }
+        let args = &mut self.workers[0].args[..HEADER_VALUES + 2 * self.plan.cursors.len()];
+        for (packed, cursor) in args[HEADER_VALUES..].chunks_exact_mut(2).zip(&self.plan.cursors) {
+            if let Base::Table(entry) = cursor.base
+                && let Some(address) = arguments.get(entry)
+            {
+                packed[0] = PodValue::from_pointer(address.0.wrapping_offset(cursor.offset));
+            }
+        }
+        // SAFETY: this is the one call that the plan makes, as `run_tasks` packed it, at the new addresses.
+        unsafe { (self.entries[0].through_cache)(args.as_ptr(), args.len() as i32) };
+        self.status.take()
+    }
+
+    #[inline(never)]
+    unsafe fn run_tasks(&mut self, arguments: &[Address], graph: &Graph, thread_limit: Option<usize>) -> Result<()> {
+        let useful = self.plan.useful_threads;
+        let threads = if useful > 1 { threads::available(thread_limit).min(useful) } else { 1 };
+        if threads > self.equipped {
+            self.equip(arguments.len(), threads)?;
+        }
+        self.addresses[..arguments.len()].copy_from_slice(arguments);
+        let (plan, branches) = (&self.plan, Address(self.branches.start()));
+        for task in &plan.tasks {
+            let bases = Bases { table: &self.addresses, status: &self.status, tile: Address::NULL };
+            match task {
+                PlannedTask::Group(group) => {
+                    // SAFETY: the arguments are the plan's, and `equip` has made all the room that it asks for.
+                    let running = unsafe { RunningGroup::new(plan, &self.entries, group, bases) };
+                    running.run(&mut self.workers[..threads], branches);
+                }
+                // SAFETY: the plan's views are inside their buffers, and a copy's two have one type.
+                PlannedTask::Copy { from, to } => unsafe { bases.view(to).copy_from(&bases.view(from)) },
+                PlannedTask::Set { value, to } => {
+                    let value = match *value {
+                        Known::Constant(value) => value,
+                        Known::Variable(variable) => graph.variables[variable].read(),
+                    };
+                    // SAFETY: `to` is one element inside its buffer, and no element has more than 8 bytes.
+                    unsafe { bases.view(to).data.copy_from(value.to_bits().to_le_bytes().as_ptr(), to.dtype.size()) };
+                }
+                PlannedTask::Host { call, inputs, results } => {
+                    let [inputs, results] = [inputs, results].map(|views| &plan.host_views[views.clone()]);
+                    // SAFETY: the plan's views are inside their buffers, and no other task is running.
+                    unsafe { host::run(&graph.host_calls[*call], inputs, results, bases) }?;
+                }
+            }
+            self.status.take()?;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn equip(&mut self, arguments: usize, threads: usize) -> Result<()> {
+        let plan = &self.plan;
+        self.equipped = 0;
+        self.scratch.resize_with(self.scratch.len().max(plan.scratch.len()), Memory::default);
+        self.addresses.clear();
+        self.addresses.resize(arguments, Address::NULL);
+        for (memory, &bytes) in self.scratch.iter_mut().zip(&plan.scratch) {
+            self.addresses.push(Address(memory.reserve(bytes)?));
+        }
+        self.workers.resize_with(self.workers.len().max(threads), Worker::default);
+        self.workers[..threads].iter_mut().try_for_each(|worker| worker.equip(plan))?;
+        if threads > 1 {
+            let branches = plan
+                .nests
+                .iter()
+                .map(|nest| nest.level_bytes * nest.reduced_blocks.saturating_mul(nest.kept_blocks).min(MAX_BRANCHES));
+            self.branches.reserve(branches.max().unwrap_or(0))?;
+        }
+        self.equipped = threads;
+        Ok(())
+    }
+
+    fn give_back_memory(&mut self) {
+        let shared = self.scratch.iter().chain([&self.branches]).map(Memory::bytes);
+        if shared.chain(self.workers.iter().map(Worker::bytes)).sum::<usize>() > KEPT_BYTES {
+            (self.scratch, self.workers, self.branches) = Default::default();
+            (self.equipped, self.repeats) = (0, false);
+        }
+    }
+}
+
+/// A group of a checked plan, at addresses for which that plan holds.
+struct RunningGroup<'a> {
+    plan: &'a CheckedPlan,
+    entries: &'a [Entries],
+    group: &'a PlannedGroup,
+    bases: Bases<'a>,
+}
+
+impl<'a> RunningGroup<'a> {
+    /// # Safety
+    /// `group` and `entries` must be the plan's, `bases` must have the memory that the plan was proved for, and the
+    /// workers and the branches that are given to `run` must be equipped for it.
+    unsafe fn new(plan: &'a CheckedPlan, entries: &'a [Entries], group: &'a PlannedGroup, bases: Bases<'a>) -> Self {
+        RunningGroup { plan, entries, group, bases }
+    }
+
+    fn walks<'w>(
+        &'w self,
+        shape: usize,
+        origin: &'w [(usize, usize)],
+        tile: Address,
+    ) -> impl Iterator<Item = Walk<'w>> {
+        self.group.nests[shape].clone().map(move |nest| {
+            // SAFETY: the condition of `new`; and `run` gives each tile to one thread, with that thread's own memory.
+            unsafe { Walk::new(self.plan, nest, self.entries[nest], Bases { tile, ..self.bases }, origin) }
+        })
+    }
+
+    /// Threads take whole tiles of the group; or, if it has only one, parts of each nest.
+    fn run(&self, workers: &mut [Worker], branches: Address) {
+        let PlannedGroup { tiling, product, work, .. } = self.group;
+        if tiling.count == 1 && product.is_none() {
+            let tile = Address(workers[0].tile.start());
+            return self
+                .walks(0, &[], tile)
+                .for_each(|walk| walk.share(workers_for(walk.nest.work, workers), branches));
+        }
+        threads::share(workers_for(*work, workers), tiling.count, |worker, tiles| {
+            let memory = Address(worker.tile.start());
+            for (origin, shape) in tiles.map(|tile| tiling.locate(tile)) {
+                if let Some(product) = product {
+                    let panel =
+                        matmul::Panel::new(product, tiling, &origin, shape, Bases { tile: memory, ..self.bases });
+                    // SAFETY: the plan's matrices are inside their buffers, with shapes that agree with the tiles.
+                    unsafe { matmul::multiply(&panel) };
+                }
+                self.walks(shape, &origin, memory).for_each(|walk| walk.blocks(worker, 0..walk.nest.kept_blocks));
+            }
+        });
+    }
+}
+
+fn workers_for(work: usize, workers: &mut [Worker]) -> &mut [Worker] {
+    let count = (work / WORK_PER_THREAD).clamp(1, workers.len());
+    &mut workers[..count]
+}

@@ -1,0 +1,112 @@
+//! Shares a loop between the calling thread and rayon's.
+//!
+//! The caller starts at once, and never waits for a helper that has not started. So a call is no slower for a pool
+//! that is asleep or busy, and cannot deadlock on it.
+
+use std::error::Error;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use super::DefaultFloatMode;
+
+/// How many threads may work on a call: no more than `limit`, the pool or the CPUs.
+pub(super) fn available(limit: Option<usize>) -> usize {
+    /// The process that started the pool, whose threads a forked child does not have; and the CPUs that it may use.
+    static OWNER: OnceLock<(u32, usize)> = OnceLock::new();
+    if limit == Some(1) {
+        return 1;
+    }
+    let (process, cpus) =
+        *OWNER.get_or_init(|| (std::process::id(), std::thread::available_parallelism().map_or(1, usize::from)));
+    let inside_pool = rayon::current_thread_index().is_some();
+    let wanted = limit.unwrap_or(if inside_pool { usize::MAX } else { cpus });
+    if wanted == 1 || process != std::process::id() {
+        return 1;
+    }
+    if inside_pool || has_pool() { wanted.min(rayon::current_num_threads() + usize::from(!inside_pool)) } else { 1 }
+}
+
+/// Starts rayon's pool, unless the host has. Left to start by itself, it would panic if it could not.
+fn has_pool() -> bool {
+    static HAS_POOL: OnceLock<bool> = OnceLock::new();
+    *HAS_POOL.get_or_init(|| match rayon::ThreadPoolBuilder::new().build_global() {
+        Ok(()) => true,
+        // An error with no cause says that it was started before, though not whether that worked.
+        Err(error) => error.source().is_none() && catch_unwind(rayon::current_num_threads).is_ok(),
+    })
+}
+
+const CLOSED: usize = 1 << (usize::BITS - 1);
+
+struct Job {
+    /// Borrowed from the caller, and so valid only for a helper that joined before the job was closed.
+    body: *const (dyn Fn() + Sync),
+    /// The number of helpers at work, and `CLOSED`.
+    state: AtomicUsize,
+    panic: Mutex<Option<Box<dyn std::any::Any + Send>>>,
+}
+
+// SAFETY: `body` is `Sync`, and `state` guards its lifetime.
+unsafe impl Send for Job {}
+// SAFETY: as above.
+unsafe impl Sync for Job {}
+
+impl Job {
+    fn help(&self) {
+        let join = |state: usize| (state & CLOSED == 0).then_some(state + 1);
+        if self.state.fetch_update(Ordering::Acquire, Ordering::Relaxed, join).is_ok() {
+            let _mode = DefaultFloatMode::enter();
+            // SAFETY: the caller does not return while this helper is counted in `state`.
+            self.run(unsafe { &*self.body });
+            self.state.fetch_sub(1, Ordering::Release);
+        }
+    }
+
+    fn run(&self, body: &dyn Fn()) {
+        if let (Err(panic), Ok(mut slot)) = (catch_unwind(AssertUnwindSafe(body)), self.panic.lock()) {
+            *slot = Some(panic);
+        }
+    }
+}
+
+/// Calls `body` on ranges that together are `0..tasks`, from at most one thread for each of `workers`.
+#[inline]
+pub(super) fn share<W: Send>(workers: &mut [W], tasks: usize, body: impl Fn(&mut W, Range<usize>) + Sync) {
+    let threads = workers.len().min(tasks);
+    if threads <= 1 { body(&mut workers[0], 0..tasks) } else { spread(workers, threads, tasks, &body) }
+}
+
+fn spread<W: Send>(workers: &mut [W], threads: usize, tasks: usize, body: &(dyn Fn(&mut W, Range<usize>) + Sync)) {
+    let (idle, next) = (Mutex::new(workers.iter_mut()), AtomicUsize::new(0));
+    // Long ranges first, for the prefetchers; short ones last, so that all finish together.
+    let end = |start: usize| start + (tasks - start).div_ceil(3 * threads);
+    let work = || {
+        let Some(worker) = idle.lock().ok().and_then(|mut idle| idle.next()) else { return };
+        while let Ok(start) =
+            next.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |start| (start < tasks).then(|| end(start)))
+        {
+            body(worker, start..end(start));
+        }
+    };
+    // SAFETY: only the lifetime changes, and `Job::state` enforces it.
+    let erased = unsafe { std::mem::transmute::<&(dyn Fn() + Sync), *const (dyn Fn() + Sync)>(&work) };
+    let job = Arc::new(Job { body: erased, state: AtomicUsize::new(0), panic: Mutex::new(None) });
+    job.run(&|| {
+        for _ in 1..threads {
+            let job = job.clone();
+            rayon::spawn(move || job.help());
+        }
+        work();
+    });
+    job.state.fetch_or(CLOSED, Ordering::Relaxed);
+    let mut spins = 0u32;
+    while job.state.load(Ordering::Acquire) != CLOSED {
+        spins = spins.saturating_add(1);
+        if spins < 1000 { std::hint::spin_loop() } else { std::thread::yield_now() }
+    }
+    if let Some(panic) = job.panic.lock().ok().and_then(|mut panic| panic.take()) {
+        resume_unwind(panic);
+    }
+}

@@ -1,0 +1,19 @@
+//! Symbolic shapes, at the sizes of a call.
+
+use crate::error::{Result, error};
+use crate::graph::Size;
+use crate::tensor::{DType, Layout, MAX_AXES};
+
+/// The values of the named sizes.
+pub(crate) type Sizes = smallvec::SmallVec<[i64; 8]>;
+
+/// The dense layout of a symbolic shape.
+pub(super) fn evaluate(dtype: DType, shape: &[Size], sizes: &[i64]) -> Result<Layout> {
+    let mut extents = [0; MAX_AXES];
+    for (extent, size) in extents.iter_mut().zip(shape) {
+        let value = size.eval(sizes)?;
+        *extent =
+            usize::try_from(value).map_err(|_| error!(Argument, "a tensor would have the negative size {value}"))?;
+    }
+    Layout::dense(dtype, &extents[..shape.len()])
+}
