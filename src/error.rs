@@ -5,6 +5,8 @@ use std::fmt;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
+use crate::source::Source;
+
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -32,7 +34,27 @@ pub enum ErrorKind {
     Internal,
 }
 
-/// A range of bytes in a kernel's text.
+/// What Python or NumPy raises for a mistake. The names are theirs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(clippy::enum_variant_names)]
+pub(crate) enum Exception {
+    AttributeError,
+    AxisError,
+    IndexError,
+    KeyError,
+    MemoryError,
+    NameError,
+    /// Python or NumPy would do it, and the language does not.
+    NotImplementedError,
+    OverflowError,
+    RuntimeError,
+    SyntaxError,
+    TypeError,
+    ValueError,
+    ZeroDivisionError,
+}
+
+/// A range of bytes in a kernel's sources.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Span {
     pub start: u32,
@@ -47,6 +69,7 @@ pub struct Error(Box<Details>);
 #[derive(Clone)]
 struct Details {
     kind: ErrorKind,
+    exception: Exception,
     message: String,
     span: Option<Span>,
     excerpt: Option<String>,
@@ -55,7 +78,15 @@ struct Details {
 impl Error {
     /// An error with this message, for example from a host kernel or an expansion.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, message: message.into(), span: None, excerpt: None }))
+        let exception = match kind {
+            ErrorKind::Syntax => Exception::SyntaxError,
+            ErrorKind::Type => Exception::TypeError,
+            ErrorKind::Name => Exception::NameError,
+            ErrorKind::Limit | ErrorKind::Option | ErrorKind::Argument => Exception::ValueError,
+            ErrorKind::Index => Exception::IndexError,
+            ErrorKind::Host | ErrorKind::Internal => Exception::RuntimeError,
+        };
+        Self(Box::new(Details { kind, exception, message: message.into(), span: None, excerpt: None }))
     }
 
     /// The class of the failure.
@@ -68,6 +99,22 @@ impl Error {
         &self.0.message
     }
 
+    /// The name of the exception that Python or NumPy raises for the same mistake, such as `ValueError`. It is
+    /// `NotImplementedError` for what they allow and the language leaves out.
+    pub fn python_exception(&self) -> String {
+        format!("{:?}", self.0.exception)
+    }
+
+    pub(crate) fn raising(mut self, exception: Exception) -> Self {
+        self.0.exception = exception;
+        self
+    }
+
+    pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
     /// Points at `span`, unless the error already has a more precise place.
     pub(crate) fn at(mut self, span: impl Into<Option<Span>>) -> Self {
         self.0.span = self.0.span.or(span.into());
@@ -75,9 +122,9 @@ impl Error {
     }
 
     /// Adds `LINE:COLUMN` and the line itself to what `Display` shows.
-    pub(crate) fn in_source(mut self, source: &str) -> Self {
+    pub(crate) fn in_source(mut self, sources: &[Source]) -> Self {
         if let (Some(span), None) = (self.0.span, &self.0.excerpt) {
-            self.0.excerpt = Some(excerpt(&self.0.message, source, span));
+            self.0.excerpt = Some(excerpt(&self.0.message, sources, span));
         }
         self
     }
@@ -97,11 +144,15 @@ impl fmt::Debug for Error {
     }
 }
 
-/// `LINE:COLUMN: message`, above the line that `span` starts in. It stays under 2,000 characters.
-pub(crate) fn excerpt(message: &str, source: &str, span: Span) -> String {
-    let (before, after) = source.split_at(source.floor_char_boundary(span.start as usize));
+/// `LINE:COLUMN: message`, above the line that `span` starts in. It stays under 2,000 characters, apart from
+/// the name of the source's file, which comes first if there is one.
+pub(crate) fn excerpt(message: &str, sources: &[Source], span: Span) -> String {
+    let mut start = span.start as usize;
+    let holds = |source: &&Source| start.checked_sub(source.extent()).map(|rest| start = rest).is_none();
+    let Some(source) = sources.iter().find(holds) else { return message.into() };
+    let (before, after) = source.text().split_at(source.text().floor_char_boundary(start));
     let before = before.strip_prefix('\u{feff}').unwrap_or(before);
-    let line = 1 + before.matches(['\n', '\r']).count() - before.matches("\r\n").count();
+    let line = source.first_line() + before.matches(['\n', '\r']).count() - before.matches("\r\n").count();
     let before = before.rsplit(['\n', '\r']).next().unwrap_or_default();
     let after = after.split(['\n', '\r']).next().unwrap_or_default();
     let column = 1 + before.chars().count();
@@ -113,7 +164,8 @@ pub(crate) fn excerpt(message: &str, source: &str, span: Span) -> String {
     let text = format!("{before}{after}\n").replace(['\t', '\u{c}'], " ");
     let snippet = Snippet::source(text).line_start(line).annotation(annotation);
     let drawn = Renderer::plain().term_width(1000).render(&[Group::with_level(Level::ERROR).element(snippet)]);
-    format!("{line}:{column}: {}\n{}", shorten(message, 700, 300), drawn.trim_end())
+    let file = source.file().map_or(String::new(), |file| format!("{file}:"));
+    format!("{file}{line}:{column}: {}\n{}", shorten(message, 700, 300), drawn.trim_end())
 }
 
 /// The first `head` and last `tail` bytes of `text`, or all of it if that leaves nothing out.
@@ -125,8 +177,11 @@ pub(crate) fn shorten(text: &str, head: usize, tail: usize) -> Cow<'_, str> {
     format!("{}...{}", &text[..head], &text[tail..]).into()
 }
 
-/// Builds an [`Error`] of the named kind from a format string.
+/// Builds an [`Error`] of the named kind from a format string. `Type as ValueError` also sets its [`Exception`].
 macro_rules! error {
+    ($kind:ident as $exception:ident, $($format:tt)+) => {
+        $crate::error::error!($kind, $($format)+).raising($crate::error::Exception::$exception)
+    };
     ($kind:ident, $($format:tt)+) => {
         $crate::error::Error::new($crate::error::ErrorKind::$kind, format!($($format)+))
     };

@@ -39,6 +39,8 @@
 //! # Ok::<(), cinn_jit::Error>(())
 //! ```
 //!
+//! A [`Function`] is a `def` without types. It takes them from each call, and keeps the kernels that it has needed.
+//!
 //! # Without text
 //!
 //! A [`Builder`] makes the same kernels from [`Expr`]s, for a program that has a tree of its own.
@@ -83,6 +85,7 @@
 //! ```
 
 mod error;
+mod source;
 mod tensor;
 
 mod lane;
@@ -112,6 +115,7 @@ mod compile;
 
 mod capi;
 
+pub mod host;
 pub mod testkit;
 
 #[cfg(all(doctest, feature = "ndarray"))]
@@ -122,7 +126,8 @@ pub use builder::{Arg, Builder, Dim, Expr, Var};
 #[doc(hidden)]
 pub use compile::LendAsInput;
 pub use compile::{
-    Backend, Compiler, Cut, Explanation, Group, Kernel, Options, Parameter, Stage, compile, eval, eval_into,
+    Argument, Backend, BoundCall, Compiler, Cut, Explanation, Function, Group, Kernel, Options, OutputLayout,
+    Parameter, Stage, compile, eval, eval_into,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use graph::OpPatternKind;

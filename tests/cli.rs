@@ -337,3 +337,13 @@ fn a_safetensors_file_is_what_that_crate_would_write() {
     assert_eq!((arrays.len(), arrays.tensor("out0").unwrap().data()), (5, &[1, 2, 3][..]));
     assert_eq!(written, safetensors::serialize(arrays.tensors(), None).unwrap());
 }
+
+#[test]
+fn runs_a_def_without_types() {
+    let folder = Folder::new();
+    folder.write("total.py", "def total(x, axis=0, scale=1):\n    return scale * x.sum(axis)\n");
+    assert_eq!(folder.prints("run total.py x=[[1,2],[3,4]]"), "[4 6]\n");
+    assert_eq!(folder.prints("run total.py x=[[1,2],[3,4]] axis=None scale=0.5"), "5.0\n");
+    let (status, _, error) = folder.outcome("run total.py x=[1] axes=0");
+    assert!(status == Some(1) && error.contains("there is no parameter `axes`"), "{error}");
+}

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::apply::{Op, Scope};
 use super::draft::invalid_size;
 use super::{Arg, Builder, Condition, Expr, Value};
-use crate::error::{Error, Result, bail, error};
+use crate::error::{Error, Exception, Result, bail, error};
 use crate::graph::{Affine, Axes, Form, Graph, IndexMap, Node, OpPatternKind, Shape, Size};
 use crate::tensor::{DType, MAX_AXES, MAX_RANK};
 
@@ -107,9 +107,9 @@ impl Call<'_> {
     /// An axis among `rank`, where negative ones count from the end.
     pub fn axis(&self, arg: &Arg, rank: usize) -> Result<usize> {
         arg.as_expr().map_or(Ok(()), |value| self.builder.admit(value))?;
-        let axis = arg.as_expr().and_then(Expr::as_int).ok_or_else(|| self.needs("a literal integer axis", arg))?;
+        let axis = arg.as_expr().and_then(Expr::as_index).ok_or_else(|| self.needs("a literal integer axis", arg))?;
         if !(-(rank as i128)..rank as i128).contains(&axis) {
-            bail!(Type, "`{}`: axis {axis} is out of range for rank {rank}", self.name());
+            bail!(Type as AxisError, "`{}`: axis {axis} is out of range for rank {rank}", self.name());
         }
         Ok(axis.rem_euclid(rank as i128) as usize)
     }
@@ -120,7 +120,7 @@ impl Call<'_> {
         for item in arg.items() {
             let axis = self.axis(item, rank)?;
             if axes.contains(&axis) {
-                bail!(Type, "`{}`: axis {axis} is given twice", self.name());
+                bail!(Type as ValueError, "`{}`: axis {axis} is given twice", self.name());
             }
             axes.push(axis);
         }
@@ -152,7 +152,7 @@ impl Call<'_> {
     /// A literal truth value, which is false if left out.
     pub fn flag(&self, param: &str) -> Result<bool> {
         let Some(arg) = self.get(param) else { return Ok(false) };
-        let value = arg.as_expr().and_then(Expr::as_float);
+        let value = arg.as_expr().and_then(Expr::as_constant);
         Ok(value.ok_or_else(|| self.needs(&format!("True or False for `{param}`"), arg))? != 0.0)
     }
 
@@ -160,7 +160,9 @@ impl Call<'_> {
     pub fn mode(&self, modes: &[&'static str]) -> Result<&'static str> {
         let Some(arg) = self.get("mode") else { return Ok(modes[0]) };
         let found = modes.iter().find(|mode| matches!(arg, Arg::Str(text) if **text == ***mode));
-        found.copied().ok_or_else(|| self.needs(&format!("the mode '{}'", modes.join("' or '")), arg))
+        let unknown =
+            || self.needs(&format!("the mode '{}'", modes.join("' or '")), arg).raising(Exception::ValueError);
+        found.copied().ok_or_else(unknown)
     }
 }
 
@@ -182,7 +184,7 @@ impl Call<'_> {
 
     /// An error that says that this op cannot `verb` two shapes.
     pub fn cannot(&self, verb: &str, shapes: [&[Size]; 2], reason: &str) -> Error {
-        error!(Type, "{}: {reason}", self.conflict(&self.builder.draft().graph, verb, shapes))
+        error!(Type as ValueError, "{}: {reason}", self.conflict(&self.builder.draft().graph, verb, shapes))
     }
 
     fn conflict(&self, graph: &Graph, verb: &str, [a, b]: [&[Size]; 2]) -> String {

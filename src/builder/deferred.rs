@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::number::Number;
 use super::{Builder, Expr, Value};
-use crate::error::{Error, ErrorKind, Result, bail, error};
+use crate::error::{ErrorKind, Result, bail, error};
 use crate::graph::{Form, HostCall, Node, NodeId, OpId, OpInfo, OpPatternKind, Shape, Size};
 use crate::tensor::{DType, TensorView, TensorViewMut, with_element};
 
@@ -117,7 +117,7 @@ impl Builder {
         let (formula, inputs) = draft.terms.formula(term);
         draft.count(0, formula.0.len())?;
         let run = move |inputs: &[TensorView<'_>], results: &mut [TensorViewMut<'_>]| {
-            formula.run(inputs, &mut results[0]).map_err(|error| Error::new(ErrorKind::Argument, error.message()))
+            formula.run(inputs, &mut results[0]).map_err(|error| error.with_kind(ErrorKind::Argument))
         };
         draft.graph.host_calls.push(HostCall { run: Arc::new(run), results: vec![(dtype, Shape::new())] });
         let op = *draft.terms.op.get_or_insert_with(|| {

@@ -8,7 +8,7 @@ use hashbrown::{DefaultHashBuilder, HashMap, HashSet, HashTable};
 use super::Dim;
 use super::apply::Op;
 use super::deferred::Terms;
-use crate::error::{Error, Result, Span, bail, error, shorten};
+use crate::error::{Error, Exception, Result, Span, bail, error, shorten};
 use crate::graph::{Form, Graph, Node, NodeId, OpId, OpInfo, OpPatternKind, Param, Requirement, Shape, Size, Variable};
 use crate::tensor::{DType, MAX_RANK};
 
@@ -39,6 +39,8 @@ pub(crate) struct Draft {
     expanded: usize,
     /// Lengths of slices such as `x[:1]`, which are 1 unless the axis is too short.
     pub at_most_one: HashSet<Size>,
+    /// The nodes that the text asks to have in row-major order, should they be results.
+    pub row_major: Vec<NodeId>,
     pub(super) terms: Terms,
     nodes: HashTable<(u64, NodeId)>,
     hasher: DefaultHashBuilder,
@@ -199,14 +201,15 @@ impl Draft {
             for size in shown {
                 message = message.replacen("{}", &self.representative(size).show(&self.graph.size_names), 1);
             }
-            bail!(Type, "{message}");
+            bail!(Type as ValueError, "{message}");
         }
         if equal {
             // Constants sort first, and then the sizes with the fewest operations.
             self.simpler.insert((&left).max(&right).clone(), (&left).min(&right).clone());
         }
         let shown = shown.iter().map(|&size| size.clone()).collect();
-        self.graph.requirements.push(Requirement { left, right, equal, message, shown, span: self.span });
+        let (span, exception) = (self.span, Exception::ValueError);
+        self.graph.requirements.push(Requirement { left, right, equal, message, shown, span, exception });
         self.required.insert(condition);
         Ok(())
     }

@@ -210,6 +210,22 @@ impl Expr {
         self.as_number().map(Number::to_f64)
     }
 
+    /// The value of a scalar that is known at compile time, be it weak or not. An integer may be rounded.
+    pub(crate) fn as_constant(&self) -> Option<f64> {
+        match (&self.value, &self.builder) {
+            (Value::Node { id, rank: 0, .. }, Some(builder)) => match builder.draft().graph.nodes[*id].form {
+                Form::Const(value) => Some(value.to_f64()),
+                _ => None,
+            },
+            _ => self.as_float(),
+        }
+    }
+
+    /// The value of an integer that is known at compile time, be it weak or not.
+    pub(crate) fn as_index(&self) -> Option<i128> {
+        self.as_int().or_else(|| Some(self.as_size()?.as_const()?.into()))
+    }
+
     /// Whether this is a Python int that is known only at the call.
     pub(crate) fn is_late_int(&self) -> bool {
         self.is_weak() && self.element().is_integer() && self.as_int().is_none()

@@ -29,7 +29,7 @@ pub use packed::Var;
 pub(crate) use promote::{common_dtype, common_float, promote};
 pub(crate) use rule::{Elementwise, Results, Rule, RuleOfMany, RuleOfOne, Signature};
 
-use crate::error::{Result, Span, bail, error};
+use crate::error::{Exception, Result, Span, bail, error};
 use crate::graph::{Form, Graph, Shape, Size};
 use crate::registry::{KernelRegistry, OpRegistry, RuntimeSymbols};
 use crate::tensor::{DType, Scalar};
@@ -149,6 +149,11 @@ impl Builder {
         self.wrap(Value::Bool(value))
     }
 
+    /// A literal of this value.
+    pub(crate) fn number(&self, value: Scalar) -> Expr {
+        self.wrap(number::Number::from(value).into())
+    }
+
     /// A size as a weak integer.
     pub(crate) fn integer(&self, size: Size) -> Expr {
         self.wrap(Value::from(size))
@@ -157,6 +162,22 @@ impl Builder {
     /// Sets the place in the text for the requirements and warnings that follow.
     pub(crate) fn set_span(&self, span: Option<Span>) {
         self.draft().span = span;
+    }
+
+    /// Makes what `require` requires raise `exception`, whether it fails now or at the call.
+    pub(crate) fn raising(&self, exception: Exception, require: impl FnOnce() -> Result<()>) -> Result<()> {
+        let first = self.draft().graph.requirements.len();
+        require().map_err(|error| error.raising(exception))?;
+        self.draft().graph.requirements[first..].iter_mut().for_each(|requirement| requirement.exception = exception);
+        Ok(())
+    }
+
+    /// `x`, which is to be in row-major order wherever the order of a result is the compiler's to choose.
+    pub(crate) fn row_major(&self, x: Expr) -> Expr {
+        if let Value::Node { id, .. } = x.value {
+            self.draft().row_major.push(id);
+        }
+        x
     }
 
     pub(crate) fn warn(&self, message: impl Into<String>) {

@@ -52,14 +52,17 @@ impl Number {
         let Some(value) = self.integer() else { return Ok(Scalar::from_f64(dtype, self.to_f64())) };
         let (least, greatest) = dtype.integer_range();
         if dtype.is_integer() && !(least..=greatest).contains(&value) {
-            bail!(Type, "{value} does not fit {dtype}, which holds {least} to {greatest}; cast to a wider dtype");
+            bail!(
+                Type as OverflowError,
+                "{value} does not fit {dtype}, which holds {least} to {greatest}; cast to a wider dtype"
+            );
         }
         Ok(Scalar::from_i128(dtype, value))
     }
 
     pub fn check_divisor(self, name: &str) -> Result<()> {
         if is_division(name) && self.to_f64() == 0.0 {
-            bail!(Type, "division by zero; for an infinity, write `inf`");
+            bail!(Type as ZeroDivisionError, "division by zero; for an infinity, write `inf`");
         }
         Ok(())
     }
@@ -85,7 +88,7 @@ impl Number {
 
 fn whole(value: f64) -> Result<Option<Number>> {
     if value.is_nan() || value.abs() >= i128::MAX as f64 {
-        bail!(Type, "{value:?} is not an integer of at most 128 bits");
+        bail!(Type as OverflowError, "{value:?} is not an integer of at most 128 bits");
     }
     Ok(Some(Number::Int(value as i128)))
 }
@@ -118,7 +121,7 @@ fn fold_integers(name: &str, a: i128, b: i128) -> Result<Option<Number>> {
         "remainder" => quotient().map(|quotient| a.wrapping_sub(quotient.wrapping_mul(b))),
         "power" if b >= 0 => power(a),
         "divide" | "power" => return fold_floats(name, a as f64, b as f64),
-        "left_shift" | "right_shift" if b < 0 => bail!(Type, "the shift count {b} is negative"),
+        "left_shift" | "right_shift" if b < 0 => bail!(Type as ValueError, "the shift count {b} is negative"),
         "left_shift" => power(2).and_then(|scale| a.checked_mul(scale)),
         "right_shift" => Some(a >> b.min(127)),
         "bitwise_and" => Some(a & b),
@@ -126,7 +129,9 @@ fn fold_integers(name: &str, a: i128, b: i128) -> Result<Option<Number>> {
         "bitwise_xor" => Some(a ^ b),
         _ => return Ok(compare(name, Some(a.cmp(&b)))),
     };
-    let too_large = || error!(Limit, "this integer does not fit 128 bits; for a float, write one, as in `2.0 ** 200`");
+    let too_large = || {
+        error!(Limit as OverflowError, "this integer does not fit 128 bits; for a float, write one, as in `2.0 ** 200`")
+    };
     Ok(Some(Number::Int(result.ok_or_else(too_large)?)))
 }
 
@@ -145,8 +150,12 @@ fn fold_floats(name: &str, a: f64, b: f64) -> Result<Option<Number>> {
         "divide" => a / b,
         "floor_divide" => float_divmod(a, b).0,
         "remainder" => float_divmod(a, b).1,
-        "power" if a == 0.0 && b < 0.0 => bail!(Type, "0 has no negative powers; for an infinity, write `inf`"),
-        "power" if a < 0.0 && b.fract().abs() > 0.0 => bail!(Type, "{a:?} to the power {b:?} is not a real number"),
+        "power" if a == 0.0 && b < 0.0 => {
+            bail!(Type as ZeroDivisionError, "0 has no negative powers; for an infinity, write `inf`")
+        }
+        "power" if a < 0.0 && b.fract().abs() > 0.0 => {
+            bail!(Type as ValueError, "{a:?} to the power {b:?} is not a real number")
+        }
         "power" => a.powf(b),
         _ => return Ok(None),
     })))

@@ -1,7 +1,7 @@
 //! NumPy 2's promotion, in which Python's numbers are weak (NEP 50), and the conversions that follow from it.
 
 use super::{Builder, Condition, Expr, Value};
-use crate::error::Result;
+use crate::error::{Exception, Result};
 use crate::graph::{Form, Size};
 use crate::tensor::{DType, Scalar};
 
@@ -101,7 +101,7 @@ impl Builder {
 
     fn cast_size(&self, size: &Size, dtype: DType) -> Result<Expr> {
         if dtype.is_integer() {
-            self.require_fit(size, dtype)?;
+            self.raising(Exception::OverflowError, || self.require_fit(size, dtype))?;
         }
         self.cast(&self.leaf(Form::Size(size.clone()), DType::I64), dtype)
     }

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::expr::builder_of;
 use super::number::{is_comparison, is_division};
 use super::{Builder, Condition, Expr, Value};
-use crate::error::{Result, bail};
+use crate::error::{Exception, Result, bail};
 use crate::graph::{Graph, Size};
 use crate::tensor::DType;
 
@@ -40,7 +40,7 @@ impl Builder {
         {
             let is_not_zero = Condition::AtMost(Size::ONE, divisor.magnitude());
             let message = |graph: &Graph| format!("division by zero: `{}` is 0", divisor.show(&graph.size_names));
-            self.draft().require(is_not_zero, &[], message)?;
+            self.raising(Exception::ZeroDivisionError, || self.draft().require(is_not_zero, &[], message))?;
         }
         let size = |x: &Expr| x.as_size().filter(|size| *size != Size::Invalid);
         match size(a).zip(size(b)).and_then(|(a, b)| fold_sizes(name, &a, &b)) {
@@ -84,7 +84,7 @@ impl Builder {
             _ => {}
         }
         let Some(&(_, arity, function)) = MATH.iter().find(|entry| entry.0 == name) else {
-            bail!(Name, "`math.{name}` is not in the kernel language");
+            bail!(Name as NotImplementedError, "`math.{name}` is not in the kernel language");
         };
         if args.len() != arity {
             bail!(Type, "`math.{name}` takes {arity} argument(s), not {}", args.len());
@@ -95,7 +95,7 @@ impl Builder {
         };
         match function(x, y) {
             result if result.is_finite() || !x.is_finite() || !y.is_finite() => Ok(self.float(result)),
-            _ => bail!(Type, "{x:?} is outside the domain of `math.{name}`, or its result is too large"),
+            _ => bail!(Type as ValueError, "{x:?} is outside the domain of `math.{name}`, or its result is too large"),
         }
     }
 

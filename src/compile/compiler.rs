@@ -39,7 +39,7 @@ pub struct Compiler {
 
 impl Compiler {
     /// The stages, in order.
-    fn pipeline(&self, written: Graph) -> Result<Kernel> {
+    pub(crate) fn pipeline(&self, written: Graph) -> Result<Kernel> {
         let Options { threads, isa, backend, fuse, contract } = self.options;
         if !isa.is_available() {
             bail!(Option, "option `isa` is {isa}, which this CPU or this build does not have");
@@ -156,10 +156,20 @@ impl Compiler {
         self.cached(text, inputs, &outputs)?.call_into(&values(inputs), &mut outputs)
     }
 
-    fn cached(&self, text: &str, inputs: &[(&str, Input<'_>)], outputs: &[Output<'_>]) -> Result<Kernel> {
+    pub(super) fn registries(&self) -> &Registries {
+        &self.registries
+    }
+
+    /// A kernel that is kept is stale once these have changed.
+    #[inline]
+    pub(super) fn versions(&self) -> [u64; 3] {
         let Registries { ops, symbols, kernels } = &self.registries;
+        [ops.version(), symbols.version(), kernels.version()]
+    }
+
+    fn cached(&self, text: &str, inputs: &[(&str, Input<'_>)], outputs: &[Output<'_>]) -> Result<Kernel> {
         let mut key = SmallVec::<[u8; 256]>::new();
-        for number in [ops.version(), symbols.version(), kernels.version(), text.len() as u64] {
+        for number in self.versions().into_iter().chain([text.len() as u64]) {
             key.extend_from_slice(&number.to_le_bytes());
         }
         key.extend_from_slice(text.as_bytes());

@@ -5,12 +5,14 @@ mod compiler;
 #[cfg(all(test, feature = "wide", target_arch = "x86_64", target_os = "linux"))]
 mod encodings;
 mod explain;
+mod function;
 mod kernel;
 mod macros;
 mod options;
 
 pub use compiler::{Compiler, compile, eval, eval_into};
 pub use explain::{Cut, Explanation, Group, Stage};
+pub use function::{Argument, BoundCall, Function, OutputLayout};
 pub use kernel::{Kernel, Parameter};
 pub use macros::LendAsInput;
 pub use options::{Backend, Options};

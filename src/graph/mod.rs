@@ -6,6 +6,7 @@
 mod index;
 mod node;
 mod op;
+mod order;
 mod print;
 mod size;
 mod verify;
@@ -14,4 +15,5 @@ pub(crate) use index::{Affine, IndexMap};
 pub(crate) use node::{Axes, Form, Graph, Monoid, Node, NodeId, Param, Requirement, Shape};
 pub use op::OpPatternKind;
 pub(crate) use op::{Accepts, Function, HostCall, Leeway, OpId, OpInfo, Reference, Variable};
+pub(crate) use order::Orders;
 pub(crate) use size::Size;

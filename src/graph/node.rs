@@ -5,7 +5,8 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{Function, HostCall, IndexMap, OpId, OpInfo, OpPatternKind, Size, Variable};
-use crate::error::{Error, ErrorKind, Result, Span};
+use crate::error::{Error, ErrorKind, Exception, Result, Span};
+use crate::source::Source;
 use crate::tensor::{DType, Scalar};
 
 /// A place in [`Graph::nodes`]. A node comes after its inputs.
@@ -160,13 +161,14 @@ pub(crate) struct Requirement {
     pub message: String,
     pub shown: Vec<Size>,
     pub span: Option<Span>,
+    pub exception: Exception,
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct Graph {
     pub name: String,
-    /// The text that spans point into.
-    pub source: Option<Arc<str>>,
+    /// The texts that spans point into.
+    pub source: Option<Arc<[Source]>>,
     pub params: Vec<Param>,
     /// The names of [`Size::named`]. Each is the size of an axis of some parameter, or an abbreviation.
     pub size_names: Vec<String>,
@@ -197,7 +199,8 @@ impl Graph {
                 for size in &requirement.shown {
                     message = message.replacen("{}", &size.eval(sizes)?.to_string(), 1);
                 }
-                let error = Error::new(ErrorKind::Argument, message).at(requirement.span);
+                let error =
+                    Error::new(ErrorKind::Argument, message).raising(requirement.exception).at(requirement.span);
                 return Err(match &self.source {
                     Some(source) => error.in_source(source),
                     None => error,

@@ -148,7 +148,10 @@ fn positive(call: &Call<'_>) -> Result<Expr> {
 
 fn round(call: &Call<'_>) -> Result<Expr> {
     if call.get("decimals").is_some_and(|decimals| decimals.as_expr().and_then(Expr::as_int) != Some(0)) {
-        bail!(Type, "`round` takes no decimals; for two of a float, write `round(x * 100) / 100`");
+        bail!(
+            Type as NotImplementedError,
+            "`round` takes no decimals; for two of a float, write `round(x * 100) / 100`"
+        );
     }
     let x = call.tensor("x")?;
     if x.element().is_integer() { Ok(x) } else { call.builder.op("rint", [&x]) }
@@ -189,7 +192,7 @@ fn clip(call: &Call<'_>) -> Result<Expr> {
         // NumPy drops a literal bound that no integer of the dtype can pass, so it need not fit.
         let is_idle = |bound: &Arg| bound.as_expr().and_then(Expr::as_int).is_some_and(|bound| idle.contains(&bound));
         match (call.get(names[0]), call.get(names[1])) {
-            (Some(_), Some(_)) => bail!(Type, "`clip` got both `{}` and `{}`", names[0], names[1]),
+            (Some(_), Some(_)) => bail!(Type as ValueError, "`clip` got both `{}` and `{}`", names[0], names[1]),
             (Some(bound), None) | (None, Some(bound)) if !(x.element().is_integer() && is_idle(bound)) => {
                 steps.push((op, call.value(bound)?));
             }

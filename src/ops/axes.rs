@@ -99,7 +99,7 @@ fn transpose(call: &Call<'_>) -> Result<Expr> {
         None => (0..x.rank()).rev().collect(),
     };
     if order.len() != x.rank() {
-        bail!(Type, "`transpose` needs all {} axes of {x:?}, but got {}", x.rank(), order.len());
+        bail!(Type as ValueError, "`transpose` needs all {} axes of {x:?}, but got {}", x.rank(), order.len());
     }
     rearrange(call, &x, order.into_iter().map(Some))
 }
@@ -109,7 +109,7 @@ fn moveaxis(call: &Call<'_>) -> Result<Expr> {
     let axes = |param| call.axis_list(call.required(param)?, x.rank());
     let (sources, destinations) = (axes("source")?, axes("destination")?);
     if sources.len() != destinations.len() {
-        bail!(Type, "`moveaxis` got {} sources, but {} destinations", sources.len(), destinations.len());
+        bail!(Type as ValueError, "`moveaxis` got {} sources, but {} destinations", sources.len(), destinations.len());
     }
     let mut others = (0..x.rank()).filter(|axis| !sources.contains(axis));
     let moved = |axis| destinations.iter().position(|&destination| destination == axis).map(|place| sources[place]);

@@ -41,7 +41,7 @@ pub(super) static OPS: &[Definition] = &[
     .optional(&["dtype"]),
     Definition::new("ascontiguousarray", Injective, &["a"], "Like array, but a scalar becomes a vector", |call| {
         let x = array_of(call, call.required("a")?)?;
-        if x.rank() == 0 { broadcast_to(call, &x, [Size::ONE][..].into()) } else { Ok(x) }
+        if x.rank() == 0 { broadcast_to(call, &x, [Size::ONE][..].into()) } else { Ok(call.builder.row_major(x)) }
     })
     .optional(&["dtype"]),
 ];

@@ -4,7 +4,7 @@ use super::Definition;
 use super::axes::{drop_axes, rearrange};
 use super::reshape::ravel;
 use crate::builder::{Arg, Call, Expr};
-use crate::error::{Result, bail};
+use crate::error::{Exception, Result, bail};
 use crate::graph::OpPatternKind::Injective;
 use crate::graph::{Form, Shape, Size};
 use crate::tensor::DType;
@@ -49,7 +49,7 @@ fn along(call: &Call<'_>) -> Result<Expr> {
         axis => (x.clone(), call.axis(axis.unwrap_or(&Arg::from(-1)), x.rank())?),
     };
     if x.rank() != indices.rank() {
-        bail!(Type, "`take_along_axis` needs tensors of one rank, not {x:?} and {indices:?}");
+        bail!(Type as ValueError, "`take_along_axis` needs tensors of one rank, not {x:?} and {indices:?}");
     }
     gather(call, &x, &as_i64(call, &indices)?, axis, false)
 }
@@ -78,7 +78,7 @@ pub(super) fn take_at(call: &Call<'_>, x: &Expr, lookups: &[Lookup], place: usiz
 /// A `u64` that no `i64` holds must stay out of range, not wrap to an index from the end.
 fn as_i64(call: &Call<'_>, indices: &Expr) -> Result<Expr> {
     match indices.element() {
-        dtype if dtype.is_float() => Err(call.needs("integer indices", &indices.into())),
+        dtype if dtype.is_float() => Err(call.needs("integer indices", &indices.into()).raising(Exception::IndexError)),
         DType::U64 => call.builder.cast(&indices.minimum(i64::MAX), DType::I64),
         _ => call.builder.cast(indices, DType::I64),
     }
@@ -91,7 +91,8 @@ fn gather(call: &Call<'_>, source: &Expr, indices: &Expr, axis: usize, clip: boo
     let mut source_shape = shape.clone();
     source_shape[axis] = size.clone();
     let any = Size::product(&shape).smaller(&Size::ONE);
-    call.at_most(&any, &size, &[], "has no index to read, since the axis has size 0")?;
+    let has_index = || call.at_most(&any, &size, &[], "has no index to read, since the axis has size 0");
+    call.builder.raising(Exception::IndexError, has_index)?;
     let inputs = [call.pin_single_axes(source, &source_shape)?, call.pin_single_axes(indices, &shape)?];
     call.push(Form::Gather { axis, clip }, &inputs, source.element(), shape)
 }

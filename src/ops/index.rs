@@ -3,7 +3,7 @@
 use super::Definition;
 use super::gather::{Lookup, take_at};
 use crate::builder::{Arg, Call, Expr};
-use crate::error::{Result, bail};
+use crate::error::{Exception, Result, bail};
 use crate::graph::OpPatternKind::Injective;
 use crate::graph::{Affine, IndexMap, Shape, Size};
 use crate::tensor::{DType, MAX_AXES, MAX_RANK};
@@ -20,9 +20,9 @@ fn getitem(call: &Call<'_>) -> Result<Expr> {
     let indexed = key.iter().filter(|item| !matches!(item, Arg::None | Arg::Ellipsis)).count();
     let ellipses = key.iter().filter(|item| matches!(item, Arg::Ellipsis)).count();
     if indexed > sizes.len() {
-        bail!(Type, "{x:?} has rank {}, but got {indexed} indices", sizes.len());
+        bail!(Type as IndexError, "{x:?} has rank {}, but got {indexed} indices", sizes.len());
     } else if ellipses > 1 {
-        bail!(Type, "an index may have only one `...`");
+        bail!(Type as IndexError, "an index may have only one `...`");
     } else if key.len() - indexed - ellipses > MAX_AXES {
         bail!(Limit, "this index adds too many axes; the limit is rank {MAX_RANK}");
     }
@@ -49,7 +49,7 @@ fn getitem(call: &Call<'_>) -> Result<Expr> {
                 let index = call.value(item)?;
                 if index.element() == DType::Bool {
                     bail!(
-                        Type,
+                        Type as NotImplementedError,
                         "a mask cannot be an index, since its values would set a size; index before the call, or, for a \
                          mean, write `sum(where(mask, x, 0.0)) / sum(mask)`"
                     );
@@ -89,10 +89,12 @@ fn from_start(index: &Size, size: &Size) -> Size {
 
 fn resolve_index(call: &Call<'_>, index: &Size, size: &Size) -> Result<Size> {
     let message = "cannot use the index {} on an axis of size {}";
-    if !is_negative(index) {
-        call.at_most(index, &(size - &Size::ONE), &[index, size], message)?;
-    }
-    call.at_most(&(&Size::ZERO - size), index, &[index, size], message)?;
+    call.builder.raising(Exception::IndexError, || {
+        if !is_negative(index) {
+            call.at_most(index, &(size - &Size::ONE), &[index, size], message)?;
+        }
+        call.at_most(&(&Size::ZERO - size), index, &[index, size], message)
+    })?;
     Ok(from_start(index, size))
 }
 

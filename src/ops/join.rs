@@ -132,7 +132,7 @@ fn roll(call: &Call<'_>) -> Result<Expr> {
         None => (ravel(call, &x)?, flat.items()),
     };
     if shifts.len() != axes.len() && shifts.len() != 1 && axes.len() != 1 {
-        bail!(Type, "`roll` got {} shifts for {} axes", shifts.len(), axes.len());
+        bail!(Type as ValueError, "`roll` got {} shifts for {} axes", shifts.len(), axes.len());
     }
     let mut totals = vec![Size::ZERO; source.rank()];
     for (shift, axis) in shifts.iter().cycle().zip(axes.iter().cycle()).take(shifts.len().max(axes.len())) {

@@ -155,7 +155,7 @@ fn select(call: &Call<'_>) -> Result<Expr> {
         (Arg::Tuple(conditions), Arg::Tuple(choices)) if conditions.len() == choices.len() && !choices.is_empty() => {
             (conditions, choices)
         }
-        _ => bail!(Type, "`select` needs a list of conditions, and a list of as many choices"),
+        _ => bail!(Type as ValueError, "`select` needs a list of conditions, and a list of as many choices"),
     };
     let default = call.value(call.given("default").unwrap_or(&0.into()))?;
     let choices = choices.iter().map(|choice| call.value(choice)).collect::<Result<Vec<_>>>()?;

@@ -127,7 +127,7 @@ fn accumulate(call: &Call<'_>, monoid: Monoid) -> Result<Expr> {
 
 fn extreme(call: &Call<'_>, monoid: Monoid, of_two: &str) -> Result<Expr> {
     if let [Arg::Expr(a), Arg::Expr(b)] = call.args
-        && (a.rank() == 0 || b.as_int().is_none())
+        && (a.rank() == 0 || b.as_index().is_none())
     {
         bail!(
             Type,
@@ -179,7 +179,9 @@ fn spread(call: &Call<'_>, root: bool) -> Result<Expr> {
     let count = call.builder.integer(over.count(&x));
     let is_zero = |ddof: &Arg| ddof.as_expr().and_then(Expr::as_float) == Some(0.0);
     let ddof = match (call.get("ddof"), call.get("correction")) {
-        (Some(ddof), Some(_)) if !is_zero(ddof) => bail!(Type, "`{}` got both `ddof` and `correction`", call.name()),
+        (Some(ddof), Some(_)) if !is_zero(ddof) => {
+            bail!(Type as ValueError, "`{}` got both `ddof` and `correction`", call.name())
+        }
         (ddof, correction) => correction.or(ddof),
     };
     let freedom = match ddof {

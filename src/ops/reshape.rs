@@ -33,7 +33,7 @@ fn reshape(call: &Call<'_>) -> Result<Expr> {
     let mut known: Shape = shape.iter().filter(|size| **size != UNKNOWN).cloned().collect();
     if let Some(place) = shape.iter().position(|size| *size == UNKNOWN) {
         if known.len() + 1 < shape.len() || known.contains(&Size::ZERO) {
-            bail!(Type, "`reshape` cannot work out the -1 in {text}");
+            bail!(Type as ValueError, "`reshape` cannot work out the -1 in {text}");
         }
         // Cancelling first gives `n // 4` where the whole counts would give `(rows * n) // (rows * 4)`.
         known.retain(|size| have.iter().position(|other| other == size).map(|at| have.remove(at)).is_none());

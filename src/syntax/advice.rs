@@ -24,7 +24,7 @@ pub(super) fn left_out(token: &str) -> Option<Error> {
         }
         _ => return None,
     };
-    Some(error!(Syntax, "`{token}` is left out; {advice}"))
+    Some(error!(Syntax as NotImplementedError, "`{token}` is left out; {advice}"))
 }
 
 /// Names that are real elsewhere. The nearest name to one of them means something else, as `mean` does for `median`.
@@ -59,7 +59,10 @@ impl Library {
 /// The error for a name that the kernel language lacks, if one of `libraries` has it.
 pub(super) fn lacking(what: &str, name: &str, libraries: &[Library]) -> Option<Error> {
     let Library { owner, .. } = libraries.iter().find(|library| library.has(name))?;
-    Some(error!(Name, "unknown {what} `{name}`; {owner} has it, but the kernel language does not"))
+    Some(error!(
+        Name as NotImplementedError,
+        "unknown {what} `{name}`; {owner} has it, but the kernel language does not"
+    ))
 }
 
 /// The error for a name that means nothing, with the nearest of those that do. `what` says what was looked for.

@@ -8,9 +8,10 @@ use super::advice::unknown;
 use super::import::as_in_scipy;
 use super::machine::{Machine, Scope};
 use super::names::PYTHON_FUNCTIONS;
-use super::value::{Module, Value};
-use crate::builder::{Arg, Expr};
-use crate::error::{Result, bail, error};
+use super::value::{Closure, Module, Value};
+use crate::builder::{Arg, Expr, common_dtype};
+use crate::error::{Exception, Result, bail, error};
+use crate::host::Key;
 use crate::tensor::DType;
 
 type Args = SmallVec<[Arg; 4]>;
@@ -27,9 +28,15 @@ impl<'p> Machine<'p> {
                 bail!(Syntax, "the keyword `{name}` is given twice");
             }
         }
-        if let Value::Def(def) = function {
-            let locals = self.bind(def, first - 1, first_keyword)?;
-            return self.enter(def, locals);
+        if let Value::Def(closure) = &function {
+            let locals = self.bind(closure, first - 1, first_keyword)?;
+            return self.enter(closure, locals);
+        }
+        if let (Value::Function(None, "len"), &[Value::Object(id, _)]) = (&function, &self.stack[first - 1..])
+            && let Some(items) = self.object_items(id)?
+        {
+            self.stack[first - 1] = self.builder.int(items.len() as i128).into();
+            return Ok(());
         }
         let args = self.stack.drain(first - 1..).map(Value::into_arg).collect::<Result<Args>>()?;
         let keywords = self.keywords.drain(first_keyword..).map(|(name, value)| Ok((name, value.into_arg()?)));
@@ -52,12 +59,20 @@ impl<'p> Machine<'p> {
             Value::Function(None, name @ ("max" | "min")) if matches!(args.get(1), Some(Arg::Expr(_))) => {
                 bail!(Type, "`{name}(a, b)` is left out; write `{name}imum(a, b)`, or `{name}(a, axis=b)` to reduce");
             }
+            Value::Function(Some(Module::Python), name) => self.builtin(name, &args, &keywords)?,
             Value::Function(Some(Module::Math), name) => self.math(name, args, &keywords)?.into(),
             Value::Function(_, name @ ("finfo" | "iinfo")) => match only(name, &args, &keywords)? {
                 Arg::DType(dtype) if name == "finfo" && dtype.is_float() => Value::Limits(*dtype),
                 Arg::DType(dtype) if name == "iinfo" && dtype.is_integer() => Value::Limits(*dtype),
                 _ => bail!(Type, "`finfo` takes a float dtype, and `iinfo` an integer dtype"),
             },
+            Value::Function(_, name @ ("shape" | "ndim" | "size")) if !self.builder.knows(name) => {
+                let x = self.tensor(Value::Data(only(name, &args, &keywords)?.clone()))?;
+                Value::Data(self.builder.attribute(&x, name)?)
+            }
+            Value::Function(_, name @ ("dtype" | "result_type")) if !self.builder.knows(name) => {
+                Value::Data(self.result_type(name, &args, &keywords)?.into())
+            }
             Value::Function(Some(Module::Numpy), "select") if matches!(args.first(), Some(Arg::Expr(_))) => {
                 bail!(Type, "`np.select` needs a list of conditions; for one, write `where(condition, a, b)`")
             }
@@ -75,6 +90,12 @@ impl<'p> Machine<'p> {
                 }
                 self.apply(name, args, keywords)?
             }
+            Value::Object(_, description) => {
+                bail!(
+                    Type as NotImplementedError,
+                    "cannot compile a call of {description}; call it first, and pass the result"
+                )
+            }
             _ => bail!(Type, "only a function can be called, and this is {}", function.describe()),
         };
         self.stack.push(result);
@@ -82,8 +103,11 @@ impl<'p> Machine<'p> {
     }
 
     /// Takes a def's arguments off the stacks, and names them.
-    fn bind(&mut self, index: usize, first: usize, first_keyword: usize) -> Result<Scope<'p>> {
-        let def = &self.program.defs[index];
+    pub fn bind(&mut self, closure: &Closure<'p>, first: usize, first_keyword: usize) -> Result<Scope<'p>> {
+        let def = closure.def;
+        if let Some(receiver) = &closure.receiver {
+            self.stack.insert(first, receiver.clone());
+        }
         let (name, given) = (&def.name, self.stack.len() - first);
         if given > def.positional {
             bail!(Type, "`{name}` takes {} positional arguments, but got {given}", def.positional);
@@ -92,20 +116,27 @@ impl<'p> Machine<'p> {
         let names = || def.params.iter().map(|param| &*param.name);
         let mut locals: Scope<'_> = names().zip(self.stack.drain(first..)).collect();
         let mut keywords: Scope<'_> = self.keywords.drain(first_keyword..).collect();
-        let (mut defaults, mut missing) = (self.defs[index].defaults.iter(), None);
+        let (mut defaults, mut missing) = (closure.defaults.iter(), None);
         for (at, param) in def.params.iter().enumerate() {
             let default = param.has_default.then(|| defaults.next()).flatten();
             match keywords.remove(&*param.name) {
                 Some(_) if at < given => bail!(Type, "`{name}` got two values for `{}`", param.name),
                 None if at < given => {}
-                value => match value.or_else(|| default.cloned()) {
-                    Some(value) => _ = locals.insert(&param.name, value),
-                    None => missing = missing.or(Some(&param.name)),
-                },
+                Some(value) => _ = locals.insert(&param.name, value),
+                None => {
+                    let default = match closure.outside {
+                        Some(owner) => self.member(owner, Key::Default((*param.name).into()))?,
+                        None => default.cloned(),
+                    };
+                    match default {
+                        Some(value) => _ = locals.insert(&param.name, value),
+                        None => missing = missing.or(Some(&param.name)),
+                    }
+                }
             }
         }
         match (keywords.keys().min(), missing) {
-            (Some(keyword), _) => Err(unknown("keyword", keyword, names())),
+            (Some(keyword), _) => Err(unknown("keyword", keyword, names()).raising(Exception::TypeError)),
             (_, Some(param)) => Err(error!(Type, "`{name}` needs an argument for `{param}`")),
             _ => Ok(locals),
         }
@@ -127,10 +158,17 @@ impl<'p> Machine<'p> {
         mut keywords: Keywords<'p>,
     ) -> Result<Value<'p>> {
         match (name, &args[..]) {
-            ("copy" | "flatten" | "ravel", _) if !args.is_empty() || !keywords.is_empty() => {
+            ("copy" | "flatten" | "item" | "ravel", _) if !args.is_empty() || !keywords.is_empty() => {
                 bail!(Type, "`{name}` takes no arguments")
             }
-            ("copy", _) => return Ok(tensor.into()),
+            ("copy", _) => return Ok(self.builder.row_major(tensor).into()),
+            ("item", _) => {
+                let element = tensor.reshape(Arg::Tuple([].into())).checked()?;
+                return match element.element() {
+                    DType::Bool => Ok(element.weakened(true).into()),
+                    dtype => self.python(if dtype.is_float() { "float" } else { "int" }, &element.into()),
+                };
+            }
             ("flatten" | "ravel", _) => {
                 args.push(Arg::Tuple([Arg::Expr(self.builder.int(-1))].into()));
                 name = "reshape";
@@ -145,6 +183,22 @@ impl<'p> Machine<'p> {
         }
         args.insert(0, Arg::Expr(tensor));
         self.apply(name, args, keywords)
+    }
+
+    /// `np.result_type`, and `np.dtype`, which is that of one dtype.
+    fn result_type(&mut self, name: &str, args: &[Arg], keywords: &Keywords<'p>) -> Result<DType> {
+        if args.is_empty()
+            || !keywords.is_empty()
+            || (name == "dtype" && !matches!(args, [Arg::DType(_) | Arg::Str(_)]))
+        {
+            bail!(Type, "`{name}` takes dtypes, by position");
+        }
+        let example = |arg: &Arg| match arg {
+            Arg::DType(dtype) => self.builder.cast(&self.builder.int(0), *dtype),
+            Arg::Str(text) => self.builder.cast(&self.builder.int(0), DType::quoted(text)?),
+            _ => self.tensor(Value::Data(arg.clone())),
+        };
+        Ok(common_dtype(&args.iter().map(example).collect::<Result<Vec<_>>>()?))
     }
 
     fn math(&mut self, name: &str, args: Args, keywords: &Keywords<'p>) -> Result<Expr> {

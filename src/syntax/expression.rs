@@ -214,8 +214,10 @@ impl<'p, 'a> Expression<'p, 'a> {
         if let Some((op, precedence)) = binary(token.text) {
             let is_chained = || self.waiting.get(self.enclosure.outside).is_some_and(|first| first.1 == COMPARISON);
             if precedence == COMPARISON && is_chained() {
-                let error =
-                    error!(Syntax, "comparisons cannot be chained; write `(a < b) & (b < c)`, with the brackets");
+                let error = error!(
+                    Syntax as NotImplementedError,
+                    "comparisons cannot be chained; write `(a < b) & (b < c)`, with the brackets"
+                );
                 return Err(error.at(token.span()));
             }
             // `**` groups to the right.

@@ -80,15 +80,16 @@ impl<'a> Parser<'a> {
 
 impl<'p> Machine<'p> {
     /// What a dotted path stands for. With `is_member`, its last name is taken from a module by `from`.
-    pub fn import(&mut self, path: &'p [Name<'p>], is_member: bool) -> Value<'p> {
-        let found = match &*path[0] {
+    pub fn import(&mut self, path: &[&'p str], is_member: bool) -> Value<'p> {
+        let found = match path[0] {
             "numpy" => self.members(Module::Numpy, &path[1..]),
             "math" => self.members(Module::Math, &path[1..]),
+            "builtins" => self.members(Module::Python, &path[1..]),
             "scipy" => self.members(Module::Scipy, &path[1..]),
             module => {
                 // Another module may stand in for the host, or for the ops that NumPy lacks. But its `sqrt` or `mean`
                 // is its own.
-                let name = &*path[path.len() - 1];
+                let name = path[path.len() - 1];
                 let own = (is_member && !NUMPY.has(name)).then(|| self.built_in(Some(Module::Unknown), name));
                 let own = own.and_then(|own| own.or_else(|| self.builder.variable(name).map(Value::from)));
                 own.ok_or_else(|| {
@@ -99,12 +100,12 @@ impl<'p> Machine<'p> {
         found.unwrap_or_else(Value::Missing)
     }
 
-    fn members(&mut self, module: Module, names: &'p [Name<'p>]) -> Result<Value<'p>> {
+    fn members(&mut self, module: Module, names: &[&'p str]) -> Result<Value<'p>> {
         names.iter().try_fold(Value::Module(module), |owner, name| self.attribute(owner, name, false))
     }
 
     /// `from path import *`.
-    pub fn import_all(&mut self, path: &'p [Name<'p>]) -> Result<()> {
+    pub fn import_all(&mut self, path: &[&'p str]) -> Result<()> {
         if !self.frames.is_empty() {
             bail!(Syntax, "`import *` is allowed only outside a `def`");
         }

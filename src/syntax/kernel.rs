@@ -1,8 +1,10 @@
 //! The last def: its parameters, its results, and their annotations.
 
+use std::rc::Rc;
+
 use super::machine::{Machine, Scope};
 use super::program::{Action, Instruction, Routine, Signature, Type};
-use super::value::{Value, integer};
+use super::value::{Closure, Value, integer};
 use crate::builder::{Arg, Dim, Expr};
 use crate::error::{Result, bail, error};
 use crate::graph::Graph;
@@ -10,31 +12,33 @@ use crate::tensor::DType;
 
 impl<'p> Machine<'p> {
     pub fn kernel(mut self, signature: &Signature<'_>) -> Result<Graph> {
-        let (program, def) = (self.program, &self.program.defs[signature.def]);
-        program.top_level.iter().try_for_each(|routine| self.execute(routine))?;
-        let mut locals = Scope::with_capacity(2 * def.params.len() + 4);
-        for (param, annotation) in def.params.iter().zip(&signature.params) {
+        let kernel = self.run_top_level()?;
+        let mut locals = Scope::with_capacity(2 * kernel.def.params.len() + 4);
+        for (param, annotation) in kernel.def.params.iter().zip(signature.params.iter().flatten()) {
             let value = self.declare(&param.name, annotation).map_err(|error| error.at(annotation.span))?;
             locals.insert(&param.name, value.into());
         }
-
-        let result = self.inline(signature.def, locals)?;
-        let returned =
-            program.instructions[def.body.clone()].iter().find(|instruction| instruction.action == Action::Return);
-        let returned = returned.map(|instruction| instruction.span);
+        let returned = kernel.place_of_return();
+        let result = self.inline(kernel, locals)?;
         let outputs = self.outputs(result).map_err(|error| error.at(returned))?;
-        if let Some(types) = &signature.results {
-            if types.len() != outputs.len() {
-                let (annotated, found) = (types.len(), outputs.len());
-                return Err(
-                    error!(Type, "the annotation has {annotated} results, but this returns {found}").at(returned)
-                );
-            }
-            for (output, annotation) in outputs.iter().zip(types) {
-                self.check_result(output, annotation).map_err(|error| error.at(annotation.span))?;
-            }
+        let checked = self.check_results(&outputs, signature.results.as_deref());
+        checked.and_then(|()| self.builder.finish(&outputs)).map_err(|error| error.at(returned))
+    }
+
+    /// Runs what is outside the defs, and gives the last of them.
+    pub fn run_top_level(&mut self) -> Result<Rc<Closure<'p>>> {
+        self.program.top_level.iter().try_for_each(|routine| self.execute(routine))?;
+        self.last_def.take().ok_or_else(|| error!(Internal, "the parser let through a file without a def"))
+    }
+
+    pub fn check_results(&mut self, outputs: &[Expr], types: Option<&[Type<'_>]>) -> Result<()> {
+        let Some(types) = types else { return Ok(()) };
+        if types.len() != outputs.len() {
+            bail!(Type, "the annotation has {} results, but this returns {}", types.len(), outputs.len());
         }
-        self.builder.finish(&outputs).map_err(|error| error.at(returned))
+        let check =
+            |(output, annotation)| self.check_result(output, annotation).map_err(|error| error.at(annotation.span));
+        outputs.iter().zip(types).try_for_each(check)
     }
 
     pub fn outputs(&mut self, result: Value<'p>) -> Result<Vec<Expr>> {
@@ -65,7 +69,7 @@ impl<'p> Machine<'p> {
         self.builder.check_result(output, dtype, &shape)
     }
 
-    fn dtype(&self, name: &str) -> Result<DType> {
+    pub fn dtype(&self, name: &str) -> Result<DType> {
         match (self.globals.get(name), name) {
             (Some(Value::Data(Arg::DType(dtype))), _) => Ok(*dtype),
             (_, "float") => Ok(DType::F64),
@@ -75,7 +79,7 @@ impl<'p> Machine<'p> {
     }
 
     /// A size in a parameter's annotation: a name that each call binds, or a constant.
-    fn dim(&mut self, routine: &Routine) -> Result<Dim> {
+    pub fn dim(&mut self, routine: &Routine) -> Result<Dim> {
         let instructions = &self.program.instructions[routine.clone()];
         let is_constant =
             |name: &str| matches!(self.globals.get(name), Some(Value::Data(arg)) if integer(arg).is_some());

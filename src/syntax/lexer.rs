@@ -34,20 +34,22 @@ impl Token<'_> {
     }
 }
 
-/// The tokens of `source`, whose brackets match. The last is [`Kind::End`].
-pub(super) fn tokenize(source: &str) -> Result<Vec<Token<'_>>> {
+/// The tokens of `source`, whose brackets match. The last is [`Kind::End`]. Their spans count from `start`.
+pub(super) fn tokenize(source: &str, start: usize) -> Result<Vec<Token<'_>>> {
     if source.len() > MAX_SOURCE {
         let error = error!(Limit, "the text has {} bytes, but the limit is 1 MiB", source.len());
-        return Err(error.at(Span { start: 0, end: 0 }));
+        return Err(error.at(Span { start: start as u32, end: start as u32 }));
     }
     let at = if source.starts_with('\u{feff}') { '\u{feff}'.len_utf8() } else { 0 };
-    let mut lexer = Lexer { source, at, tokens: Vec::with_capacity(source.len() / 2 + 2), brackets: Vec::new() };
+    let tokens = Vec::with_capacity(source.len() / 2 + 2);
+    let mut lexer = Lexer { source, start: start as u32, at, tokens, brackets: Vec::new() };
     lexer.run()?;
     Ok(lexer.tokens)
 }
 
 struct Lexer<'a> {
     source: &'a str,
+    start: u32,
     at: usize,
     tokens: Vec<Token<'a>>,
     /// Those that are still open.
@@ -92,11 +94,16 @@ impl<'a> Lexer<'a> {
     }
 
     fn here(&self, error: Error) -> Error {
-        error.at(Span { start: self.at as u32, end: self.source.ceil_char_boundary(self.at + 1) as u32 })
+        let end = self.source.ceil_char_boundary(self.at + 1);
+        error.at(Span { start: self.start + self.at as u32, end: self.start + end as u32 })
     }
 
     fn mark(&mut self, kind: Kind) {
-        self.tokens.push(Token { kind, text: "", start: self.tokens.last().map_or(0, |last| last.span().end) });
+        self.tokens.push(Token {
+            kind,
+            text: "",
+            start: self.tokens.last().map_or(self.start, |last| last.span().end),
+        });
     }
 
     fn token(&mut self, first: u8) -> Result<()> {
@@ -114,7 +121,7 @@ impl<'a> Lexer<'a> {
             _ if b"()[]{},:;.+-*/%@&|^~<>=".contains(&first) => (Kind::Symbol, 1),
             _ => (Kind::Word, self.word_len()?),
         };
-        let token = Token { kind, text: &self.source[self.at..self.at + len], start: self.at as u32 };
+        let token = Token { kind, text: &self.source[self.at..self.at + len], start: self.start + self.at as u32 };
         match first {
             b'(' | b'[' | b'{' if self.brackets.len() == MAX_NESTING => return Err(self.here(super::too_deep())),
             b'(' | b'[' | b'{' => self.brackets.push(token),

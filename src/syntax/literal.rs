@@ -15,7 +15,7 @@ pub(super) fn number(text: &str) -> Result<Action<'static>> {
         _ => (10, text),
     };
     let invalid = || match text.ends_with(['j', 'J']) {
-        true => error!(Syntax, "`{text}` is complex, and no dtype is; use two real tensors"),
+        true => error!(Syntax as NotImplementedError, "`{text}` is complex, and no dtype is; use two real tensors"),
         false => error!(Syntax, "`{text}` is not a valid number"),
     };
     // An underscore stands between two digits, or after the prefix.

@@ -1,41 +1,50 @@
 //! Runs a program's instructions against the builder. A call of a def runs its body, and so inlines it.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
 
 use super::budget::Budget;
-use super::program::{Action, Instruction, Program, Routine};
-use super::value::{self, Value};
+use super::outside::Outside;
+use super::program::{Action, Def, Instruction, Program, Routine};
+use super::read::ReadId;
+use super::value::{self, Closure, Value};
 use crate::builder::{Arg, Builder, Expr};
 use crate::error::{Result, bail, error};
+use crate::graph::Size;
 
 pub(super) type Scope<'p> = HashMap<&'p str, Value<'p>>;
 
+/// How many of a host's closures that share one text may be running at once. More is taken for recursion.
+const MOST_NESTED_CLOSURES: u32 = 16;
+
 /// A def that is running.
 pub(super) struct Frame<'p> {
-    pub def: usize,
+    def: &'p Def<'p>,
     pub locals: Scope<'p>,
-    /// What its caller has left to do.
-    resume: Routine,
-}
-
-#[derive(Clone, Default)]
-pub(super) struct DefState<'p> {
-    /// One for each parameter that has one.
-    pub defaults: Vec<Value<'p>>,
-    is_running: bool,
+    /// What its caller has left to do, in which program, and with which scope.
+    resume: (Routine, &'p Program<'p>, Option<ReadId>),
 }
 
 pub(super) struct Machine<'p> {
+    /// That of the innermost frame.
     pub program: &'p Program<'p>,
     pub builder: Builder,
     pub budget: Budget,
     pub globals: Scope<'p>,
+    /// Present for a text without types.
+    pub outside: Option<Outside<'p>>,
+    /// The object that stands in for `globals`, while a host's text runs.
+    pub scope: Option<ReadId>,
     /// The named sizes, to suggest for a misspelt name.
     pub size_names: Vec<&'p str>,
+    /// The sizes that annotations have named, in a def whose parameters were declared by its call.
+    pub held_sizes: HashMap<String, Size>,
+    pub last_def: Option<Rc<Closure<'p>>>,
     pub frames: Vec<Frame<'p>>,
-    pub defs: Vec<DefState<'p>>,
+    /// How many frames each def has.
+    running: HashMap<*const Def<'p>, u32>,
     /// The instructions that the innermost frame has left.
     routine: Routine,
     pub stack: Vec<Value<'p>>,
@@ -53,9 +62,13 @@ impl<'p> Machine<'p> {
             builder,
             budget: Budget::default(),
             globals: Scope::new(),
+            outside: None,
+            scope: None,
             size_names: Vec::new(),
+            held_sizes: HashMap::new(),
+            last_def: None,
             frames: Vec::new(),
-            defs: vec![DefState::default(); program.defs.len()],
+            running: HashMap::new(),
             routine: 0..0,
             stack: Vec::with_capacity(8),
             keywords: Vec::new(),
@@ -75,23 +88,26 @@ impl<'p> Machine<'p> {
     }
 
     /// What a def returns.
-    pub fn inline(&mut self, def: usize, locals: Scope<'p>) -> Result<Value<'p>> {
-        self.enter(def, locals)?;
+    pub fn inline(&mut self, closure: Rc<Closure<'p>>, locals: Scope<'p>) -> Result<Value<'p>> {
+        self.enter(&closure, locals)?;
         self.run().map(|()| self.pop())
     }
 
     /// Makes a def's body the next thing to run.
-    pub fn enter(&mut self, def: usize, locals: Scope<'p>) -> Result<()> {
-        let name = &self.program.defs[def].name;
-        if std::mem::replace(&mut self.defs[def].is_running, true) {
+    pub fn enter(&mut self, closure: &Closure<'p>, locals: Scope<'p>) -> Result<()> {
+        let &Closure { program, def, outside, .. } = closure;
+        let (name, running) = (&def.name, self.running.entry(def).or_default());
+        *running += 1;
+        if *running > if outside.is_some() { MOST_NESTED_CLOSURES } else { 1 } {
             let advice = if self.builder.knows(name) {
                 format!("for the op, write `np.{name}`")
             } else {
                 "write the steps out".into()
             };
-            bail!(Syntax, "`{name}` calls itself, and recursion is left out; {advice}");
+            bail!(Syntax as NotImplementedError, "`{name}` calls itself, and recursion is left out; {advice}");
         }
-        let resume = std::mem::replace(&mut self.routine, self.program.defs[def].body.clone());
+        let resume = (self.routine.clone(), self.program, self.scope);
+        (self.routine, self.program, self.scope) = (def.body.clone(), program, outside);
         self.frames.push(Frame { def, locals, resume });
         Ok(())
     }
@@ -101,7 +117,7 @@ impl<'p> Machine<'p> {
             let instruction = &self.program.instructions[at];
             self.perform(instruction).map_err(|error| error.at(instruction.span))?;
         }
-        match self.frames.last().map(|frame| &self.program.defs[frame.def]) {
+        match self.frames.last().map(|frame| frame.def) {
             Some(def) => Err(error!(Syntax, "`{}` ends without a `return`", def.name).at(def.span)),
             None => Ok(()),
         }
@@ -134,7 +150,9 @@ impl<'p> Machine<'p> {
                 let owner = self.pop();
                 self.attribute(owner, name, *called)?
             }
-            Action::Import { path, is_member } => self.import(path, *is_member),
+            Action::Import { path, is_member } => {
+                self.import(&Vec::from_iter(path.iter().map(|name| &**name)), *is_member)
+            }
             Action::Unary(op) => {
                 let operand = self.pop();
                 let operand = self.tensor(operand)?;
@@ -173,7 +191,7 @@ impl<'p> Machine<'p> {
     fn shuffle(&mut self, action: &'p Action<'p>) -> Result<()> {
         match action {
             Action::Open => self.marks.push((self.stack.len(), self.keywords.len())),
-            Action::ImportAll(path) => self.import_all(path)?,
+            Action::ImportAll(path) => self.import_all(&Vec::from_iter(path.iter().map(|name| &**name)))?,
             Action::Duplicate => self.stack.extend_from_within(self.stack.len() - 1..),
             Action::Keyword(name) => {
                 let value = self.pop();
@@ -184,12 +202,11 @@ impl<'p> Machine<'p> {
                 self.frames.last_mut().map_or(&mut self.globals, |frame| &mut frame.locals).insert(name, value);
             }
             Action::Spread => {
-                let items = self.pop_items()?;
-                let values = Vec::from_iter(items.iter().map(|item| self.item(item)));
+                let values = self.pop_items()?;
                 self.stack.extend(values);
             }
             &Action::Unpack { count, rest } => {
-                let mut values = Vec::from_iter(self.pop_items()?.iter().map(|item| self.item(item)));
+                let mut values = self.pop_items()?;
                 let found = values.len();
                 if let Some(at) = rest.filter(|_| found + 1 >= count) {
                     let others =
@@ -197,26 +214,28 @@ impl<'p> Machine<'p> {
                     values.insert(at, Value::List(others));
                 }
                 if values.len() != count {
-                    bail!(Type, "cannot unpack {found} values into {count} names");
+                    bail!(Type as ValueError, "cannot unpack {found} values into {count} names");
                 }
                 self.stack.extend(values.into_iter().rev());
             }
             &Action::Define(index) => {
-                let def = &self.program.defs[index];
-                let defaults = def.params.iter().filter(|param| param.has_default).count();
-                self.defs[index].defaults = self.stack.split_off(self.stack.len() - defaults);
-                self.globals.insert(&def.name, Value::Def(index));
+                let (program, def) = (self.program, &self.program.defs[index]);
+                let count = def.params.iter().filter(|param| param.has_default).count();
+                let defaults = self.stack.split_off(self.stack.len() - count);
+                let closure = Rc::new(Closure { program, def, defaults, outside: None, receiver: None });
+                self.globals.insert(&def.name, Value::Def(closure.clone()));
+                self.last_def = Some(closure);
             }
             Action::Return if let Some(frame) = self.frames.pop() => {
-                self.defs[frame.def].is_running = false;
-                self.routine = frame.resume;
+                self.running.entry(frame.def).and_modify(|running| *running -= 1);
+                (self.routine, self.program, self.scope) = frame.resume;
             }
             _ => {}
         }
         Ok(())
     }
 
-    fn sequence(&mut self, values: Vec<Value<'p>>) -> Result<Arc<[Arg]>> {
+    pub fn sequence(&mut self, values: Vec<Value<'p>>) -> Result<Arc<[Arg]>> {
         for value in &values {
             if let Value::List(items) = value {
                 self.nested_lists.insert(items.as_ptr(), items.clone());
@@ -226,7 +245,7 @@ impl<'p> Machine<'p> {
     }
 
     /// An item of a sequence, as the value that was put there.
-    fn item(&self, item: &Arg) -> Value<'p> {
+    pub fn item(&self, item: &Arg) -> Value<'p> {
         match item {
             Arg::Tuple(items) if self.nested_lists.contains_key(&items.as_ptr()) => Value::List(items.clone()),
             _ => Value::Data(item.clone()),
@@ -234,11 +253,16 @@ impl<'p> Machine<'p> {
     }
 
     /// Takes a tuple, or the rows of a tensor, as Python would iterate over them.
-    fn pop_items(&mut self) -> Result<Arc<[Arg]>> {
+    fn pop_items(&mut self) -> Result<Vec<Value<'p>>> {
         let value = self.pop();
         if let Some(items) = value.items() {
             // The items are copied onto the stack, and at least once more from there.
-            return self.budget.work(4 * items.len()).map(|()| items.clone());
+            return self.budget.work(4 * items.len()).map(|()| items.iter().map(|item| self.item(item)).collect());
+        }
+        if let Value::Object(id, _) = value
+            && let Some(items) = self.object_items(id)?
+        {
+            return self.budget.work(4 * items.len()).map(|()| items);
         }
         let Value::Data(Arg::Expr(tensor)) = &value else { bail!(Type, "cannot unpack {}", value.describe()) };
         let Some(rows) = self.first_size(tensor)?.as_ref().and_then(value::integer) else {
@@ -250,7 +274,7 @@ impl<'p> Machine<'p> {
         let row = |row| {
             self.budget.op()?;
             let key = Arg::Expr(self.builder.int(row));
-            self.builder.index(tensor, &key).map(Arg::Expr)
+            self.builder.index(tensor, &key).map(Value::from)
         };
         (0..rows).map(row).collect()
     }
@@ -308,6 +332,9 @@ impl<'p> Machine<'p> {
                 }
                 key => self.item(&value::item(items, &key)?),
             });
+        }
+        if let Value::Object(id, description) = indexed {
+            return self.object_item(id, description, &key.into_arg()?);
         }
         let tensor = self.tensor(indexed)?;
         // A list, or a sequence inside the key, is a tensor of indices.

@@ -4,6 +4,7 @@
 
 mod advice;
 mod budget;
+mod builtins;
 mod call;
 mod expression;
 mod import;
@@ -12,17 +13,23 @@ mod lexer;
 mod literal;
 mod machine;
 mod names;
+mod outside;
 mod parser;
 mod program;
+mod read;
 #[cfg(test)]
 mod tests;
+mod untyped;
 mod value;
 
 use self::machine::Machine;
 use self::parser::Parser;
+pub(crate) use self::read::{Data, Read, ReadId, Reader, SCOPE};
+pub(crate) use self::untyped::{Entry, Outline, Traced, outline, trace};
 use crate::builder::{Builder, Dim, Registries};
 use crate::error::{Error, Result, Span, error};
 use crate::graph::Graph;
+use crate::source::Source;
 use crate::tensor::DType;
 
 const MAX_SOURCE: usize = 1 << 20;
@@ -47,9 +54,10 @@ pub(crate) struct ExpressionParam<'a> {
 pub(crate) fn parse(source: &str, registries: &Registries) -> Result<Graph> {
     with_source(source, || {
         let mut parser = Parser::new(source)?;
-        let signature = parser.file()?;
+        parser.file()?;
+        let signature = parser.signature()?;
         let program = parser.into_program();
-        let builder = Builder::with_registries(&program.defs[signature.def].name, registries);
+        let builder = Builder::with_registries(&program.defs[program.defs.len() - 1].name, registries);
         Machine::new(&program, builder).kernel(&signature)
     })
 }
@@ -73,7 +81,8 @@ pub(crate) fn parse_expression(text: &str, params: &[ExpressionParam<'_>], regis
 }
 
 fn with_source(source: &str, build: impl FnOnce() -> Result<Graph>) -> Result<Graph> {
-    let mut graph = build().map_err(|error| error.in_source(source))?;
-    graph.source = Some(source.into());
+    let sources = [Source::unnamed(source)];
+    let mut graph = build().map_err(|error| error.in_source(&sources))?;
+    graph.source = Some(sources.into());
     Ok(graph)
 }

@@ -3,11 +3,13 @@
 use std::f64::consts;
 
 use super::advice::{NDARRAY, NUMPY, PYTHON, lacking, unknown};
+use super::builtins::BUILTINS;
 use super::import::SPECIAL;
 use super::machine::Machine;
 use super::value::{Module, Value};
 use crate::builder::{Arg, Expr};
-use crate::error::{Error, Result, bail};
+use crate::error::{Error, Exception, Result, bail, error};
+use crate::host::Key;
 use crate::tensor::{DType, Scalar};
 
 pub(super) const CONSTANTS: [(&str, f64); 5] =
@@ -15,19 +17,37 @@ pub(super) const CONSTANTS: [(&str, f64); 5] =
 /// Python's own functions, which have no op.
 pub(super) const PYTHON_FUNCTIONS: [&str; 5] = ["len", "float", "int", "tuple", "list"];
 const ATTRIBUTES: [&str; 6] = ["T", "mT", "shape", "dtype", "ndim", "size"];
+/// NumPy's functions that ask about a type, and so have no op.
+const INQUIRIES: [&str; 7] = ["finfo", "iinfo", "shape", "ndim", "size", "dtype", "result_type"];
 /// The methods that have no op of their name.
-const METHODS: [&str; 3] = ["copy", "flatten", "ravel"];
+const METHODS: [&str; 4] = ["copy", "flatten", "item", "ravel"];
+
+/// Whether a host's expression may use this name though its scope lacks it. `e` is too likely to be a missing variable.
+fn needs_no_binding(name: &str) -> bool {
+    matches!(name, "np" | "numpy" | "math" | "pi" | "inf" | "nan" | "newaxis" | "float" | "int")
+        || DType::named(name).is_some()
+}
 
 impl<'p> Machine<'p> {
     pub fn load(&mut self, name: &'p str, called: bool) -> Result<Value<'p>> {
         if let Some(local) = self.frames.last().and_then(|frame| frame.locals.get(name)) {
             return local.clone().present();
         }
+        if let Some(scope) = self.scope {
+            let is_expression = self.frames.is_empty();
+            let found = if is_expression && called { None } else { self.member(scope, Key::Name(name.into()))? };
+            match found {
+                Some(value) => return value.present(),
+                None if is_expression && (called || needs_no_binding(name)) => {}
+                None if is_expression => bail!(Name as KeyError, "no variable is called `{name}`"),
+                None => return Err(self.undefined(name)),
+            }
+        }
         // A def and a size may share a name, as in `def k(x: f32[k])`, since only one of them can be called.
         let global = self.globals.get(name).cloned();
         if !called
             && matches!(global, None | Some(Value::Def(_) | Value::Missing(_)))
-            && let Some(size) = self.builder.named_size(name)
+            && let Some(size) = self.named_size(name)
         {
             return Ok(size.into());
         }
@@ -37,10 +57,25 @@ impl<'p> Machine<'p> {
             _ if PYTHON_FUNCTIONS.contains(&name) => Some(Value::Function(None, name)),
             _ => self.built_in(None, name).or_else(|| self.builder.variable(name).map(Value::from)),
         });
-        match found.or_else(|| self.builder.named_size(name).map(Value::from)) {
+        match found.or_else(|| self.named_size(name).map(Value::from)) {
             Some(value) => value.present(),
             None if called && let Some(error) = lacking("function", name, &[NUMPY, PYTHON]) => Err(error),
             None => Err(self.unknown(if called { "function" } else { "name" }, name, true)),
+        }
+    }
+
+    fn named_size(&self, name: &str) -> Option<Expr> {
+        let held = self.held_sizes.get(name).map(|size| self.builder.integer(size.clone()));
+        held.or_else(|| self.builder.named_size(name))
+    }
+
+    /// The error for a name that a host's def uses, and that its scope does not have.
+    fn undefined(&self, name: &str) -> Error {
+        match self.builder.knows(name) && NUMPY.has(name) {
+            true => error!(Name, "unknown name `{name}`; did you mean `np.{name}`?"),
+            false => {
+                unknown("name", name, self.frames.last().into_iter().flat_map(|frame| frame.locals.keys().copied()))
+            }
         }
     }
 
@@ -53,25 +88,38 @@ impl<'p> Machine<'p> {
             _ if prefix == Some(Module::Math) => Some(Value::Function(prefix, name)),
             "newaxis" => Some(Value::Data(Arg::None)),
             _ if let Some(dtype) = DType::named(name) => Some(Value::Data(Arg::DType(dtype))),
-            _ if matches!(name, "finfo" | "iinfo") || self.builder.knows(name) => Some(Value::Function(prefix, name)),
+            _ if INQUIRIES.contains(&name) || self.builder.knows(name) => Some(Value::Function(prefix, name)),
             _ => DType::aliased(name).map(|dtype| Value::Data(Arg::DType(dtype))),
         }
     }
 
     pub fn attribute(&mut self, owner: Value<'p>, name: &'p str, called: bool) -> Result<Value<'p>> {
+        if let Some(member) = self.object_attribute(&owner, name)? {
+            return member.present();
+        }
         Ok(match (owner, name) {
+            (Value::Module(Module::Python), _) if PYTHON_FUNCTIONS.contains(&name) => Value::Function(None, name),
+            (Value::Module(Module::Python), _) if BUILTINS.contains(&name) => {
+                Value::Function(Some(Module::Python), name)
+            }
+            (Value::Module(Module::Python), _) => {
+                let error =
+                    lacking("function", name, &[PYTHON]).unwrap_or_else(|| unknown("function", name, [].into_iter()));
+                return Err(error.raising(Exception::NotImplementedError));
+            }
             (Value::Module(Module::Scipy), "special") => Value::Module(Module::Special),
             (Value::Module(Module::Special), _) if SPECIAL.contains(&name) => {
                 Value::Function(Some(Module::Special), name)
             }
             (Value::Module(Module::Scipy | Module::Special), _) => {
-                bail!(Name, "the kernel language does not have SciPy's `{name}`")
+                bail!(Name as NotImplementedError, "the kernel language does not have SciPy's `{name}`")
             }
             (Value::Module(module), _) => match self.built_in(Some(module), name) {
                 Some(value) => value,
                 None => {
                     let what = if called { "function" } else { "name" };
-                    return Err(lacking(what, name, &[NUMPY]).unwrap_or_else(|| self.unknown(what, name, false)));
+                    let misspelt = || self.unknown(what, name, false).raising(Exception::AttributeError);
+                    return Err(lacking(what, name, &[NUMPY]).unwrap_or_else(misspelt));
                 }
             },
             (Value::Data(Arg::Expr(tensor)), _) if ATTRIBUTES.contains(&name) => {
@@ -86,13 +134,20 @@ impl<'p> Machine<'p> {
             (Value::Data(Arg::Expr(_)), _) if let Some(error) = lacking("attribute", name, &[NDARRAY, NUMPY]) => {
                 return Err(error);
             }
-            (Value::Data(Arg::Expr(_)), _) if called => return Err(self.unknown("method", name, false)),
-            (Value::Data(Arg::Expr(_)), _) => return Err(unknown("attribute", name, ATTRIBUTES.into_iter())),
+            (Value::Data(Arg::Expr(_)), _) => {
+                let error = match called {
+                    true => self.unknown("method", name, false),
+                    false => unknown("attribute", name, ATTRIBUTES.into_iter()),
+                };
+                return Err(error.raising(Exception::AttributeError));
+            }
             (dtype @ Value::Data(Arg::DType(_)), "type") => dtype,
             (Value::Data(Arg::DType(dtype)), "itemsize") => self.builder.int(dtype.size() as i128).into(),
             (Value::Limits(dtype), _) => self.limit(dtype, name)?.into(),
-            (Value::List(_), "append" | "extend") => bail!(Type, "a list cannot change; write `items = items + [x]`"),
-            (owner, _) => bail!(Type, "{} has no attribute `{name}`", owner.describe()),
+            (Value::List(_), "append" | "extend") => {
+                bail!(Type as NotImplementedError, "a list cannot change; write `items = items + [x]`")
+            }
+            (owner, _) => bail!(Type as AttributeError, "{} has no attribute `{name}`", owner.describe()),
         })
     }
 
@@ -103,7 +158,7 @@ impl<'p> Machine<'p> {
                 "bits" => dtype.bits().into(),
                 "min" => dtype.integer_range().0,
                 "max" => dtype.integer_range().1,
-                _ => bail!(Name, "`iinfo` has no attribute `{name}`; it has min, max and bits"),
+                _ => bail!(Name as AttributeError, "`iinfo` has no attribute `{name}`; it has min, max and bits"),
             }));
         }
         let [one, infinity] = [1.0, f64::INFINITY].map(|value| Scalar::from_f64(dtype, value).to_bits());
@@ -114,7 +169,9 @@ impl<'p> Machine<'p> {
             "eps" => value(one + 1) - 1.0,
             "tiny" | "smallest_normal" => value(1 << infinity.trailing_zeros()),
             "smallest_subnormal" => value(1),
-            _ => bail!(Name, "`finfo` has no attribute `{name}`; it has min, max, eps, tiny and bits"),
+            _ => {
+                bail!(Name as AttributeError, "`finfo` has no attribute `{name}`; it has min, max, eps, tiny and bits")
+            }
         };
         Ok(self.builder.constant(Scalar::from_f64(dtype, limit)))
     }

@@ -6,6 +6,32 @@ use super::program::{Action, Def, Instruction, Name, Param, Program, Routine, Si
 use super::{MAX_PARAMS, literal};
 use crate::error::{Error, Result, Span, error, shorten};
 
+/// The words that make an annotation a hint for Python's type checkers.
+const HINTS: [&str; 22] = [
+    "|",
+    "Annotated",
+    "Any",
+    "ArrayLike",
+    "Callable",
+    "DTypeLike",
+    "Iterable",
+    "List",
+    "Literal",
+    "NDArray",
+    "None",
+    "Optional",
+    "Sequence",
+    "Tuple",
+    "Union",
+    "dtype",
+    "list",
+    "ndarray",
+    "object",
+    "str",
+    "tuple",
+    "type",
+];
+
 pub(super) struct Parser<'a> {
     tokens: Vec<Token<'a>>,
     at: usize,
@@ -14,7 +40,12 @@ pub(super) struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     pub fn new(source: &'a str) -> Result<Self> {
-        let tokens = tokenize(source)?;
+        Parser::starting_at(source, 0)
+    }
+
+    /// For a source whose spans count from `start`.
+    pub fn starting_at(source: &'a str, start: usize) -> Result<Self> {
+        let tokens = tokenize(source, start)?;
         let program = Program { instructions: Vec::with_capacity(tokens.len()), ..Program::default() };
         Ok(Parser { tokens, at: 0, program })
     }
@@ -89,8 +120,38 @@ impl<'a> Parser<'a> {
         if self.peek().kind == Kind::End { Ok(routine) } else { Err(self.expected("one expression and no more")) }
     }
 
-    /// A whole file, and the annotations of its last def.
-    pub fn file(&mut self) -> Result<Signature<'a>> {
+    /// Text that is one def or one lambda.
+    pub fn lone_def(&mut self) -> Result<()> {
+        match (self.advance().kind, self.peek().text) {
+            (Kind::Line(margin), "def") => self.def(margin)?,
+            (_, "lambda") => self.lambda()?,
+            _ => return Err(self.expected("`def` or `lambda`")),
+        }
+        match self.peek().kind {
+            Kind::End => Ok(()),
+            Kind::Line(_) => {
+                self.advance();
+                Err(self.misaligned())
+            }
+            _ => Err(self.expected("an operator or the end of the line")),
+        }
+    }
+
+    fn lambda(&mut self) -> Result<()> {
+        let span = self.advance().span();
+        // It may have been cut out of brackets, inside which lines do not end.
+        let rest = self.tokens.split_off(self.at);
+        self.tokens.extend(rest.into_iter().filter(|token| !matches!(token.kind, Kind::Line(_))));
+        let mut def =
+            Def { name: "lambda".into(), span, params: Vec::new(), positional: 0, annotation: None, body: 0..0 };
+        self.params(&mut def, ":")?;
+        def.body = self.routine(|parser| parser.expression().map(|()| parser.emit(Action::Return, span)))?;
+        self.program.defs.push(def);
+        Ok(())
+    }
+
+    /// A whole file, which has a def.
+    pub fn file(&mut self) -> Result<()> {
         // The whole text may be indented, as it is in a string inside another program.
         let margin = self.peek().kind;
         while let Kind::Line(indent) = self.peek().kind {
@@ -108,7 +169,11 @@ impl<'a> Parser<'a> {
                 }
             }
         }
-        self.signature()
+        if self.program.defs.is_empty() {
+            let error = error!(Syntax, "there is no `def`; write one such as `def k(x: f32[n]): return x + 1`");
+            return Err(error.at(self.peek().span()));
+        }
+        Ok(())
     }
 
     fn misaligned(&self) -> Error {
@@ -120,7 +185,8 @@ impl<'a> Parser<'a> {
         let (name, span) = self.name()?;
         let mut def = Def { name, span, params: Vec::new(), positional: 0, annotation: None, body: 0..0 };
         let header = self.routine(|parser| {
-            parser.params(&mut def)?;
+            parser.expect("(")?;
+            parser.params(&mut def, ")")?;
             parser.emit(Action::Define(parser.program.defs.len()), span);
             Ok(())
         })?;
@@ -132,29 +198,31 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn params(&mut self, def: &mut Def<'a>) -> Result<()> {
-        self.expect("(")?;
+    fn params(&mut self, def: &mut Def<'a>, close: &str) -> Result<()> {
         let mut positional = None;
-        while !self.eat(")") {
+        while !self.eat(close) {
             match (self.peek().text, self.ahead(1).text) {
                 ("/", _) => self.at += 1,
                 ("*", ",") => (positional, self.at) = (Some(def.params.len()), self.at + 1),
                 ("*" | "**", _) => {
-                    return Err(error!(Syntax, "`*args` and `**kwargs` are left out; name each parameter")
-                        .at(self.peek().span()));
+                    return Err(error!(
+                        Syntax as NotImplementedError,
+                        "`*args` and `**kwargs` are left out; name each parameter"
+                    )
+                    .at(self.peek().span()));
                 }
                 _ => {
                     let (name, span) = self.name()?;
                     if def.params.len() == MAX_PARAMS {
                         return Err(error!(Limit, "too many parameters; the limit is 1,024").at(span));
                     }
-                    let annotation = self.eat(":").then(|| self.skip_annotation()).transpose()?;
+                    let annotation = (close != ":" && self.eat(":")).then(|| self.skip_annotation()).transpose()?;
                     let has_default = self.eat("=").then(|| self.expression()).transpose()?.is_some();
                     def.params.push(Param { name, span, annotation, has_default });
                 }
             }
-            if !self.eat(",") && self.peek().text != ")" {
-                return Err(self.expected("`,` or `)`"));
+            if !self.eat(",") && self.peek().text != close {
+                return Err(self.expected(&format!("`,` or `{close}`")));
             }
         }
         def.positional = positional.unwrap_or(def.params.len());
@@ -238,7 +306,7 @@ impl<'a> Parser<'a> {
             let name =
                 if self.program.instructions.len() == start + 2 { shorten(first.text, 40, 0) } else { "x".into() };
             let error = error!(
-                Syntax,
+                Syntax as NotImplementedError,
                 "`{}` is left out; write `{name} = {name} {operator} (...)`, and cast it back if that widens the dtype",
                 next.text
             );
@@ -270,20 +338,48 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn signature(&mut self) -> Result<Signature<'a>> {
-        let Some(kernel) = self.program.defs.pop() else {
-            let error = error!(Syntax, "there is no `def`; write one such as `def k(x: f32[n]): return x + 1`");
-            return Err(error.at(self.peek().span()));
-        };
-        let mut params = Vec::with_capacity(kernel.params.len());
-        for Param { name, span, annotation, .. } in &kernel.params {
-            let advice = || error!(Syntax, "a kernel's parameter needs a type annotation, such as `{name}: f32[n]`");
-            self.at = annotation.ok_or_else(|| advice().at(*span))?;
-            params.push(self.annotation()?);
+    /// The annotations of the last def, which must give each parameter a type.
+    pub fn signature(&mut self) -> Result<Signature<'a>> {
+        let kernel = &self.program.defs[self.program.defs.len() - 1];
+        if let Some(Param { name, span, .. }) = kernel.params.iter().find(|param| param.annotation.is_none()) {
+            let error = error!(Syntax, "a kernel's parameter needs a type annotation, such as `{name}: f32[n]`");
+            return Err(error.at(*span));
         }
-        let results = kernel.annotation.map(|at| self.results(at)).transpose()?;
-        self.program.defs.push(kernel);
-        Ok(Signature { def: self.program.defs.len() - 1, params, results })
+        self.types(kernel.params.iter().map(|param| param.annotation).collect(), kernel.annotation)
+    }
+
+    /// The annotations of the last def, without Python's own hints. Unless every parameter has a type, `float`, `int`
+    /// and `bool` are such hints too.
+    pub fn partial_signature(&mut self) -> Result<Signature<'a>> {
+        let kernel = &self.program.defs[self.program.defs.len() - 1];
+        let (params, results) = (Vec::from_iter(kernel.params.iter().map(|param| param.annotation)), kernel.annotation);
+        let mut params = Vec::from_iter(params.into_iter().map(|at| at.filter(|&at| !self.has_word(at, &HINTS))));
+        if params.iter().all(Option::is_some) {
+            return self.types(params, results);
+        }
+        for at in &mut params {
+            at.take_if(|at| self.has_word(*at, &["float", "int", "bool"]) && !self.has_word(*at, &["["]));
+        }
+        // A result's annotation is held only if it is plainly the language's.
+        let results = results.filter(|&at| !self.has_word(at + 1, &HINTS) && self.has_word(at, &["["]));
+        let results = results.filter(|&at| !self.has_word(at, &["NDArray", "ndarray", "float", "int", "bool", "list"]));
+        self.types(params, results)
+    }
+
+    /// Whether the annotation at this place has a string, or one of `words`.
+    fn has_word(&mut self, at: usize, words: &[&str]) -> bool {
+        self.at = at;
+        self.skip_annotation().is_ok()
+            && self.tokens[at..self.at].iter().any(|token| token.kind == Kind::Text || words.contains(&token.text))
+    }
+
+    fn types(&mut self, params: Vec<Option<usize>>, results: Option<usize>) -> Result<Signature<'a>> {
+        let mut annotation = |at| {
+            self.at = at;
+            self.annotation()
+        };
+        let params = params.into_iter().map(|at| at.map(&mut annotation).transpose()).collect::<Result<_>>()?;
+        Ok(Signature { params, results: results.map(|at| self.results(at)).transpose()? })
     }
 
     /// One type, or several as `(a, b)` or `tuple[a, b]`.
@@ -334,7 +430,9 @@ fn store<'a>(target: Vec<Instruction<'a>>, stores: &mut Vec<Instruction<'a>>) ->
     let last = target.last().map(|instruction| instruction.span);
     if let Some(index) = target.iter().find(|instruction| instruction.action == Action::Index) {
         let advice = "build a new tensor with `where`, `concatenate` or `pad`";
-        return Err(error!(Syntax, "cannot assign to a slice or an element; {advice}").at(index.span));
+        return Err(
+            error!(Syntax as NotImplementedError, "cannot assign to a slice or an element; {advice}").at(index.span)
+        );
     }
     for Instruction { action, span } in target {
         let enclosing = open.last().map(|&at| &mut stores[at].action);

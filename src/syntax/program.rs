@@ -107,10 +107,14 @@ pub(super) struct Type<'a> {
     pub span: Span,
 }
 
-/// The kernel's annotations.
+/// The annotations of the last def that are types of the language.
 pub(super) struct Signature<'a> {
-    /// A place in [`Program::defs`].
-    pub def: usize,
-    pub params: Vec<Type<'a>>,
+    pub params: Vec<Option<Type<'a>>>,
     pub results: Option<Vec<Type<'a>>>,
+}
+
+impl Signature<'_> {
+    pub fn is_complete(&self) -> bool {
+        self.params.iter().all(Option::is_some)
+    }
 }

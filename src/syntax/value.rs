@@ -1,15 +1,20 @@
 //! What an expression can stand for while the graph is being built.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
+use super::program::{Action, Def, Program};
+use super::read::ReadId;
 use crate::builder::{Arg, Expr};
-use crate::error::{Error, Result, bail};
+use crate::error::{Error, Result, Span, bail};
 use crate::tensor::DType;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Module {
     Numpy,
     Math,
+    /// `builtins`.
+    Python,
     Scipy,
     /// `scipy.special`.
     Special,
@@ -28,10 +33,31 @@ pub(super) enum Value<'p> {
     Method(Expr, &'p str),
     /// What `finfo` or `iinfo` gives.
     Limits(DType),
-    /// A place in the program's defs.
-    Def(usize),
+    Def(Rc<Closure<'p>>),
+    /// Something from outside the text, of which only members can be used, and its description.
+    Object(ReadId, &'p str),
     /// What an import could not find. That is an error only if the name is used.
     Missing(Error),
+}
+
+/// A def, and what it has beside its text.
+#[derive(Clone)]
+pub(super) struct Closure<'p> {
+    pub program: &'p Program<'p>,
+    pub def: &'p Def<'p>,
+    /// One for each parameter that has one.
+    pub defaults: Vec<Value<'p>>,
+    /// The object that its defaults and outer names come from instead, if it is a host's.
+    pub outside: Option<ReadId>,
+    /// The first argument of a bound method.
+    pub receiver: Option<Value<'p>>,
+}
+
+impl Closure<'_> {
+    pub fn place_of_return(&self) -> Option<Span> {
+        let body = &self.program.instructions[self.def.body.clone()];
+        body.iter().find(|instruction| instruction.action == Action::Return).map(|instruction| instruction.span)
+    }
 }
 
 impl From<Expr> for Value<'_> {
@@ -41,7 +67,7 @@ impl From<Expr> for Value<'_> {
 }
 
 impl Value<'_> {
-    pub fn describe(&self) -> &'static str {
+    pub fn describe(&self) -> &str {
         match self {
             Value::Data(Arg::Expr(_)) => "a number or a tensor",
             Value::Data(Arg::None) => "`None`",
@@ -51,6 +77,7 @@ impl Value<'_> {
             Value::Data(Arg::Tuple(_)) => "a tuple",
             Value::Data(Arg::Slice(_)) => "a slice",
             Value::List(_) => "a list",
+            Value::Object(_, description) => description,
             Value::Module(_) | Value::Missing(_) => "a module",
             Value::Limits(_) => "the limits of a dtype",
             Value::Function(..) | Value::Method(..) | Value::Def(_) => "a function that is not called",
@@ -101,6 +128,7 @@ impl Value<'_> {
             // `astype(float)` and `dtype=int`.
             Value::Function(None, "float") => Ok(Arg::DType(DType::F64)),
             Value::Function(None, "int") => Ok(Arg::DType(DType::I64)),
+            Value::Function(Some(Module::Python), "bool") => Ok(Arg::DType(DType::Bool)),
             _ => bail!(Type, "expected a value, but this is {}", self.describe()),
         }
     }
@@ -108,16 +136,16 @@ impl Value<'_> {
 
 /// The value of an integer that is known at compile time.
 pub(super) fn integer(arg: &Arg) -> Option<i128> {
-    if let Arg::Expr(expr) = arg { expr.as_int() } else { None }
+    if let Arg::Expr(expr) = arg { expr.as_index() } else { None }
 }
 
 /// `items[key]`, for an integer key.
-pub(super) fn item(items: &[Arg], key: &Arg) -> Result<Arg> {
+pub(super) fn item<T: Clone>(items: &[T], key: &Arg) -> Result<T> {
     let Some(index) = integer(key) else { bail!(Type, "a tuple's index must be a constant integer or a slice") };
     let counted = if index < 0 { index + items.len() as i128 } else { index };
     match usize::try_from(counted).ok().and_then(|at| items.get(at)) {
         Some(item) => Ok(item.clone()),
-        None => bail!(Type, "index {index} is out of range for a tuple of length {}", items.len()),
+        None => bail!(Type as IndexError, "index {index} is out of range for a tuple of length {}", items.len()),
     }
 }
 
@@ -134,7 +162,7 @@ pub(super) fn slice(items: &[Arg], parts: &[Arg; 3]) -> Result<Arc<[Arg]>> {
     let stride = step.unsigned_abs().min(items.len() as u128 + 1) as usize;
     let pick = |at: i128| items[at as usize].clone();
     Ok(match step {
-        0 => bail!(Type, "a slice's step cannot be 0"),
+        0 => bail!(Type as ValueError, "a slice's step cannot be 0"),
         1.. => (start.unwrap_or(least)..stop.unwrap_or(greatest)).step_by(stride).map(pick).collect(),
         _ => (stop.unwrap_or(least) + 1..=start.unwrap_or(greatest)).rev().step_by(stride).map(pick).collect(),
     })

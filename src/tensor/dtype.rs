@@ -145,7 +145,7 @@ impl FromStr for DType {
 
     fn from_str(name: &str) -> Result<Self, Error> {
         DType::named(name).ok_or_else(|| {
-            error!(Name, "unknown dtype `{name}`; use bool, f16, bf16, f32, f64, i8 to i64 or u8 to u64")
+            error!(Name as TypeError, "unknown dtype `{name}`; use bool, f16, bf16, f32, f64, i8 to i64 or u8 to u64")
         })
     }
 }

@@ -63,7 +63,7 @@ impl Tensor {
             // SAFETY: the size is not zero.
             raw.data = unsafe { allocator(memory) };
             if raw.data.is_null() {
-                bail!(Limit, "cannot allocate {} bytes for {dtype}{shape:?}", memory.size());
+                bail!(Limit as MemoryError, "cannot allocate {} bytes for {dtype}{shape:?}", memory.size());
             }
         }
         Ok(Tensor { raw })

@@ -5,9 +5,12 @@ use std::fmt;
 use super::Workload;
 use super::cases::{Case, Cases};
 use super::compare::{Contest, Outcome, Variant};
+use super::example::Example;
 use super::fixture::Fixture;
 use super::pattern::{self, Observation};
-use crate::{Backend, Builder, Compiler, DType, Error, ErrorKind, Expr, Isa, Kernel, OpPatternKind, Options};
+use crate::{
+    Backend, BoundCall, Builder, Compiler, DType, Error, ErrorKind, Expr, Isa, Kernel, OpPatternKind, Options,
+};
 
 /// A test of one kernel or op.
 ///
@@ -44,6 +47,7 @@ enum Subject<'a> {
     Text(String),
     Built(Box<Build<'a>>),
     Op(String, Vec<DType>),
+    Call(Box<Example>),
 }
 
 /// What a check that passed has covered. It prints as one line.
@@ -77,6 +81,12 @@ impl<'a> Check<'a> {
     /// For other arguments, write a kernel that calls it, and use [`Check::behaves_as`].
     pub fn op(name: &str, dtypes: &[DType]) -> Self {
         Check::of(Subject::Op(name.into(), dtypes.to_vec()))
+    }
+
+    /// Checks the kernel that a [`Function`](crate::Function) has for this call, on the call's own arguments too. Its
+    /// integer scalars keep their values throughout, since they may be counts or indices.
+    pub fn call(call: &BoundCall<'_>) -> Result<Self, Error> {
+        Ok(Check::of(Subject::Call(Box::new(Example::new(call)?))))
     }
 
     fn of(subject: Subject<'a>) -> Self {
@@ -134,6 +144,7 @@ impl<'a> Check<'a> {
         let workload = match (&self.workload, &self.subject) {
             (Some(workload), _) => workload.clone(),
             (None, Subject::Text(source)) => Workload::parse(source)?,
+            (None, Subject::Call(example)) => example.workload.clone(),
             (None, _) => Workload::default(),
         };
         self.check_groups()?;
@@ -153,6 +164,7 @@ impl<'a> Check<'a> {
         let compiler = self.compiler.clone().with_options(options);
         match &self.subject {
             Subject::Text(source) => compiler.compile(source),
+            Subject::Call(example) => compiler.pipeline(example.graph.clone()),
             Subject::Built(build) => {
                 let builder = compiler.builder("kernel");
                 compiler.build(&builder, &build(&builder))
@@ -178,7 +190,8 @@ impl<'a> Check<'a> {
     /// Gives the number of cases that ran to the end, with the `calls` of the text.
     fn check_values(&self, contest: &Contest, cases: &mut Cases<'_>, calls: usize) -> Result<usize, Failure> {
         let (mut agreed, mut refusal) = (calls, "no sizes fit; give some in a `# sizes:` comment".to_owned());
-        for mut case in cases.all(self.most_elements)? {
+        let example = if let Subject::Call(example) = &self.subject { Some(example.case.clone()) } else { None };
+        for mut case in example.into_iter().chain(cases.all(self.most_elements)?) {
             let mut outcome = contest.run(&case)?;
             if matches!(&outcome, Outcome::Refused(error) if error.kind() == ErrorKind::Index) {
                 case = cases.with_good_indices(&case)?;

@@ -12,6 +12,7 @@
 mod cases;
 mod check;
 mod compare;
+mod example;
 mod fixture;
 mod layout;
 mod pattern;

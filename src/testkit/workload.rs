@@ -52,6 +52,12 @@ impl Workload {
         kernel.params().iter().map(|param| self.input(param, default_size, &mut random)).collect()
     }
 
+    /// Holds a parameter to this value.
+    pub(super) fn with_value(mut self, name: &str, value: f64) -> Self {
+        self.values.insert(name.into(), [value; 2]);
+        self
+    }
+
     pub(super) fn size(&self, name: &str) -> Option<usize> {
         self.sizes.get(name).map(|figures| figures[0])
     }

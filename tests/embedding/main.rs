@@ -4,3 +4,4 @@
 mod arrays;
 mod cache;
 mod calls;
+mod functions;

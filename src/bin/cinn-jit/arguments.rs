@@ -3,16 +3,18 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use cinn_jit::Tensor;
+use cinn_jit::{Input, Tensor};
 
-use crate::Result;
 use crate::arrays::{ArrayFile, Format};
 use crate::literal::{Literal, Number};
+use crate::{Context, Result};
 
 #[derive(Clone)]
 pub enum Argument {
     /// `x=[1,2]` or `eps=1e-5`.
     Literal { name: String, literal: Literal },
+    /// `axis=None` or `mode='wrap'`.
+    Word { name: String, word: Option<String> },
     /// `x=x.npy`, `x=all.npz` or `x=all.npz:KEY`.
     File { name: String, path: PathBuf, key: Option<String> },
     /// `all.npz` or `x.npy`, which gives whichever of its arrays are wanted.
@@ -31,6 +33,10 @@ impl FromStr for Argument {
         let name = name.to_owned();
         if value.is_empty() {
             return Err(format!("give `{name}` a number, a list or a file"));
+        }
+        let quoted = ['\'', '"'].into_iter().find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote));
+        if value == "None" || quoted.is_some() {
+            return Ok(Argument::Word { name, word: quoted.map(String::from) });
         }
         if !is_array_file(value) && (value.trim_start().starts_with('[') || value.trim().parse::<Number>().is_ok()) {
             return Ok(Argument::Literal { name, literal: value.parse()? });
@@ -57,6 +63,45 @@ pub fn is_in_name(letter: char) -> bool {
 pub enum Value {
     Literal(Literal),
     Array(Tensor),
+    /// A string, or `None`.
+    Word(Option<String>),
+}
+
+impl Value {
+    pub const NOT_DATA: &str = "only a `def` without types takes a string or `None`";
+}
+
+/// A value with the type that Python would give it.
+pub enum Untyped {
+    Tensor(Tensor),
+    Weak(Input<'static>),
+    Word(Option<String>),
+}
+
+impl Untyped {
+    pub fn input(&self) -> Result<Input<'_>> {
+        match self {
+            Untyped::Tensor(tensor) => Ok(tensor.into()),
+            Untyped::Weak(input) => Ok(*input),
+            Untyped::Word(_) => Err(Value::NOT_DATA.into()),
+        }
+    }
+
+    pub fn argument(&self) -> cinn_jit::Argument<'_> {
+        match self {
+            Untyped::Tensor(tensor) => Input::from(tensor).into(),
+            Untyped::Weak(input) => (*input).into(),
+            Untyped::Word(word) => word.as_deref().map_or(cinn_jit::Argument::NONE, Into::into),
+        }
+    }
+}
+
+fn weak(number: Number) -> Option<Input<'static>> {
+    match number {
+        Number::Bool(value) => Some(Input::weak(value)),
+        Number::Int(value) => i64::try_from(value).map(Input::weak).or(u64::try_from(value).map(Input::weak)).ok(),
+        Number::Float(value) => Some(Input::weak(value)),
+    }
 }
 
 /// The arguments of one command. Arrays are decoded only when they are asked for.
@@ -71,6 +116,7 @@ impl Arguments {
         for argument in arguments {
             let (name, value) = match argument {
                 Argument::Literal { name, literal } => (name, Value::Literal(literal)),
+                Argument::Word { name, word } => (name, Value::Word(word)),
                 Argument::File { name, path, key } => {
                     let tensor = choose(&mut ArrayFile::open(&path)?, &name, key)?;
                     (name, Value::Array(tensor))
@@ -91,6 +137,19 @@ impl Arguments {
     /// The names that were given with `=`, and have not been taken.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.named.iter().map(|(name, _)| name.as_str())
+    }
+
+    /// Like [`Arguments::take`], where no parameter says what type the value has.
+    pub fn take_untyped(&mut self, name: &str) -> Result<Option<Untyped>> {
+        Ok(Some(match self.take(name)? {
+            None => return Ok(None),
+            Some(Value::Array(tensor)) => Untyped::Tensor(tensor),
+            Some(Value::Word(word)) => Untyped::Word(word),
+            Some(Value::Literal(literal)) => match literal.bare().and_then(weak) {
+                Some(input) => Untyped::Weak(input),
+                None => Untyped::Tensor(literal.to_tensor(literal.natural_dtype()).context(format_args!("`{name}`"))?),
+            },
+        }))
     }
 
     /// The value given for `name`, or else the array of that name in a bare file.

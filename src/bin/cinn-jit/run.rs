@@ -18,6 +18,7 @@ use crate::{Context, Result, terminal};
 Examples:
   cinn-jit run swiglu.cinn gate=[1,2,3] up=[4,5,6]
   cinn-jit run layer_norm.cinn x=x.npy weights.npz eps=1e-5 -o y.npy
+  cinn-jit run untyped.py x=x.npy axis=None \"mode='wrap'\"
   cinn-jit run linear.cinn x=x.npy w=model.safetensors:dense.weight -o out.safetensors")]
 pub struct Run {
     /// A .cinn file, whose last `def` is the kernel
@@ -54,8 +55,17 @@ struct Data {
 impl Run {
     pub fn execute(self, options: Options, out: &mut impl Write) -> Result<()> {
         let source = Source::read(&self.kernel)?;
-        let kernel = source.compile(options)?;
-        source.warn(&kernel);
+        let function = source.function(options)?;
+        let Some(kernel) = function.kernel() else {
+            let outputs = source.bind(&function, self.data.arguments, |call| {
+                if let Some(destination) = &self.data.output {
+                    destination.check_room(call.kernel().output_dtypes().len())?;
+                }
+                call.kernel().call(call.inputs()).map_err(|error| source.locate(error).into())
+            })?;
+            return deliver(&outputs, self.data.output, out);
+        };
+        source.warn(kernel);
         if let Some(destination) = &self.data.output {
             destination.check_room(kernel.output_dtypes().len())?;
         }
@@ -77,6 +87,7 @@ impl Run {
 /// Numbers take the parameter's dtype. So does a saved scalar, which NumPy stores as 64 bits wide.
 fn typed(value: Value, param: &Parameter) -> Result<Tensor> {
     match value {
+        Value::Word(_) => Err(Value::NOT_DATA.into()),
         Value::Literal(literal) => literal.to_tensor(param.dtype()),
         Value::Array(tensor) => match tensor.view().get(&[]) {
             Some(scalar) if param.shape().is_empty() => Literal::from(Number::from(scalar)).to_tensor(param.dtype()),
@@ -92,27 +103,13 @@ impl Eval {
         let names: BTreeSet<_> = given.iter().map(String::as_str).chain(variables(&self.expression)).collect();
         let mut values = Vec::new();
         for name in names {
-            match arguments.take(name)? {
-                Some(Value::Array(tensor)) => values.push((name, tensor, None)),
-                Some(Value::Literal(literal)) => {
-                    let tensor = literal.to_tensor(literal.natural_dtype()).context(format_args!("`{name}`"))?;
-                    values.push((name, tensor, literal.bare().and_then(weak)));
-                }
-                None => {}
-            }
+            values.extend(arguments.take_untyped(name)?.map(|value| (name, value)));
         }
-        let inputs = Vec::from_iter(values.iter().map(|(name, tensor, weak)| (*name, weak.unwrap_or(tensor.into()))));
+        let inputs = values.iter().map(|(name, value)| Ok((*name, value.input().context(format_args!("`{name}`"))?)));
+        let inputs = inputs.collect::<Result<Vec<_>>>()?;
         let kernel = Compiler::new().with_options(options).expression(&self.expression, &inputs)?;
         kernel.warnings().iter().for_each(terminal::warning);
         deliver(&kernel.call(&Vec::from_iter(inputs.iter().map(|(_, input)| *input)))?, self.data.output, out)
-    }
-}
-
-fn weak(number: Number) -> Option<Input<'static>> {
-    match number {
-        Number::Bool(value) => Some(Input::weak(value)),
-        Number::Int(value) => i64::try_from(value).map(Input::weak).or(u64::try_from(value).map(Input::weak)).ok(),
-        Number::Float(value) => Some(Input::weak(value)),
     }
 }
 

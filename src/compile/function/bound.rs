@@ -1,0 +1,125 @@
+//! One call of a function, once its kernel is known.
+
+use std::fmt;
+
+use smallvec::SmallVec;
+
+use super::objects::Objects;
+use super::variant::Variant;
+use crate::compile::Kernel;
+use crate::error::Result;
+use crate::graph::Graph;
+use crate::host::{Object, Returned};
+use crate::runtime::{self, Found, Input, Sizes};
+use crate::tensor::{DType, Layout, MAX_RANK};
+
+/// A kernel, and the inputs that make it do what one call of a [`Function`](crate::Function) asks.
+pub struct BoundCall<'a> {
+    variant: &'a Variant,
+    inputs: SmallVec<[Input<'a>; 6]>,
+    sizes: Sizes,
+    is_first: bool,
+}
+
+/// What to allocate for one output.
+#[derive(Clone, Debug)]
+pub struct OutputLayout {
+    dtype: DType,
+    layout: Layout,
+}
+
+impl<'a> BoundCall<'a> {
+    #[inline]
+    pub(super) fn new(variant: &'a Variant, is_first: bool) -> Self {
+        BoundCall { variant, inputs: SmallVec::new(), sizes: Sizes::new(), is_first }
+    }
+
+    /// Fails if the kernel refuses their sizes.
+    #[inline]
+    pub(super) fn take_inputs<O: Object>(&mut self, objects: &'a Objects<'_, O>) -> Result<()> {
+        for input in self.variant.params.iter().filter_map(|&id| objects.get(id)?.input()) {
+            self.inputs.push(*input);
+        }
+        runtime::bind_inputs(&self.variant.graph, &self.inputs, &[], &mut self.sizes)
+    }
+
+    pub(crate) fn graph(&self) -> &Graph {
+        &self.variant.graph
+    }
+
+    /// The kernel to call.
+    pub fn kernel(&self) -> &Kernel {
+        &self.variant.kernel
+    }
+
+    /// What to call it with.
+    pub fn inputs(&self) -> &[Input<'a>] {
+        &self.inputs
+    }
+
+    /// How the kernel's outputs make up the result.
+    pub fn returned(&self) -> &Returned {
+        &self.variant.returned
+    }
+
+    /// Whether the kernel was compiled for this call, which is the time to show its warnings.
+    pub fn is_first(&self) -> bool {
+        self.is_first
+    }
+
+    /// A rough measure of how long it takes: the elements of all the values that it computes.
+    pub fn work(&self) -> u64 {
+        self.variant.work.eval(&self.sizes).map_or(u64::MAX, i64::unsigned_abs)
+    }
+
+    /// The layout of each output. It has no gaps, and keeps the inputs' order of axes as NumPy's results do.
+    pub fn outputs(&self) -> impl Iterator<Item = Result<OutputLayout>> {
+        let layouts = runtime::output_shapes(&self.variant.graph, &self.sizes).zip(self.kernel().output_dtypes());
+        layouts.enumerate().map(|(output, (layout, &dtype))| {
+            let layout = layout?;
+            let layout = if layout.shape().len() < 2 { layout } else { self.reordered(output, layout.shape()) };
+            Ok(OutputLayout { dtype, layout })
+        })
+    }
+
+    fn reordered(&self, output: usize, shape: &[usize]) -> Layout {
+        let stride = |param: usize, axis: usize| match self.inputs[param].resolve(&[]) {
+            Ok(Found { shape, strides, .. }) if shape[axis] > 1 => strides[axis].unsigned_abs(),
+            _ => 0,
+        };
+        let (mut strides, mut step) = ([0; MAX_RANK + 1], 1);
+        for &axis in self.variant.orders.axes(output, shape.len(), stride).iter().rev() {
+            strides[axis] = step;
+            step *= shape[axis].max(1) as isize;
+        }
+        Layout::from_parts(shape, &strides[..shape.len()])
+    }
+
+    /// For people: the kernel's parameters, what it is specialised on, and how it is fused.
+    pub fn explain(&self) -> String {
+        self.variant.explain()
+    }
+}
+
+impl fmt::Debug for BoundCall<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BoundCall").field("kernel", self.kernel()).finish_non_exhaustive()
+    }
+}
+
+impl OutputLayout {
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        self.layout.shape()
+    }
+
+    /// The distance between neighbours along each axis, in elements.
+    pub fn strides(&self) -> &[isize] {
+        self.layout.strides()
+    }
+}

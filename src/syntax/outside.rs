@@ -1,0 +1,217 @@
+//! Objects from outside the text, as the machine's values. Data becomes a parameter when it is first reached.
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+
+use super::machine::Machine;
+use super::parser::Parser;
+use super::program::Program;
+use super::read::{Data, Read, ReadId, Reader};
+use super::value::{Closure, Value, integer};
+use super::{MAX_NESTING, MAX_SOURCE, too_deep};
+use crate::builder::{Arg, Builder, Dim, Expr};
+use crate::error::{Result, bail, error};
+use crate::host::{Key, Kind};
+use crate::source::Source;
+
+/// A list that can grow while its items are borrowed.
+pub(super) struct Chain<T>(OnceCell<Box<(T, Chain<T>)>>);
+
+impl<T> Chain<T> {
+    pub fn new() -> Self {
+        Chain(OnceCell::new())
+    }
+
+    /// Adds an item after `end`, and moves that on.
+    fn push<'p>(end: &mut &'p Self, item: T) -> &'p T {
+        let (item, next) = &**end.0.get_or_init(|| Box::new((item, Chain::new())));
+        *end = next;
+        item
+    }
+}
+
+pub(super) struct Outside<'p> {
+    reader: &'p mut dyn Reader,
+    texts: &'p Chain<Arc<str>>,
+    programs: &'p Chain<Program<'p>>,
+    /// In the order of their spans.
+    pub parsed: Vec<(Source, Option<&'p Program<'p>>)>,
+    values: HashMap<ReadId, Value<'p>>,
+    /// The sequences that came from outside, by the address of their items. A named tuple has attributes too.
+    sequences: HashMap<*const Arg, ReadId>,
+    /// What each of the kernel's parameters stands for.
+    pub params: Vec<ReadId>,
+}
+
+impl<'p> Outside<'p> {
+    pub fn new(reader: &'p mut dyn Reader, texts: &'p Chain<Arc<str>>, programs: &'p Chain<Program<'p>>) -> Self {
+        let (values, sequences) = (HashMap::new(), HashMap::new());
+        Outside { reader, texts, programs, parsed: Vec::new(), values, sequences, params: Vec::new() }
+    }
+
+    fn keep(&mut self, text: impl Into<Arc<str>>) -> &'p str {
+        let kept: &'p Arc<str> = Chain::push(&mut self.texts, text.into());
+        kept
+    }
+
+    /// The program of `source`, and whatever else `parse` gives.
+    pub fn parse<T>(
+        &mut self,
+        source: &Source,
+        parse: impl FnOnce(&mut Parser<'p>) -> Result<T>,
+    ) -> Result<(&'p Program<'p>, T)> {
+        let start = self.parsed.iter().map(|(source, _)| source.extent()).sum();
+        if start > MAX_SOURCE {
+            bail!(Limit, "the function and its helpers have more than 1 MiB of text");
+        }
+        self.parsed.push((source.clone(), None));
+        let mut parser = Parser::starting_at(self.keep(source.text().clone()), start)?;
+        let result = parse(&mut parser)?;
+        let program = Chain::push(&mut self.programs, parser.into_program());
+        if let Some(last) = self.parsed.last_mut() {
+            last.1 = Some(program);
+        }
+        Ok((program, result))
+    }
+
+    /// The def whose text is `source`, and whose members are those of `read`.
+    pub fn closure(&mut self, source: &Source, read: ReadId) -> Result<Closure<'p>> {
+        let program = match self.parsed.iter().find(|(known, _)| known == source) {
+            Some((_, Some(program))) => program,
+            _ => self.parse(source, Parser::lone_def)?.0,
+        };
+        Ok(Closure { program, def: &program.defs[0], defaults: Vec::new(), outside: Some(read), receiver: None })
+    }
+
+    fn declare(&mut self, builder: &Builder, id: ReadId) -> Result<Expr> {
+        let Read { name, data: Some(Data { dtype, is_weak, shape, value, pinned }), .. } = &self.reader.reads()[id]
+        else {
+            bail!(Argument, "an object is of the kind `Data`, but has no input");
+        };
+        if let (Some(value), [true]) = (value, &pinned[..]) {
+            return Ok(if *is_weak { builder.number(*value) } else { builder.constant(*value) });
+        }
+        // Two helpers may each have a global of this name.
+        let mut name = name.clone();
+        if builder.draft().graph.params.iter().any(|param| param.name == name) {
+            name = format!("{name}#{id}");
+        }
+        let dim = |axis: usize| match pinned[axis] {
+            true => Dim::Fixed(shape[axis]),
+            false => Dim::Named(format!("{name}.shape[{axis}]")),
+        };
+        let param = builder.declare(&name, *dtype, &Vec::from_iter((0..shape.len()).map(dim)))?;
+        self.params.push(id);
+        Ok(param.weakened(*is_weak))
+    }
+}
+
+impl<'p> Machine<'p> {
+    pub fn outside(&mut self) -> Result<&mut Outside<'p>> {
+        self.outside.as_mut().ok_or_else(|| error!(Internal, "a typed kernel reads nothing outside its text"))
+    }
+
+    pub fn member(&mut self, owner: ReadId, key: Key) -> Result<Option<Value<'p>>> {
+        let id = self.outside()?.reader.member(owner, key)?;
+        self.object(id, 0)
+    }
+
+    /// The value of a read, if it found anything. It lies inside `depth` sequences.
+    pub fn object(&mut self, id: ReadId, depth: usize) -> Result<Option<Value<'p>>> {
+        let builder = self.builder.clone();
+        let outside = self.outside()?;
+        if let Some(value) = outside.values.get(&id) {
+            return Ok(Some(value.clone()));
+        }
+        let Some(kind) = outside.reader.reads()[id].kind.clone() else { return Ok(None) };
+        let value = match kind {
+            Kind::Data => outside.declare(&builder, id)?.into(),
+            Kind::Int(value) => builder.int(value).into(),
+            Kind::None => Value::Data(Arg::None),
+            Kind::Ellipsis => Value::Data(Arg::Ellipsis),
+            Kind::Str(text) => Value::Data(Arg::Str(text)),
+            Kind::DType(dtype) => Value::Data(Arg::DType(dtype)),
+            Kind::Tuple(len) | Kind::List(len) => self.outer_sequence(id, len, kind == Kind::List(len), depth)?,
+            Kind::Slice => match &self.items_of(id, 3, depth)?[..] {
+                [Value::Data(start), Value::Data(stop), Value::Data(step)] => {
+                    Value::Data(Arg::slice(start.clone(), stop.clone(), step.clone()))
+                }
+                _ => bail!(Type, "a slice must be made of integers"),
+            },
+            Kind::Import(path) => {
+                let path = Vec::from_iter(outside.keep(path).split('.'));
+                self.import(&path, false)
+            }
+            Kind::Def(source) => Value::Def(Rc::new(outside.closure(&source, id)?)),
+            Kind::Method => match &self.items_of(id, 2, depth)?[..] {
+                [Value::Def(closure), receiver] => {
+                    Value::Def(Rc::new(Closure { receiver: Some(receiver.clone()), ..Closure::clone(closure) }))
+                }
+                _ => self.opaque(id, "method")?,
+            },
+            Kind::Other(type_name) => self.opaque(id, &type_name)?,
+        };
+        self.outside()?.values.insert(id, value.clone());
+        Ok(Some(value))
+    }
+
+    fn opaque(&mut self, id: ReadId, type_name: &str) -> Result<Value<'p>> {
+        let outside = self.outside()?;
+        let description = format!("`{}`, of type `{type_name}`", outside.reader.reads()[id].name);
+        Ok(Value::Object(id, outside.keep(description)))
+    }
+
+    fn outer_sequence(&mut self, id: ReadId, len: usize, is_list: bool, depth: usize) -> Result<Value<'p>> {
+        let values = self.items_of(id, len, depth)?;
+        // The language's own sequences hold only data.
+        let Ok(items) = self.sequence(values) else { return self.opaque(id, if is_list { "list" } else { "tuple" }) };
+        self.outside()?.sequences.insert(items.as_ptr(), id);
+        Ok(if is_list { Value::List(items) } else { Value::Data(Arg::Tuple(items)) })
+    }
+
+    fn items_of(&mut self, owner: ReadId, len: usize, depth: usize) -> Result<Vec<Value<'p>>> {
+        // This recurses, and a list may hold itself.
+        if depth == MAX_NESTING / 10 {
+            return Err(too_deep());
+        }
+        let item = |place| {
+            let id = self.outside()?.reader.member(owner, Key::Item(place))?;
+            self.object(id, depth + 1)?.ok_or_else(|| error!(Argument, "a sequence of {len} has no item {place}"))
+        };
+        (0..len).map(item).collect()
+    }
+
+    /// The items of an object, if it is a tuple or a list.
+    pub fn object_items(&mut self, id: ReadId) -> Result<Option<Vec<Value<'p>>>> {
+        match self.outside()?.reader.reads()[id].kind {
+            Some(Kind::Tuple(len) | Kind::List(len)) => self.items_of(id, len, 0).map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    /// `object[key]`.
+    pub fn object_item(&mut self, id: ReadId, description: &str, key: &Arg) -> Result<Value<'p>> {
+        if let Some(items) = self.object_items(id)? {
+            return super::value::item(&items, key);
+        }
+        let found = match (key, integer(key).map(usize::try_from)) {
+            (Arg::Str(text), _) => self.member(id, Key::Entry(text.clone()))?,
+            (_, Some(Ok(place))) => self.member(id, Key::Item(place))?,
+            _ => bail!(Type, "{description}, can be indexed only by a string or a constant that is not negative"),
+        };
+        found.ok_or_else(|| error!(Name as KeyError, "{description}, has no item {}", key.describe()))
+    }
+
+    /// `owner.name`, if `owner` came from outside and has it.
+    pub fn object_attribute(&mut self, owner: &Value<'p>, name: &str) -> Result<Option<Value<'p>>> {
+        let id = match (owner, &self.outside) {
+            (Value::Object(id, _), _) => Some(*id),
+            (Value::Data(Arg::Tuple(items)), Some(outside)) => outside.sequences.get(&items.as_ptr()).copied(),
+            _ => None,
+        };
+        id.map_or(Ok(None), |id| self.member(id, Key::Attribute(name.into())))
+    }
+}

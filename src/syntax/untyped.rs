@@ -1,0 +1,181 @@
+//! A def or an expression that takes its types from one call.
+
+use std::rc::Rc;
+
+use super::machine::Machine;
+use super::outside::{Chain, Outside};
+use super::parser::Parser;
+use super::program::{Program, Signature, Type};
+use super::read::{ReadId, Reader, SCOPE};
+use super::value::{Closure, Value};
+use crate::builder::{Arg, Builder, Dim, Expr, Registries};
+use crate::error::{Result, Span, bail, error};
+use crate::graph::{Graph, NodeId};
+use crate::host::Returned;
+use crate::source::Source;
+
+/// What a text holds, and where the names that it does not bind come from.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Entry {
+    /// A whole file, whose last def is called. The names are the language's.
+    File,
+    /// One def or lambda. The names are the scope's.
+    Def,
+    /// One expression. The names that it calls are the language's, and the others are the scope's.
+    Expression,
+}
+
+/// What can be told without a call.
+pub(crate) struct Outline {
+    pub params: Vec<String>,
+    /// Whether annotations give every parameter a type.
+    pub is_typed: bool,
+}
+
+pub(crate) fn outline(source: &Source, entry: Entry) -> Result<Outline> {
+    let read = || {
+        let mut parser = Parser::new(source.text())?;
+        let is_typed = match entry {
+            Entry::File => parser.file().and_then(|()| parser.partial_signature())?.is_complete(),
+            Entry::Def => parser.lone_def().map(|()| false)?,
+            Entry::Expression => parser.bare_expression().map(|_| false)?,
+        };
+        let params = parser.program.defs.last().map_or(&[][..], |def| &def.params);
+        Ok(Outline { params: params.iter().map(|param| param.name.to_string()).collect(), is_typed })
+    };
+    read().map_err(|error: crate::Error| error.in_source(std::slice::from_ref(source)))
+}
+
+/// A graph for one call, and how it stands to that call.
+pub(crate) struct Traced {
+    pub graph: Graph,
+    /// What each parameter stands for.
+    pub params: Vec<ReadId>,
+    pub returned: Returned,
+    /// The nodes that the text asks to have in row-major order.
+    pub row_major: Vec<NodeId>,
+}
+
+/// Runs the text on the arguments that `reader` holds. The last of them are given by `keywords`.
+pub(crate) fn trace(
+    (source, entry): (&Source, Entry),
+    (positional, keywords): (usize, &[String]),
+    reader: &mut dyn Reader,
+    registries: &Registries,
+) -> Result<Traced> {
+    let (texts, programs, nothing) = (Chain::new(), Chain::new(), Program::default());
+    let mut machine = Machine::new(&nothing, Builder::with_registries("eval", registries));
+    machine.outside = Some(Outside::new(reader, &texts, &programs));
+    let finished = match entry {
+        Entry::File => machine.call_file(source, positional, keywords),
+        Entry::Def => machine.call_def(source, positional, keywords),
+        Entry::Expression if positional + keywords.len() > 0 => bail!(Argument, "an expression takes no arguments"),
+        Entry::Expression => machine.evaluate_in_scope(source),
+    };
+    let outside = machine.outside()?;
+    let sources = Vec::from_iter(outside.parsed.drain(..).map(|(source, _)| source));
+    let params = std::mem::take(&mut outside.params);
+    let (mut graph, returned) = finished.map_err(|error| error.in_source(&sources))?;
+    graph.source = Some(sources.into());
+    let row_major = std::mem::take(&mut machine.builder.draft().row_major);
+    Ok(Traced { graph, params, returned, row_major })
+}
+
+impl<'p> Machine<'p> {
+    fn evaluate_in_scope(&mut self, source: &Source) -> Result<(Graph, Returned)> {
+        let routine;
+        (self.program, routine) = self.outside()?.parse(source, Parser::bare_expression)?;
+        self.scope = Some(SCOPE);
+        let whole = Span { start: 0, end: source.text().len() as u32 };
+        self.evaluate(&routine).and_then(|result| self.finish(result, None)).map_err(|error| error.at(whole))
+    }
+
+    fn call_def(&mut self, source: &Source, positional: usize, keywords: &'p [String]) -> Result<(Graph, Returned)> {
+        let closure = self.outside()?.closure(source, SCOPE)?;
+        self.call_entry(Rc::new(closure), None, positional, keywords)
+    }
+
+    fn call_file(&mut self, source: &Source, positional: usize, keywords: &'p [String]) -> Result<(Graph, Returned)> {
+        let signature;
+        (self.program, signature) =
+            self.outside()?.parse(source, |parser| parser.file().and_then(|()| parser.partial_signature()))?;
+        let closure = self.run_top_level()?;
+        self.call_entry(closure, Some(&signature), positional, keywords)
+    }
+
+    fn call_entry(
+        &mut self,
+        closure: Rc<Closure<'p>>,
+        signature: Option<&Signature<'p>>,
+        positional: usize,
+        keywords: &'p [String],
+    ) -> Result<(Graph, Returned)> {
+        let def = closure.def;
+        self.builder.draft().graph.name = def.name.to_string();
+        for place in 0..positional + keywords.len() {
+            let value = self.object(SCOPE + 1 + place, 0)?.unwrap_or(Value::Data(Arg::None));
+            match place.checked_sub(positional) {
+                Some(keyword) => self.keywords.push((&keywords[keyword], value)),
+                None => self.stack.push(value),
+            }
+        }
+        let mut locals = self.bind(&closure, 0, 0).map_err(|error| error.at(def.span))?;
+        for (param, annotation) in def.params.iter().zip(signature.iter().flat_map(|signature| &signature.params)) {
+            if let (Some(annotation), Some(value)) = (annotation, locals.get_mut(&*param.name)) {
+                let held = self.hold(&param.name, value.clone(), annotation);
+                *value = held.map_err(|error| error.at(annotation.span))?.into();
+            }
+        }
+        let returned = closure.place_of_return();
+        let result = self.inline(closure, locals)?;
+        let types = signature.and_then(|signature| signature.results.as_deref());
+        self.finish(result, types).map_err(|error| error.at(returned))
+    }
+
+    /// Holds an argument to its parameter's annotation, and gives that annotation's sizes their names.
+    fn hold(&mut self, name: &str, value: Value<'p>, annotation: &Type<'p>) -> Result<Expr> {
+        self.builder.set_span(Some(annotation.span));
+        let (dtype, found) = (self.dtype(&annotation.dtype)?, self.tensor(value)?);
+        let dims = annotation.sizes.iter().map(|size| self.dim(size)).collect::<Result<Vec<_>>>()?;
+        let sizes = Vec::from_iter(dims.iter().map(Dim::to_string)).join(", ");
+        let wanted = if dims.is_empty() { dtype.to_string() } else { format!("{dtype}[{sizes}]") };
+        let is_convertible = dims.is_empty() && (dtype.is_float() || !found.element().is_float());
+        if found.rank() != dims.len() {
+            bail!(Argument, "parameter `{name}` must be {wanted}, but got {found:?}");
+        } else if found.element() != dtype && !is_convertible {
+            bail!(Argument as TypeError, "parameter `{name}` must be {wanted}, but got {found:?}");
+        }
+        for (dim, size) in dims.into_iter().zip(found.sizes()) {
+            let known = match dim {
+                Dim::Fixed(size) => crate::graph::Size::Const(size as i64),
+                Dim::Named(name) => self.held_sizes.entry(name).or_insert_with(|| size.clone()).clone(),
+            };
+            self.builder.draft().agree(&size, &known, |_| format!("parameter `{name}` must be {wanted}"))?;
+        }
+        // As a Python int, an integer of another dtype must fit.
+        let is_other_integer = found.element() != dtype && found.element().is_integer() && !found.is_weak();
+        let found = if is_other_integer { self.builder.math("trunc", &[found])? } else { found };
+        self.builder.cast(&found, dtype)
+    }
+
+    fn finish(&mut self, result: Value<'p>, types: Option<&[Type<'p>]>) -> Result<(Graph, Returned)> {
+        let mut outputs = Vec::new();
+        let returned = self.flatten(result, &mut outputs)?;
+        self.check_results(&outputs, types)?;
+        Ok((self.builder.finish(&outputs)?, returned))
+    }
+
+    fn flatten(&mut self, value: Value<'p>, outputs: &mut Vec<Expr>) -> Result<Returned> {
+        self.budget.work(16)?;
+        if let Some(items) = value.items() {
+            let items = items.iter().map(|item| self.flatten(self.item(item), outputs)).collect::<Result<_>>()?;
+            return Ok(if matches!(value, Value::List(_)) { Returned::List(items) } else { Returned::Tuple(items) });
+        }
+        match value {
+            Value::Data(Arg::None) => return Ok(Returned::None),
+            Value::Data(Arg::Expr(output)) => outputs.push(output),
+            _ => return Err(error!(Type, "a result must be a number or a tensor, but this is {}", value.describe())),
+        }
+        Ok(Returned::Output(outputs.len() - 1))
+    }
+}
