@@ -65,6 +65,18 @@ impl Folder {
     }
 }
 
+#[test]
+fn explain_prints_the_plan_for_the_sizes_that_are_given() {
+    let folder = Folder::new();
+    assert!(folder.prints("explain scale.cinn --emit plan").contains("nest [32, 1]"));
+    assert!(folder.prints("explain scale.cinn rows=3 n=111 --emit plan").contains("nest [333, 1]"));
+    assert!(
+        folder.json("explain scale.cinn n=9 --emit plan --json")["emit"]["plan"].as_str().unwrap().contains("[36,")
+    );
+    folder.fails("explain scale.cinn columns=3 --emit plan", 1, "columns");
+    folder.fails("explain scale.cinn --emit plan --options backend=interp", 1, "interp");
+}
+
 /// A `.npy` file of format version 1.
 fn npy(dtype: &str, shape: &str, data: &[u8]) -> Vec<u8> {
     let header = format!("{{'descr': '{dtype}', 'fortran_order': False, 'shape': {shape}, }}\n");

@@ -34,10 +34,18 @@ struct Load {
     /// The places along each axis at which a piecewise operand changes.
     seams: [usize; MAX_AXES],
     temporaries: usize,
+    /// The intermediate tensors that it reads, which are all alive at once.
+    awaited: usize,
     locates: bool,
     sources: u128,
     /// The last search that reached this pass.
     visited: usize,
+}
+
+impl Load {
+    fn is_full(&self) -> bool {
+        self.cost > rules::MAX_PASS_COST || self.awaited >= rules::MAX_AWAITED
+    }
 }
 
 struct Placer<'a> {
@@ -109,6 +117,12 @@ impl<'a> Placer<'a> {
         let pass = self.home_for(id, &sites);
         self.fusion.home[id] = Some(pass);
         let readers = sites.iter().filter(|site| site.pass != pass);
+        if !is_output && node.form == Form::Map {
+            for reader in sites.chunk_by(|a, b| a.pass == b.pass).map(|sites| sites[0].pass) {
+                self.loads[reader].awaited +=
+                    usize::from(reader != pass && self.fusion.passes[reader].space == node.shape);
+            }
+        }
         let home = &mut self.fusion.passes[pass];
         home.readers.extend(readers.map(|site| Read { by: site.pass, node: id, index: site.index, reason }));
         home.roots.push(id);
@@ -182,7 +196,7 @@ impl<'a> Placer<'a> {
         if sites.iter().any(|site| site.need > offered) {
             return Some(Reason::ReadFromMemory);
         }
-        if sites.iter().any(|site| self.loads[site.pass].cost > rules::MAX_PASS_COST) {
+        if sites.iter().any(|site| self.loads[site.pass].is_full()) {
             return Some(Reason::TooLarge);
         }
         if !sites.chunk_by(|a, b| a.pass == b.pass).all(|sites| self.can_split(id, sites)) {
@@ -309,7 +323,7 @@ impl<'a> Placer<'a> {
             || pass.kind > OpPatternKind::Reduction
             || pass.space != *space
             || !axes_agree
-            || load.cost > rules::MAX_PASS_COST
+            || load.is_full()
             || load.pieces > rules::MAX_PIECES
         {
             return false;

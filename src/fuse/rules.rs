@@ -38,6 +38,8 @@ pub(super) const MAX_PIECES: usize = 32;
 pub(super) const MAX_BOXES_BY_COST: usize = 1 << 17;
 /// The most values that a pass stores for others to read, before it refuses strangers. They are all alive at once.
 pub(super) const MAX_TEMPORARIES: usize = 4;
+/// The most intermediate tensors that a pass waits for, before the rest of a running sum goes to an earlier one.
+pub(super) const MAX_AWAITED: usize = 8;
 pub(super) const MAX_GROUP_PASSES: usize = 12;
 
 /// Why a value is stored, or why its pass is in another group than its reader.

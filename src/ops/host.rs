@@ -20,9 +20,9 @@ impl KernelRegistry {
 
     /// A registry of its own, with the host kernels of `sort`, `argsort` and `cumsum`.
     pub fn with_builtins() -> KernelRegistry {
-        type Body = fn(&mut KernelFrame<'_>) -> Result<()>;
+        type Run = fn(&mut KernelFrame<'_>) -> Result<()>;
         let registry = KernelRegistry::new();
-        for (name, body) in [("sort", sort::sort as Body), ("argsort", sort::argsort), ("cumsum", scan::cumsum)] {
+        for (name, body) in [("sort", sort::sort as Run), ("argsort", sort::argsort), ("cumsum", scan::cumsum)] {
             let added = registry.add_kernel(name, body).and_then(|()| registry.add_kernel_attr_names(name, &["axis"]));
             added.expect("the built-in names are distinct");
         }

@@ -11,6 +11,7 @@ mod create;
 mod definition;
 mod division;
 mod expansion;
+mod fma;
 mod gather;
 mod host;
 mod index;
@@ -41,6 +42,7 @@ use crate::registry::{KernelRegistry, OpRegistry, RuntimeSymbols};
 static FAMILIES: &[&[Definition]] = &[
     cast::OPS,
     arithmetic::OPS,
+    fma::OPS,
     division::OPS,
     power::OPS,
     math::OPS,
@@ -94,5 +96,6 @@ pub(crate) fn register_symbols(symbols: &RuntimeSymbols) -> Result<()> {
     lane::math::HOST_F32_2.iter().try_for_each(|&(name, function)| symbols.register_fn(name, function))?;
     lane::math::HOST_F64_1.iter().try_for_each(|&(name, function)| symbols.register_fn(name, function))?;
     lane::math::HOST_F64_2.iter().try_for_each(|&(name, function)| symbols.register_fn(name, function))?;
+    fma::register_symbols(symbols)?;
     power::register_symbols(symbols)
 }

@@ -5,3 +5,6 @@ mod arrays;
 mod cache;
 mod calls;
 mod functions;
+mod lengths;
+mod plans;
+mod rounding;

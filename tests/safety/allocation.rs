@@ -1,7 +1,7 @@
 //! What a call allocates.
 
 use cinn_jit::DType::F32;
-use cinn_jit::{Kernel, Output, Tensor};
+use cinn_jit::{Input, Kernel, Output, Tensor};
 
 use crate::support::{inputs, kernels, measure, whole};
 
@@ -94,5 +94,56 @@ fn buffers_between_groups_are_reused() {
         assert!(kernel.explain().groups().len() >= 20);
         let (_, peak) = cost(&kernel, &[("n", 400)]);
         assert!(peak < 3 * 400 * 400 * F32.size(), "{peak} bytes");
+    }
+}
+
+#[test]
+fn a_running_sum_needs_a_few_buffers_however_many_terms_it_has() {
+    let rolls = String::from_iter((1..=64).map(|by| format!(" + roll(x, {by})")));
+    let costly_rolls = String::from_iter((1..=64).map(|by| format!(" + roll(exp(x * {by}), {by})")));
+    let terms = String::from_iter((0..1000).map(|at| format!("    a{at} = x * {at}.5\n")));
+    let total = Vec::from_iter((0..1000).map(|at| format!("a{at}"))).join(" + ");
+    let n = 1 << 18;
+    for body in
+        [format!("    return x{rolls}"), format!("    return x{costly_rolls}"), format!("{terms}    return {total}")]
+    {
+        for kernel in kernels(&format!("def k(x: f32[n]):\n{body}")) {
+            let (_, peak) = cost(&kernel, &[("n", n)]);
+            assert!(peak < 16 * n * F32.size(), "{peak} bytes for {body:.60}");
+        }
+    }
+}
+
+#[test]
+fn a_total_of_a_reshaped_or_padded_value_stores_nothing() {
+    let bodies = [
+        "sum(exp(x).ravel())",
+        "sum(exp(x.T).reshape(-1) * 2)",
+        "max((x + x[0]).reshape(n, m))",
+        "mean(square(x[:, 1:]).ravel())",
+        "sum(pad(exp(x), 1))",
+        "max(pad(x * 2, ((1, 2), (3, 4))) + 1)",
+        "sum(pad(x + 1, 1).ravel())",
+    ];
+    for body in bodies {
+        for kernel in kernels(&format!("def k(x: f32[m, n]): return {body}")) {
+            let (_, peak) = cost(&kernel, &[("m", 1000), ("n", 1001)]);
+            assert!(peak < 1 << 20, "{body} holds {peak} bytes");
+        }
+    }
+}
+
+#[test]
+fn large_scratch_is_given_back() {
+    let n = 6 << 20;
+    for kernel in kernels("def k(x: f32[n]): return x[::-1] + 1") {
+        let mut x = whole(F32, &[n]);
+        for _ in 0..2 {
+            let call = || kernel.with_threads(1).call_into(&[Input::output(0)], &mut [(&mut x).into()]).unwrap();
+            let ((), usage) = measure(call);
+            assert!(usage.peak >= n * F32.size() && usage.held < 1 << 20, "{usage:?}");
+        }
+        let back = cinn_jit::eval!("x - 2", x).unwrap();
+        assert!(back == whole(F32, &[n]));
     }
 }

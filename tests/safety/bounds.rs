@@ -107,6 +107,61 @@ fn steps_and_interleavings_stay_between_guard_pages() {
 }
 
 #[test]
+fn reversals_stay_between_guard_pages() {
+    check_at_guard_pages("def k(x: T[n], y: T[2, n]): return x[::-1], x[::-1] * x, y[:, ::-1], sum(x[::-1] * x)", 0);
+}
+
+#[test]
+fn loads_of_every_second_third_and_fourth_element_stay_between_guard_pages() {
+    check_at_guard_pages("def k(x: T[n]): return x[1::3], x[2::3], x[::4], x[1::4], x[2::4], x[3::4], sum(x[::3])", 0);
+    for channels in 2..=4 {
+        let body = "x[:, 0], x[:, -1] * x[:, 0], sum(x, 1, dtype=x.dtype), max(x, axis=1)";
+        check_at_guard_pages(&format!("def k(x: T[n, {channels}]): return {body}"), 0);
+    }
+}
+
+#[test]
+fn interleaved_stores_stay_between_guard_pages() {
+    let stacks = "stack((x, y), -1), stack((x, y, x * y), -1), stack((y, x, x, x * y), -1)";
+    check_at_guard_pages(&format!("def k(x: T[n], y: T[n], z: T[n, 3]): return {stacks}, z[:, ::-1] * z"), 0);
+}
+
+#[test]
+fn rolls_and_pads_stay_between_guard_pages() {
+    let body = "roll(x, 1) + roll(x, -2) + x, pad(x, (2, 1))[1:-2] + x, roll(y, 1, 0) + roll(y, 1, 1), sum(pad(y, 1))";
+    check_at_guard_pages(&format!("def k(x: T[n], y: T[3, n]): return {body}"), 0);
+}
+
+#[test]
+fn searches_stay_between_guard_pages() {
+    let body = "argmin(x), argmax(x[::-1]), argmax(y, 0), argmin(y, 1), argmax(y), argmin(z, 1), argmax(z, 0)";
+    check_at_guard_pages(&format!("def k(x: T[n], y: T[5, n], z: T[n, 3]): return {body}"), 1);
+}
+
+/// Each output is a kernel of its own, so that a wide one does not widen the others' lanes.
+#[test]
+fn narrow_lanes_stay_between_guard_pages() {
+    for body in ["maximum(x, y[0])", "x > y[1]", "max(x)", "min(y, axis=0)", "max(y, axis=1)"] {
+        check_at_guard_pages(&format!("def k(x: T[n], y: T[2, n]): return {body}"), 1);
+    }
+}
+
+#[test]
+fn pooling_and_short_rows_stay_between_guard_pages() {
+    let pooled = "max(x[:, : n // 2 * 2].reshape(2, 2, n // 2, 2), axis=(1, 3))";
+    check_at_guard_pages(
+        &format!("def k(x: T[4, n], y: T[9, n], z: T[n, 17]): return {pooled}, sum(y, 1), sum(z, 1)"),
+        0,
+    );
+}
+
+#[test]
+fn table_lookups_stay_between_guard_pages() {
+    let body = "x[i % n], x[-1 - i % n], x[n - 1 - arange(n)], rows[i[:3] % 4], rows[:, i % n]";
+    check_at_guard_pages(&format!("def k(x: T[n], i: i32[n], rows: T[4, n]): return {body}"), 1);
+}
+
+#[test]
 fn reductions_stay_between_guard_pages() {
     check_at_guard_pages("def k(x: T[n], y: T[2, n], z: T[n, 3]): return sum(x), sum(y, 0), sum(y, 1), sum(z, 0)", 0);
     check_at_guard_pages("def k(x: T[n], z: T[n, 3]): return argmax(x), max(z, axis=1), min(x[::2])", 1);

@@ -130,3 +130,21 @@ fn outputs_may_interleave_but_not_overlap() {
         }
     }
 }
+
+/// `t[:, 0:6:2]` and `t[:, 1::2]`, and others like them, of a `t` with 7 columns.
+#[test]
+fn outputs_may_interleave_within_rows_of_an_odd_length() {
+    let source = "def k(x: f32[m, n]): return x + 1, x * 2";
+    let (shape, from) = ([10, 3], (5000, [3, 1]));
+    let reference = interpreter().compile(source).unwrap();
+    let wanted = call_in_one_buffer(&reference, shape, from, &[(0, [3, 1]), (30, [3, 1])]).unwrap();
+    for kernel in kernels(source).into_iter().chain([reference]) {
+        let call = |second| call_in_one_buffer(&kernel, shape, from, &[(0, [7, 2]), second]);
+        for apart in [(1, [7, 2]), (5, [7, -2]), (64, [-7, 2])] {
+            assert_eq!(call(apart).unwrap(), wanted, "{apart:?}");
+        }
+        for together in [(2, [7, 2]), (3, [7, 2]), (1, [7, 1]), (1, [6, 2])] {
+            assert_eq!(call(together).unwrap_err().message(), "outputs 0 and 1 overlap each other", "{together:?}");
+        }
+    }
+}
