@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::graph::{Graph, Orders, Shape, Size};
 use crate::host::{Kind, Object, Returned};
 use crate::runtime::{self, DefaultFloatMode, Sizes};
-use crate::syntax::{self, Read, ReadId, Traced};
+use crate::syntax::{self, Read, ReadId, SCOPE, Traced};
 
 pub(super) struct Variant {
     pub kernel: Kernel,
@@ -76,7 +76,7 @@ impl Variant {
 
     pub fn explain(&self) -> String {
         let params = Vec::from_iter(self.kernel.params().iter().map(Parameter::to_string)).join(", ");
-        let facts = Vec::from_iter(self.reads.iter().flat_map(constants)).join(", ");
+        let facts = Vec::from_iter(self.reads[SCOPE + 1..].iter().flat_map(constants)).join(", ");
         let facts = if facts.is_empty() { facts } else { format!("specialised on {facts}\n") };
         format!("{}({params})\n{facts}{}", self.kernel.name(), self.kernel.explain())
     }

@@ -1,0 +1,36 @@
+"""Compiles NumPy code to fused, vectorised, threaded machine code, in about a millisecond.
+
+>>> import numpy as np, cinn_jit
+>>> a = np.arange(3.0)
+>>> cinn_jit.evaluate("a * a + 1")
+array([1., 2., 5.])
+>>> cinn_jit.jit(lambda x: x / x.sum())(a + 2)
+array([0.22222222, 0.33333333, 0.44444444])
+"""
+
+import os
+
+from . import _native
+from ._check import check
+from ._errors import Error, Warning
+from ._evaluate import evaluate, get_num_threads, re_evaluate, set_num_threads, validate
+from ._functions import Jitted, Kernel, compile, jit
+
+__version__: str = _native.VERSION
+__all__ = [
+    "Error",
+    "Jitted",
+    "Kernel",
+    "Warning",
+    "check",
+    "compile",
+    "evaluate",
+    "get_num_threads",
+    "jit",
+    "re_evaluate",
+    "set_num_threads",
+    "validate",
+]
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_native.wait_for_calls)

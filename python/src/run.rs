@@ -1,0 +1,156 @@
+//! Running a call's kernel into NumPy's arrays.
+
+use cinn_jit::host::Returned;
+use cinn_jit::{BoundCall, Output, OutputLayout};
+use pyo3::prelude::*;
+use pyo3::types::{PyList, PyTuple};
+use smallvec::SmallVec;
+
+use crate::array::{self, Array, Strides};
+use crate::errors::{self, OrRaise};
+use crate::threads;
+
+/// Less work than this takes a few microseconds, and getting the GIL back from a busy thread takes milliseconds.
+const TINY: u64 = 1 << 14;
+
+/// NumPy's argument `order`.
+#[derive(Clone, Copy)]
+pub enum Order {
+    Keep,
+    RowMajor,
+    ColumnMajor,
+    /// Column-major if that is what keeping the order gives, and otherwise row-major.
+    Either,
+}
+
+impl Order {
+    pub fn parse(py: Python<'_>, text: &str) -> PyResult<Self> {
+        Ok(match text {
+            "K" | "k" => Order::Keep,
+            "C" | "c" => Order::RowMajor,
+            "F" | "f" => Order::ColumnMajor,
+            "A" | "a" => Order::Either,
+            _ => {
+                return Err(errors::named(
+                    py,
+                    "ValueError",
+                    &format!("order must be 'C', 'F', 'A' or 'K', not '{text}'"),
+                ));
+            }
+        })
+    }
+
+    #[inline]
+    fn allocate<'py>(self, py: Python<'py>, layout: &OutputLayout) -> PyResult<Array<'py>> {
+        let (dtype, shape) = (layout.dtype(), layout.shape());
+        let after = |sizes: &[usize]| sizes.iter().map(|&size| size.max(1) as isize).product();
+        let by_rows = || Strides::from_iter((0..shape.len()).map(|axis| after(&shape[axis + 1..])));
+        let by_columns = || Strides::from_iter((0..shape.len()).map(|axis| after(&shape[..axis])));
+        match self {
+            Order::Keep => Array::empty(py, dtype, shape, layout.strides()),
+            Order::Either if by_columns()[..] != *layout.strides() => Array::empty(py, dtype, shape, &by_rows()),
+            Order::RowMajor => Array::empty(py, dtype, shape, &by_rows()),
+            Order::ColumnMajor | Order::Either => Array::empty(py, dtype, shape, &by_columns()),
+        }
+    }
+}
+
+/// Runs the call into new arrays. `threads` overrides the kernel's own option.
+pub fn into_new<'py>(
+    py: Python<'py>,
+    call: &BoundCall<'_>,
+    order: Order,
+    threads: Option<usize>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let mut arrays = SmallVec::<[Array<'py>; 4]>::new();
+    for layout in call.outputs() {
+        arrays.push(order.allocate(py, &layout.or_raise(py)?)?);
+    }
+    run(py, call, &arrays, threads)?;
+    if matches!(call.returned(), Returned::Output(_))
+        && let Some(only) = arrays.pop()
+    {
+        return only.into_result();
+    }
+    arrange(py, call.returned(), &arrays.into_iter().map(Array::into_result).collect::<PyResult<Vec<_>>>()?)
+}
+
+/// Runs the call into `out`, which is one array or a tuple of them. With a rule for `casting`, a result is cast and
+/// broadcast to fit; without one, it must fit as it is.
+pub fn into_given(
+    call: &BoundCall<'_>,
+    out: &Bound<'_, PyAny>,
+    casting: Option<&str>,
+    threads: Option<usize>,
+) -> PyResult<()> {
+    let py = out.py();
+    let (mut arrays, mut copies) = (SmallVec::<[Array<'_>; 4]>::new(), Vec::new());
+    for (layout, target) in call.outputs().zip(targets(call, out, casting)?) {
+        let layout = layout.or_raise(py)?;
+        arrays.push(match direct(&target, &layout) {
+            Some(array) => array,
+            None => {
+                let array = Order::Keep.allocate(py, &layout)?;
+                copies.push((target, array.object().clone()));
+                array
+            }
+        });
+    }
+    run(py, call, &arrays, threads)?;
+    copies.into_iter().try_for_each(|(target, result)| target.set_item(py.Ellipsis(), result))
+}
+
+/// The array to write each result to. All are checked before any is written.
+pub fn targets<'py>(
+    call: &BoundCall<'_>,
+    out: &Bound<'py, PyAny>,
+    casting: Option<&str>,
+) -> PyResult<SmallVec<[Bound<'py, PyAny>; 4]>> {
+    let (py, wanted) = (out.py(), call.kernel().output_dtypes().len());
+    let given: SmallVec<[_; 4]> = match out.cast::<PyTuple>() {
+        Ok(several) => several.iter().collect(),
+        Err(_) => [out.clone()].into_iter().collect(),
+    };
+    if given.len() != wanted {
+        let message = format!("`out` must have an array for each of {wanted} result(s), but has {}", given.len());
+        return Err(errors::named(py, "ValueError", &message));
+    }
+    let target = |(layout, given): (cinn_jit::Result<OutputLayout>, Bound<'py, PyAny>)| {
+        let layout = layout.or_raise(py)?;
+        if direct(&given, &layout).is_some() {
+            return Ok(given);
+        }
+        let (dtype, shape) = (array::descr_of(py, layout.dtype())?, PyTuple::new(py, layout.shape())?);
+        py.import("cinn_jit._arrays")?.call_method1("to_target", (given, dtype, shape, casting))
+    };
+    call.outputs().zip(given).map(target).collect()
+}
+
+fn direct<'py>(target: &Bound<'py, PyAny>, layout: &OutputLayout) -> Option<Array<'py>> {
+    Array::of(target).filter(|array| array.takes(layout.dtype(), layout.shape()))
+}
+
+#[inline]
+fn run(py: Python<'_>, call: &BoundCall<'_>, arrays: &[Array<'_>], threads: Option<usize>) -> PyResult<()> {
+    let limited = threads.map(|count| call.kernel().with_threads(count));
+    let (kernel, inputs) = (limited.as_ref().unwrap_or(call.kernel()), call.inputs());
+    let run = |outputs: &mut [Output<'_>]| match call.work() < TINY {
+        true => kernel.call_into(inputs, outputs),
+        false => threads::detach(py, || kernel.call_into(inputs, outputs)),
+    };
+    let outcome = match arrays {
+        [only] => only.output().and_then(|output| run(&mut [output])),
+        _ => arrays.iter().map(Array::output).collect::<Result<Vec<_>, _>>().and_then(|mut all| run(&mut all)),
+    };
+    outcome.or_raise(py)
+}
+
+fn arrange<'py>(py: Python<'py>, returned: &Returned, results: &[Bound<'py, PyAny>]) -> PyResult<Bound<'py, PyAny>> {
+    let all = |items: &[Returned]| items.iter().map(|item| arrange(py, item, results)).collect::<PyResult<Vec<_>>>();
+    Ok(match returned {
+        Returned::Output(place) => results[*place].clone(),
+        Returned::Tuple(items) => PyTuple::new(py, all(items)?)?.into_any(),
+        Returned::List(items) => PyList::new(py, all(items)?)?.into_any(),
+        _ => py.None().into_bound(py),
+    })
+}

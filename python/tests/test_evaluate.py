@@ -1,0 +1,80 @@
+import threading
+
+import cinn_jit
+import numpy as np
+import pandas as pd
+import pytest
+from cinn_jit import evaluate
+from numpy.testing import assert_allclose, assert_array_equal
+
+OFFSET = np.array([10.0, 20.0, 30.0])
+
+
+def test_names_come_from_the_caller():
+    a, b, c = np.arange(3.0), 2, np.ones(3)
+    assert_allclose(evaluate("a * b + sin(c) + OFFSET"), a * b + np.sin(c) + OFFSET, rtol=1e-15)
+    assert_array_equal(evaluate("a + OFFSET", {"a": 1}), 1 + OFFSET)
+    assert evaluate(" a + k\n", {"a": 1}, {"a": 5, "k": 2}, optimization="aggressive", truediv=True) == 3
+    assert_array_equal(evaluate("sum(sum) + e", {"sum": [1, 2], "e": (1, 2)}), [4, 5])
+
+
+@pytest.mark.filterwarnings("ignore:.*widens")
+@pytest.mark.parametrize("text", ["f * 0.5", "i + f", "u + u", "maximum(i, i)", "f / 3.0", "sum(i)", "f - max(f)"])
+def test_answers_are_numpys(text):
+    names = {"f": np.float32([1, 2, 7]), "i": np.int32([1, -2, 3]), "u": np.uint8([200, 100, 1])}
+    assert_array_equal(evaluate(text, names), eval(text, dict(vars(np)), names), strict=True)
+
+
+def test_a_dataframe_holds_the_variables():
+    frame = pd.DataFrame({"price": [1.0, 2.0], "count": [3, 4], "label": ["a", "b"]})
+    assert_array_equal(evaluate("price * count", frame), [3.0, 8.0])
+    with pytest.raises(TypeError):
+        evaluate("label + 1", frame)
+
+
+def test_out_is_cast_and_broadcast():
+    a, out = np.arange(3.0), np.zeros((2, 3), np.float32)
+    assert evaluate("a + 1", out=out) is out
+    assert_array_equal(out, [a + 1] * 2)
+    evaluate("a[::-1] * 2", out=a)
+    assert_array_equal(a, [4, 2, 0])
+    for bad, error in [(np.zeros(3, int), TypeError), (np.zeros(2), ValueError), (np.broadcast_to(a, 3), ValueError)]:
+        with pytest.raises(error):
+            evaluate("a + 1", out=bad)
+    with pytest.raises(TypeError):
+        evaluate("a + 1", out=out, casting="safe")
+    assert_array_equal(evaluate("a + 0.5", out=np.zeros(3, int), casting="unsafe"), [4, 2, 0])
+
+
+@pytest.mark.parametrize("order", "KCFA")
+def test_order(order):
+    for a in (np.ones((3, 4)), np.ones((3, 4)).T):
+        assert evaluate("a + 1", order=order).strides == np.add(a, 1, order=order).strides
+
+
+def test_validate_returns_the_error():
+    assert cinn_jit.validate("a + 1", {"a": 1}) is None
+    assert cinn_jit.re_evaluate({"a": 5}) == 6
+    assert isinstance(cinn_jit.validate("missing + 1"), KeyError)
+    assert isinstance(cinn_jit.validate("1 +"), SyntaxError)
+    assert isinstance(cinn_jit.validate("1", casting="maybe"), ValueError)
+
+
+def test_each_thread_repeats_its_own_expression():
+    a = 1
+    assert evaluate("a + 1") == 2
+    thread = threading.Thread(target=evaluate, args=("a * 100", {"a": a}))
+    thread.start()
+    thread.join()
+    a = 7
+    assert cinn_jit.re_evaluate() == 8
+
+
+def test_number_of_threads():
+    old = cinn_jit.set_num_threads(1)
+    try:
+        assert cinn_jit.get_num_threads() == 1
+        with pytest.raises(ValueError):
+            cinn_jit.set_num_threads(0)
+    finally:
+        assert cinn_jit.set_num_threads(old) == 1
