@@ -171,7 +171,13 @@ int32_t cinn_jit_get_output_type(const cinn_jit_kernel* kernel, int32_t index, c
 int32_t cinn_jit_get_output_shapes(const cinn_jit_kernel* kernel, const cinn_pod_value_t* inputs, int32_t num_inputs,
                                    cinn_jit_shape* out, int32_t num_outputs);
 
-/* ---- Symbols, which kernels that are compiled later can use by name ---- */
+/* Like cinn_jit_call, for outputs that may be larger than the results, as they must be for the likes of x[mask]. Each
+ * result is written at the start of its output, and its shape to shapes, which has room for one for each output. If an
+ * output is too small, nothing is written. */
+int32_t cinn_jit_call_within(const cinn_jit_kernel* kernel, const cinn_pod_value_t* args, int32_t num_args,
+                             cinn_jit_shape* shapes);
+
+/* ---- Symbols and ops, which kernels that are compiled later can use by name ---- */
 
 typedef void (*cinn_jit_function)(void);
 
@@ -183,6 +189,20 @@ int32_t cinn_jit_register_function(const char* name, cinn_jit_function function,
 
 /* Registers a copy of a scalar, or overwrites it with one of the same dtype. Kernels read it once in each call. */
 int32_t cinn_jit_register_variable(const char* name, const cinn_pod_value_t* value);
+
+/* CINN's pattern kinds, which say what an op may fuse with. */
+enum {
+  CINN_JIT_ELEMENTWISE = 0,
+  CINN_JIT_BROADCAST = 1,
+  CINN_JIT_INJECTIVE = 2,
+  CINN_JIT_REDUCTION = 3,
+  CINN_JIT_OUT_FUSIBLE = 4,
+  CINN_JIT_NON_FUSIBLE = 8
+};
+
+/* Registers the last def of source as an op of one of those kinds, or replaces the op of that name. The def needs no
+ * types, and may have defaults and keywords. */
+int32_t cinn_jit_register_op(const char* name, const char* source, int32_t kind);
 
 /* ---- Layouts. C99 has no static_assert, so a false one declares an array of negative size. ---- */
 

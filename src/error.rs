@@ -121,6 +121,22 @@ impl Error {
         self
     }
 
+    pub(crate) fn without_place(mut self) -> Self {
+        (self.0.span, self.0.excerpt) = (None, None);
+        self
+    }
+
+    /// The same mistake as seen from outside `place`, which is in another text than the kernel's.
+    pub(crate) fn within(mut self, place: &str) -> Self {
+        self.0.message = format!("in {place}: {}", self.0.message);
+        self.without_place()
+    }
+
+    /// The number of the line of `text` that it points at.
+    pub(crate) fn line_in(&self, text: &str) -> Option<usize> {
+        Some(1 + text.get(..self.0.span?.start as usize)?.matches('\n').count())
+    }
+
     /// Adds `LINE:COLUMN` and the line itself to what `Display` shows.
     pub(crate) fn in_source(mut self, sources: &[Source]) -> Self {
         if let (Some(span), None) = (self.0.span, &self.0.excerpt) {

@@ -97,7 +97,9 @@ mod value;
 mod builder;
 mod ops;
 
+mod sweep;
 mod syntax;
+mod threads;
 
 mod interp;
 mod registry;

@@ -176,11 +176,10 @@ fn dtypes_and_shapes_are_numpys() {
 
 #[test]
 fn advice_never_changes_the_answer() {
-    for lacking in ["median(f)", "np.nanmax(f)", "f.cumprod()", "f.nbytes", "np.linalg.norm(f)"] {
+    for lacking in ["roots(f)", "np.polyfit(f, f, 1)", "f.choose(f)", "f.nbytes"] {
         fails(lacking, "NumPy has it, but the kernel language does not");
     }
     fails("map(exp, f)", "Python has it");
-    fails("f[f > 0].mean()", "for a mean, write `sum(where(mask, x, 0.0)) / sum(mask)`");
 }
 
 #[test]

@@ -33,6 +33,8 @@ pub(super) struct Scope {
     depth: usize,
     /// Whether the innermost one is built in.
     is_built_in: bool,
+    /// Whether it is a def of the library, whose steps no name of the user's hides.
+    is_text: bool,
     /// Whether one of them was declared `NonFusible`, which then holds for all its nodes.
     unfused: bool,
     /// The most cautious kind that a node of the innermost one has needed.
@@ -41,7 +43,7 @@ pub(super) struct Scope {
 
 thread_local! {
     static SCOPE: Cell<Scope> =
-        const { Cell::new(Scope { depth: 0, is_built_in: false, unfused: false, needed: OpPatternKind::ElementWise }) };
+        const { Cell::new(Scope { depth: 0, is_built_in: false, is_text: false, unfused: false, needed: OpPatternKind::ElementWise }) };
 }
 
 /// Returns to the scope that it holds, when it is dropped.
@@ -57,8 +59,8 @@ impl Scope {
     fn enter(op: &Op) -> Outer {
         let outer = SCOPE.get();
         let unfused = outer.unfused || op.caution == OpPatternKind::NonFusible;
-        let is_built_in = op.rule.signature().is_some();
-        SCOPE.set(Scope { depth: outer.depth + 1, is_built_in, unfused, needed: OpPatternKind::ElementWise });
+        let (is_built_in, is_text) = (!matches!(op.rule, Rule::Custom { .. }), matches!(op.rule, Rule::Text { .. }));
+        SCOPE.set(Scope { depth: outer.depth + 1, is_built_in, is_text, unfused, needed: OpPatternKind::ElementWise });
         Outer(outer)
     }
 
@@ -79,7 +81,7 @@ impl Builder {
     /// Whether `name` is an op, an alias or a registered function.
     pub(crate) fn knows(&self, name: &str) -> bool {
         let is_used = self.draft().ops.contains_key(name);
-        is_used || self.registries().ops.find(name).is_some() || self.function(name).is_some()
+        is_used || self.library_step(name).is_some() || self.find(name).is_some()
     }
 
     /// The names of all ops, aliases and symbols.
@@ -124,26 +126,50 @@ impl Builder {
     fn counted(&self, name: &str, depth: usize) -> Result<Op> {
         let mut draft = self.draft();
         draft.count(usize::from(depth == 0), 1)?;
-        if let Some(op) = draft.ops.get(name) {
+        let step = self.library_step(name);
+        // No name has a space in it, so these keys are apart from the user's.
+        let key =
+            |name: &str| -> Arc<str> { if step.is_some() { format!("library {name}").into() } else { name.into() } };
+        if let Some(op) = if step.is_some() { draft.ops.get(&key(name)) } else { draft.ops.get(name) } {
             return Ok(op.clone());
         }
-        let operator = match self.registries().ops.find(name) {
-            Some(operator) => operator,
-            None => self.function(name).ok_or_else(|| error!(Name, "no op or function is called `{name}`"))?,
-        };
-        let op = match draft.ops.get(operator.name()) {
+        let operator = step.clone().or_else(|| self.find(name));
+        let operator = operator.ok_or_else(|| error!(Name, "no op or function is called `{name}`"))?;
+        let own_key = key(operator.name());
+        let op = match draft.ops.get(&own_key) {
             Some(op) => op.clone(),
             None => {
                 let (op, info) = snapshot(&operator, OpId(draft.graph.ops.len() as u32))?;
                 draft.graph.ops.push(info);
-                draft.ops.insert(op.name.clone(), op.clone());
+                draft.ops.insert(own_key, op.clone());
                 op
             }
         };
         if name != operator.name() {
-            draft.ops.insert(name.into(), op.clone());
+            draft.ops.insert(key(name), op.clone());
         }
         Ok(op)
+    }
+
+    fn library_step(&self, name: &str) -> Option<Arc<Operator>> {
+        SCOPE.get().is_text.then(|| self.registries().ops.in_library(name)).flatten()
+    }
+
+    /// A registered op comes first, then a symbol, and last an op of the library.
+    fn find(&self, name: &str) -> Option<Arc<Operator>> {
+        let ops = &self.registries().ops;
+        match ops.registered(name) {
+            // A registration without a body only changes the attributes of the library's op.
+            Some(own)
+                if own.attr::<Rule>(Rule::ATTRIBUTE).is_none()
+                    && let Some(library) = ops.in_library(name) =>
+            {
+                Some(Arc::new(Operator::clone(&library).extended(Operator::clone(&own))))
+            }
+            None if self.registries().symbols.lookup(name).is_some() => self.function(name),
+            None => ops.find(name),
+            own => own,
+        }
     }
 
     /// A function of the symbol registry, as an op.

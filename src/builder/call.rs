@@ -28,6 +28,10 @@ impl Call<'_> {
         self.op.num_inputs
     }
 
+    pub fn without_keywords(&self) -> Call<'_> {
+        Call { keywords: &[], ..*self }
+    }
+
     /// For an op without a signature, which takes `count` arguments by position.
     pub fn check_count(&self, count: usize) -> Result<()> {
         if let Some((keyword, _)) = self.keywords.first() {
@@ -230,6 +234,10 @@ impl Call<'_> {
         if shape.contains(&Size::Invalid) || matches!(&form, Form::View(map) if !is_valid(map)) {
             return Err(invalid_size());
         }
+        let has_selections = !self.builder.draft().graph.measured.is_empty();
+        if has_selections && let Some(result) = self.before_selection(&form, inputs, dtype, &shape)? {
+            return Ok(result);
+        }
         let inputs = inputs.iter().map(|input| self.builder.node_of(input)).collect::<Result<SmallVec<[_; 3]>>>()?;
         let mut draft = self.builder.draft();
         // Each part of a long concatenation is a loop to compile, even if it is the same value again.
@@ -245,6 +253,7 @@ impl Call<'_> {
             Form::Reduce { .. } => OpPatternKind::Reduction,
             Form::Matmul => OpPatternKind::OutFusible,
             Form::Host(_) | Form::HostResult(_) => OpPatternKind::NonFusible,
+            _ if form.is_sweep() => OpPatternKind::NonFusible,
             Form::Map | Form::Call(_) => by_op,
             _ => OpPatternKind::ElementWise,
         };

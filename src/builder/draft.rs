@@ -139,7 +139,7 @@ impl Draft {
 
     /// Gives an unwieldy length a name, so that a chain of slices does not build ever larger sizes.
     pub fn abbreviate(&mut self, length: Size) -> Size {
-        if !length.is_unwieldy() || length == Size::Invalid {
+        if !length.is_unwieldy() || length == Size::Invalid || self.graph.is_measured(&length) {
             return length;
         }
         let Graph { size_names, abbreviations, .. } = &mut self.graph;
@@ -205,7 +205,9 @@ impl Draft {
         }
         if equal {
             // Constants sort first, and then the sizes with the fewest operations.
-            self.simpler.insert((&left).max(&right).clone(), (&left).min(&right).clone());
+            // No size may give way to one that is measured later than it is known.
+            let [a, b] = [&left, &right].map(|size| (self.graph.latest_measured(size), size));
+            self.simpler.insert(a.max(b).1.clone(), a.min(b).1.clone());
         }
         let shown = shown.iter().map(|&size| size.clone()).collect();
         let (span, exception) = (self.span, Exception::ValueError);
@@ -226,6 +228,9 @@ impl Draft {
     /// Requirements hold before anything runs, so even the nodes that came before one may rely on it.
     pub(super) fn finish(&self, outputs: Vec<NodeId>) -> Graph {
         let mut graph = Graph { outputs, ..self.graph.clone() };
+        let requirements = std::mem::take(&mut graph.requirements).into_iter();
+        (graph.late_requirements, graph.requirements) =
+            requirements.partition(|requirement| requirement.sizes().any(|size| self.graph.is_measured(size)));
         if !self.simpler.is_empty() {
             let results = graph.host_calls.iter_mut().flat_map(|call| &mut call.results).map(|result| &mut result.1);
             for size in graph.nodes.iter_mut().map(|node| &mut node.shape).chain(results).flatten() {

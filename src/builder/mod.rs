@@ -7,6 +7,7 @@ mod deferred;
 mod draft;
 mod expr;
 mod function;
+mod masks;
 mod number;
 mod overloads;
 mod packed;

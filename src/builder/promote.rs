@@ -103,7 +103,8 @@ impl Builder {
         if dtype.is_integer() {
             self.raising(Exception::OverflowError, || self.require_fit(size, dtype))?;
         }
-        self.cast(&self.leaf(Form::Size(size.clone()), DType::I64), dtype)
+        let value = self.counted_value(size)?.unwrap_or_else(|| self.leaf(Form::Size(size.clone()), DType::I64));
+        self.cast(&value, dtype)
     }
 
     fn require_fit(&self, size: &Size, dtype: DType) -> Result<()> {

@@ -97,6 +97,13 @@ pub(crate) enum Rule {
         needs: Option<OpPatternKind>,
         apply: Arc<CustomRule>,
     },
+    /// A def of the library, whose parameters are `signature`.
+    Text {
+        needs: OpPatternKind,
+        #[cfg_attr(not(test), expect(dead_code, reason = "only the manual shows it"))]
+        signature: &'static str,
+        apply: Arc<CustomRule>,
+    },
 }
 
 impl Rule {
@@ -104,7 +111,7 @@ impl Rule {
 
     pub fn apply(&self, call: &Call<'_>) -> Result<Arg> {
         match self {
-            Rule::Custom { apply, .. } => apply(call),
+            Rule::Custom { apply, .. } | Rule::Text { apply, .. } => apply(call),
             Rule::BuiltIn { signature, results, .. } => {
                 signature.check(call)?;
                 match results {
@@ -118,7 +125,7 @@ impl Rule {
     /// The boldest kind that suits the body.
     pub fn needs(&self) -> Option<OpPatternKind> {
         match self {
-            Rule::BuiltIn { needs, .. } => Some(*needs),
+            Rule::BuiltIn { needs, .. } | Rule::Text { needs, .. } => Some(*needs),
             Rule::Custom { needs, .. } => *needs,
         }
     }

@@ -45,7 +45,7 @@ struct Param {
 }
 
 #[repr(C)]
-struct Shape {
+pub(super) struct Shape {
     rank: i32,
     dims: [i64; MAX_RANK],
 }
@@ -122,11 +122,18 @@ unsafe extern "C" fn cinn_jit_get_output_shapes(
         let mut inputs = SmallVec::new();
         // SAFETY: the header asks for `num_inputs` values, as in a call.
         unsafe { arguments::unpack_inputs(kernel.params(), list(values, num_inputs, "inputs")?, &mut inputs) }?;
-        for (index, shape) in kernel.output_shapes(&inputs)?.iter().enumerate() {
-            let dims = std::array::from_fn(|axis| shape.get(axis).map_or(0, |&size| size as i64));
-            // SAFETY: the header asks for room for `num_outputs` shapes, and null is refused at the first.
-            unsafe { slot(out.wrapping_add(index), "out") }?.write(Shape { rank: shape.len() as i32, dims });
-        }
-        Ok(())
+        // SAFETY: the header asks for room for `num_outputs` shapes.
+        unsafe { write_shapes(&kernel.output_shapes(&inputs)?, out) }
     })
+}
+
+/// # Safety
+/// `out` must be null, or have room for all of them.
+pub(super) unsafe fn write_shapes(shapes: &[Vec<usize>], out: *mut Shape) -> Result<()> {
+    for (index, shape) in shapes.iter().enumerate() {
+        let dims = std::array::from_fn(|axis| shape.get(axis).map_or(0, |&size| size as i64));
+        // SAFETY: this function's own condition, and null is refused at the first.
+        unsafe { slot(out.wrapping_add(index), "out") }?.write(Shape { rank: shape.len() as i32, dims });
+    }
+    Ok(())
 }

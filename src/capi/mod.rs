@@ -12,9 +12,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use smallvec::SmallVec;
 
-use self::describe::Names;
+use self::describe::{Names, Shape, write_shapes};
 use self::pointers::{borrow, list, slot, text};
-use crate::{Compiler, Error, ErrorKind, Kernel, PodValue, Result};
+use crate::{Compiler, Error, ErrorKind, Input, Kernel, Output, PodValue, Result};
 
 /// `cinn_jit_kernel`.
 struct Handle {
@@ -59,26 +59,54 @@ unsafe extern "C" fn cinn_jit_compile(source: *const c_char, options: *const c_c
     })
 }
 
+/// # Safety
+/// `args` must hold `count` values, whose tensors describe memory that the call may use.
+#[inline]
+unsafe fn with_arguments<R>(
+    kernel: &Kernel,
+    args: *const PodValue,
+    count: i32,
+    call: impl FnOnce(&[Input<'_>], &mut [Output<'_>]) -> Result<R>,
+) -> Result<R> {
+    let (params, results) = (kernel.params(), kernel.output_dtypes().len());
+    if usize::try_from(count) != Ok(params.len() + results) {
+        let names = params.iter().take(20).map(|param| param.name()).collect::<Vec<_>>().join(", ");
+        let wanted = format!("{} arguments: {} in ({names}), then {results} out", params.len() + results, params.len());
+        return Err(refusal(format!("`{}` takes {wanted}; but got {count}", kernel.name())));
+    }
+    let (mut inputs, mut outputs) = (SmallVec::new(), SmallVec::new());
+    // SAFETY: this function's own condition.
+    unsafe {
+        let (input_values, output_values) = list(args, count, "args")?.split_at(params.len());
+        arguments::unpack_inputs(params, input_values, &mut inputs)?;
+        arguments::unpack_outputs(output_values, &mut outputs)?;
+    }
+    call(&inputs, &mut outputs)
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cinn_jit_call(handle: *const Handle, args: *const PodValue, count: i32) -> i32 {
-    guarded(|| {
-        // SAFETY: the header asks for a live kernel.
-        let kernel = &unsafe { borrow(handle, "kernel") }?.kernel;
-        let (params, results) = (kernel.params(), kernel.output_dtypes().len());
-        if usize::try_from(count) != Ok(params.len() + results) {
-            let names = params.iter().take(20).map(|param| param.name()).collect::<Vec<_>>().join(", ");
-            let wanted =
-                format!("{} arguments: {} in ({names}), then {results} out", params.len() + results, params.len());
-            return Err(refusal(format!("`{}` takes {wanted}; but got {count}", kernel.name())));
-        }
-        let (mut inputs, mut outputs) = (SmallVec::new(), SmallVec::new());
-        // SAFETY: the header asks for `count` values, whose tensors describe memory that the call may use.
-        unsafe {
-            let (input_values, output_values) = list(args, count, "args")?.split_at(params.len());
-            arguments::unpack_inputs(params, input_values, &mut inputs)?;
-            arguments::unpack_outputs(output_values, &mut outputs)?;
-        }
-        kernel.call_into(&inputs, &mut outputs)
+    // SAFETY: the header asks for a live kernel, and for `count` values that describe memory which the call may use.
+    guarded(|| unsafe {
+        let kernel = &borrow(handle, "kernel")?.kernel;
+        with_arguments(kernel, args, count, |inputs, outputs| kernel.call_into(inputs, outputs))
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cinn_jit_call_within(
+    handle: *const Handle,
+    args: *const PodValue,
+    count: i32,
+    shapes: *mut Shape,
+) -> i32 {
+    // SAFETY: as for `cinn_jit_call`, and the header asks for room for a shape for each output.
+    guarded(|| unsafe {
+        let (kernel, _) = (&borrow(handle, "kernel")?.kernel, slot(shapes, "shapes")?);
+        write_shapes(
+            &with_arguments(kernel, args, count, |inputs, outputs| kernel.call_within(inputs, outputs))?,
+            shapes,
+        )
     })
 }
 

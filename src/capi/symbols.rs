@@ -1,10 +1,11 @@
-//! C's functions and variables in the global symbol registry.
+//! C's functions, variables and ops in the global registries.
 
 use std::ffi::{c_char, c_void};
 
 use super::pointers::{borrow, list, text};
 use super::{guarded, refusal};
-use crate::{PodValue, Result, RuntimeSymbols, TypeCode};
+use crate::OpPatternKind::{Broadcast, ElementWise, Injective, NonFusible, OutFusible, Reduction};
+use crate::{OpRegistry, Operator, PodValue, Result, RuntimeSymbols, TypeCode};
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cinn_jit_register_function(
@@ -32,5 +33,19 @@ unsafe extern "C" fn cinn_jit_register_variable(name: *const c_char, value: *con
         // SAFETY: the header asks for a C string and a value.
         let (name, value) = unsafe { (text(name, "name")?, borrow(value, "value")?) };
         RuntimeSymbols::global().register_var(name, value.to_scalar()?)
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cinn_jit_register_op(name: *const c_char, source: *const c_char, kind: i32) -> i32 {
+    guarded(|| {
+        // SAFETY: the header asks for C strings.
+        let (name, source) = unsafe { (text(name, "name")?, text(source, "source")?) };
+        let kinds = [ElementWise, Broadcast, Injective, Reduction, OutFusible, NonFusible];
+        let kind = kinds
+            .into_iter()
+            .find(|own| *own as i32 == kind)
+            .ok_or_else(|| refusal(format!("no pattern kind is {kind}")))?;
+        OpRegistry::global().register(Operator::new(name.to_owned()).set_def(source)?.set_pattern(kind)).map(drop)
     })
 }

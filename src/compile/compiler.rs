@@ -6,14 +6,16 @@ use std::sync::{Arc, LazyLock};
 use smallvec::SmallVec;
 
 use super::cache::Cache;
+use super::phases::Phases;
 use super::{Backend, Kernel, Options};
 use crate::backend::{Imports, Target};
 use crate::builder::{Builder, Dim, Expr, Registries};
 use crate::error::{Result, bail, error};
-use crate::graph::Graph;
+use crate::graph::{Graph, Phase};
 use crate::lower::Program;
 use crate::registry::{KernelRegistry, OpRegistry, RuntimeSymbols};
 use crate::runtime::{self, DefaultFloatMode, Executable, Found, Input, Output};
+use crate::sweep;
 use crate::syntax::{self, ExpressionParam};
 use crate::tensor::Tensor;
 use crate::{fuse, lower, ops, simplify};
@@ -38,14 +40,27 @@ pub struct Compiler {
 }
 
 impl Compiler {
+    /// A graph whose sizes depend on values is several kernels, one after another.
+    pub(crate) fn pipeline(&self, mut written: Graph) -> Result<Kernel> {
+        if written.measured.is_empty() {
+            return self.stages(written);
+        }
+        let phases = written.take_phases(self.options.backend == Backend::Jit);
+        let phases = phases.into_iter().map(|Phase { graph, counts }| Ok((self.stages(graph)?, counts)));
+        Ok(self.stages(written)?.after(Phases(phases.collect::<Result<_>>()?)))
+    }
+
     /// The stages, in order.
-    pub(crate) fn pipeline(&self, written: Graph) -> Result<Kernel> {
+    fn stages(&self, written: Graph) -> Result<Kernel> {
         let Options { threads, isa, backend, fuse, contract } = self.options;
         if !isa.is_available() {
             bail!(Option, "option `isa` is {isa}, which this CPU or this build does not have");
         }
         written.verify()?;
-        let mut graph = simplify::simplify(written.clone());
+        let mut graph = sweep::absorb(simplify::simplify(written.clone()), fuse, &|producers| {
+            let kernel = self.stages(producers)?.with_threads(1);
+            Ok(Box::new(move |inputs, outputs| kernel.call_into(inputs, outputs)))
+        })?;
         debug_assert!(graph.verify().is_ok(), "simplifying keeps the types");
         let mut fusion = fuse::fuse(&mut graph, fuse);
         let executable = match backend {

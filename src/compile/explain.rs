@@ -79,7 +79,12 @@ impl Explanation {
             };
             numbers[id] = Some(groups.len());
             let kind = passes().map(|pass| pass.kind).max().unwrap_or(OpPatternKind::ElementWise);
-            groups.push(Group { kind, ops: nodes.into_iter().filter(|&&id| is_op(id)).map(name).collect() });
+            // A sweep's label is a list, since it has its producers in it.
+            let labels = Vec::from_iter(nodes.into_iter().filter(|&&id| is_op(id)).map(name));
+            groups.push(Group {
+                kind,
+                ops: labels.iter().flat_map(|label| label.split(", ")).map(String::from).collect(),
+            });
         }
         let mut edges: Vec<_> = fusion.cuts.iter().collect();
         edges.sort_by_key(|cut| cut.to);
@@ -110,7 +115,15 @@ impl Explanation {
         &self.cuts
     }
 
-    fn dot(&self) -> String {
+    /// This, followed by a later phase.
+    pub(super) fn then(mut self, later: Explanation) -> Self {
+        let first = self.groups.len();
+        self.cuts.extend(later.cuts.into_iter().map(|cut| Cut { from: first + cut.from, to: first + cut.to, ..cut }));
+        self.groups.extend(later.groups);
+        self
+    }
+
+    pub(super) fn dot(&self) -> String {
         let mut text = String::from("digraph groups {\n  node [shape=box];\n");
         for (id, group) in self.groups.iter().enumerate() {
             let label = group

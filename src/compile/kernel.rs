@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::phases::{Findings, Phases};
 use super::{Explanation, Stage, explain};
 use crate::builder::Dim;
 use crate::error::{Result, excerpt};
@@ -19,6 +20,8 @@ use crate::tensor::{DType, Tensor};
 pub struct Kernel {
     shared: Arc<Compiled>,
     threads: Option<usize>,
+    /// What finds the sizes that depend on values. `shared` is then the last phase, and takes further parameters.
+    phases: Option<Arc<Phases>>,
 }
 
 struct Compiled {
@@ -100,7 +103,30 @@ impl Kernel {
                 output_dtypes,
             }),
             threads,
+            phases: None,
         }
+    }
+
+    pub(super) fn after(self, phases: Phases) -> Self {
+        Kernel { phases: (!phases.0.is_empty()).then(|| Arc::new(phases)), ..self }
+    }
+
+    /// If some sizes depend on values: the last phase, and what the others have found for it.
+    #[inline]
+    pub(super) fn settle(&self, inputs: &[Input<'_>], outputs: &[Output<'_>]) -> Result<Option<(Kernel, Findings)>> {
+        let Some(phases) = &self.phases else { return Ok(None) };
+        let findings = phases.run(inputs, outputs, self.threads)?;
+        Ok(Some((Kernel { shared: self.shared.clone(), threads: self.threads, phases: None }, findings)))
+    }
+
+    /// The named sizes of a call, for a kernel without phases.
+    pub(super) fn sizes(&self, inputs: &[Input<'_>]) -> Result<Sizes> {
+        let mut sizes = Sizes::new();
+        runtime::bind_inputs(&self.shared.graph, inputs, &[], &mut sizes).map(|()| sizes)
+    }
+
+    fn earlier(&self) -> impl DoubleEndedIterator<Item = &Kernel> {
+        self.phases.iter().flat_map(|phases| &phases.0).map(|(kernel, _)| kernel)
     }
 
     /// The name of its `def`.
@@ -110,7 +136,7 @@ impl Kernel {
 
     /// What it takes, in order.
     pub fn params(&self) -> &[Parameter] {
-        &self.shared.params
+        &self.earlier().next().unwrap_or(self).shared.params
     }
 
     /// The dtype of each output.
@@ -119,7 +145,12 @@ impl Kernel {
     }
 
     /// The shape of each output for these inputs, which are checked as in a call.
+    ///
+    /// Where a size depends on values, as that of `x[mask]` does, this reads them. [`Kernel::call_within`] saves that pass.
     pub fn output_shapes(&self, inputs: &[Input<'_>]) -> Result<Vec<Vec<usize>>> {
+        if let Some((last, findings)) = self.settle(inputs, &[])? {
+            return last.output_shapes(&findings.after(inputs)?);
+        }
         let (graph, mut sizes) = (&self.shared.graph, Sizes::new());
         runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
         runtime::output_shapes(graph, &sizes).map(|layout| Ok(layout?.shape().to_vec())).collect()
@@ -128,11 +159,14 @@ impl Kernel {
     /// The same kernel, on at most `count` threads. Nothing is compiled, so this can be done for one call.
     #[must_use]
     pub fn with_threads(&self, count: usize) -> Kernel {
-        Kernel { shared: self.shared.clone(), threads: Some(count.max(1)) }
+        Kernel { threads: Some(count.max(1)), ..self.clone() }
     }
 
     /// Runs the kernel into new tensors.
     pub fn call(&self, inputs: &[Input<'_>]) -> Result<Vec<Tensor>> {
+        if let Some((last, findings)) = self.settle(inputs, &[])? {
+            return last.call(&findings.after(inputs)?);
+        }
         let (graph, mut sizes) = (&self.shared.graph, Sizes::new());
         runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
         if self.shared.executable.is_none() {
@@ -156,6 +190,9 @@ impl Kernel {
     /// A call with wrong arguments writes nothing. After a bad index or a failed host kernel, the outputs hold
     /// unspecified values.
     pub fn call_into(&self, inputs: &[Input<'_>], outputs: &mut [Output<'_>]) -> Result<()> {
+        if let Some((last, findings)) = self.settle(inputs, outputs)? {
+            return last.call_into(&findings.after(inputs)?, outputs);
+        }
         match &self.shared.executable {
             Some(executable) => executable.call(&self.shared.graph, inputs, outputs, self.threads)?,
             None => self.interpret_into(inputs, outputs)?,
@@ -163,6 +200,32 @@ impl Kernel {
         // SAFETY: a call that succeeds writes every element.
         outputs.iter_mut().for_each(|output| unsafe { output.finish() });
         Ok(())
+    }
+
+    /// Like [`Kernel::call_into`], for outputs that may be larger than the results, and gives the results' shapes.
+    ///
+    /// Each result is written at the start of its output, whose rest is left as it was. If one has too little room,
+    /// nothing is written.
+    ///
+    /// ```
+    /// use cinn_jit::{inputs, outputs};
+    ///
+    /// let kernel = cinn_jit::compile("def positive(x: i32[n]): return x[x > 0]")?;
+    /// let mut room = [0; 4];
+    /// assert_eq!(kernel.call_within(&inputs![&[3, -1, 4, -1]], &mut outputs![&mut room])?, [[2]]);
+    /// assert_eq!(room, [3, 4, 0, 0]);
+    /// # Ok::<(), cinn_jit::Error>(())
+    /// ```
+    pub fn call_within(&self, inputs: &[Input<'_>], outputs: &mut [Output<'_>]) -> Result<Vec<Vec<usize>>> {
+        if let Some((last, findings)) = self.settle(inputs, outputs)? {
+            return last.call_within(&findings.after(inputs)?, outputs);
+        }
+        // SAFETY: `outputs` is borrowed until this returns, and a call allows its inputs to overlap its outputs.
+        let inputs = inputs.iter().map(|input| unsafe { input.detached(outputs) }).collect::<Result<Vec<_>>>()?;
+        let shapes = self.output_shapes(&inputs)?;
+        let fronts =
+            outputs.iter_mut().enumerate().map(|(at, output)| output.front(at, shapes.get(at).map(Vec::as_slice)));
+        self.call_into(&inputs, &mut fronts.collect::<Result<Vec<_>>>()?).map(|()| shapes)
     }
 
     fn interpret(&self, sizes: &[i64], inputs: &[Input<'_>], outputs: &[Output<'_>]) -> Result<Vec<Tensor>> {
@@ -188,6 +251,9 @@ impl Kernel {
     ///
     /// The interpreter finds them, by carrying every op's error bound through the kernel. It is slow, and meant for tests.
     pub fn allowed(&self, inputs: &[Input<'_>]) -> Result<Vec<Vec<Allowed>>> {
+        if let Some((last, findings)) = self.settle(inputs, &[])? {
+            return last.allowed(&findings.after(inputs)?);
+        }
         let (graph, mut sizes) = (&self.shared.written, Sizes::new());
         runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
         let _mode = DefaultFloatMode::enter();
@@ -197,6 +263,9 @@ impl Kernel {
     /// The most elements that any of its values has for these inputs, which are checked as in a call. Generated code
     /// may never store such a value, but the interpreter does.
     pub(crate) fn largest_value(&self, inputs: &[Input<'_>]) -> Result<usize> {
+        if let Some((last, findings)) = self.settle(inputs, &[])? {
+            return last.largest_value(&findings.after(inputs)?);
+        }
         let (graph, mut sizes) = (&self.shared.written, Sizes::new());
         runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
         interp::largest_value(graph, &sizes)
@@ -214,19 +283,33 @@ impl Kernel {
 
     /// The groups that the ops were fused into, and why each cut between them was made.
     pub fn explain(&self) -> Explanation {
-        Explanation::new(&self.shared.graph, &self.shared.fusion)
+        let own = |phase: &Kernel| Explanation::new(&phase.shared.graph, &phase.shared.fusion);
+        self.earlier().rfold(own(self), |later, phase| own(phase).then(later))
     }
 
     /// One stage of the compile, as text for people. Its form may change between releases.
     ///
     /// The plan and the machine code are those for row-major arguments whose named sizes are all 192.
     pub fn emit(&self, stage: Stage) -> Result<String> {
-        explain::emit(stage, &self.shared.graph, &self.shared.fusion, self.shared.executable.as_ref(), None)
+        self.emit_phases(stage, None)
     }
 
-    /// Like [`Kernel::emit`], with the plan and the machine code of a [`Kernel::call`] on these inputs. Nothing is run.
+    /// Like [`Kernel::emit`], with the plan and the machine code of a [`Kernel::call`] on these inputs. Nothing is run, but
+    /// for what finds a size that depends on values.
     pub fn emit_for(&self, stage: Stage, inputs: &[Input<'_>]) -> Result<String> {
-        explain::emit(stage, &self.shared.graph, &self.shared.fusion, self.shared.executable.as_ref(), Some(inputs))
+        let findings = self.settle(inputs, &[])?.map(|(_, findings)| findings).unwrap_or_default();
+        self.emit_phases(stage, Some(&findings.after(inputs)?))
+    }
+
+    fn emit_phases(&self, stage: Stage, inputs: Option<&[Input<'_>]>) -> Result<String> {
+        if stage == Stage::Dot {
+            return Ok(self.explain().dot());
+        }
+        let earlier = self.earlier().map(|phase| (phase, inputs.map(|inputs| &inputs[..phase.params().len()])));
+        let emit = |(phase, inputs): (&Kernel, _)| {
+            explain::emit(stage, &phase.shared.graph, &phase.shared.fusion, phase.shared.executable.as_ref(), inputs)
+        };
+        earlier.chain([(self, inputs)]).map(emit).collect()
     }
 }
 

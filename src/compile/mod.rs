@@ -9,6 +9,7 @@ mod function;
 mod kernel;
 mod macros;
 mod options;
+mod phases;
 
 pub use compiler::{Compiler, compile, eval, eval_into};
 pub use explain::{Cut, Explanation, Group, Stage};

@@ -7,13 +7,15 @@ mod index;
 mod node;
 mod op;
 mod order;
+mod phases;
 mod print;
 mod size;
 mod verify;
 
 pub(crate) use index::{Affine, IndexMap};
-pub(crate) use node::{Axes, Form, Graph, Monoid, Node, NodeId, Param, Requirement, Shape};
+pub(crate) use node::{Axes, Form, Graph, Monoid, Node, NodeId, Param, Requirement, Shape, with_monoid};
 pub use op::OpPatternKind;
 pub(crate) use op::{Accepts, Function, HostCall, Leeway, OpId, OpInfo, Reference, Variable};
 pub(crate) use order::Orders;
+pub(crate) use phases::Phase;
 pub(crate) use size::Size;

@@ -94,6 +94,23 @@ impl Monoid {
     }
 }
 
+/// Evaluates `$body` with `$combine` naming the monoid's function on two elements.
+macro_rules! with_monoid {
+    ($monoid:expr, $combine:ident => $body:expr) => {
+        $crate::graph::with_monoid!(@cases $monoid, $combine, $body, Sum plus, Product times, Max larger, Min smaller, First smaller)
+    };
+    (@cases $monoid:expr, $combine:ident, $body:expr, $($variant:ident $method:ident),+) => {
+        match $monoid {
+            $($crate::graph::Monoid::$variant => {
+                let $combine = $crate::tensor::Combine::$method;
+                $body
+            })+
+        }
+    };
+}
+
+pub(crate) use with_monoid;
+
 /// How a node's elements come from its inputs'. This, never an op's name, is what the later stages match on.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Form {
@@ -123,12 +140,27 @@ pub(crate) enum Form {
     Gather { axis: usize, clip: bool },
     /// Keeps the input's dtype, but for [`Monoid::First`]. The reduced axes are either all dropped or all kept with size 1.
     Reduce { monoid: Monoid, axes: Axes },
+    /// The running totals along an axis, in order, in any dtype.
+    Scan { monoid: Monoid, axis: usize },
+    /// The first input, with the third written along `axis` at the `i64` indices of the second, in row-major order. With a
+    /// monoid, each is combined with what is there. The last two have one shape, which is the first's but along `axis`.
+    /// A negative index counts from the end, and one out of range fails the call.
+    Scatter { monoid: Option<Monoid>, axis: usize },
+    /// The slices of the first input along this axis at which the second, a vector of `bool`s, is true.
+    Compress(usize),
     /// Two `f32` or `f64` inputs of rank 2 or more, whose batch axes broadcast.
     Matmul,
     /// A place in [`Graph::host_calls`]. Only `HostResult` nodes read it, and its own dtype and shape mean nothing.
     Host(usize),
     /// One result of its input, a `Host` node.
     HostResult(usize),
+}
+
+impl Form {
+    /// Whether it carries state from one element to the next.
+    pub fn is_sweep(&self) -> bool {
+        matches!(self, Form::Scan { .. } | Form::Scatter { .. } | Form::Compress(_))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -170,7 +202,7 @@ pub(crate) struct Graph {
     /// The texts that spans point into.
     pub source: Option<Arc<[Source]>>,
     pub params: Vec<Param>,
-    /// The names of [`Size::named`]. Each is the size of an axis of some parameter, or an abbreviation.
+    /// The names of [`Size::named`]. Each is the size of an axis of some parameter, an abbreviation, or measured.
     pub size_names: Vec<String>,
     /// Places in `size_names` that stand for an unwieldy length, which may use those before it.
     pub abbreviations: Vec<(usize, Size)>,
@@ -178,6 +210,10 @@ pub(crate) struct Graph {
     pub outputs: Vec<NodeId>,
     /// In the order in which they arose, so that each may rely on those before it.
     pub requirements: Vec<Requirement>,
+    /// Places in `size_names`, in rising order, whose value is that of a node: an `i64` of rank 0.
+    pub measured: Vec<(usize, NodeId)>,
+    /// The requirements on those, which wait for [`Graph::take_phases`].
+    pub late_requirements: Vec<Requirement>,
     pub ops: Vec<OpInfo>,
     pub functions: Vec<Function>,
     pub variables: Vec<Arc<Variable>>,
@@ -210,7 +246,7 @@ impl Graph {
         Ok(())
     }
 
-    /// The error for an index that a [`Form::Gather`] found out of range.
+    /// The error for an index that a [`Form::Gather`] or a [`Form::Scatter`] found out of range.
     pub fn index_error(index: i64, size: i64) -> Error {
         Error::new(ErrorKind::Index, format!("index {index} is out of range for an axis of size {size}"))
     }

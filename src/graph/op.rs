@@ -131,4 +131,6 @@ type HostBody = dyn Fn(&[TensorView<'_>], &mut [TensorViewMut<'_>]) -> Result<()
 pub(crate) struct HostCall {
     pub run: Arc<HostBody>,
     pub results: Vec<(DType, Shape)>,
+    /// Whether its inputs may have any strides after all.
+    pub takes_strides: bool,
 }

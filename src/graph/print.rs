@@ -24,6 +24,8 @@ impl Graph {
             Form::Reduce { monoid: Monoid::Max, .. } => "max",
             Form::Reduce { monoid: Monoid::Min, .. } => "min",
             Form::Iota => "arange",
+            Form::Compress(_) => "compress",
+            Form::Scatter { .. } => "scatter",
             Form::Reshape => "reshape",
             Form::Concat(_) => "concatenate",
             Form::View(_) if !op.is_view => "view",
@@ -60,7 +62,11 @@ impl fmt::Display for Graph {
                 Form::Size(size) => size.show(&self.size_names),
                 Form::Variable(index) => self.variables[*index].name.to_string(),
                 Form::View(map) => format!("{call} at {}", self.show_index(map)),
-                Form::Concat(axis) | Form::Gather { axis, .. } => format!("{call} along {axis}"),
+                Form::Concat(axis)
+                | Form::Gather { axis, .. }
+                | Form::Scan { axis, .. }
+                | Form::Scatter { axis, .. }
+                | Form::Compress(axis) => format!("{call} along {axis}"),
                 Form::Reduce { axes, .. } => format!("{call} over {:?}", Vec::from_iter(axes.iter())),
                 Form::HostResult(index) => format!("result {index} of {}", list(&node.inputs)),
                 _ => call,

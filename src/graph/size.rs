@@ -61,6 +61,17 @@ impl Size {
         }
     }
 
+    /// The named sizes that it depends on. Some may come twice.
+    pub fn names(&self) -> SmallVec<[usize; 4]> {
+        let Size::Symbolic(polynomial) = self else { return SmallVec::new() };
+        let names = |atom: &Atom| match atom {
+            Atom::Named(index) => smallvec![*index],
+            Atom::Quotient(a, b) => a.names().into_iter().chain(b.names()).collect(),
+            Atom::Positive(a) => a.names(),
+        };
+        polynomial.terms.iter().flat_map(|term| &term.0).flat_map(names).collect()
+    }
+
     fn terms(&self) -> Option<Terms> {
         match self {
             Size::Const(0) => Some(Terms::new()),

@@ -60,6 +60,17 @@ impl Graph {
             (Form::Reduce { monoid, axes }, [input]) => {
                 folds(*monoid, input.dtype, dtype) && reduces(&input.shape, *axes, shape)
             }
+            (Form::Scan { axis, .. }, [input]) => keeps_dtype() && *axis < shape.len() && input.shape == node.shape,
+            (Form::Scatter { axis, .. }, [base, indices, values]) => {
+                dtypes[..] == [dtype, DType::I64, dtype]
+                    && (&base.shape, &indices.shape) == (&node.shape, &values.shape)
+                    && differ_only_along(&values.shape, shape, *axis)
+            }
+            (Form::Compress(axis), [source, mask]) => {
+                dtypes[..] == [dtype, DType::Bool]
+                    && differ_only_along(&source.shape, shape, *axis)
+                    && mask.shape[..] == source.shape[*axis..=*axis]
+            }
             (Form::Matmul, [a, b]) => {
                 keeps_dtype() && matches!(dtype, DType::F32 | DType::F64) && multiplies(&a.shape, &b.shape, shape)
             }
@@ -103,12 +114,13 @@ fn fixed_count(shape: &[Size]) -> Option<i64> {
     shape.iter().try_fold(1i64, |count, size| count.checked_mul(size.as_const()?))
 }
 
+fn differ_only_along(a: &[Size], b: &[Size], axis: usize) -> bool {
+    axis < a.len() && a.len() == b.len() && (0..a.len()).all(|at| at == axis || a[at] == b[at])
+}
+
 fn joins(parts: &[&Node], axis: usize, shape: &[Size]) -> bool {
-    let lines_up = |part: &&Node| {
-        part.shape.len() == shape.len() && (0..shape.len()).all(|at| at == axis || part.shape[at] == shape[at])
-    };
     let total = || parts.iter().try_fold(0i64, |total, part| total.checked_add(part.shape[axis].as_const()?));
-    axis < shape.len() && parts.iter().all(lines_up) && may_equal(total(), shape[axis].as_const())
+    parts.iter().all(|part| differ_only_along(&part.shape, shape, axis)) && may_equal(total(), shape[axis].as_const())
 }
 
 fn gathers(source: &[Size], indices: &[Size], axis: usize, shape: &[Size]) -> bool {
@@ -151,7 +163,10 @@ mod tests {
     use crate::syntax::parse;
 
     /// Each ends in a node of another form.
-    const BODIES: [&str; 11] = [
+    const BODIES: [&str; 14] = [
+        "cumsum(a, 1)",
+        "put_along_axis(a, i, v, 1)",
+        "a[:, v > 0]",
         "a + v",
         "a < v",
         "isnan(a)",

@@ -54,7 +54,9 @@ impl<'a> Call<'a> {
             _ if result.is_empty() => Ok(vec![]),
             Form::HostResult(index) => Ok(inputs[index].allowed.clone()),
             Form::View(_) | Form::Reshape | Form::Concat(_) => self.moved(id, node, inputs, None),
-            Form::Gather { .. } if certain(&inputs[1]) => self.moved(id, node, &inputs[..1], Some(&inputs[1].value)),
+            Form::Gather { .. } | Form::Compress(_) if certain(&inputs[1]) => {
+                self.moved(id, node, &inputs[..1], Some(&inputs[1].value))
+            }
             Form::Map | Form::Call(_) => {
                 let is_given = |&input: &NodeId| matches!(self.graph.nodes[input].form, Form::Param(_));
                 elementwise(self.graph.op(node), inputs, &result, node.inputs.iter().all(is_given))

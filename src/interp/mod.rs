@@ -9,6 +9,7 @@ mod faults;
 mod loops;
 mod pool;
 mod reduce;
+mod sweeps;
 #[cfg(test)]
 mod tests;
 mod value;
@@ -21,6 +22,7 @@ pub(crate) use self::bounds::{allowed, largest_value};
 use self::chunks::{for_each_chunk, run_of};
 use self::faults::Faults;
 pub(crate) use self::pool::Pool;
+pub(crate) use self::sweeps::scan;
 use self::value::{PerAxis, Value};
 use crate::error::{Result, error};
 use crate::graph::{Form, Graph, HostCall, Node, NodeId, Size};
@@ -126,6 +128,11 @@ impl<'a> Call<'a> {
                 let mut report = |place, index| self.faults.report(shape, place, index, size);
                 loops::gather(inputs[0], inputs[1], (axis, clip), output, &mut report)
             }
+            (&Form::Scan { monoid, axis }, _) => scan(inputs[0].view(), monoid, axis, &mut output.view_mut()),
+            (&Form::Scatter { monoid, axis }, _) => {
+                sweeps::scatter([0, 1, 2].map(|at| inputs[at].view()), monoid, axis, output)
+            }
+            (&Form::Compress(axis), _) => sweeps::compress(inputs[0].view(), inputs[1].view(), axis, output),
             (Form::Matmul, _) => loops::matmul(inputs[0], inputs[1], output),
             _ => Err(error!(Internal, "the interpreter cannot run `{}`, which has no reference", op.name)),
         }

@@ -7,7 +7,7 @@ use super::chunks::for_each_chunk;
 use super::value::Value;
 use crate::error::{Result, bail};
 use crate::graph::{Axes, Monoid};
-use crate::tensor::{DType, Element, Tensor, TensorView, with_element};
+use crate::tensor::{Combine, DType, Element, Tensor, TensorView, with_element};
 
 /// The independent accumulators along the last axis.
 const LANES: usize = 16;
@@ -105,17 +105,9 @@ fn accumulator(monoid: Monoid, dtype: DType) -> Result<Accumulator> {
     Ok(match monoid {
         Monoid::Sum => arithmetic!(+, wrapping_add, i8 i16 i32 i64 u8 u16 u32 u64),
         Monoid::Product => arithmetic!(*, wrapping_mul, i8 i16 i32 i64 u8 u16 u32 u64),
-        Monoid::Max => with_element!(dtype, T => typed!(T, larger)),
-        Monoid::Min | Monoid::First => with_element!(dtype, T => typed!(T, smaller)),
+        Monoid::Max => with_element!(dtype, T => typed!(T, T::larger)),
+        Monoid::Min | Monoid::First => with_element!(dtype, T => typed!(T, T::smaller)),
     })
-}
-
-fn larger<T: Element>(a: T, b: T) -> T {
-    if a > b || a.partial_cmp(&a).is_none() { a } else { b }
-}
-
-fn smaller<T: Element>(a: T, b: T) -> T {
-    if a < b || a.partial_cmp(&a).is_none() { a } else { b }
 }
 
 impl Fold {

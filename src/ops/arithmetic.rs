@@ -82,7 +82,7 @@ pub(super) static OPS: &[Definition] = &[
         |x, _| x[0].rint(),
         reference!((x) floats => x.round_ties_even()),
     ),
-    Definition::unary("round", "Like rint, but integers stay integers", round)
+    Definition::unary("round", "Like rint, or to decimals; integers stay integers", round)
         .aliases(&["around"])
         .optional(&["decimals"])
         .keywords(&[]),
@@ -146,15 +146,19 @@ fn positive(call: &Call<'_>) -> Result<Expr> {
     call.builder.cast(x, typing::not_bool(call, x.element())?)
 }
 
+/// NumPy scales by a power of ten, which is not always the nearest decimal.
 fn round(call: &Call<'_>) -> Result<Expr> {
-    if call.get("decimals").is_some_and(|decimals| decimals.as_expr().and_then(Expr::as_int) != Some(0)) {
-        bail!(
-            Type as NotImplementedError,
-            "`round` takes no decimals; for two of a float, write `round(x * 100) / 100`"
-        );
+    let (x, zero) = (call.tensor("x")?, Arg::from(0));
+    let given = call.get("decimals").unwrap_or(&zero);
+    let Size::Const(decimals) = call.size(given)? else { return Err(call.needs("a constant for `decimals`", given)) };
+    let (dtype, scale) = (x.element(), (0..decimals.unsigned_abs().min(309)).fold(1.0, |scale, _| scale * 10.0));
+    match decimals {
+        0.. if dtype.is_integer() => Ok(x),
+        0 => call.builder.op("rint", [&x]),
+        _ if dtype == DType::Bool => Err(call.needs("a number to round to decimals", &x.into())),
+        1.. => ((x * scale).apply("rint") / scale).checked(),
+        _ => call.builder.cast(&((x / scale).apply("rint") * scale), dtype),
     }
-    let x = call.tensor("x")?;
-    if x.element().is_integer() { Ok(x) } else { call.builder.op("rint", [&x]) }
 }
 
 /// Of two sizes, the result is a size too, so that `x[: minimum(n, 8)]` works.

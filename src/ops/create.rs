@@ -32,7 +32,7 @@ pub(super) static OPS: &[Definition] = &[
         full_like(call, &1.into())
     })
     .optional(&["dtype"]),
-    Definition::new("arange", ElementWise, &[], "The integers from start up to stop, by step", arange)
+    Definition::new("arange", ElementWise, &[], "The numbers from start up to stop, by step", arange)
         .optional(&["start", "stop", "step", "dtype"]),
     Definition::new("array", Injective, &["object"], "A tensor of the values in a list", |call| {
         array_of(call, call.required("object")?)
@@ -57,11 +57,39 @@ fn full_like(call: &Call<'_>, value: &Expr) -> Result<Expr> {
 }
 
 /// 0, 1, 2, ... as `i64`.
-fn iota(call: &Call<'_>, len: Size) -> Result<Expr> {
+pub(super) fn iota(call: &Call<'_>, len: Size) -> Result<Expr> {
     call.push(Form::Iota, &[], DType::I64, [len].into_iter().collect())
 }
 
+/// The length is that of Python's floats. Where those are known only at the call, so is it.
+fn arange_of_floats(call: &Call<'_>) -> Result<Expr> {
+    let builder = call.builder;
+    let number = |param| call.get(param).map(|arg| call.value(arg)).transpose();
+    let (start, stop) = match (number("start")?, number("stop")?) {
+        (Some(start), Some(stop)) => (start, stop),
+        (Some(stop), None) | (None, Some(stop)) => (builder.int(0), stop),
+        (None, None) => bail!(Type, "`arange` needs its argument `stop`"),
+    };
+    let step = number("step")?.unwrap_or(builder.int(1));
+    if let Some(tensor) = [&start, &stop, &step].into_iter().find(|bound| bound.rank() > 0) {
+        return Err(call.needs("numbers", &tensor.into()));
+    }
+    let steps = builder.math("ceil", &[((&stop - &start) / &step).checked()?])?;
+    let length = call.measure(&builder.operator("maximum", &[steps, builder.int(0)])?)?;
+    let dtype = call.dtype()?.unwrap_or(DType::F64);
+    let rounded = |x: &Expr| builder.cast(x, dtype).map(|x| x.cast(working(dtype)));
+    let (first, second) = (rounded(&start)?, rounded(&(&start + step))?);
+    builder.cast(&(&first + iota(call, length)?.cast(working(dtype)) * (second - &first)), dtype)
+}
+
 fn arange(call: &Call<'_>) -> Result<Expr> {
+    if ["start", "stop", "step"]
+        .into_iter()
+        .filter_map(|param| call.get(param)?.as_expr())
+        .any(|x| x.element().is_float())
+    {
+        return arange_of_floats(call);
+    }
     let size = |param| call.get(param).map(|arg| call.size(arg)).transpose();
     let (start, stop) = match (size("start")?, size("stop")?) {
         (Some(start), Some(stop)) => (start, stop),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::builder::{Arg, Call, Expr, Rule, Var};
 use crate::error::{Error, ErrorKind, Result, bail, error};
-use crate::registry::Operator;
+use crate::registry::{Attributes, Operator};
 use crate::value::{CinnValue, CinnValuePack};
 
 impl Operator {
@@ -29,10 +29,31 @@ impl Operator {
         self,
         expand: impl Fn(&CinnValuePack) -> Result<CinnValuePack> + Send + Sync + 'static,
     ) -> Self {
+        self.set_expansion_with(&[], move |args, _| expand(args))
+    }
+
+    /// Like [`Operator::set_expansion`], for an op that also takes these keywords. Each that is given, and is not
+    /// `None`, arrives as an argument would.
+    ///
+    /// ```
+    /// use cinn_jit::{CinnValuePack, Expr, Operator};
+    ///
+    /// let leaky = Operator::new("leaky").set_expansion_with(&["slope"], |args, keywords| {
+    ///     let (x, slope): (Expr, Expr) = (args.get(0)?.get()?, keywords.get("slope").unwrap_or(0.01.into()));
+    ///     CinnValuePack::make([x.gt(0).select(&x, &x * slope)])
+    /// });
+    /// ```
+    #[must_use]
+    pub fn set_expansion_with(
+        self,
+        keywords: &[&str],
+        expand: impl Fn(&CinnValuePack, &Attributes) -> Result<CinnValuePack> + Send + Sync + 'static,
+    ) -> Self {
+        let names = Vec::from_iter(keywords.iter().map(|name| name.to_string()));
         let apply = move |call: &Call<'_>| {
-            call.check_count(call.num_inputs())?;
+            let keywords = named(call, &names)?;
             let args = CinnValuePack::make(call.args.iter().map(|arg| pack(call, arg)).collect::<Result<Vec<_>>>()?)?;
-            let results = catch_unwind(AssertUnwindSafe(|| expand(&args))).map_err(|panic| {
+            let results = catch_unwind(AssertUnwindSafe(|| expand(&args, &keywords))).map_err(|panic| {
                 Error::from_panic(ErrorKind::Host, &format!("the expansion of `{}`", call.name()), &*panic)
             })??;
             let results = results.to_vec().iter().map(|result| unpack(call, result)).collect::<Result<Vec<_>>>()?;
@@ -44,6 +65,23 @@ impl Operator {
         };
         self.set_attr(Rule::ATTRIBUTE, Rule::Custom { needs: None, apply: Arc::new(apply) })
     }
+}
+
+/// Checks the count of the arguments, and gives those by keyword.
+fn named(call: &Call<'_>, names: &[String]) -> Result<Attributes> {
+    if names.is_empty() {
+        return call.check_count(call.num_inputs()).map(|()| Attributes::default());
+    }
+    call.without_keywords().check_count(call.num_inputs())?;
+    for (place, (name, _)) in call.keywords.iter().enumerate() {
+        if !names.iter().any(|known| known == name) {
+            bail!(Type, "`{}` has no keyword `{name}`; it takes ({})", call.name(), names.join(", "));
+        } else if call.keywords[..place].iter().any(|(earlier, _)| earlier == name) {
+            bail!(Type, "`{}` got its argument `{name}` twice", call.name());
+        }
+    }
+    let given = call.keywords.iter().filter(|(_, arg)| !matches!(arg, Arg::None));
+    given.map(|(name, arg)| Ok((*name, pack(call, arg)?))).collect()
 }
 
 fn pack(call: &Call<'_>, arg: &Arg) -> Result<CinnValue> {

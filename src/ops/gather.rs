@@ -76,7 +76,7 @@ pub(super) fn take_at(call: &Call<'_>, x: &Expr, lookups: &[Lookup], place: usiz
 }
 
 /// A `u64` that no `i64` holds must stay out of range, not wrap to an index from the end.
-fn as_i64(call: &Call<'_>, indices: &Expr) -> Result<Expr> {
+pub(super) fn as_i64(call: &Call<'_>, indices: &Expr) -> Result<Expr> {
     match indices.element() {
         dtype if dtype.is_float() => Err(call.needs("integer indices", &indices.into()).raising(Exception::IndexError)),
         DType::U64 => call.builder.cast(&indices.minimum(i64::MAX), DType::I64),

@@ -6,9 +6,10 @@ use std::sync::{Arc, LazyLock};
 use super::{scan, sort};
 use crate::builder::{Arg, Call, Expr, Rule, Value};
 use crate::error::{Error, ErrorKind, Result, bail};
-use crate::graph::{Form, OpPatternKind, Shape};
+use crate::graph::{Form, HostCall, OpPatternKind, Shape};
 use crate::registry::{Attributes, KernelFrame, KernelRegistry, Operator};
-use crate::tensor::DType;
+use crate::tensor::{DType, TensorView, TensorViewMut};
+use crate::threads;
 use crate::value::{CinnValue, CinnValuePack};
 
 impl KernelRegistry {
@@ -122,7 +123,33 @@ fn call_host(
     attrs: Attributes,
     results: Vec<(DType, Shape)>,
 ) -> Result<Vec<Expr>> {
-    let bound = call.builder.registries().kernels.bind(kernel, attrs, results.clone())?;
+    push_call(call, call.builder.registries().kernels.bind(kernel, attrs, results)?, inputs)
+}
+
+/// Calls a function that is in no registry, on dense inputs, for one result.
+pub(super) fn call_function(
+    call: &Call<'_>,
+    inputs: &[Expr],
+    result: (DType, Shape),
+    run: impl Fn(&[TensorView<'_>], &mut TensorViewMut<'_>) -> Result<()> + Send + Sync + 'static,
+) -> Result<Expr> {
+    let run = move |inputs: &[TensorView<'_>], results: &mut [TensorViewMut<'_>]| run(inputs, &mut results[0]);
+    Ok(push_call(call, HostCall { run: Arc::new(run), results: vec![result], takes_strides: false }, inputs)?.remove(0))
+}
+
+/// A copy of `value`. The call fails with `message` unless all of `condition` is true.
+pub(super) fn checked(call: &Call<'_>, value: &Expr, condition: &Expr, message: &str) -> Result<Expr> {
+    let (inputs, message) = ([value.clone(), condition.apply("all").checked()?], message.to_owned());
+    call_function(call, &inputs, (value.element(), value.sizes()), move |inputs, result| {
+        match inputs[1].as_slice()? {
+            [true] => result.assign(inputs[0]),
+            _ => bail!(Argument, "{message}"),
+        }
+    })
+}
+
+fn push_call(call: &Call<'_>, bound: HostCall, inputs: &[Expr]) -> Result<Vec<Expr>> {
+    let results = bound.results.clone();
     let place = {
         let calls = &mut call.builder.draft().graph.host_calls;
         calls.push(bound);
@@ -142,6 +169,7 @@ pub(super) fn along_axis(call: &Call<'_>, x: &Expr, axis: usize, dtype: DType) -
 /// How the lines along a kernel's `axis` lie: `len` elements, `step` apart, in blocks of `len * step`.
 #[derive(Clone, Copy)]
 pub(super) struct Lines {
+    pub axis: usize,
     pub len: usize,
     pub step: usize,
 }
@@ -158,7 +186,28 @@ impl Lines {
         if frame.result(0)?.view().shape() != shape {
             bail!(Argument, "the result must have the argument's shape {shape:?}");
         }
-        Ok((!x.is_empty()).then(|| Lines { len: *len, step: inner.iter().product() }))
+        Ok((!x.is_empty()).then(|| Lines { axis: place as usize, len: *len, step: inner.iter().product() }))
+    }
+
+    /// Those along the last axis of a dense tensor. `None` if there are no elements.
+    pub fn last(x: TensorView<'_>) -> Option<Lines> {
+        let (len, outer) = x.shape().split_last().filter(|_| !x.is_empty())?;
+        Some(Lines { axis: outer.len(), len: *len, step: 1 })
+    }
+
+    /// Calls `body` on whole blocks of `x` and their results, on the threads that `cost` nanoseconds an element are worth.
+    pub fn share<T: Sync, U: Send>(
+        self,
+        x: &[T],
+        results: &mut [U],
+        cost: usize,
+        body: impl Fn(&[T], &mut [U], Lines) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let blocks = x.len() / self.block();
+        let (threads, each) = (threads::worth(x.len().saturating_mul(cost)).min(blocks), results.len() / blocks);
+        let part = blocks.div_ceil(if threads == 1 { 1 } else { 4 * threads });
+        let parts = x.chunks(part * self.block()).zip(results.chunks_mut(part * each));
+        threads::each(threads, parts, |(x, results)| body(x, results, self))
     }
 
     pub fn block(self) -> usize {

@@ -1,21 +1,25 @@
 //! `x[key]`: integers, slices, new axes and tensors of indices.
 
 use super::Definition;
+use super::compress::masked;
 use super::gather::{Lookup, take_at};
 use crate::builder::{Arg, Call, Expr};
 use crate::error::{Exception, Result, bail};
 use crate::graph::OpPatternKind::Injective;
 use crate::graph::{Affine, IndexMap, Shape, Size};
-use crate::tensor::{DType, MAX_AXES, MAX_RANK};
+use crate::tensor::{MAX_AXES, MAX_RANK};
 
 pub(super) static OPS: &[Definition] =
-    &[Definition::new("getitem", Injective, &["a", "key"], "a[key], with NumPy's indexing but for masks", getitem)];
+    &[Definition::new("getitem", Injective, &["a", "key"], "a[key], with NumPy's indexing", getitem)];
 
 /// Slice bounds beyond this act alike, and sums of them cannot overflow.
 const FAR: i128 = 1 << 60;
 
 fn getitem(call: &Call<'_>) -> Result<Expr> {
     let (x, key) = (call.tensor("a")?, call.required("key")?.items());
+    if let Some(selected) = masked(call, &x, key)? {
+        return Ok(selected);
+    }
     let sizes = x.sizes();
     let indexed = key.iter().filter(|item| !matches!(item, Arg::None | Arg::Ellipsis)).count();
     let ellipses = key.iter().filter(|item| matches!(item, Arg::Ellipsis)).count();
@@ -47,13 +51,6 @@ fn getitem(call: &Call<'_>) -> Result<Expr> {
             }
             _ => {
                 let index = call.value(item)?;
-                if index.element() == DType::Bool {
-                    bail!(
-                        Type as NotImplementedError,
-                        "a mask cannot be an index, since its values would set a size; index before the call, or, for a \
-                         mean, write `sum(where(mask, x, 0.0)) / sum(mask)`"
-                    );
-                }
                 advanced.push(place);
                 if index.as_size().is_some() {
                     map.push(Affine::fixed(resolve_index(call, &call.size(item)?, &sizes[map.len()])?));

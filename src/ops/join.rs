@@ -2,12 +2,14 @@
 
 use super::Definition;
 use super::axes::{broadcast_to, insert_axes};
+use super::create::iota;
+use super::gather::{Lookup, take_at};
 use super::index::resolve_slice;
 use super::reshape::{ravel, reshape_to};
 use crate::builder::{Arg, Call, Condition, Expr, common_dtype};
 use crate::error::{Result, bail};
 use crate::graph::OpPatternKind::Injective;
-use crate::graph::{Affine, Axes, Form, IndexMap, Size};
+use crate::graph::{Affine, Axes, Form, IndexMap, Shape, Size};
 
 const MAX_PARTS: i64 = 100_000;
 
@@ -23,9 +25,15 @@ pub(super) static OPS: &[Definition] = &[
         .optional(&["axis"]),
     Definition::new("roll", Injective, &["a", "shift"], "Shifts along an axis, and wraps around", roll)
         .optional(&["axis"]),
-    Definition::new("pad", Injective, &["array", "pad_width"], "Adds a constant before and after each axis", pad)
-        .optional(&["mode"])
-        .keywords(&["constant_values"]),
+    Definition::new(
+        "pad",
+        Injective,
+        &["array", "pad_width"],
+        "Adds a constant, or the edge, reflect, symmetric or wrap, around each axis",
+        pad,
+    )
+    .optional(&["mode"])
+    .keywords(&["constant_values"]),
 ];
 
 /// The argument `axis`, which is 0 if left out.
@@ -76,7 +84,7 @@ fn join(call: &Call<'_>, mut parts: Vec<Expr>, axis: usize) -> Result<Expr> {
 }
 
 /// `len` elements along `axis`, from `start`.
-fn narrow(call: &Call<'_>, x: &Expr, axis: usize, start: Size, len: Size) -> Result<Expr> {
+pub(super) fn narrow(call: &Call<'_>, x: &Expr, axis: usize, start: Size, len: Size) -> Result<Expr> {
     let mut shape = x.sizes();
     let mut map = IndexMap::identity(&shape);
     (map.0[axis], shape[axis]) = (Affine::fixed(start).plus(axis, Size::ONE), len);
@@ -172,7 +180,10 @@ fn sides<'a>(call: &Call<'_>, arg: &'a Arg, axis: usize, rank: usize) -> Result<
 }
 
 fn pad(call: &Call<'_>) -> Result<Expr> {
-    call.mode(&["constant"])?;
+    let mode = call.mode(&["constant", "edge", "reflect", "symmetric", "wrap"])?;
+    if mode != "constant" && call.given("constant_values").is_some() {
+        bail!(Type as ValueError, "`pad` takes `constant_values` only with the mode 'constant'");
+    }
     let (x, zero) = (call.tensor("array")?, Arg::from(0));
     let (rank, dtype) = (x.rank(), x.element());
     (0..rank).try_fold(x, |x, axis| {
@@ -181,6 +192,9 @@ fn pad(call: &Call<'_>) -> Result<Expr> {
         let border = |side: usize| {
             let mut shape = x.sizes();
             shape[axis] = call.length(call.size(widths[side])?)?;
+            if mode != "constant" {
+                return copied_border(call, &x, axis, shape, side == 1, mode);
+            }
             let value = match call.value(values[side])? {
                 value if value.is_weak() => call.builder.coerce_wrapping(&value, dtype)?,
                 value => call.builder.cast(&value, dtype)?,
@@ -189,4 +203,26 @@ fn pad(call: &Call<'_>) -> Result<Expr> {
         };
         join(call, vec![border(0)?, x.clone(), border(1)?], axis)
     })
+}
+
+/// The elements of `x` that lie before `axis` in this mode, or after it. There may be more than `x` has.
+fn copied_border(call: &Call<'_>, x: &Expr, axis: usize, shape: Shape, is_after: bool, mode: &str) -> Result<Expr> {
+    let (size, width) = (x.sizes().remove(axis), shape[axis].clone());
+    call.at_most(&width.smaller(&Size::ONE), &size, &[], "cannot extend an empty axis but with a constant")?;
+    if mode == "edge" || width == Size::ZERO {
+        let mut map = IndexMap::identity(&shape);
+        map.0[axis] = Affine::fixed(if is_after { &size - &Size::ONE } else { Size::ZERO });
+        return call.view(x, map, shape);
+    }
+    let integer = |size: Size| call.builder.integer(size);
+    let places = iota(call, width.clone())? + integer(if is_after { size.clone() } else { &Size::ZERO - &width });
+    let indices = if mode == "wrap" {
+        places % integer(size)
+    } else {
+        // The sum of the places of an element and of its mirror image. A reflection does not repeat the edge.
+        let mirror = &(&size + &size) - &Size::Const(if mode == "reflect" { 2 } else { 1 });
+        let within = places % integer(if mode == "reflect" { mirror.clone() } else { &size + &size });
+        within.minimum(integer(mirror) - &within)
+    };
+    take_at(call, x, &[Lookup { axis, indices: indices.checked()? }], axis, true)
 }

@@ -21,15 +21,18 @@ integer exponent past 63, and the others only on a CPU without FMA. All other el
 ";
 
 fn row(op: &Operator) -> String {
-    let signature = op.attr::<Rule>(Rule::ATTRIBUTE).and_then(Rule::signature).expect("a built-in op has a signature");
+    let signature = match op.attr::<Rule>(Rule::ATTRIBUTE) {
+        Some(Rule::Text { signature, .. }) => signature.to_string(),
+        rule => rule.and_then(Rule::signature).expect("a built-in op has a signature").show(),
+    };
     let mark = if op.may_call_host() { " †" } else { "" };
     let description = op.description().replace('|', "\\|").replace('*', "\\*");
     let aliases = Vec::from_iter(op.aliases().map(|alias| format!("`{alias}`"))).join(", ");
-    format!("| `{}({})`{mark} | {description} | {aliases} |\n", op.name(), signature.show())
+    format!("| `{}({signature})`{mark} | {description} | {aliases} |\n", op.name())
 }
 
 fn manual() -> String {
-    let mut ops = OpRegistry::with_builtins().list();
+    let mut ops = [OpRegistry::with_builtins().list(), OpRegistry::with_builtins().library()].concat();
     ops.sort_by_key(|op| (op.pattern(), op.name().to_owned()));
     let sections = ops.chunk_by(|a, b| a.pattern() == b.pattern()).map(|ops| {
         let kind = ops[0].pattern().expect("a built-in op has a kind");

@@ -7,6 +7,7 @@ mod arithmetic;
 mod axes;
 mod bits;
 mod cast;
+mod compress;
 mod create;
 mod definition;
 mod division;
@@ -16,20 +17,26 @@ mod gather;
 mod host;
 mod index;
 mod join;
+mod keys;
+mod library;
 mod logic;
 mod loops;
 #[cfg(test)]
 mod manual;
 mod math;
 mod matmul;
+mod order;
 mod power;
 mod reduce;
 mod reshape;
 mod scan;
+mod scatter;
 mod sort;
 #[cfg(test)]
 mod tests;
+mod text;
 mod typing;
+mod ufunc;
 
 use std::sync::{Arc, LazyLock};
 
@@ -42,7 +49,6 @@ use crate::registry::{KernelRegistry, OpRegistry, RuntimeSymbols};
 static FAMILIES: &[&[Definition]] = &[
     cast::OPS,
     arithmetic::OPS,
-    fma::OPS,
     division::OPS,
     power::OPS,
     math::OPS,
@@ -69,7 +75,7 @@ impl OpRegistry {
 
     /// A registry of its own, with the built-in ops.
     pub fn with_builtins() -> OpRegistry {
-        let registry = OpRegistry::new();
+        let registry = OpRegistry::with_library(&library::LIBRARY);
         for definition in FAMILIES.iter().copied().flatten() {
             registry.register(definition.operator()).expect("the built-in names are distinct");
         }

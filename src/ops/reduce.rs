@@ -1,7 +1,7 @@
 //! Reductions: the four monoids, and all that is built from them. Half floats are computed in `f32`, and round once.
 
 use super::Definition;
-use super::axes::drop_axes;
+use super::axes::{broadcast_to, drop_axes};
 use super::typing::working;
 use crate::builder::{Arg, Call, Expr, common_float};
 use crate::error::{Result, bail};
@@ -14,28 +14,37 @@ const fn reduction(name: &'static str, description: &'static str, rule: fn(&Call
         .keywords(&["keepdims"])
 }
 
+/// One that has an identity, or can be given a start.
+const fn total(name: &'static str, description: &'static str, rule: fn(&Call<'_>) -> Result<Expr>) -> Definition {
+    reduction(name, description, rule).keywords(&["keepdims", "initial", "where"])
+}
+
 pub(super) static OPS: &[Definition] = &[
-    reduction("sum", "The sum, with integers in 64 bits", |call| accumulate(call, Monoid::Sum))
+    total("sum", "The sum, with integers in 64 bits", |call| accumulate(call, Monoid::Sum))
         .aliases(&["reduce_sum"])
         .optional(&["axis", "dtype"]),
-    reduction("prod", "The product, with integers in 64 bits", |call| accumulate(call, Monoid::Product))
+    total("prod", "The product, with integers in 64 bits", |call| accumulate(call, Monoid::Product))
         .aliases(&["reduce_prod"])
         .optional(&["axis", "dtype"]),
-    reduction("max", "The greatest element; a NaN wins", |call| extreme(call, Monoid::Max, "maximum"))
+    total("max", "The greatest element; a NaN wins", |call| extreme(call, Monoid::Max, "maximum"))
         .aliases(&["amax", "reduce_max"]),
-    reduction("min", "The least element; a NaN wins", |call| extreme(call, Monoid::Min, "minimum"))
+    total("min", "The least element; a NaN wins", |call| extreme(call, Monoid::Min, "minimum"))
         .aliases(&["amin", "reduce_min"]),
-    reduction("all", "Whether no element is 0", |call| logical(call, Monoid::Min)).aliases(&["reduce_all"]),
-    reduction("any", "Whether some element is not 0", |call| logical(call, Monoid::Max)).aliases(&["reduce_any"]),
+    reduction("all", "Whether no element is 0", |call| logical(call, Monoid::Min))
+        .aliases(&["reduce_all"])
+        .keywords(&["keepdims", "where"]),
+    reduction("any", "Whether some element is not 0", |call| logical(call, Monoid::Max))
+        .aliases(&["reduce_any"])
+        .keywords(&["keepdims", "where"]),
     reduction("argmax", "The index of the first NaN, else of the first greatest", |call| locate(call, Monoid::Max)),
     reduction("argmin", "The index of the first NaN, else of the first least", |call| locate(call, Monoid::Min)),
-    reduction("mean", "The arithmetic mean", mean).optional(&["axis", "dtype"]),
+    reduction("mean", "The arithmetic mean", mean).optional(&["axis", "dtype"]).keywords(&["keepdims", "where"]),
     reduction("var", "The variance, from the mean of a first pass", |call| spread(call, false))
         .optional(&["axis", "dtype"])
-        .keywords(&["ddof", "correction", "keepdims"]),
+        .keywords(&["ddof", "correction", "keepdims", "where"]),
     reduction("std", "The square root of the variance", |call| spread(call, true))
         .optional(&["axis", "dtype"])
-        .keywords(&["ddof", "correction", "keepdims"]),
+        .keywords(&["ddof", "correction", "keepdims", "where"]),
     reduction("logsumexp", "log(sum(exp(a))), without overflow", logsumexp),
     reduction("softmax", "exp(a) / sum(exp(a)), by default along the last axis", softmax).keywords(&[]),
     reduction("log_softmax", "a - logsumexp(a), by default along the last axis", log_softmax).keywords(&[]),
@@ -94,8 +103,48 @@ impl<'a> Over<'a> {
         Size::product(self.axes.iter().map(|axis| &sizes[axis]))
     }
 
+    /// The argument `where`, in the shape of `x`.
+    fn mask(self, x: &Expr) -> Result<Option<Expr>> {
+        let Some(given) = self.call.get("where") else { return Ok(None) };
+        match self.call.value(given)? {
+            mask if mask.element() != DType::Bool => Err(self.call.needs("bools for `where`", given)),
+            mask if mask.as_float() == Some(1.0) => Ok(None),
+            mask => broadcast_to(self.call, &mask, x.sizes()).map(Some),
+        }
+    }
+
+    /// Like [`Over::reduce`], of the argument `initial` and the elements that the argument `where` leaves.
+    fn total(self, monoid: Monoid, x: &Expr) -> Result<Expr> {
+        let (builder, dtype) = (self.call.builder, x.dtype()?);
+        let terms = match self.mask(x)? {
+            Some(mask) => builder.op("where", [&mask, x, &builder.constant(monoid.identity(dtype))])?,
+            None => x.clone(),
+        };
+        let total = self.reduce(monoid, &terms)?;
+        let Some(given) = self.call.get("initial") else { return Ok(total) };
+        let initial = builder.cast(&self.call.value(given)?, dtype)?;
+        let of_two = match monoid {
+            _ if initial.rank() > 0 => return Err(self.call.needs("one number for `initial`", given)),
+            Monoid::Sum => "add",
+            Monoid::Product => "multiply",
+            Monoid::Max => "maximum",
+            Monoid::Min | Monoid::First => "minimum",
+        };
+        builder.op(of_two, [&initial, &total])
+    }
+
+    /// How many elements of `x` count towards each result.
+    fn terms(self, x: &Expr) -> Result<Expr> {
+        match self.mask(x)? {
+            Some(mask) => self.reduce(Monoid::Sum, &self.call.builder.cast(&mask, DType::I64)?),
+            None => Ok(self.call.builder.integer(self.count(x))),
+        }
+    }
+
     fn mean(self, x: &Expr) -> Result<Expr> {
-        (self.reduce(Monoid::Sum, x)? / self.call.builder.integer(self.count(x))).checked()
+        let count = self.terms(x)?;
+        let count = if count.is_weak() || !x.element().is_float() { count } else { count.cast(x.element()) };
+        (self.total(Monoid::Sum, x)? / count).checked()
     }
 
     fn require_elements(self, x: &Expr) -> Result<()> {
@@ -122,7 +171,7 @@ pub(super) fn total_dtype(call: &Call<'_>, x: &Expr) -> Result<DType> {
 fn accumulate(call: &Call<'_>, monoid: Monoid) -> Result<Expr> {
     let (x, over) = Over::of(call)?;
     let dtype = total_dtype(call, &x)?;
-    over.reduce(monoid, &call.builder.cast(&x, dtype)?)
+    over.total(monoid, &call.builder.cast(&x, dtype)?)
 }
 
 fn extreme(call: &Call<'_>, monoid: Monoid, of_two: &str) -> Result<Expr> {
@@ -136,13 +185,18 @@ fn extreme(call: &Call<'_>, monoid: Monoid, of_two: &str) -> Result<Expr> {
         );
     }
     let (x, over) = Over::of(call)?;
-    over.require_elements(&x)?;
-    over.reduce(monoid, &x)
+    if call.get("initial").is_none() {
+        if over.mask(&x)?.is_some() {
+            bail!(Type as ValueError, "`{}` has no identity, so with `where` it needs `initial`", call.name());
+        }
+        over.require_elements(&x)?;
+    }
+    over.total(monoid, &x)
 }
 
 fn logical(call: &Call<'_>, monoid: Monoid) -> Result<Expr> {
     let (x, over) = Over::of(call)?;
-    over.reduce(monoid, &call.builder.cast(&x, DType::Bool)?)
+    over.total(monoid, &call.builder.cast(&x, DType::Bool)?)
 }
 
 /// The least index at which the extreme is. Where that is a NaN, nothing equals it, and only the NaNs are left.
@@ -175,8 +229,8 @@ fn spread(call: &Call<'_>, root: bool) -> Result<Expr> {
     if !dtype.is_float() {
         bail!(Type, "`{}` needs a float for its `dtype`, not {dtype}", call.name());
     }
-    let squares = over.reduce(Monoid::Sum, &(&x - over.kept().mean(&x)?).apply("square"))?;
-    let count = call.builder.integer(over.count(&x));
+    let squares = over.total(Monoid::Sum, &(&x - over.kept().mean(&x)?).apply("square"))?;
+    let count = over.terms(&x)?;
     let is_zero = |ddof: &Arg| ddof.as_expr().and_then(Expr::as_float) == Some(0.0);
     let ddof = match (call.get("ddof"), call.get("correction")) {
         (Some(ddof), Some(_)) if !is_zero(ddof) => {
@@ -186,7 +240,8 @@ fn spread(call: &Call<'_>, root: bool) -> Result<Expr> {
     };
     let freedom = match ddof {
         Some(ddof) => call.builder.cast(&(count - call.value(ddof)?), squares.element())?.maximum(0),
-        None => count,
+        None if count.is_weak() => count,
+        None => count.cast(squares.element()),
     };
     let variance = squares / freedom;
     call.builder.cast(&if root { variance.apply("sqrt") } else { variance }, dtype)

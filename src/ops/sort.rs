@@ -1,18 +1,20 @@
 //! Stable sorts, with NaN last.
 //!
-//! Every element becomes an unsigned key of the same order, and `argsort` puts the index below the key. So one sort of
-//! plain integers serves all dtypes, and is stable without trying.
+//! `argsort` puts the index below each element's key, so a sort of plain integers is stable without trying.
 
 use std::ops::Range;
 
 use super::Definition;
+use super::axes::swap;
 use super::host::{Lines, along_axis};
+use super::keys::{Keys, Word, room};
 use super::reshape::ravel;
 use crate::builder::{Arg, Call, Expr};
-use crate::error::{Result, error};
+use crate::error::Result;
 use crate::graph::OpPatternKind::NonFusible;
 use crate::registry::KernelFrame;
 use crate::tensor::{DType, Element, with_element};
+use crate::threads;
 
 pub(super) static OPS: &[Definition] = &[
     Definition::new("sort", NonFusible, &["a"], "Sorts along an axis, by default the last, with NaN last", |call| {
@@ -27,6 +29,9 @@ pub(super) static OPS: &[Definition] = &[
     .keywords(&["stable"]),
 ];
 
+/// Roughly the nanoseconds that an element takes.
+const COST: usize = 8;
+
 fn rule(call: &Call<'_>, result: Option<DType>) -> Result<Expr> {
     // A stable sort is a right answer for every kind.
     call.flag("stable")?;
@@ -40,15 +45,17 @@ fn rule(call: &Call<'_>, result: Option<DType>) -> Result<Expr> {
     let flattens = matches!(call.given("axis"), Some(Arg::None)) || (x.rank() == 0 && result.is_some());
     let x = if flattens { ravel(call, &x)? } else { x };
     let axis = call.axis(call.get("axis").unwrap_or(&Arg::from(-1)), x.rank())?;
-    along_axis(call, &x, axis, result.unwrap_or(x.element()))
+    // Lines that lie end to end are read faster, and can be shared between threads.
+    let last = x.rank() - 1;
+    swap(call, &along_axis(call, &swap(call, &x, axis, last)?, last, result.unwrap_or(x.element()))?, axis, last)
 }
 
 pub(super) fn sort(frame: &mut KernelFrame<'_>) -> Result<()> {
     let Some(lines) = Lines::of(frame)? else { return Ok(()) };
     let (x, sorted) = (frame.arg(0)?, frame.result(0)?);
     with_element!(x.dtype(), T => match size_of::<T>() {
-        8 => sort_values::<T, u64>(x.as_slice()?, sorted.as_mut_slice()?, lines),
-        _ => sort_values::<T, u32>(x.as_slice()?, sorted.as_mut_slice()?, lines),
+        8 => lines.share(x.as_slice()?, sorted.as_mut_slice()?, COST, sort_values::<T, u64>),
+        _ => lines.share(x.as_slice()?, sorted.as_mut_slice()?, COST, sort_values::<T, u32>),
     })
 }
 
@@ -56,9 +63,9 @@ pub(super) fn argsort(frame: &mut KernelFrame<'_>) -> Result<()> {
     let Some(lines) = Lines::of(frame)? else { return Ok(()) };
     let (x, order) = (frame.arg(0)?, frame.result(0)?.as_mut_slice()?);
     with_element!(x.dtype(), T => if size_of::<T>() <= 4 && u32::try_from(lines.len).is_ok() {
-        sort_indices::<T, u64>(x.as_slice()?, order, lines)
+        lines.share(x.as_slice()?, order, COST, sort_indices::<T, u64>)
     } else {
-        sort_indices::<T, u128>(x.as_slice()?, order, lines)
+        lines.share(x.as_slice()?, order, COST, sort_indices::<T, u128>)
     })
 }
 
@@ -66,7 +73,7 @@ fn sort_values<T: Element, W: Word>(x: &[T], sorted: &mut [T], lines: Lines) -> 
     let (mut sorter, keys) = (Sorter::<W>::new(lines.len, 0..size_of::<T>())?, Keys::of(T::DTYPE));
     for line in each_line(x.len(), lines) {
         let values = || x[line.clone()].iter().step_by(lines.step);
-        let words = sorter.sort(values().map(|value| W::low(keys.encode(value.to_raw()).into())));
+        let words = sorter.sort(values().map(|value| W::low(keys.encode(value.to_raw()).into())))?;
         for (slot, &word) in sorted[line.clone()].iter_mut().step_by(lines.step).zip(words) {
             *slot = T::from_raw(keys.decode(word.into() as u64));
         }
@@ -88,7 +95,7 @@ fn sort_indices<T: Element, W: Word>(x: &[T], order: &mut [i64], lines: Lines) -
     let mut sorter = Sorter::<W>::new(lines.len, half..half + size_of::<T>())?;
     for line in each_line(x.len(), lines) {
         let word = |(index, value): (usize, &T)| W::low(u128::from(keys.rank(*value)) << (8 * half) | index as u128);
-        let words = sorter.sort(x[line.clone()].iter().step_by(lines.step).enumerate().map(word));
+        let words = sorter.sort(x[line.clone()].iter().step_by(lines.step).enumerate().map(word))?;
         for (slot, &word) in order[line].iter_mut().step_by(lines.step).zip(words) {
             *slot = (word.into() & ((1 << (8 * half)) - 1)) as i64;
         }
@@ -102,120 +109,98 @@ fn each_line(count: usize, lines: Lines) -> impl Iterator<Item = Range<usize>> {
     blocks.flat_map(move |start| (start..start + lines.step).map(move |first| first..start + lines.block()))
 }
 
-/// A one-to-one map from a dtype's bits to unsigned integers of the same width and order.
-#[derive(Clone, Copy)]
-struct Keys {
-    /// The sign bit, if the dtype has one.
-    sign: u64,
-    all: u64,
-    /// The bits of a float's fraction, which is also how many NaNs it has of each sign.
-    fraction: u64,
-}
-
-impl Keys {
-    #[inline(always)]
-    fn of(dtype: DType) -> Keys {
-        let fraction_bits = match dtype {
-            DType::BF16 => 7,
-            DType::F16 => 10,
-            DType::F32 => 23,
-            DType::F64 => 52,
-            _ => 0,
-        };
-        let sign = u64::from(dtype.is_float() || dtype.is_signed()) << (dtype.bits() - 1);
-        Keys { sign, all: u64::MAX >> (64 - dtype.bits()), fraction: (1 << fraction_bits) - 1 }
-    }
-
-    /// Negative floats run backwards. That puts the negative NaNs first, and the subtraction wraps them to the end.
-    #[inline(always)]
-    fn encode(self, bits: u64) -> u64 {
-        (bits ^ self.flip(bits & self.sign != 0)).wrapping_sub(self.fraction) & self.all
-    }
-
-    #[inline(always)]
-    fn decode(self, key: u64) -> u64 {
-        let flipped = key.wrapping_add(self.fraction);
-        flipped ^ self.flip(flipped & self.sign == 0)
-    }
-
-    #[inline(always)]
-    fn flip(self, is_negative: bool) -> u64 {
-        if is_negative && self.fraction != 0 { self.all } else { self.sign }
-    }
-
-    /// A key that is the same for both zeros, and for all NaNs.
-    #[inline(always)]
-    fn rank<T: Element>(self, value: T) -> u64 {
-        match value.partial_cmp(&T::default()) {
-            None => self.all,
-            Some(order) => self.encode(if order.is_eq() { 0 } else { value.to_raw() }),
-        }
-    }
-}
-
-trait Word: Copy + Default + Ord + Into<u128> {
-    fn low(bits: u128) -> Self;
-}
-
-macro_rules! words {
-    ($($type:ty),+) => {$(
-        impl Word for $type {
-            #[inline(always)]
-            fn low(bits: u128) -> Self {
-                bits as $type
-            }
-        }
-    )+};
-}
-
-words!(u32, u64, u128);
-
 /// Sorts lines of one length. Below the bytes of its key, a word may hold only its own index.
 struct Sorter<W> {
     words: Vec<W>,
-    /// Empty, unless a radix sort pays.
+    /// Empty, unless a radix sort or a merge needs it.
     spare: Vec<W>,
     key_bytes: Range<usize>,
+    by_radix: bool,
+    threads: usize,
 }
 
 impl<W: Word> Sorter<W> {
     fn new(len: usize, key_bytes: Range<usize>) -> Result<Self> {
-        let zeros = |len| -> Result<Vec<W>> {
-            let mut words = Vec::new();
-            words.try_reserve_exact(len).map_err(|_| error!(Limit, "cannot allocate room to sort {len} elements"))?;
-            words.resize(len, W::default());
-            Ok(words)
-        };
         // Each byte of the key costs a pass. The lengths from which that wins are 128, 512 and 8,192.
         let by_radix = key_bytes.len() <= 4 && key_bytes.end <= 8 && len >= 32 << (2 * key_bytes.len());
-        Ok(Sorter { words: zeros(len)?, spare: zeros(if by_radix { len } else { 0 })?, key_bytes })
+        // A merge costs as much as two passes, so narrow keys gain nothing from threads.
+        let threads = if key_bytes.len() > 2 { threads::worth(len) } else { 1 };
+        let spare = room(if by_radix || threads > 1 { len } else { 0 })?;
+        Ok(Sorter { words: room(len)?, spare, key_bytes, by_radix, threads })
     }
 
     #[inline]
-    fn sort(&mut self, line: impl Iterator<Item = W>) -> &[W] {
+    fn sort(&mut self, line: impl Iterator<Item = W>) -> Result<&[W]> {
         self.words.iter_mut().zip(line).for_each(|(slot, word)| *slot = word);
         if self.spare.is_empty() {
             self.words.sort_unstable();
         } else if !self.words.is_sorted() {
-            self.key_bytes.clone().for_each(|byte| self.distribute(byte));
+            self.sort_in_parts()?;
         }
-        &self.words
+        Ok(&self.words)
     }
 
-    /// One stable pass of a radix sort.
-    fn distribute(&mut self, byte: usize) {
+    /// Each thread sorts a part, and the parts are merged in pairs.
+    fn sort_in_parts(&mut self) -> Result<()> {
+        let mut part = self.words.len().div_ceil(self.threads);
+        threads::each(self.threads, self.words.chunks_mut(part).zip(self.spare.chunks_mut(part)), |(words, spare)| {
+            if self.by_radix {
+                radix_sort(words, spare, self.key_bytes.clone())
+            } else {
+                words.sort_unstable()
+            }
+            Ok(())
+        })?;
+        while part < self.words.len() {
+            let pairs = self.words.chunks(2 * part).zip(self.spare.chunks_mut(2 * part));
+            let halves = pairs.flat_map(|(pair, merged)| halve(pair.split_at(part.min(pair.len())), merged));
+            threads::each(self.threads, halves, |(a, b, merged)| {
+                merge(a, b, merged);
+                Ok(())
+            })?;
+            std::mem::swap(&mut self.words, &mut self.spare);
+            part *= 2;
+        }
+        Ok(())
+    }
+}
+
+/// Cuts a merge into two that can run at once. `a` is not empty.
+fn halve<'a, W: Word>((a, b): (&'a [W], &'a [W]), merged: &'a mut [W]) -> [(&'a [W], &'a [W], &'a mut [W]); 2] {
+    let (a_low, a_high) = a.split_at(a.len() / 2);
+    let (b_low, b_high) = b.split_at(b.partition_point(|word| *word < a_high[0]));
+    let (low, high) = merged.split_at_mut(a_low.len() + b_low.len());
+    [(a_low, b_low, low), (a_high, b_high, high)]
+}
+
+fn merge<W: Word>(a: &[W], b: &[W], merged: &mut [W]) {
+    let (mut i, mut j) = (0, 0);
+    while i < a.len() && j < b.len() {
+        let takes_b = b[j] < a[i];
+        merged[i + j] = std::hint::select_unpredictable(takes_b, b[j], a[i]);
+        (i, j) = (i + usize::from(!takes_b), j + usize::from(takes_b));
+    }
+    merged[i + j..].copy_from_slice(if i < a.len() { &a[i..] } else { &b[j..] });
+}
+
+fn radix_sort<'a, W: Word>(mut words: &'a mut [W], mut spare: &'a mut [W], key_bytes: Range<usize>) {
+    let mut is_swapped = false;
+    for byte in key_bytes {
         let digit = |word: W| usize::from((word.into() as u64 >> (8 * byte)) as u8);
         let mut places = [0; 256];
-        self.words.iter().for_each(|&word| places[digit(word)] += 1);
-        if places[digit(self.words[0])] == self.words.len() {
-            return;
+        words.iter().for_each(|&word| places[digit(word)] += 1);
+        if places[digit(words[0])] == words.len() {
+            continue;
         }
         places.iter_mut().fold(0, |start, place| start + std::mem::replace(place, start));
-        for &word in &self.words {
+        for &word in &*words {
             let place = &mut places[digit(word)];
-            self.spare[*place] = word;
+            spare[*place] = word;
             *place += 1;
         }
-        std::mem::swap(&mut self.words, &mut self.spare);
+        (words, spare, is_swapped) = (spare, words, !is_swapped);
+    }
+    if is_swapped {
+        spare.copy_from_slice(words);
     }
 }

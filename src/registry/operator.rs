@@ -161,7 +161,7 @@ impl Operator {
     }
 
     /// This op, overwritten with whatever `later` has set.
-    pub(super) fn extended(self, later: Operator) -> Self {
+    pub(crate) fn extended(self, later: Operator) -> Self {
         let merged = Operator {
             description: later.description.or(self.description),
             num_inputs: later.num_inputs.or(self.num_inputs),

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::marker::PhantomData;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use hashbrown::HashMap;
 
@@ -12,11 +12,15 @@ use crate::error::{Result, bail, error};
 use crate::graph::OpPatternKind;
 
 /// The ops that kernels may use, by name or alias.
+///
+/// Behind the registered ones there may be a [library](OpRegistry::library). A registration, or a symbol, with the name
+/// of one of its ops hides that op.
 #[derive(Debug)]
 pub struct OpRegistry {
     ops: Registry<Operator>,
     /// Registrations hold this lock from their checks to their last write, so that one that fails changes nothing.
     types: Mutex<AttributeTypes>,
+    library: Option<&'static LazyLock<OpRegistry>>,
 }
 
 /// The type that the first use of each attribute fixed.
@@ -38,7 +42,11 @@ impl OpRegistry {
     /// A registry with no ops, not even the built-in ones.
     pub fn new() -> Self {
         let pattern = (Operator::PATTERN.into(), ValueType::of::<OpPatternKind>());
-        OpRegistry { ops: Registry::new(), types: Mutex::new(AttributeTypes([pattern].into())) }
+        OpRegistry { ops: Registry::new(), types: Mutex::new(AttributeTypes([pattern].into())), library: None }
+    }
+
+    pub(crate) fn with_library(library: &'static LazyLock<OpRegistry>) -> Self {
+        OpRegistry { library: Some(library), ..OpRegistry::new() }
     }
 
     /// Adds an op. If its name is taken, what it has set extends that op instead.
@@ -71,7 +79,16 @@ impl OpRegistry {
 
     /// The op of this name or alias.
     pub fn find(&self, name: &str) -> Option<Arc<Operator>> {
+        self.registered(name).or_else(|| self.in_library(name).filter(|_| !name.starts_with('_')))
+    }
+
+    pub(crate) fn registered(&self, name: &str) -> Option<Arc<Operator>> {
         self.ops.find(name)
+    }
+
+    /// It also finds the steps that only the library's own ops may use, whose names start with an underscore.
+    pub(crate) fn in_library(&self, name: &str) -> Option<Arc<Operator>> {
+        self.library?.ops.find(name)
     }
 
     /// The op of this name or alias, or an error.
@@ -87,14 +104,28 @@ impl OpRegistry {
         Ok(OpValueType { registry: self, attribute, values: PhantomData })
     }
 
-    /// The ops, in registration order.
+    /// The ops of the library that no registration hides: most of NumPy's everyday functions. Only
+    /// [`OpRegistry::with_builtins`] has them, and makes them when one is first looked for.
+    pub fn library(&self) -> Vec<Arc<Operator>> {
+        let mut ops = self.library.map_or(Vec::new(), |library| library.list());
+        ops.retain(|op| !op.name().starts_with('_') && self.registered(op.name()).is_none());
+        ops
+    }
+
+    /// The registered ops, in registration order.
     pub fn list(&self) -> Vec<Arc<Operator>> {
         self.ops.list()
     }
 
-    /// Every name and alias, sorted.
+    /// Every name and alias, the library's too, sorted.
     pub fn list_all_names(&self) -> Vec<String> {
-        self.ops.list_all_names()
+        let mut names = self.ops.list_all_names();
+        names.extend(
+            self.library.iter().flat_map(|library| library.list_all_names()).filter(|name| !name.starts_with('_')),
+        );
+        names.sort_unstable();
+        names.dedup();
+        names
     }
 
     /// Changes at every registration.

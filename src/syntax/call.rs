@@ -38,6 +38,12 @@ impl<'p> Machine<'p> {
             self.stack[first - 1] = self.builder.int(items.len() as i128).into();
             return Ok(());
         }
+        // As a key, a list is one tensor of indices, where a tuple has an item for each axis.
+        if let (Value::Ufunc(_, "at") | Value::Function(_, "scatter"), Some(key @ Value::List(_))) =
+            (&function, self.stack.get_mut(first))
+        {
+            *key = Value::Data([key.clone().into_arg()?].into());
+        }
         let args = self.stack.drain(first - 1..).map(Value::into_arg).collect::<Result<Args>>()?;
         let keywords = self.keywords.drain(first_keyword..).map(|(name, value)| Ok((name, value.into_arg()?)));
         let mut keywords = keywords.collect::<Result<Keywords<'_>>>()?;
@@ -48,6 +54,12 @@ impl<'p> Machine<'p> {
         }
         let result = match function {
             Value::Method(tensor, name) => self.method(tensor, name, args, keywords)?,
+            Value::Ufunc(ufunc, method) => {
+                self.apply(&format!("ufunc.{method}"), [ufunc.into()].into_iter().chain(args).collect(), keywords)?
+            }
+            Value::Function(_, "where") if args.len() == 1 && keywords.is_empty() => {
+                self.apply("nonzero", args, keywords)?
+            }
             Value::Data(Arg::DType(dtype)) => {
                 let value = only(dtype.name(), &args, &keywords)?.clone();
                 Value::Data(self.builder.apply("astype", &[value, Arg::DType(dtype)], &[])?)
@@ -172,6 +184,11 @@ impl<'p> Machine<'p> {
             ("flatten" | "ravel", _) => {
                 args.push(Arg::Tuple([Arg::Expr(self.builder.int(-1))].into()));
                 name = "reshape";
+            }
+            ("partition", _) => bail!(Type, "`x.partition(k)` works in place; write `partition(x, k)`"),
+            ("compress", [_, ..]) => {
+                args.insert(1, Arg::Expr(tensor));
+                return self.apply(name, args, keywords);
             }
             ("sort", _) => bail!(Type, "`x.sort()` sorts in place; write `sort(x)`"),
             ("reshape" | "transpose", [Arg::Expr(_), ..]) => {

@@ -41,6 +41,8 @@ pub(super) struct Machine<'p> {
     pub size_names: Vec<&'p str>,
     /// The sizes that annotations have named, in a def whose parameters were declared by its call.
     pub held_sizes: HashMap<String, Size>,
+    /// Whether this is the body of an op, whose text is not the kernel's.
+    pub is_op: bool,
     pub last_def: Option<Rc<Closure<'p>>>,
     pub frames: Vec<Frame<'p>>,
     /// How many frames each def has.
@@ -66,6 +68,7 @@ impl<'p> Machine<'p> {
             scope: None,
             size_names: Vec::new(),
             held_sizes: HashMap::new(),
+            is_op: false,
             last_def: None,
             frames: Vec::new(),
             running: HashMap::new(),
@@ -137,7 +140,9 @@ impl<'p> Machine<'p> {
         if matches!(instruction.action, Action::Unary(_) | Action::Binary(_) | Action::Index | Action::Call) {
             self.budget.op()?;
         }
-        self.builder.set_span(Some(instruction.span));
+        if !self.is_op {
+            self.builder.set_span(Some(instruction.span));
+        }
         let value = match &instruction.action {
             Action::Int(value) => self.builder.int(*value).into(),
             Action::Float(value) => self.builder.float(*value).into(),

@@ -13,6 +13,7 @@ mod lexer;
 mod literal;
 mod machine;
 mod names;
+mod op;
 mod outside;
 mod parser;
 mod program;
@@ -23,6 +24,7 @@ mod untyped;
 mod value;
 
 use self::machine::Machine;
+pub(crate) use self::op::{expand, required_params};
 use self::parser::Parser;
 pub(crate) use self::read::{Data, Read, ReadId, Reader, SCOPE};
 pub(crate) use self::untyped::{Entry, Outline, Traced, outline, trace};

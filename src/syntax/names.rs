@@ -66,7 +66,7 @@ impl<'p> Machine<'p> {
 
     fn named_size(&self, name: &str) -> Option<Expr> {
         let held = self.held_sizes.get(name).map(|size| self.builder.integer(size.clone()));
-        held.or_else(|| self.builder.named_size(name))
+        held.or_else(|| self.builder.named_size(name).filter(|_| !self.is_op))
     }
 
     /// The error for a name that a host's def uses, and that its scope does not have.
@@ -107,6 +107,7 @@ impl<'p> Machine<'p> {
                     lacking("function", name, &[PYTHON]).unwrap_or_else(|| unknown("function", name, [].into_iter()));
                 return Err(error.raising(Exception::NotImplementedError));
             }
+            (Value::Function(_, ufunc), "reduce" | "accumulate" | "outer" | "at") => Value::Ufunc(ufunc, name),
             (Value::Module(Module::Scipy), "special") => Value::Module(Module::Special),
             (Value::Module(Module::Special), _) if SPECIAL.contains(&name) => {
                 Value::Function(Some(Module::Special), name)

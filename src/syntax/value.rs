@@ -31,6 +31,8 @@ pub(super) enum Value<'p> {
     /// An op, a registered function or one of Python's own, and the prefix that it was written with.
     Function(Option<Module>, &'p str),
     Method(Expr, &'p str),
+    /// A ufunc and one of its methods, as in `np.add.reduce`.
+    Ufunc(&'p str, &'p str),
     /// What `finfo` or `iinfo` gives.
     Limits(DType),
     Def(Rc<Closure<'p>>),
@@ -80,7 +82,9 @@ impl Value<'_> {
             Value::Object(_, description) => description,
             Value::Module(_) | Value::Missing(_) => "a module",
             Value::Limits(_) => "the limits of a dtype",
-            Value::Function(..) | Value::Method(..) | Value::Def(_) => "a function that is not called",
+            Value::Function(..) | Value::Method(..) | Value::Ufunc(..) | Value::Def(_) => {
+                "a function that is not called"
+            }
         }
     }
 

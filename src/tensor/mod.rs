@@ -1,5 +1,6 @@
 //! Dtypes, scalars, owned tensors and strided views.
 
+mod combine;
 mod copy;
 mod divmod;
 mod dtype;
@@ -13,6 +14,7 @@ mod spelling;
 mod transpose;
 mod view;
 
+pub(crate) use combine::Combine;
 pub(crate) use divmod::{float_divmod, narrow_divmod};
 pub(crate) use dtype::with_element;
 pub use dtype::{DType, Element};

@@ -113,6 +113,16 @@ impl Tensor {
         unsafe { TensorViewMut::from_raw(self.raw) }
     }
 
+    /// Borrows the first elements for writing, under `shape`.
+    pub(crate) fn front_mut(&mut self, shape: &[usize]) -> Result<TensorViewMut<'_>> {
+        let layout = Layout::dense(self.dtype(), shape)?;
+        if layout.count() > self.len() {
+            bail!(Internal, "a view of shape {shape:?} leaves its tensor");
+        }
+        // SAFETY: the tensor owns that many elements, and the view borrows the tensor exclusively.
+        Ok(unsafe { TensorViewMut::from_raw(RawView { layout, ..self.raw }) })
+    }
+
     /// The elements, if they are `T`s.
     pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
         self.view().as_slice()

@@ -238,6 +238,23 @@ impl<'a> TensorViewMut<'a> {
         TensorViewMut { raw: self.raw, borrow: PhantomData }
     }
 
+    /// Copies `source`, which must have the same dtype and shape.
+    pub(crate) fn assign(&mut self, source: TensorView<'_>) -> Result<()> {
+        if (self.raw.dtype, self.raw.layout.shape()) != (source.dtype(), source.shape()) {
+            bail!(
+                Argument,
+                "expected a tensor of {}{:?}, but got {}{:?}",
+                source.dtype(),
+                source.shape(),
+                self.raw.dtype,
+                self.raw.layout.shape()
+            );
+        }
+        // SAFETY: this view borrows its elements exclusively, so `source` has none of them.
+        unsafe { self.raw.copy_from(&source.raw) };
+        Ok(())
+    }
+
     /// The same elements for reading, with their dtype, shape and strides.
     pub fn view(&self) -> TensorView<'_> {
         TensorView { raw: self.raw, borrow: PhantomData }

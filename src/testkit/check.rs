@@ -9,7 +9,7 @@ use super::example::Example;
 use super::fixture::Fixture;
 use super::pattern::{self, Observation};
 use crate::{
-    Backend, BoundCall, Builder, Compiler, DType, Error, ErrorKind, Expr, Isa, Kernel, OpPatternKind, Options,
+    Arg, Backend, BoundCall, Builder, Compiler, DType, Error, ErrorKind, Expr, Isa, Kernel, OpPatternKind, Options,
 };
 
 /// A test of one kernel or op.
@@ -38,6 +38,9 @@ pub struct Check<'a> {
     workload: Option<Workload>,
     groups: Option<Vec<OpPatternKind>>,
     kind: Option<OpPatternKind>,
+    /// Whether a bolder behaviour than `kind` is a failure too.
+    is_exact: bool,
+    attributes: Vec<(String, Arg)>,
     most_elements: usize,
 }
 
@@ -90,7 +93,16 @@ impl<'a> Check<'a> {
     }
 
     fn of(subject: Subject<'a>) -> Self {
-        Check { subject, compiler: Compiler::new(), workload: None, groups: None, kind: None, most_elements: 40_000 }
+        Check {
+            subject,
+            compiler: Compiler::new(),
+            workload: None,
+            groups: None,
+            kind: None,
+            is_exact: false,
+            attributes: vec![],
+            most_elements: 40_000,
+        }
     }
 
     /// Uses this compiler's registries. Its options count only for the groups.
@@ -111,6 +123,17 @@ impl<'a> Check<'a> {
     /// Expects each output element to depend on no more of the inputs than `kind` allows.
     pub fn behaves_as(self, kind: OpPatternKind) -> Self {
         Check { kind: Some(kind), ..self }
+    }
+
+    /// Like [`Check::behaves_as`], and a bolder kind must not fit. All that is many to one counts as `Reduction`.
+    pub fn behaves_exactly_as(self, kind: OpPatternKind) -> Self {
+        Check { kind: Some(kind), is_exact: true, ..self }
+    }
+
+    /// Gives the op of a [`Check::op`] this argument, by keyword: `.attribute("axis", 0)`.
+    pub fn attribute(mut self, name: &str, value: impl Into<Arg>) -> Self {
+        self.attributes.push((name.into(), value.into()));
+        self
     }
 
     /// Sets how many elements the largest case has, and so how long the check takes. The default is 40,000.
@@ -135,6 +158,9 @@ impl<'a> Check<'a> {
 
     /// Runs the check.
     pub fn run(&self) -> Result<Report, Failure> {
+        if !self.attributes.is_empty() && !matches!(self.subject, Subject::Op(..)) {
+            return Err(Failure("only a `Check::op` takes attributes".into()));
+        }
         let fixture =
             if let Subject::Text(source) = &self.subject { Fixture::parse(source)? } else { Fixture::default() };
         if !fixture.check_compile(&self.compiler)? {
@@ -173,7 +199,8 @@ impl<'a> Check<'a> {
                 let builder = compiler.builder(name);
                 let param = |(at, &dtype)| builder.tensor(&format!("x{at}"), dtype, ["rows", "n"]).into();
                 let args = Vec::from_iter(dtypes.iter().enumerate().map(param));
-                compiler.build(&builder, &builder.call_many(name, &args, &[])?)
+                let keywords = Vec::from_iter(self.attributes.iter().map(|(name, value)| (&name[..], value.clone())));
+                compiler.build(&builder, &builder.call_many(name, &args, &keywords)?)
             }
         }
     }
@@ -219,6 +246,9 @@ impl<'a> Check<'a> {
             _ => return Ok(None),
         };
         match pattern::observe(cases)? {
+            Some(Observation { kind, .. }) if self.is_exact && kind < declared.min(OpPatternKind::Reduction) => {
+                Err(Failure(format!("`{name}` should be exactly {declared}, but behaves as {kind}")))
+            }
             Some(Observation { kind, .. }) if kind <= declared => Ok(Some(kind)),
             Some(Observation { kind, evidence }) => {
                 Err(Failure(format!("`{name}` should be {declared}, but behaves as {kind}: {evidence}")))

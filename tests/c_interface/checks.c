@@ -266,6 +266,31 @@ static void symbols(void) {
   REFUSED(cinn_jit_register_variable("v", &value), "expected a scalar");
 }
 
+static void ops_and_selections(void) {
+  float data[4] = {3, -1, 4, 1}, room[3] = {9, 9, 9};
+  cinn_buffer_t x = vector(data, 4), y = vector(room, 3);
+  cinn_pod_value_t args[2];
+  cinn_jit_shape shape;
+  cinn_jit_kernel* kernel;
+  args[0] = BUFFER(&x);
+  args[1] = BUFFER(&y);
+  OK(cinn_jit_register_op("above", "def above(x, limit=0): return x[x > limit]", CINN_JIT_NON_FUSIBLE));
+  kernel = compile("def f(x: f32[n]): return above(x, limit=2)");
+  OK(cinn_jit_call_within(kernel, args, 2, &shape));
+  EXPECT(shape.rank == 1 && shape.dims[0] == 2);
+  SAME(room, 3, 4, 9);
+  REFUSED(cinn_jit_call(kernel, args, 2), "must be f32[2]");
+  data[1] = data[3] = 5;
+  REFUSED(cinn_jit_call_within(kernel, args, 2, &shape), "has room for [3]");
+  REFUSED(cinn_jit_call_within(kernel, args, 2, NULL), "`shapes` is null");
+  SAME(room, 3, 4, 9);
+  cinn_jit_free(kernel);
+
+  REFUSED(cinn_jit_register_op("g", "def g(x): return x +", CINN_JIT_ELEMENTWISE), "expected an expression");
+  REFUSED(cinn_jit_register_op("g", "def g(x): return x", 5), "pattern kind");
+  REFUSED(cinn_jit_register_op("g", NULL, CINN_JIT_ELEMENTWISE), "`source` is null");
+}
+
 int main(void) {
   EXPECT(strcmp(cinn_jit_version(), CINN_JIT_VERSION) == 0);
   compiling();
@@ -275,6 +300,7 @@ int main(void) {
   dltensors();
   describing();
   symbols();
+  ops_and_selections();
   printf("%s %s\n", cinn_jit_version(), failures ? "failed" : "passed");
   return failures != 0;
 }

@@ -8,3 +8,5 @@ mod functions;
 mod lengths;
 mod plans;
 mod rounding;
+mod selections;
+mod text_ops;

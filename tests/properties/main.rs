@@ -10,6 +10,7 @@ mod laws;
 mod redefinition;
 mod regressions;
 mod statements;
+mod sweeps;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 

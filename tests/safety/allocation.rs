@@ -147,3 +147,21 @@ fn large_scratch_is_given_back() {
         assert!(back == whole(F32, &[n]));
     }
 }
+
+#[test]
+fn the_producers_of_a_scan_a_scatter_or_a_selection_are_not_stored() {
+    let n = 1 << 20;
+    for (body, bytes_each) in [
+        ("cumsum(exp(x) * 2)", 0),
+        ("np.maximum.accumulate(x.reshape(-1, 64) * 3)", 0),
+        ("bincount(u8(x * 2), x * x, minlength=256)", 0),
+        ("sum(x[x > 3] * 2), mean(x[x > 3]), max(x[x < 9]), var(x[x > 3]), len(x[x > 3])", 0),
+        // The mask is kept, so that it is computed only once.
+        ("exp(x[x > 3]) * x[x > 3]", 2),
+    ] {
+        for kernel in kernels(&format!("def k(x: f64[n]): return {body}")) {
+            let (_, peak) = cost(&kernel, &[("n", n)]);
+            assert!(peak < bytes_each * n + (1 << 19), "{body} holds {peak} bytes");
+        }
+    }
+}

@@ -174,6 +174,12 @@ fn gathers_stay_between_guard_pages() {
 }
 
 #[test]
+fn scans_scatters_and_selections_stay_between_guard_pages() {
+    let body = "cumsum(x * x), cumsum(y, 0), scatter(x, i % n, x[::-1] * x), x[i > 3], y[:, i > 3], top_k(x, 1)[1]";
+    check_at_guard_pages(&format!("def k(x: T[n], y: T[3, n], i: i32[n]): return {body}"), 1);
+}
+
+#[test]
 fn matmul_stays_between_guard_pages() {
     check_at_guard_pages("def k(a: T[3, n], b: T[n, 2]): return a @ b, a.T @ a[:, :2]", 0);
 }

@@ -16,6 +16,8 @@ use crate::tensor::{DType, Layout, MAX_RANK};
 /// A kernel, and the inputs that make it do what one call of a [`Function`](crate::Function) asks.
 pub struct BoundCall<'a> {
     variant: &'a Variant,
+    /// The variant's, or its last phase once the others have run.
+    kernel: &'a Kernel,
     inputs: SmallVec<[Input<'a>; 6]>,
     sizes: Sizes,
     is_first: bool,
@@ -31,7 +33,7 @@ pub struct OutputLayout {
 impl<'a> BoundCall<'a> {
     #[inline]
     pub(super) fn new(variant: &'a Variant, is_first: bool) -> Self {
-        BoundCall { variant, inputs: SmallVec::new(), sizes: Sizes::new(), is_first }
+        BoundCall { variant, kernel: &variant.kernel, inputs: SmallVec::new(), sizes: Sizes::new(), is_first }
     }
 
     /// Fails if the kernel refuses their sizes.
@@ -43,13 +45,21 @@ impl<'a> BoundCall<'a> {
         runtime::bind_inputs(&self.variant.graph, &self.inputs, &[], &mut self.sizes)
     }
 
+    /// Finds any sizes that depend on values first, since `then` may ask for the outputs' shapes.
+    #[inline]
+    pub(super) fn hand_to<R>(&self, then: impl FnOnce(&BoundCall<'_>) -> R) -> Result<R> {
+        let Some((kernel, findings)) = self.kernel.settle(&self.inputs, &[])? else { return Ok(then(self)) };
+        let inputs = findings.after(&self.inputs)?;
+        Ok(then(&BoundCall { kernel: &kernel, sizes: kernel.sizes(&inputs)?, inputs, ..*self }))
+    }
+
     pub(crate) fn graph(&self) -> &Graph {
         &self.variant.graph
     }
 
     /// The kernel to call.
     pub fn kernel(&self) -> &Kernel {
-        &self.variant.kernel
+        self.kernel
     }
 
     /// What to call it with.

@@ -105,7 +105,8 @@ impl Function {
         self.bind(None, args, keywords, |call| call.kernel().call(call.inputs()))?
     }
 
-    /// Finds or compiles the kernel for a call, checks the sizes, and hands it to `then`. Nothing is run.
+    /// Finds or compiles the kernel for a call, checks the sizes, and hands it to `then`. Nothing is run, but for
+    /// what finds a size that depends on values.
     ///
     /// Only the function or expression of a [`host`](crate::host) has a `scope`.
     pub fn bind<O: Object, R>(
@@ -122,7 +123,7 @@ impl Function {
                 let mut call = BoundCall::new(variant, false);
                 if call.take_inputs(&objects).is_ok() {
                     variant.last_use.store(kept.compiles, Ordering::Relaxed);
-                    return Ok(then(&call));
+                    return call.hand_to(then);
                 }
             }
         }
@@ -130,7 +131,7 @@ impl Function {
         self.keep(&variant);
         let mut call = BoundCall::new(&variant, true);
         call.take_inputs(&objects)?;
-        Ok(then(&call))
+        call.hand_to(then)
     }
 
     /// [`BoundCall::explain`] for each kernel that it keeps.

@@ -110,6 +110,16 @@ impl Input<'_> {
         }
     }
 
+    /// The same input, with a view in place of a reference to one of `outputs`.
+    ///
+    /// # Safety
+    /// It may only be passed to a kernel, and only while the memory of `outputs` is borrowed.
+    pub(crate) unsafe fn detached(&self, outputs: &[Output<'_>]) -> Result<Self> {
+        let Source::Output(_) = self.0 else { return Ok(*self) };
+        // SAFETY: `among` has checked that the memory is initialised, and the caller keeps it alive.
+        Ok(Input(Source::View(unsafe { TensorView::from_raw(*self.among(outputs)?) })))
+    }
+
     /// This input as a view, for as long as nothing writes to `outputs`.
     pub(crate) fn view<'s>(&'s self, outputs: &'s [Output<'_>]) -> Result<TensorView<'s>> {
         let Found { dtype, data, shape, strides } = self.resolve(outputs)?;
@@ -222,6 +232,24 @@ impl<'a> Output<'a> {
         // No result has this rank, so no earlier call's checks can stand in for this one's.
         let layout = Layout::dense(DType::U8, &[0; MAX_RANK + 1]).unwrap_or_default();
         Output { raw: RawView { dtype: DType::U8, data: std::ptr::dangling_mut(), layout }, memory: Memory::TooLarge }
+    }
+
+    /// The start of output `index`, for a result of `shape`. Any mistake but a lack of room is left for the call to find.
+    pub(crate) fn front(&mut self, index: usize, shape: Option<&[usize]>) -> Result<Output<'_>> {
+        self.check()?;
+        let (room, strides) = (self.raw.layout.shape(), self.raw.layout.strides());
+        let shape = shape.filter(|shape| shape.len() == room.len()).unwrap_or(room);
+        if shape.iter().zip(room).any(|(size, room)| size > room) {
+            bail!(Argument, "output {index} has room for {room:?}, but the result has the shape {shape:?}");
+        }
+        let (layout, memory) = match &mut self.memory {
+            Memory::Spare { vec, len } => {
+                let layout = Layout::dense(self.raw.dtype, shape)?;
+                (layout, Memory::Spare { vec: &mut **vec, len: *len - self.raw.layout.count() + layout.count() })
+            }
+            _ => (Layout::from_parts(shape, strides), Memory::Uninitialised),
+        };
+        Ok(Output { raw: RawView { layout, ..self.raw }, memory })
     }
 
     /// Fails for an array that no view can describe.

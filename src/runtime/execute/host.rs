@@ -18,7 +18,8 @@ pub(super) unsafe fn run(call: &HostCall, inputs: &[Located], results: &[Located
     // SAFETY: this function's own condition.
     let inputs: Few<TensorView<'_>> =
         inputs.iter().map(|input| unsafe { TensorView::from_raw(bases.view(input)) }).collect();
-    let needs_copy = |view: &TensorView<'_>| !view.raw().layout.is_dense() || view.dtype() == DType::Bool;
+    let needs_copy =
+        |view: &TensorView<'_>| !(call.takes_strides || view.raw().layout.is_dense()) || view.dtype() == DType::Bool;
     let copies =
         inputs.iter().filter(|view| needs_copy(view)).map(TensorView::to_tensor).collect::<Result<Vec<_>>>()?;
     let mut dense: Few<_> = inputs.iter().copied().collect();

@@ -2,7 +2,6 @@
 //!
 //! What the plan's proof covers is not checked again here. An `unsafe` block says which part of it is relied on.
 
-mod float_mode;
 mod host;
 mod matmul;
 mod memory;
@@ -10,10 +9,9 @@ mod merge;
 mod reduce;
 mod staging;
 mod symbols;
-mod threads;
 mod walk;
 
-pub(crate) use float_mode::DefaultFloatMode;
+pub(crate) use crate::threads::DefaultFloatMode;
 pub(crate) use symbols::{register_symbols, symbols_used};
 
 use self::memory::Memory;
@@ -28,6 +26,7 @@ use super::plan::{
 use crate::backend::HEADER_VALUES;
 use crate::error::Result;
 use crate::graph::Graph;
+use crate::threads;
 use crate::value::PodValue;
 
 /// The most scratch memory that is kept for the next call.
@@ -129,7 +128,8 @@ impl Executor {
                 PlannedTask::Host { call, inputs, results } => {
                     let [inputs, results] = [inputs, results].map(|views| &plan.host_views[views.clone()]);
                     // SAFETY: the plan's views are inside their buffers, and no other task is running.
-                    unsafe { host::run(&graph.host_calls[*call], inputs, results, bases) }?;
+                    let run = || unsafe { host::run(&graph.host_calls[*call], inputs, results, bases) };
+                    threads::with_limit(thread_limit, run)?;
                 }
             }
             self.status.take()?;

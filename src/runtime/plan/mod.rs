@@ -27,5 +27,4 @@ pub(super) use model::{
 };
 pub(super) use planner::{Drafts, Request, plan};
 
-/// The nanoseconds of work that make another thread worth waking.
-pub(super) const WORK_PER_THREAD: usize = 20_000;
+pub(super) use crate::threads::WORK_PER_THREAD;

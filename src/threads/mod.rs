@@ -3,16 +3,23 @@
 //! The caller starts at once, and never waits for a helper that has not started. So a call is no slower for a pool
 //! that is asleep or busy, and cannot deadlock on it.
 
+mod float_mode;
+mod host;
+
 use std::error::Error;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::DefaultFloatMode;
+pub(crate) use self::float_mode::DefaultFloatMode;
+pub(crate) use self::host::{each, with_limit, worth};
+
+/// The nanoseconds of work that make another thread worth waking.
+pub(crate) const WORK_PER_THREAD: usize = 20_000;
 
 /// How many threads may work on a call: no more than `limit`, the pool or the CPUs.
-pub(super) fn available(limit: Option<usize>) -> usize {
+pub(crate) fn available(limit: Option<usize>) -> usize {
     /// The process that started the pool, whose threads a forked child does not have; and the CPUs that it may use.
     static OWNER: OnceLock<(u32, usize)> = OnceLock::new();
     if limit == Some(1) {
@@ -73,7 +80,7 @@ impl Job {
 
 /// Calls `body` on ranges that together are `0..tasks`, from at most one thread for each of `workers`.
 #[inline]
-pub(super) fn share<W: Send>(workers: &mut [W], tasks: usize, body: impl Fn(&mut W, Range<usize>) + Sync) {
+pub(crate) fn share<W: Send>(workers: &mut [W], tasks: usize, body: impl Fn(&mut W, Range<usize>) + Sync) {
     let threads = workers.len().min(tasks);
     if threads <= 1 { body(&mut workers[0], 0..tasks) } else { spread(workers, threads, tasks, &body) }
 }

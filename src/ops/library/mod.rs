@@ -1,0 +1,21 @@
+//! The library: the ops that are looked for last, and made only then, so that they cost a process nothing at its start.
+//!
+//! Most are a few lines in the kernel language, in this folder. Those that add a form or a host call are in Rust.
+
+use std::sync::LazyLock;
+
+use super::{Definition, compress, fma, order, scan, scatter, text, ufunc};
+use crate::registry::OpRegistry;
+
+static FAMILIES: &[&[Definition]] = &[fma::OPS, scan::LIBRARY, scatter::OPS, compress::OPS, order::OPS, ufunc::OPS];
+
+static FILES: &[&str] = &[include_str!("making.cinn")];
+
+pub(super) static LIBRARY: LazyLock<OpRegistry> = LazyLock::new(|| {
+    let registry = OpRegistry::new();
+    let in_rust = FAMILIES.iter().copied().flatten().map(Definition::operator);
+    for operator in in_rust.chain(FILES.iter().flat_map(|file| text::operators(file))) {
+        registry.register(operator).expect("the library's names are distinct");
+    }
+    registry
+});

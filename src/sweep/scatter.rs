@@ -1,0 +1,118 @@
+//! Writing at indices that a tensor holds. Values reach each element in their own order, as in NumPy.
+
+use super::chunks::{CHUNK, Space, parts_for};
+use crate::error::Result;
+use crate::graph::{Graph, Monoid, with_monoid};
+use crate::tensor::{Element, TensorView, TensorViewMut, with_element};
+use crate::threads;
+
+/// A thread fills a table of its own only if it has this many values for each element of that.
+const VALUES_PER_SLOT: usize = 16;
+
+/// The values are `[.., len, inner]`, and the table is `[.., size, inner]`.
+#[derive(Clone, Copy)]
+struct Extents {
+    len: usize,
+    size: usize,
+    inner: usize,
+}
+
+pub(super) fn run(
+    space: &Space<'_>,
+    base: TensorView<'_>,
+    monoid: Option<Monoid>,
+    axis: usize,
+    result: &mut TensorViewMut<'_>,
+) -> Result<()> {
+    result.assign(base)?;
+    let [outer, len, inner] = space.around(axis);
+    if outer * len * inner == 0 {
+        return Ok(());
+    }
+    let extents = Extents { len, size: base.shape()[axis], inner };
+    with_element!(base.dtype(), T => {
+        let table = result.as_mut_slice::<T>()?;
+        match monoid {
+            None => by_lines(space, axis, table, &|runs, table, start| place(runs, table, start, extents, |_, new| new)),
+            Some(monoid) => with_monoid!(monoid, combine => {
+                let write: &Write<'_, T> = &|runs, table, start| place(runs, table, start, extents, combine);
+                // Only exact totals are the same in any order.
+                match outer == 1 && !base.dtype().is_float() && len / VALUES_PER_SLOT / space.threads() > extents.size {
+                    true => by_tables(space, table, write, (monoid, combine)),
+                    false => by_lines(space, axis, table, write),
+                }
+            }),
+        }
+    })
+}
+
+/// Writes a chunk into a table, given its place among the values of that table.
+type Write<'a, T> = dyn Fn(&[TensorView<'_>], &mut [T], usize) -> Result<()> + Sync + 'a;
+
+/// Threads take different indices along the axes before `axis`.
+fn by_lines<T: Element>(space: &Space<'_>, axis: usize, mut table: &mut [T], write: &Write<'_, T>) -> Result<()> {
+    let ([outer, len, inner], threads, chunks) = (space.around(axis), space.threads(), space.chunks(CHUNK));
+    let block = table.len() / outer;
+    let parts = chunks.parts(parts_for(threads), axis).map_while(|part| {
+        let blocks = (chunks.start(part.end) - chunks.start(part.start)) / (len * inner);
+        table.split_off_mut(..blocks * block).map(|table| (part, table))
+    });
+    threads::each(threads, parts, |(part, table)| {
+        let first = chunks.start(part.start);
+        chunks.visit(part, &mut |start, runs| write(runs, table, start - first))
+    })
+}
+
+/// Each thread but the first fills a table of its own, and those are merged.
+fn by_tables<T: Element>(
+    space: &Space<'_>,
+    table: &mut [T],
+    write: &Write<'_, T>,
+    (monoid, combine): (Monoid, fn(T, T) -> T),
+) -> Result<()> {
+    let (threads, chunks) = (space.threads(), space.chunks(CHUNK));
+    let mut others = vec![vec![monoid.identity(T::DTYPE).get().unwrap_or_default(); table.len()]; threads - 1];
+    let tables = [&mut *table].into_iter().chain(others.iter_mut().map(Vec::as_mut_slice));
+    threads::each(threads, chunks.parts(threads, usize::MAX).zip(tables), |(part, table)| {
+        chunks.visit(part, &mut |start, runs| write(runs, table, start))
+    })?;
+    for other in others {
+        table.iter_mut().zip(other).for_each(|(total, other)| *total = combine(*total, other));
+    }
+    Ok(())
+}
+
+fn place<T: Element>(
+    runs: &[TensorView<'_>],
+    table: &mut [T],
+    start: usize,
+    Extents { len, size, inner }: Extents,
+    combine: impl Fn(T, T) -> T,
+) -> Result<()> {
+    let (mut indices, mut values) = (runs[0].as_slice::<i64>()?, runs[1].as_slice::<T>()?);
+    let (mut block, mut into) = (start / (len * inner), start % (len * inner));
+    let row = |index: i64| if index < 0 { index + size as i64 } else { index } as usize;
+    let refuse = |index: i64| Graph::index_error(index, size as i64);
+    while !indices.is_empty() {
+        let (count, table) =
+            (indices.len().min(len * inner - into), &mut table[block * size * inner..][..size * inner]);
+        let pairs = indices[..count].iter().zip(values);
+        if inner == 1 {
+            for (&index, &value) in pairs {
+                let slot = table.get_mut(row(index)).ok_or_else(|| refuse(index))?;
+                *slot = combine(*slot, value);
+            }
+        } else {
+            let mut column = into % inner;
+            for (&index, &value) in pairs {
+                if row(index) >= size {
+                    return Err(refuse(index));
+                }
+                let slot = &mut table[row(index) * inner + column];
+                (*slot, column) = (combine(*slot, value), if column + 1 == inner { 0 } else { column + 1 });
+            }
+        }
+        (indices, values, block, into) = (&indices[count..], &values[count..], block + 1, 0);
+    }
+    Ok(())
+}
