@@ -216,7 +216,7 @@ fn chains(graph: &Graph) -> Vec<Option<NodeId>> {
     for (id, reshape) in chains.iter().enumerate().filter_map(|(id, chain)| Some((id, (*chain)?))) {
         for &input in nodes[id].inputs.iter().filter(|&&input| chains[input] != Some(reshape)) {
             let fuses = match nodes[input].form {
-                Form::View(_) | Form::Matmul => true,
+                Form::View(_) | Form::Dot(_) => true,
                 Form::Map | Form::Call(_) => users[input] == Users::Chain(reshape),
                 _ => false,
             };

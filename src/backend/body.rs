@@ -63,12 +63,24 @@ impl Body {
                 let (operand, value) = (member.operands[store.operand as usize], values[store.value as usize]);
                 let dtype = strip.ports[store.operand as usize].dtype;
                 match store.sink {
+                    Sink::Element(Format::F16) if variant.is_widened(operand) => {
+                        stores.push(Stored::new(operand, Format::Bits32, value));
+                    }
+                    Sink::Element(Format::F16) if !lanes.features.f16 => {
+                        let (bits, format) = value.round_to(DType::F16).encode(DType::F16);
+                        stores.push(Stored::new(operand, format, bits));
+                    }
                     Sink::Element(format) => stores.push(Stored::new(operand, format, value)),
                     Sink::Place { monoid, dtype, position } => {
                         searches.push(member.search(operand, value, monoid, dtype, position));
                     }
                     Sink::Total { monoid, is_fused } => match terms.iter_mut().find(|terms| terms.operand == operand) {
-                        Some(terms) => terms.value = combine(monoid, terms.dtype, terms.value, value),
+                        Some(terms) => {
+                            terms.value = match value.factors().filter(|_| is_fused && monoid == Monoid::Sum) {
+                                Some([a, b]) => a.mul_add(b, terms.value),
+                                None => combine(monoid, terms.dtype, terms.value, value),
+                            }
+                        }
                         None => {
                             let dtype = if dtype == DType::Bool { DType::U8 } else { dtype };
                             terms.push(Terms { operand, monoid, dtype, value, is_fused });
@@ -99,6 +111,17 @@ impl Body {
     fn outlined(mut self) -> Self {
         let results: Vec<ValueId> = self.results().collect();
         self.routines = self.code.outline(results);
+        // What only the routines call is theirs alone.
+        let is_needed = self.code.needed_by(self.results());
+        if !self
+            .code
+            .values
+            .iter()
+            .zip(is_needed)
+            .any(|((_, inst), is_needed)| is_needed && matches!(inst, Inst::Call { .. }))
+        {
+            self.code.callees.clear();
+        }
         self
     }
 
@@ -205,6 +228,10 @@ impl<'a> Member<'a, '_> {
             let args: smallvec::SmallVec<[Lane<'a>; 4]> = inst.uses().map(|value| values[value as usize]).collect();
             let narrow = narrowing.as_ref().and_then(|narrowing| narrowing.rewrite(code, id, &values));
             values.push(narrow.unwrap_or_else(|| match *inst {
+                Inst::Load { operand, format: Format::F16 } => {
+                    let operand = self.operands[operand as usize];
+                    self.lanes.load(operand, if self.variant.is_widened(operand) { DType::F32 } else { DType::F16 })
+                }
                 Inst::Load { operand, format } => {
                     self.lanes.push(*ty, Inst::Load { operand: self.operands[operand as usize], format })
                 }
@@ -232,6 +259,7 @@ impl<'a> Member<'a, '_> {
             Prim::And if let Some(mask) = mask(0) => choose(mask, args[1], args[1].with_bits(0)),
             Prim::AndNot if let Some(mask) = mask(0) => choose(mask, args[1].with_bits(0), args[1]),
             Prim::Or if let Some(mask) = mask(1) => choose(mask, args[0].with_bits(u64::MAX), args[0]),
+            Prim::RoundHalf => args[0].round_to(DType::F16),
             Prim::Scale => args[0].scale(args[1]),
             _ => args[0].op(ty, prim, args),
         }

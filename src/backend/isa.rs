@@ -45,6 +45,11 @@ impl Default for Isa {
     }
 }
 
+/// Whether this CPU can move a byte to any place in a vector of 512 bits.
+pub(super) fn host_permutes_bytes() -> bool {
+    cpu_has!("avx512vbmi")
+}
+
 /// Whether this CPU rounds `a * b + c` once in one instruction.
 pub(super) fn host_has_fma() -> bool {
     cfg!(target_arch = "aarch64") || cpu_has!("avx", "fma")

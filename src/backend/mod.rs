@@ -21,7 +21,7 @@ pub(crate) use body::BAD_INDEX_SYMBOL;
 pub use isa::Isa;
 pub(crate) use module::{Entry, Imports, Listing, Module};
 pub(crate) use target::{Target, Width};
-pub(crate) use variant::{Access, Order, Variant};
+pub(crate) use variant::{Access, Order, RegisterTile, Variant};
 
 use crate::value::PodValue;
 

@@ -58,7 +58,8 @@ fn host() -> Result<OwnedTargetIsa> {
         let mut flags = settings::builder();
         let verify = if cfg!(debug_assertions) { "true" } else { "false" };
         for (name, value) in [
-            ("opt_level", "speed"),
+            // The schedule has done the hoisting, and the optimiser would undo its interleaving.
+            ("opt_level", "none"),
             ("enable_verifier", verify),
             ("unwind_info", "false"),
             ("is_pic", "false"),
@@ -122,23 +123,31 @@ pub(super) fn entry_signature(jit: &JITModule) -> Signature {
 struct Definer<'a> {
     jit: &'a mut JITModule,
     target: &'a Target,
-    routines: HashMap<(Fragment, Width), FuncId>,
+    routines: HashMap<(Fragment, Width), Defined>,
     listing: Option<&'a mut Listing>,
 }
 
 /// What one function calls.
 pub(super) struct Links {
     pub callees: Vec<FuncId>,
-    pub routines: Vec<FuncId>,
+    pub routines: Vec<Defined>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Defined {
+    pub id: FuncId,
+    /// The vector and mask registers that it may change, as our own emitter numbers them.
+    #[cfg_attr(not(all(feature = "wide", target_arch = "x86_64", unix)), expect(dead_code))]
+    pub clobbers: u64,
 }
 
 impl Definer<'_> {
     fn entry(&mut self, strips: &[Strip], variant: &Variant) -> Result<FuncId> {
         let body = Body::new(strips, variant, self.target);
-        self.define(&body, &schedule::schedule(&body, variant, self.target))
+        Ok(self.define(&body, &schedule::schedule(&body, variant, self.target))?.id)
     }
 
-    fn routine(&mut self, routine: &Fragment, width: Width) -> Result<FuncId> {
+    fn routine(&mut self, routine: &Fragment, width: Width) -> Result<Defined> {
         let key = (routine.clone(), width);
         if let Some(&id) = self.routines.get(&key) {
             return Ok(id);
@@ -149,7 +158,7 @@ impl Definer<'_> {
         Ok(id)
     }
 
-    fn define(&mut self, body: &Body, steps: &Steps) -> Result<FuncId> {
+    fn define(&mut self, body: &Body, steps: &Steps) -> Result<Defined> {
         let routines = body.routines.iter().map(|routine| self.routine(routine, steps.width)).collect::<Result<_>>()?;
         let (jit, mut links) = (&mut *self.jit, Links { callees: vec![], routines });
         for callee in &body.code.callees {
@@ -162,7 +171,8 @@ impl Definer<'_> {
         #[cfg(all(feature = "wide", target_arch = "x86_64", unix))]
         if !steps.width.is_cranelift() {
             let code = super::x86::emit(steps, &body.code.callees, &links)?;
-            return super::x86::define(jit, id, &code, self.listing.as_deref_mut()).map(|()| id);
+            return super::x86::define(jit, id, &code, self.listing.as_deref_mut())
+                .map(|()| Defined { id, clobbers: code.clobbers });
         }
         let mut context = Context::new();
         context.func.signature = entry_signature(jit);
@@ -173,6 +183,6 @@ impl Definer<'_> {
             listing.clif += &format!("{}\n", context.func.display());
             listing.asm += context.compiled_code().and_then(|code| code.vcode.as_deref()).unwrap_or_default();
         }
-        Ok(id)
+        Ok(Defined { id, clobbers: u64::MAX })
     }
 }

@@ -59,6 +59,11 @@ pub(super) enum Action {
         at: At,
         bytes: u32,
     },
+    /// 16 bytes into each half of a vector of 32. The second half's are `gap` bytes on from the first's.
+    LoadHalves {
+        at: At,
+        gap: i32,
+    },
     /// Asks for a cache line. It cannot fault.
     Prefetch(At),
     /// The element for each lane of the arguments, which have this type: its place in the operand's row, or its address.
@@ -81,6 +86,8 @@ pub(super) enum Action {
     /// Each 32-bit word is the one that this table's word names, among those of the first argument and then the
     /// second. The table is also the last argument, here and in the next.
     Permute(u32),
+    /// The same for bytes. Only for 512 bits, on a target that has it.
+    PermuteBytes,
     /// Each byte is the one that this table names among the 16 of its own block, or else 0.
     ShuffleBytes(u32),
     /// From half floats at the start of a vector to `F32`s.
@@ -133,6 +140,15 @@ pub(super) struct Steps {
     pub width: Width,
     /// For each operand. A routine has none: it is called with the address of its operand 0, and has no loops.
     pub pointers: Vec<Pointer>,
+    /// Whether the accumulators should have every register that they can.
+    pub is_register_tile: bool,
+}
+
+impl Steps {
+    /// The operand whose row stride gives the offset of all that are in step.
+    pub fn row_offset(&self) -> Option<u32> {
+        self.pointers.iter().position(|pointer| pointer.is_in_step).map(|operand| operand as u32)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -141,4 +157,6 @@ pub(super) struct Pointer {
     pub is_hot: bool,
     /// Whether it changes with the row.
     pub has_rows: bool,
+    /// Whether it does so only by [`Steps::row_offset`].
+    pub is_in_step: bool,
 }

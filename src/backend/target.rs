@@ -11,6 +11,7 @@ pub(crate) struct Target {
     /// Of the widest vectors.
     vector_bytes: usize,
     has_fma: bool,
+    pub(super) permutes_bytes: bool,
     /// A guess at the last-level cache that one call can count on.
     pub cache_bytes: usize,
 }
@@ -49,12 +50,18 @@ impl Target {
             Isa::Avx2 => 32,
             Isa::Avx512 => 64,
         };
-        Target { triple: Triple::host(), vector_bytes, has_fma: isa::host_has_fma(), cache_bytes: 32 << 20 }
+        Target {
+            triple: Triple::host(),
+            vector_bytes,
+            has_fma: isa::host_has_fma(),
+            permutes_bytes: isa::host_permutes_bytes(),
+            cache_bytes: 32 << 20,
+        }
     }
 
     /// What lane code may use. A narrower [`Width`] rewrites what it lacks.
     pub fn features(&self) -> Features {
-        self.features_at(self.vector_bytes)
+        Features { f16: true, ..self.features_at(self.vector_bytes) }
     }
 
     pub(super) fn features_at(&self, vector_bytes: usize) -> Features {
@@ -70,6 +77,11 @@ impl Target {
             Width { vector_bytes, lane_bytes },
             Width { vector_bytes, lane_bytes: 4 },
         ]
+    }
+
+    /// Whether the CPU converts half floats, but a strip cannot ask it to.
+    pub fn widens_halves_apart(&self) -> bool {
+        self.vector_bytes < 32 && (!self.is_x86() || self.has_fma)
     }
 
     /// Whether a strip can prefetch, and store past the cache.

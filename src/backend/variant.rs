@@ -15,6 +15,8 @@ pub(crate) enum Access {
     Zipped { leader: u16, place: u8, count: u8 },
     /// Through a dense copy of the block, which the strip takes for `Step(1)`.
     Staged,
+    /// The same for half floats, whose copy has `f32`s.
+    Widened,
     /// An update in place: `Step(1)`, but staged where the last vector would go back over what it has changed.
     Updated,
     /// A gather from consecutive elements that start at the row's address, of which there are under 2^31.
@@ -23,12 +25,14 @@ pub(crate) enum Access {
     TableRow { is_single: bool },
     /// Any other gather. The address that each lane starts from is staged.
     Scattered,
+    /// No port has it, and it is only prefetched, once for each row.
+    Ahead,
 }
 
 impl Access {
     /// Whether the strip gets other values at each place along the run.
     pub fn moves_along_run(self) -> bool {
-        !matches!(self, Access::Fixed | Access::PerRow | Access::TableRow { is_single: true })
+        !matches!(self, Access::Fixed | Access::PerRow | Access::Ahead | Access::TableRow { is_single: true })
     }
 
     /// The access that has the same code.
@@ -62,10 +66,30 @@ pub(crate) struct Variant {
     /// Whether stores go past the cache. The outputs must then be equally far from a vector boundary in every row,
     /// and the caller must fence before another thread reads them.
     pub bypasses_cache: bool,
+    pub tile: Option<RegisterTile>,
+}
+
+/// The members are the sums of a product that stay in registers together, and take nearly all of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct RegisterTile {
+    /// The vectors of lanes for each member.
+    pub copies: usize,
+    /// Whether the sums down the rows are added to what their operands hold.
+    pub adds: bool,
+    /// Whether all the [`Access::PerRow`] operands have one row stride, so that one offset serves them all.
+    pub rows_in_step: bool,
 }
 
 impl Variant {
+    pub(super) fn ahead(&self) -> impl Iterator<Item = u32> {
+        (0..self.operands.len() as u32).filter(|&operand| self.access(operand) == Access::Ahead)
+    }
+
     pub(super) fn access(&self, operand: u32) -> Access {
-        self.operands[operand as usize].0
+        if self.is_widened(operand) { Access::Step(1) } else { self.operands[operand as usize].0 }
+    }
+
+    pub(super) fn is_widened(&self, operand: u32) -> bool {
+        self.operands[operand as usize].0 == Access::Widened
     }
 }

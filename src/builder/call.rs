@@ -231,7 +231,12 @@ impl Call<'_> {
         if rank > MAX_AXES {
             bail!(Limit, "`{}` would give a tensor of rank {rank}, and the limit is rank {MAX_RANK}", self.name());
         }
-        if shape.contains(&Size::Invalid) || matches!(&form, Form::View(map) if !is_valid(map)) {
+        let maps = match &form {
+            Form::View(map) => std::slice::from_ref(map),
+            Form::Dot(dot) => &dot.maps,
+            _ => &[],
+        };
+        if shape.contains(&Size::Invalid) || !maps.iter().all(is_valid) {
             return Err(invalid_size());
         }
         let has_selections = !self.builder.draft().graph.measured.is_empty();
@@ -251,7 +256,7 @@ impl Call<'_> {
             },
             Form::Reshape | Form::Concat(_) | Form::Gather { .. } => OpPatternKind::Injective,
             Form::Reduce { .. } => OpPatternKind::Reduction,
-            Form::Matmul => OpPatternKind::OutFusible,
+            Form::Dot(_) => OpPatternKind::OutFusible,
             Form::Host(_) | Form::HostResult(_) => OpPatternKind::NonFusible,
             _ if form.is_sweep() => OpPatternKind::NonFusible,
             Form::Map | Form::Call(_) => by_op,

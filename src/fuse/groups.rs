@@ -97,8 +97,8 @@ fn shared_axes(graph: &Graph, fusion: &Fusion, pass: &Pass, group: usize) -> Res
             return Err(Some(Reason::Kinds(pass.kind, reader.kind)));
         }
     }
-    if members().any(|member| member.engine != Engine::Loops) {
-        return Err(Some(Reason::Epilogue));
+    if members().any(|member| member.engine == Engine::Product) {
+        may_precede_product(fusion, pass, group)?;
     }
     if members().count() >= rules::MAX_GROUP_PASSES {
         return Err(Some(Reason::TooLarge));
@@ -111,18 +111,54 @@ fn shared_axes(graph: &Graph, fusion: &Fusion, pass: &Pass, group: usize) -> Res
     let axes: Match = (0..first.shared.len()).map(agreed).collect();
     let (matched, is_single) = (axes.iter().flatten().count(), members().count() == 1);
     let outer_axes = (0..pass.space.len()).filter(|&axis| can_tile(pass, axis)).count();
+    let is_prefix = matched > 0 && axes[..matched].iter().all(Option::is_some);
     let (fits, refusal) = match pass.kind {
-        // A product is computed along the shared axes alone, so they must be all that it has.
-        OpPatternKind::OutFusible => (
-            is_single && matched == axes.len() && matched == outer_axes && pass.space == first.space,
-            Some(Reason::Epilogue),
-        ),
         // With nothing to share, the passes run one after another. That must not cost other passes their tiles.
         _ if outer_axes == 0 && (is_single || axes.is_empty()) && pass.split.is_empty() => (true, None),
+        OpPatternKind::OutFusible => (is_prefix, Some(Reason::NothingShared)),
         OpPatternKind::Reduction => (matched > 0, Some(Reason::OtherAxes)),
-        _ => (matched > 0 && axes[..matched].iter().all(Option::is_some), None),
+        _ => (is_prefix, None),
     };
-    if fits { Ok(axes) } else { Err(refusal) }
+    // A product gives up the axes along which an operand stays, or is padded; but no other.
+    let keeps_axes = |read: &Read| {
+        let (reader, moves) = (&fusion.passes[read.by], fusion.indices[read.index].axes());
+        reader.engine != Engine::Product
+            || read.reason == Reason::Pieces
+            || reader.shared.iter().zip(&axes).all(|(&axis, matched)| matched.is_some() || !moves.contains(axis))
+    };
+    let fits = fits && reads().all(keeps_axes);
+    if fits { Ok(axes) } else { Err(refusal.or_else(|| reads().find_map(|read| cut_by_kinds(fusion, pass, read)))) }
+}
+
+/// The reason for which a costly operand of a product is stored. Other reasons stand as they are.
+fn cut_by_kinds(fusion: &Fusion, pass: &Pass, read: &Read) -> Option<Reason> {
+    let reader = &fusion.passes[read.by];
+    (reader.engine == Engine::Product && matches!(read.reason, Reason::Kinds(..)))
+        .then_some(Reason::Kinds(pass.kind, reader.kind))
+}
+
+/// A product is fastest on tiles of its own choice. So it gives them up only for the padding of an operand, or to
+/// continue a chain: a product, then work on its rows, then a product of those rows.
+fn may_precede_product(fusion: &Fusion, pass: &Pass, group: usize) -> Result<(), Option<Reason>> {
+    let reads = || pass.readers.iter().filter(|read| fusion.passes[read.by].group == group);
+    let of_products = || reads().filter(|read| fusion.passes[read.by].engine == Engine::Product);
+    let gives_rows = |read: &Read| {
+        let reader = &fusion.passes[read.by];
+        let rows = (reader.space.len() - reader.reduced.iter().count()).saturating_sub(2);
+        fusion.indices[read.index].axes().contains(rows)
+    };
+    let earliest = fusion.groups[group].last().map(|&id| &fusion.passes[id]);
+    let is_chain_open = earliest.is_some_and(|earliest| earliest.engine == Engine::Loops && earliest.follows_product);
+    let continues =
+        pass.follows_product && of_products().all(gives_rows) && (is_chain_open || of_products().count() > 0);
+    if continues || of_products().filter(|read| read.reason == Reason::Pieces).count() == reads().count() {
+        return Ok(());
+    }
+    Err(match of_products().next() {
+        Some(read) => cut_by_kinds(fusion, pass, read),
+        None if pass.engine == Engine::Product => Some(Reason::Epilogue),
+        None => Some(Reason::BesideProduct),
+    })
 }
 
 /// The axis of `pass` along which a tile of the reader needs exactly the same tile of the stored value.

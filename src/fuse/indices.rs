@@ -47,6 +47,7 @@ impl Indices {
         let broadcast = || IndexMap::broadcast(input, node.shape.len()).after(outer);
         let map = match node.form {
             Form::View(ref view) => view.after(outer),
+            Form::Dot(ref dot) => dot.maps[slot].clone(),
             Form::Concat(axis) => {
                 let starts = self.starts.entry(id).or_insert_with(|| {
                     let sizes = node.inputs.iter().map(|&input| &graph.nodes[input].shape[axis]);

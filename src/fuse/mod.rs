@@ -26,7 +26,8 @@ pub(crate) type PassId = usize;
 pub(crate) enum Engine {
     /// Generated code.
     Loops,
-    Matmul,
+    /// Generated code too, for one [`Form::Dot`] and the producers of its operands.
+    Product,
     Host,
     /// Nothing, if the strides at the call allow; otherwise a copy.
     Reshape,
@@ -41,6 +42,8 @@ pub(crate) struct Pass {
     pub reduced: Axes,
     /// The axes that a concatenation cuts into pieces.
     pub split: Axes,
+    /// Whether it is a product, or works on what one gave.
+    pub follows_product: bool,
     /// The nodes that it stores, last first.
     pub roots: Vec<NodeId>,
     /// Every node that it computes, last first.

@@ -126,6 +126,7 @@ impl<'a> Placer<'a> {
         let home = &mut self.fusion.passes[pass];
         home.readers.extend(readers.map(|site| Read { by: site.pass, node: id, index: site.index, reason }));
         home.roots.push(id);
+        home.follows_product |= self.summaries[id].follows_product;
         self.loads[pass].temporaries += usize::from(!is_output && !matches!(node.form, Form::Reduce { .. }));
         if !matches!(node.form, Form::HostResult(_)) {
             let index = self.fusion.indices.identity(&node.shape);
@@ -164,7 +165,7 @@ impl<'a> Placer<'a> {
         }
         for (slot, &input) in node.inputs.iter().enumerate() {
             let gathered = matches!(node.form, Form::Gather { .. }) && slot == 0;
-            let need = match gathered || pass.engine != Engine::Loops {
+            let need = match gathered || matches!(pass.engine, Engine::Host | Engine::Reshape) {
                 true => Need::Address,
                 false => site.need.max(if is_piecewise { Need::Parts } else { Need::Value }),
             };
@@ -189,7 +190,7 @@ impl<'a> Placer<'a> {
             return Some(Reason::Disabled);
         }
         let strictest = sites.iter().map(|site| reader(site).kind).max().unwrap_or(OpPatternKind::ElementWise);
-        if bond(node.kind, strictest) != Bond::Inline || matches!(node.form, Form::Reduce { .. } | Form::Matmul) {
+        if bond(node.kind, strictest) != Bond::Inline || matches!(node.form, Form::Reduce { .. } | Form::Dot(_)) {
             return Some(Reason::Kinds(node.kind, strictest));
         }
         let offered = if self.fusion.is_piecewise[id] { Need::Parts } else { Need::Value };
@@ -202,23 +203,33 @@ impl<'a> Placer<'a> {
         if !sites.chunk_by(|a, b| a.pass == b.pass).all(|sites| self.can_split(id, sites)) {
             return Some(Reason::Pieces);
         }
-        let cost = self.summaries[id].cost;
+        let Summary { cost, follows_product, .. } = self.summaries[id];
         let budget = |site: &Site| if self.is_hoisted(site) { rules::HOISTED_BUDGET } else { rules::RECOMPUTE_BUDGET };
-        if sites.iter().any(|site| cost > budget(site) && self.is_repeated(site)) {
+        let is_packed = |site: &Site| reader(site).engine == Engine::Product && !node.shape.is_empty();
+        // What follows a product costs no more to store than the product itself would.
+        if sites.iter().any(is_packed) && cost > if follows_product { 0 } else { rules::PACKING_BUDGET } {
+            return Some(Reason::Kinds(node.kind, OpPatternKind::OutFusible));
+        }
+        if sites.iter().any(|site| cost > budget(site) && !is_packed(site) && self.is_repeated(site)) {
             return Some(Reason::Broadcast);
         }
         let repeats = sites.len().saturating_sub(1) as u32;
         sites.iter().any(|site| cost.saturating_mul(repeats) > budget(site)).then_some(Reason::Reused)
     }
 
-    /// Whether some loop of the pass leaves the index as it is.
+    /// Whether some loop of the pass leaves the index as it is, or goes back over it as a sliding window does.
     fn is_repeated(&self, site: &Site) -> bool {
-        let used = self.fusion.indices[site.index].axes();
-        self.fusion.passes[site.pass]
-            .space
-            .iter()
-            .enumerate()
-            .any(|(axis, size)| *size != Size::ONE && !used.contains(axis))
+        let (index, space) = (&self.fusion.indices[site.index], &self.fusion.passes[site.pass].space);
+        let overlaps = |at: &Affine| {
+            let steps = || at.terms.iter().filter_map(|(axis, step)| Some((*axis, step.as_const()?.unsigned_abs())));
+            let reach = |(axis, step): (usize, u64)| {
+                step.saturating_mul(space.get(axis).and_then(Size::as_const).map_or(2, i64::unsigned_abs))
+            };
+            steps().any(|inner| steps().any(|outer| outer.0 != inner.0 && (inner.1..reach(inner)).contains(&outer.1)))
+        };
+        let used = index.axes();
+        space.iter().enumerate().any(|(axis, size)| *size != Size::ONE && !used.contains(axis))
+            || index.0.iter().any(overlaps)
     }
 
     /// Whether the value will be computed outside the innermost loop.
@@ -246,6 +257,7 @@ impl<'a> Placer<'a> {
         // The boxes' totals are added one after another, which is accurate enough only for the few parts of a shift.
         let may_cut_reduction = self.summaries[id].is_shift && !load.locates;
         has_room
+            && pass.engine != Engine::Product
             && sites.iter().all(|site| match self.fusion.indices[site.index].0[axis].terms[..] {
                 [] => true,
                 [(along, _)] => may_cut_reduction || !pass.reduced.contains(along),
@@ -264,7 +276,11 @@ impl<'a> Placer<'a> {
                 self.fusion.home[call] = Some(pass);
                 return pass;
             }
-            Form::Matmul => (Engine::Matmul, &node.shape, Axes::default()),
+            Form::Dot(ref dot) => {
+                let pass = self.open(Engine::Product, id, &dot.space(graph, node));
+                self.fusion.passes[pass].reduced = dot.summed;
+                return pass;
+            }
             Form::Reshape => (Engine::Reshape, &node.shape, Axes::default()),
             Form::Reduce { axes, .. } => (Engine::Loops, &graph.nodes[node.inputs[0]].shape, axes),
             _ => (Engine::Loops, &node.shape, Axes::default()),
@@ -301,6 +317,7 @@ impl<'a> Placer<'a> {
             space: space.clone(),
             reduced: Axes::default(),
             split: Axes::default(),
+            follows_product: false,
             roots: vec![],
             nodes: vec![],
             readers: vec![],

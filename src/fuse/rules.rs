@@ -16,10 +16,10 @@ pub(super) enum Bond {
 
 pub(super) fn bond(producer: OpPatternKind, consumer: OpPatternKind) -> Bond {
     match (producer, consumer) {
-        (ElementWise | Broadcast | Injective, ElementWise | Broadcast | Injective | Reduction) => Bond::Inline,
-        (Reduction, ElementWise | Broadcast | Injective | Reduction) => Bond::Tile,
-        // As an epilogue. A view may be part of it, as long as the product itself is read in order.
-        (OutFusible, ElementWise | Broadcast | Injective) => Bond::Tile,
+        (ElementWise | Broadcast | Injective, ElementWise | Broadcast | Injective | Reduction | OutFusible) => {
+            Bond::Inline
+        }
+        (Reduction | OutFusible, ElementWise | Broadcast | Injective | Reduction | OutFusible) => Bond::Tile,
         _ => Bond::None,
     }
 }
@@ -28,6 +28,8 @@ pub(super) fn bond(producer: OpPatternKind, consumer: OpPatternKind) -> Bond {
 pub(super) const RECOMPUTE_BUDGET: u32 = 4;
 /// The same for a value that is computed once a row.
 pub(super) const HOISTED_BUDGET: u32 = 64;
+/// The same for an operand of a product, which is computed again each time that it is packed.
+pub(super) const PACKING_BUDGET: u32 = 8;
 /// What a call to the host counts as: more than any budget.
 pub(super) const CALL_COST: u32 = 100;
 /// The cost past which a pass takes no more nodes. It keeps a loop in the instruction cache and compile time linear.
@@ -55,7 +57,9 @@ pub(crate) enum Reason {
     Pieces,
     TooLarge,
     OtherAxes,
+    NothingShared,
     Epilogue,
+    BesideProduct,
     EarlierReader,
 }
 
@@ -75,7 +79,9 @@ impl fmt::Display for Reason {
             Reason::Pieces => "is a concatenation that its reader's loops cannot be split along",
             Reason::TooLarge => "would make its reader's group too large to compile quickly",
             Reason::OtherAxes => "is reduced along axes that its reader's group needs whole before it can start",
+            Reason::NothingShared => "is a product that its reader's group needs whole, or more than once",
             Reason::Epilogue => "can take only one elementwise pass of its own shape as an epilogue",
+            Reason::BesideProduct => "is read after a product, whose tiles it would have to follow",
             Reason::EarlierReader => "is also needed by an earlier group",
         })
     }

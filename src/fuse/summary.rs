@@ -17,6 +17,8 @@ pub(super) struct Summary {
     pub is_shift: bool,
     /// Whether its origin will be in memory whatever becomes of this node.
     pub is_held: bool,
+    /// Whether it is a product, or comes from one with no host kernel or reshape between.
+    pub follows_product: bool,
 }
 
 pub(super) fn own_cost(graph: &Graph, node: &Node) -> u32 {
@@ -37,6 +39,12 @@ pub(super) fn summarise(graph: &Graph, is_output: &[bool]) -> Vec<Summary> {
     for (id, node) in graph.nodes.iter().enumerate() {
         let origin = (!node.shape.is_empty()).then_some(id);
         let mut summary = Summary { cost: own_cost(graph, node), origin, parts: 1, ..Summary::default() };
+        // Storing a widening cast would only make more bytes to load than doing it again does.
+        if let (Form::Map, &[input], 1) = (&node.form, &node.inputs[..], summary.cost)
+            && graph.nodes[input].dtype.size() < node.dtype.size()
+        {
+            summary.cost = 0;
+        }
         let remaps = matches!(node.form, Form::View(_) | Form::Concat(_));
         for (slot, &input) in node.inputs.iter().enumerate() {
             let producer = &graph.nodes[input];
@@ -46,9 +54,15 @@ pub(super) fn summarise(graph: &Graph, is_output: &[bool]) -> Vec<Summary> {
                 summary.cost = summary.cost.saturating_add(summaries[input].cost);
             }
             summary.sources |= summaries[input].sources;
+            summary.follows_product |= summaries[input].follows_product && producer.shape.len() >= 2;
+        }
+        match node.form {
+            Form::Dot(_) => summary.follows_product = true,
+            Form::Host(_) | Form::Reshape => summary.follows_product = false,
+            _ => {}
         }
         let is_tensor = matches!(node.form, Form::Param(_) | Form::Iota) && !node.shape.is_empty();
-        if is_tensor || matches!(node.form, Form::Matmul | Form::HostResult(_)) {
+        if is_tensor || matches!(node.form, Form::Dot(_) | Form::HostResult(_)) {
             summary.sources = 1 << (tensors % u128::BITS);
             tensors += 1;
         }

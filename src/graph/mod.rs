@@ -3,6 +3,7 @@
 //! A graph carries a snapshot of whatever it took from the registries, so the later stages never look anything up,
 //! and a kernel survives any change to a registry.
 
+mod dot;
 mod index;
 mod node;
 mod op;
@@ -12,6 +13,7 @@ mod print;
 mod size;
 mod verify;
 
+pub(crate) use dot::Dot;
 pub(crate) use index::{Affine, IndexMap};
 pub(crate) use node::{Axes, Form, Graph, Monoid, Node, NodeId, Param, Requirement, Shape, with_monoid};
 pub use op::OpPatternKind;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Function, HostCall, IndexMap, OpId, OpInfo, OpPatternKind, Size, Variable};
+use super::{Dot, Function, HostCall, IndexMap, OpId, OpInfo, OpPatternKind, Size, Variable};
 use crate::error::{Error, ErrorKind, Exception, Result, Span};
 use crate::source::Source;
 use crate::tensor::{DType, Scalar};
@@ -148,8 +148,8 @@ pub(crate) enum Form {
     Scatter { monoid: Option<Monoid>, axis: usize },
     /// The slices of the first input along this axis at which the second, a vector of `bool`s, is true.
     Compress(usize),
-    /// Two `f32` or `f64` inputs of rank 2 or more, whose batch axes broadcast.
-    Matmul,
+    /// Sums of products of two inputs of this node's dtype, which has 32 or 64 bits. Indices are in range, as for a view.
+    Dot(Box<Dot>),
     /// A place in [`Graph::host_calls`]. Only `HostResult` nodes read it, and its own dtype and shape mean nothing.
     Host(usize),
     /// One result of its input, a `Host` node.

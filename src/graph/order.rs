@@ -66,7 +66,7 @@ impl Orders {
 fn inherited(graph: &Graph, node: &Node, votes: &[Vec<Vote>]) -> Option<Vec<Vote>> {
     let (rank, mut found) = (node.shape.len(), Vec::new());
     let inputs = match node.form {
-        Form::Reshape | Form::Gather { .. } | Form::Matmul | Form::Iota | Form::Host(_) | Form::Compress(_) => {
+        Form::Reshape | Form::Gather { .. } | Form::Dot(_) | Form::Iota | Form::Host(_) | Form::Compress(_) => {
             return None;
         }
         Form::HostResult(_) => graph.nodes[node.inputs[0]].inputs.get(..1)?,

@@ -68,6 +68,9 @@ impl fmt::Display for Graph {
                 | Form::Scatter { axis, .. }
                 | Form::Compress(axis) => format!("{call} along {axis}"),
                 Form::Reduce { axes, .. } => format!("{call} over {:?}", Vec::from_iter(axes.iter())),
+                Form::Dot(dot) => {
+                    format!("{call} at {} and {}", self.show_index(&dot.maps[0]), self.show_index(&dot.maps[1]))
+                }
                 Form::HostResult(index) => format!("result {index} of {}", list(&node.inputs)),
                 _ => call,
             };

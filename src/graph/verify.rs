@@ -8,7 +8,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Axes, Form, Graph, Monoid, Node, NodeId, Size};
+use super::{Affine, Axes, Form, Graph, IndexMap, Monoid, Node, NodeId, Shape, Size};
 use crate::error::{Error, Result, error};
 use crate::tensor::{DType, MAX_AXES};
 
@@ -71,8 +71,10 @@ impl Graph {
                     && differ_only_along(&source.shape, shape, *axis)
                     && mask.shape[..] == source.shape[*axis..=*axis]
             }
-            (Form::Matmul, [a, b]) => {
-                keeps_dtype() && matches!(dtype, DType::F32 | DType::F64) && multiplies(&a.shape, &b.shape, shape)
+            (Form::Dot(dot), [a, b]) => {
+                let multiplies =
+                    |space: Shape| reads(&dot.maps[0], &a.shape, &space) && reads(&dot.maps[1], &b.shape, &space);
+                keeps_dtype() && dtype.size() >= 4 && dot.checked_space(self, node).is_some_and(multiplies)
             }
             (Form::Host(place), _) => *place < self.host_calls.len(),
             (Form::HostResult(result), [Node { form: Form::Host(place), .. }]) => {
@@ -145,15 +147,13 @@ fn reduces(input: &[Size], axes: Axes, shape: &[Size]) -> bool {
     axes.iter().all(|axis| axis < input.len()) && left.eq(shape)
 }
 
-fn multiplies(a: &[Size], b: &[Size], shape: &[Size]) -> bool {
-    let ([a_batch @ .., a_rows, a_columns], [b_batch @ .., b_rows, b_columns], [batch @ .., rows, columns]) =
-        (a, b, shape)
-    else {
-        return false;
+/// Whether `map` leads from `space` to a tensor of `shape`. An axis that it walks plainly is walked whole.
+fn reads(map: &IndexMap, shape: &[Size], space: &[Size]) -> bool {
+    let fits = |(index, size): (&Affine, &Size)| {
+        index.terms.iter().all(|(axis, _)| *axis < space.len())
+            && index.plain_axis().is_none_or(|axis| may_equal(size.as_const(), space[axis].as_const()))
     };
-    (a_rows, a_columns, b_columns) == (rows, b_rows, columns)
-        && broadcasts(a_batch, batch)
-        && broadcasts(b_batch, batch)
+    space.len() <= MAX_AXES && map.0.len() == shape.len() && map.0.iter().zip(shape).all(fits)
 }
 
 #[cfg(test)]

@@ -5,9 +5,9 @@
 
 use smallvec::SmallVec;
 
-use super::{Allowed, Call, Faults, Value, last_uses, loops, reduce};
+use super::{Allowed, Call, Faults, Value, last_uses, reduce};
 use crate::error::{Result, error};
-use crate::graph::{Axes, Form, Graph, Leeway, Monoid, Node, NodeId, OpInfo};
+use crate::graph::{Axes, Dot, Form, Graph, Leeway, Monoid, Node, NodeId, OpInfo};
 use crate::tensor::{DType, Scalar, Tensor, TensorView};
 
 /// The interpreter's value of a node, and what is allowed for each of its elements.
@@ -67,7 +67,9 @@ impl<'a> Call<'a> {
             Form::Reduce { monoid, axes } if node.dtype.is_float() => total(inputs[0], monoid, axes, &result),
             Form::Reduce { monoid: Monoid::Sum, axes } if !certain(&inputs[0]) => count(inputs[0], axes, &result),
             Form::Reduce { monoid: Monoid::First, axes } => first(inputs[0], axes, &result),
-            Form::Matmul => product(inputs, &result),
+            Form::Dot(ref dot) if node.dtype.is_float() => {
+                product(dot, inputs, &self.shape(&dot.space(self.graph, node))?, self.sizes, &result)
+            }
             _ => {
                 let reproducible = inputs.iter().flat_map(|input| &input.allowed).all(|input| input.reproducible);
                 let is_certain = inputs.iter().all(certain);
@@ -328,15 +330,19 @@ fn total(input: &Bounded<'_>, monoid: Monoid, axes: Axes, result: &Tensor) -> Re
     Ok(result.scalars().zip(bounds).map(|(value, (near, far))| around(value, near, far, roundings)).collect())
 }
 
-fn product(inputs: &[&Bounded<'_>], result: &Tensor) -> Result<Vec<Allowed>> {
+fn product(
+    dot: &Dot,
+    inputs: &[&Bounded<'_>],
+    space: &[usize],
+    sizes: &[i64],
+    result: &Tensor,
+) -> Result<Vec<Allowed>> {
     let are_certain = inputs.iter().flat_map(|input| &input.allowed).all(Allowed::is_certain);
     let (left, right) = (magnitudes(inputs[0], 0.0, are_certain)?, magnitudes(inputs[1], 0.0, are_certain)?);
     let multiplied = |which: usize| -> Result<Vec<f64>> {
-        let mut output = Tensor::zeros(DType::F64, result.shape())?;
-        loops::matmul(&left[which], &right[which], &mut output)?;
-        output.into_vec()
+        super::dot::dot(dot, [&left[which], &right[which]], space, sizes)?.into_tensor()?.into_vec()
     };
-    let roundings = left[0].view().shape().last().map_or(1, |depth| depth + 1);
+    let roundings = dot.summed.iter().map(|axis| space[axis]).product::<usize>() + 1;
     let bounds = multiplied(0)?.into_iter().zip(multiplied(1)?);
     Ok(result.scalars().zip(bounds).map(|(value, (near, far))| around(value, near, far, roundings)).collect())
 }

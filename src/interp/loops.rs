@@ -6,7 +6,7 @@ use super::chunks::for_each_chunk;
 use super::value::{PerAxis, Value, copy_into, offset_of};
 use crate::error::{Result, bail};
 use crate::graph::Function;
-use crate::tensor::{DType, Element, Scalar, Tensor, TensorView, with_element};
+use crate::tensor::{Element, Tensor, TensorView, with_element};
 
 /// Calls `function` on each element of `inputs`, which are dense vectors, and writes `output` from `start` on.
 pub(super) fn call(function: &Function, inputs: &[TensorView<'_>], output: &mut Tensor, start: usize) -> Result<()> {
@@ -88,42 +88,4 @@ pub(super) fn gather(
         }
         Ok(())
     })
-}
-
-/// Writes the product of `left` and `right` to `output`, which is not empty.
-pub(super) fn matmul(left: &Value<'_>, right: &Value<'_>, output: &mut Tensor) -> Result<()> {
-    let (batch, matrix) = output.shape().split_at(output.shape().len() - 2);
-    let depth = left.view().shape()[left.view().shape().len() - 1];
-    if depth == 0 {
-        let zeros = Value::from(Scalar::from_f64(output.dtype(), 0.0)).broadcast(output.shape())?;
-        return copy_into(output, 0, zeros.view());
-    }
-    let left = left.broadcast(&[batch, &[matrix[0], depth]].concat())?;
-    let right = right.broadcast(&[batch, &[depth, matrix[1]]].concat())?;
-    match output.dtype() {
-        DType::F32 => multiply(left.view(), right.view(), output.as_mut_slice()?, 1f32),
-        _ => multiply(left.view(), right.view(), output.as_mut_slice()?, 1f64),
-    }
-    Ok(())
-}
-
-fn multiply<T: Element>(left: TensorView<'_>, right: TensorView<'_>, output: &mut [T], one: T) {
-    let at = left.shape().len() - 2;
-    let (rows, depth, columns) = (left.shape()[at], left.shape()[at + 1], right.shape()[at + 1]);
-    for (place, product) in output.chunks_exact_mut(rows * columns).enumerate() {
-        let [a, b] = [left, right].map(|side| {
-            let offset = offset_of(place, &side.shape()[..at], &side.strides()[..at]);
-            (side.raw().data.cast::<T>().wrapping_offset(offset), side.strides()[at + 1], side.strides()[at])
-        });
-        let (to, row_stride, zero, serial) =
-            (product.as_mut_ptr(), columns as isize, T::default(), gemm::Parallelism::None);
-        // SAFETY: each pointer, with its strides, is one matrix of `T`s of the given sizes, and `product` is exclusive.
-        #[rustfmt::skip]
-        let () = unsafe {
-            gemm::gemm(
-                rows, columns, depth, to, 1, row_stride, false, a.0, a.1, a.2, b.0, b.1, b.2,
-                zero, one, false, false, false, serial,
-            )
-        };
-    }
 }

@@ -5,6 +5,7 @@
 mod allowed;
 mod bounds;
 mod chunks;
+mod dot;
 mod faults;
 mod loops;
 mod pool;
@@ -97,6 +98,9 @@ impl<'a> Call<'a> {
             Form::View(map) => inputs[0].indexed(map, &shape, self.sizes)?,
             Form::Reshape => inputs[0].reshaped(&shape)?,
             Form::Reduce { monoid, axes } => reduce::reduce(inputs[0], *monoid, *axes, &shape)?,
+            Form::Dot(dot) => {
+                dot::dot(dot, [inputs[0], inputs[1]], &self.shape(&dot.space(self.graph, node))?, self.sizes)?
+            }
             Form::HostResult(index) => inputs[*index].clone(),
             _ => {
                 let mut output = self.pool.take(node.dtype, &shape)?;
@@ -133,7 +137,6 @@ impl<'a> Call<'a> {
                 sweeps::scatter([0, 1, 2].map(|at| inputs[at].view()), monoid, axis, output)
             }
             (&Form::Compress(axis), _) => sweeps::compress(inputs[0].view(), inputs[1].view(), axis, output),
-            (Form::Matmul, _) => loops::matmul(inputs[0], inputs[1], output),
             _ => Err(error!(Internal, "the interpreter cannot run `{}`, which has no reference", op.name)),
         }
     }

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 
 use hashbrown::HashMap;
 
+use super::range::Range;
 use super::{Callee, Code, Inst, Lane, Ty, ValueId};
 use crate::tensor::DType;
 
@@ -27,6 +28,7 @@ pub(crate) struct Lanes {
 #[derive(Default)]
 pub(super) struct State {
     code: Code,
+    pub ranges: Vec<Range>,
     known: HashMap<(Ty, Inst), ValueId>,
     /// The 16 bits that a half float was widened from.
     pub half_bits: HashMap<(ValueId, DType), ValueId>,
@@ -38,14 +40,16 @@ impl Lanes {
     pub fn new(features: Features) -> Self {
         let mut state = State::default();
         state.code.values.reserve(64);
+        state.ranges.reserve(64);
         state.known.reserve(64);
         Lanes { features, state: RefCell::new(state) }
     }
 
     pub fn push(&self, ty: Ty, inst: Inst) -> Lane<'_> {
-        let State { code, known, .. } = &mut *self.state.borrow_mut();
+        let State { code, known, ranges, .. } = &mut *self.state.borrow_mut();
         let id = *known.entry((ty, inst)).or_insert_with_key(|value| {
             code.values.push(value.clone());
+            ranges.push(code.next_range(ranges));
             code.values.len() as ValueId - 1
         });
         Lane { lanes: self, id, ty }

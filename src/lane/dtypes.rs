@@ -1,5 +1,6 @@
 //! The 13 dtypes on the four lane types: loads, stores, rounding and casts.
 
+use super::range::{is_within, signed, unsigned};
 use super::{Format, Inst, Lane, Lanes, Prim, Ty};
 use crate::tensor::{DType, Scalar};
 
@@ -104,6 +105,8 @@ impl<'a> Lane<'a> {
     /// Brings the result of arithmetic back into `dtype`: a narrow integer wraps, and a half float is rounded.
     pub fn round_to(self, dtype: DType) -> Self {
         match dtype {
+            DType::I8 | DType::I16 if is_within(self.range(), signed(dtype.bits())) => self,
+            DType::U8 | DType::U16 if is_within(self.range(), unsigned(dtype.bits())) => self,
             DType::I8 | DType::I16 => (self << (32 - dtype.bits())).sar(32 - dtype.bits()),
             DType::U8 | DType::U16 => self & ((1i64 << dtype.bits()) - 1),
             DType::F16 if self.lanes.features.f16 => {

@@ -71,6 +71,8 @@ pub(crate) enum Prim {
     Mul,
     /// The low halves of two `I64`s, unsigned, to their whole product.
     MulHalves,
+    /// `a * b >> 16`, for `I32`s from 0 to 65,535.
+    MulHigh,
     Div,
     Sqrt,
     /// `a * b + c`, rounded once.

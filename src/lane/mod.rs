@@ -10,6 +10,7 @@ pub(crate) mod math;
 mod narrow;
 mod outline;
 mod primitives;
+pub(crate) mod range;
 
 pub(crate) use build::{Features, Lanes};
 pub(crate) use ir::{Callee, Code, Format, Fragment, Inst, Prim, Ty, ValueId};

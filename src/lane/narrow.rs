@@ -3,24 +3,8 @@
 //! A narrow lane holds the low bits of a value. Those of a sum, a product or a bitwise op depend only on those of its
 //! arguments. A comparison or a right shift needs whole values, so each of its arguments must be proved to fit.
 
-use super::{Code, Format, Inst, Lane, Prim, Ty, ValueId};
-
-/// The least and the greatest value of an `I32` or a mask.
-type Range = (i64, i64);
-
-const ANY: Range = (i32::MIN as i64, i32::MAX as i64);
-
-fn is_within(inner: Range, outer: Range) -> bool {
-    outer.0 <= inner.0 && inner.1 <= outer.1
-}
-
-fn signed(bits: u32) -> Range {
-    (-(1 << (bits - 1)), (1 << (bits - 1)) - 1)
-}
-
-fn unsigned(bits: u32) -> Range {
-    (0, (1 << bits) - 1)
-}
+use super::range::{Range, is_within, signed, unsigned};
+use super::{Code, Inst, Lane, Prim, Ty, ValueId};
 
 /// What takes the place of an instruction.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,8 +19,9 @@ enum Change {
 
 pub(crate) struct Narrowing {
     bits: u32,
+    ranges: Vec<Range>,
     /// `None` for a value that narrow lanes cannot compute.
-    values: Vec<Option<(Range, Change)>>,
+    changes: Vec<Option<Change>>,
 }
 
 impl Narrowing {
@@ -45,21 +30,19 @@ impl Narrowing {
         if code.values.iter().any(|(ty, _)| !matches!(ty, Ty::I32 | Ty::M32)) {
             return None;
         }
-        let mut narrowing = Narrowing { bits, values: Vec::with_capacity(code.values.len()) };
+        let mut narrowing = Narrowing { bits, ranges: vec![], changes: vec![] };
         for (_, inst) in &code.values {
-            let value = narrowing.analyse(code, inst);
-            narrowing
-                .values
-                .push(value.map(|(range, change)| (if is_within(range, ANY) { range } else { ANY }, change)));
+            narrowing.changes.push(narrowing.change(code, inst));
+            narrowing.ranges.push(code.next_range(&narrowing.ranges));
         }
-        results.into_iter().all(|result| narrowing.values[result as usize].is_some()).then_some(narrowing)
+        results.into_iter().all(|result| narrowing.changes[result as usize].is_some()).then_some(narrowing)
     }
 
     /// The narrow form of value `id`, given those before it, if it differs from the instruction as it stands.
     pub fn rewrite<'a>(&self, code: &Code, id: usize, earlier: &[Lane<'a>]) -> Option<Lane<'a>> {
         let Inst::Op(_, args) = &code.values[id].1 else { return None };
         let arg = |at: usize| earlier[args[at] as usize];
-        Some(match self.values[id]?.1 {
+        Some(match self.changes[id]? {
             Change::None => return None,
             Change::To(prim) => arg(0).op(Ty::I32, prim, &[arg(0), arg(args.len() - 1)][..args.len()]),
             Change::Below => (arg(0) ^ (1i64 << (self.bits - 1))).lt(arg(1) ^ (1i64 << (self.bits - 1))),
@@ -67,68 +50,41 @@ impl Narrowing {
         })
     }
 
-    fn analyse(&self, code: &Code, inst: &Inst) -> Option<(Range, Change)> {
-        let range = match *inst {
-            Inst::Const(bits) => (i64::from(bits as i32), i64::from(bits as i32)),
-            Inst::Load { format, .. } if 8 * format.size() as u32 > self.bits => return None,
-            Inst::Load { format: format @ (Format::U8 | Format::U16), .. } => unsigned(8 * format.size() as u32),
-            Inst::Load { format: format @ (Format::I8 | Format::I16), .. } => signed(8 * format.size() as u32),
-            Inst::Op(Prim::SarBy(count), ref args)
-                if let Inst::Op(Prim::ShlBy(left), source) = code.inst(args[0])
-                    && let kept = 32 - u32::from(count)
-                    && (*left == count && (kept == self.bits || (kept, self.bits) == (8, 16))) =>
-            {
-                return self.values[source[0] as usize].map(|_| (signed(kept), Change::Extend(source[0], kept)));
-            }
-            Inst::Op(prim, ref args) => {
-                let range = |value: ValueId| self.values[value as usize].map(|(range, _)| range);
-                range(args[0])?;
-                // The last two, which leaves out a `Select`'s mask.
-                let (a, b) = (range(args[args.len().saturating_sub(2)])?, range(args[args.len() - 1])?);
-                let fills_lane = (b.0, b.1) == (unsigned(self.bits).1, unsigned(self.bits).1);
-                return match prim {
-                    Prim::And if fills_lane => Some((unsigned(self.bits), Change::Extend(args[0], self.bits))),
-                    _ => self.result(prim, a, b),
-                };
-            }
+    fn change(&self, code: &Code, inst: &Inst) -> Option<Change> {
+        let (prim, args) = match inst {
+            Inst::Const(_) => return Some(Change::None),
+            Inst::Load { format, .. } => return (8 * format.size() as u32 <= self.bits).then_some(Change::None),
+            Inst::Op(prim, args) => (*prim, args),
             _ => return None,
         };
-        Some((range, Change::None))
-    }
-
-    /// The range of a primitive's result before it wraps.
-    fn result(&self, prim: Prim, a: Range, b: Range) -> Option<(Range, Change)> {
-        let both = (a.0.min(b.0), a.1.max(b.1));
-        let (is_signed, is_unsigned) = (is_within(both, signed(self.bits)), is_within(both, unsigned(self.bits)));
-        let by_sign = |range: Range, otherwise: Change| match (is_signed, is_unsigned) {
-            (true, _) => Some((range, Change::None)),
-            (_, true) => Some((range, otherwise)),
-            _ => None,
-        };
-        let range = match prim {
-            Prim::Add => (a.0 + b.0, a.1 + b.1),
-            Prim::Sub => (a.0 - b.1, a.1 - b.0),
-            Prim::And | Prim::AndNot if b.0 >= 0 => (0, b.1),
-            Prim::And if a.0 >= 0 => (0, a.1),
-            Prim::Or | Prim::Xor if both.0 >= 0 => (0, (both.1 as u64 + 1).next_power_of_two() as i64 - 1),
-            Prim::And | Prim::AndNot | Prim::Or | Prim::Xor if is_signed => signed(self.bits),
-            Prim::And | Prim::AndNot | Prim::Or | Prim::Xor => ANY,
-            Prim::Select | Prim::Bitcast => both,
-            Prim::Min => return by_sign((both.0, a.1.min(b.1)), Change::To(Prim::MinUnsigned)),
-            Prim::Max => return by_sign((a.0.max(b.0), both.1), Change::To(Prim::MaxUnsigned)),
-            Prim::Lt => return by_sign((-1, 0), Change::Below),
-            Prim::Eq => return by_sign((-1, 0), Change::None),
+        if let (Prim::SarBy(count), Inst::Op(Prim::ShlBy(left), source)) = (prim, code.inst(args[0]))
+            && let kept = 32 - u32::from(count)
+            && (*left == count && (kept == self.bits || (kept, self.bits) == (8, 16)))
+        {
+            return self.changes[source[0] as usize].map(|_| Change::Extend(source[0], kept));
+        }
+        args.iter().try_for_each(|&arg| self.changes[arg as usize].map(drop))?;
+        let all_fit = |range: Range| args.iter().all(|&arg| is_within(self.ranges[arg as usize], range));
+        let (is_signed, is_unsigned) = (all_fit(signed(self.bits)), all_fit(unsigned(self.bits)));
+        let by_sign = |otherwise: Change| if is_signed { Some(Change::None) } else { is_unsigned.then_some(otherwise) };
+        match prim {
+            Prim::And if *code.inst(args[1]) == Inst::Const((1 << self.bits) - 1) => {
+                Some(Change::Extend(args[0], self.bits))
+            }
+            Prim::Add | Prim::Sub | Prim::And | Prim::AndNot | Prim::Or | Prim::Xor => Some(Change::None),
+            Prim::Select | Prim::Bitcast => Some(Change::None),
+            Prim::Min => by_sign(Change::To(Prim::MinUnsigned)),
+            Prim::Max => by_sign(Change::To(Prim::MaxUnsigned)),
+            Prim::Lt => by_sign(Change::Below),
+            Prim::Eq => by_sign(Change::None),
             // x86 neither multiplies nor shifts bytes.
-            _ if self.bits == 8 => return None,
-            Prim::Mul => [a.0 * b.0, a.0 * b.1, a.1 * b.0, a.1 * b.1]
-                .into_iter()
-                .fold((0, 0), |range, end| (range.0.min(end), range.1.max(end))),
-            Prim::ShlBy(count @ ..16) => (a.0 << count, a.1 << count),
-            Prim::ShrBy(count @ ..16) if is_unsigned => (a.0 >> count, a.1 >> count),
-            Prim::SarBy(count @ ..16) => return by_sign((a.0 >> count, a.1 >> count), Change::To(Prim::ShrBy(count))),
-            _ => return None,
-        };
-        Some((range, Change::None))
+            _ if self.bits == 8 => None,
+            Prim::Mul | Prim::MulHigh | Prim::ShlBy(..16) => Some(Change::None),
+            Prim::ShrBy(..16) => is_unsigned.then_some(Change::None),
+            Prim::SarBy(count @ ..16) => by_sign(Change::To(Prim::ShrBy(count))),
+            Prim::SarBy(_) => is_signed.then_some(Change::To(Prim::SarBy(15))),
+            _ => None,
+        }
     }
 }
 

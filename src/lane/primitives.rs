@@ -2,6 +2,7 @@
 
 use std::ops;
 
+use super::range::Range;
 use super::{Inst, Lanes, Prim, Ty, ValueId};
 
 /// A value in lane code. Operators work on it, with plain numbers on either side.
@@ -72,6 +73,10 @@ impl<'a> Lane<'a> {
         }
     }
 
+    pub fn range(self) -> Range {
+        self.lanes.state.borrow().ranges[self.id as usize]
+    }
+
     /// The two floats whose product this is, if it is one.
     pub fn factors(self) -> Option<[Self; 2]> {
         match self.lanes.inst(self.id) {
@@ -111,6 +116,8 @@ impl<'a> Lane<'a> {
         and_not AndNot,
         /// The low halves of two `I64`s, unsigned, to their whole product.
         mul_halves MulHalves,
+        /// The high half of the product of two `I32`s from 0 to 65,535.
+        mul_high MulHigh,
         /// By a count in each lane; the width or more, or a negative count, gives 0.
         shl_each Shl,
         /// Logical; counts as for `shl_each`.

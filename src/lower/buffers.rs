@@ -45,7 +45,7 @@ impl Buffers {
                         }
                         _ => axis,
                     };
-                    let stays = !leaves_group[id] && matches!(pass.engine, Engine::Loops | Engine::Matmul);
+                    let stays = !leaves_group[id] && matches!(pass.engine, Engine::Loops | Engine::Product);
                     Place::Scratch { slot: 0, tile_axes: stays.then(|| pass.shared.iter().map(stored_axis).collect()) }
                 }
             };
@@ -77,6 +77,11 @@ impl Buffers {
     pub fn unread(&mut self, dtype: DType, shape: &Shape) -> BufferId {
         self.list.push(Buffer { place: Place::Scratch { slot: 0, tile_axes: None }, dtype, shape: shape.clone() });
         self.list.len() - 1
+    }
+
+    /// The panels of one product. Each plan gives them their shapes.
+    pub fn panels(&mut self, dtype: DType) -> [BufferId; 3] {
+        [(); 3].map(|()| self.unread(dtype, &Shape::new()))
     }
 
     /// Assigns the scratch slots, and says how many there are.

@@ -3,6 +3,7 @@
 mod buffers;
 mod overwrite;
 mod piece;
+mod product;
 mod program;
 mod stretch;
 mod strip;
@@ -10,7 +11,8 @@ mod strip;
 use hashbrown::HashMap;
 
 pub(crate) use program::{
-    Bounds, Buffer, BufferId, BufferView, LoweredGroup, LoweredPass, Matmul, Operand, Piece, Place, Program, Role, Task,
+    Bounds, Buffer, BufferId, BufferView, LoweredGroup, LoweredPass, Operand, Piece, Place, Product, Program, Role,
+    Task,
 };
 pub(crate) use stretch::Stretch;
 pub(crate) use strip::{Gather, Port, Sink, Store, Strip};
@@ -80,11 +82,6 @@ impl Lowering<'_> {
         let (graph, first) = (self.graph, &self.passes[members[0]]);
         // Nodes are listed last first, so a host call comes after its results.
         let root = first.roots[first.roots.len() - 1];
-        let mut group = LoweredGroup {
-            shared: first.shared.iter().map(|&axis| first.space[axis].clone()).collect(),
-            matmul: None,
-            passes: vec![],
-        };
         match (first.engine, &graph.nodes[root].form) {
             (Engine::Host, &Form::Host(call)) => {
                 let mut results = vec![None; graph.host_calls[call].results.len()];
@@ -104,18 +101,19 @@ impl Lowering<'_> {
             (Engine::Reshape, _) => {
                 return Task::Reshape { source: self.whole_input(root, 0), buffer: self.buffers.of(root) };
             }
-            (Engine::Matmul, _) => {
-                let operands = [self.whole_input(root, 0), self.whole_input(root, 1)];
-                group.matmul = Some(Matmul { operands, result: self.buffers.of(root), shared: first.shared.clone() });
-            }
             _ => {}
         }
-        for &id in &members[usize::from(group.matmul.is_some())..] {
-            let pass = &self.passes[id];
-            let (space, shared) = (pass.space.clone(), pass.shared.clone());
-            group.passes.push(LoweredPass { space, reduced: pass.reduced, shared, pieces: self.pieces(id) });
+        let shared = first.shared.iter().map(|&axis| first.space[axis].clone()).collect();
+        Task::Group(LoweredGroup { shared, passes: members.iter().map(|&id| self.pass(id)).collect() })
+    }
+
+    fn pass(&mut self, id: PassId) -> LoweredPass {
+        let pass = &self.passes[id];
+        if let Form::Dot(dot) = &self.graph.nodes[pass.roots[0]].form {
+            return self.product(id, dot);
         }
-        Task::Group(group)
+        let (space, shared) = (pass.space.clone(), pass.shared.clone());
+        LoweredPass { space, reduced: pass.reduced, shared, pieces: self.pieces(id), product: None }
     }
 
     fn whole_input(&mut self, id: NodeId, slot: usize) -> BufferView {

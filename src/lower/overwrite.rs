@@ -21,12 +21,6 @@ impl LoweredGroup {
     fn can_overwrite(&self, input: BufferId, output: BufferId, written: &mut bool) -> bool {
         let mut writes = self.passes.iter().flat_map(|pass| pass.operands(output).map(move |operand| (pass, operand)));
         let writer = writes.find(|(_, operand)| operand.role.is_output());
-        if let Some(matmul) = &self.matmul {
-            *written |= matmul.result == output;
-            if (*written || writer.is_some()) && matmul.operands.iter().any(|view| view.buffer == input) {
-                return false;
-            }
-        }
         self.passes.iter().all(|pass| {
             // Tiles run in any order, so every pass of the writer's group must stay on the writer's element.
             let is_safe = |read: &Operand| {

@@ -21,7 +21,10 @@ impl Lowering<'_> {
         // Counts through the choices like an odometer, whose later wheels depend on the earlier ones.
         let mut choices: Vec<Choice> = vec![];
         loop {
-            pieces.push(self.piece(pass, &mut choices));
+            let roots = &self.passes[pass].roots;
+            pieces.push(
+                self.write(pass, &mut choices, |writer| roots.iter().rev().map(|&root| writer.store(root)).collect()),
+            );
             while choices.pop_if(|(taken, count)| *taken + 1 == *count).is_some() {}
             match choices.last_mut() {
                 Some((taken, _)) => *taken += 1,
@@ -30,7 +33,12 @@ impl Lowering<'_> {
         }
     }
 
-    fn piece(&mut self, pass: PassId, choices: &mut Vec<Choice>) -> Piece {
+    pub(super) fn write(
+        &mut self,
+        pass: PassId,
+        choices: &mut Vec<Choice>,
+        stores: impl FnOnce(&mut Writer<'_, '_, '_>) -> Vec<Store>,
+    ) -> Piece {
         let lanes = Lanes::new(self.features);
         let own = &self.passes[pass];
         let mut writer = Writer {
@@ -43,7 +51,7 @@ impl Lowering<'_> {
             ports: vec![],
             gathers: vec![],
         };
-        let stores = own.roots.iter().rev().map(|&root| writer.store(root)).collect();
+        let stores = stores(&mut writer);
         let Writer { piece, ports, gathers, .. } = { writer };
         let strip = Strip::new(lanes.finish(), stores, ports, gathers, own.space.len() == 1);
         let next = self.strips.len();
@@ -74,8 +82,8 @@ impl Lowering<'_> {
     }
 }
 
-struct Writer<'w, 'g, 'a> {
-    lowering: &'w mut Lowering<'g>,
+pub(super) struct Writer<'w, 'g, 'a> {
+    pub lowering: &'w mut Lowering<'g>,
     lanes: &'a Lanes,
     pass: PassId,
     choices: &'w mut Vec<Choice>,
@@ -98,9 +106,7 @@ impl<'a> Writer<'_, '_, 'a> {
         let (whole, dtype) = (self.lowering.indices.identity(&graph.nodes[source].shape), graph.nodes[source].dtype);
         let (value, mut index) = (self.value((source, whole)), self.lowering.indices[whole].clone());
         let Form::Reduce { monoid, axes } = node.form else {
-            let (value, format) = value.encode(node.dtype);
-            let operand = self.operand(Role::Write, node.dtype, buffer, index);
-            return Store { operand, value: value.id, sink: Sink::Element(format) };
+            return self.element(value, node.dtype, buffer, index);
         };
         for axis in axes.iter().rev() {
             match node.shape.len() == index.0.len() {
@@ -119,8 +125,17 @@ impl<'a> Writer<'_, '_, 'a> {
         Store { operand: self.operand(role, node.dtype, buffer, index), value: value.id, sink }
     }
 
+    pub fn element(&mut self, value: Lane<'a>, dtype: DType, buffer: BufferId, index: IndexMap) -> Store {
+        let (value, format) = value.encode(dtype);
+        Store { operand: self.operand(Role::Write, dtype, buffer, index), value: value.id, sink: Sink::Element(format) }
+    }
+
+    pub fn load(&mut self, dtype: DType, buffer: BufferId, index: IndexMap) -> Lane<'a> {
+        self.lanes.load(self.operand(Role::Read, dtype, buffer, index), dtype)
+    }
+
     /// Depth first, which keeps few values alive; and without recursion, since a chain may be long.
-    fn value(&mut self, root: Element) -> Lane<'a> {
+    pub fn value(&mut self, root: Element) -> Lane<'a> {
         let mut stack: Vec<(Element, Option<SmallVec<[Element; 3]>>)> = vec![(root, None)];
         while let Some((element, inputs)) = stack.pop() {
             match inputs {
@@ -143,7 +158,7 @@ impl<'a> Writer<'_, '_, 'a> {
         self.values[&root]
     }
 
-    fn is_loaded(&self, id: NodeId) -> bool {
+    pub fn is_loaded(&self, id: NodeId) -> bool {
         match self.lowering.graph.nodes[id].form {
             Form::Param(_) | Form::Variable(_) => true,
             Form::Const(_) | Form::Size(_) | Form::Iota => false,
@@ -177,7 +192,7 @@ impl<'a> Writer<'_, '_, 'a> {
         match &node.form {
             _ if self.is_loaded(id) => {
                 let (buffer, index) = (self.lowering.buffers.of(id), self.lowering.indices[index].clone());
-                self.lanes.load(self.operand(Role::Read, node.dtype, buffer, index), node.dtype)
+                self.load(node.dtype, buffer, index)
             }
             Form::Concat(axis) if self.lowering.is_piecewise[id] => {
                 let mut parts = vec![];
@@ -229,9 +244,9 @@ impl<'a> Writer<'_, '_, 'a> {
         self.operand(role, DType::I64, self.lowering.buffers.nowhere, index)
     }
 
-    fn operand(&mut self, role: Role, dtype: DType, buffer: BufferId, index: IndexMap) -> u32 {
+    pub fn operand(&mut self, role: Role, dtype: DType, buffer: BufferId, index: IndexMap) -> u32 {
         let stays = !role.is_output() && index.axes().iter().all(|axis| axis == GATHER_AXIS);
-        self.ports.push(Port { role, dtype, is_fixed: stays || role == Role::GatherStride });
+        self.ports.push(Port { role, dtype, is_fixed: stays || role == Role::GatherStride, may_widen: false });
         self.piece.operands.push(Operand { role, buffer, index });
         self.ports.len() as u32 - 1
     }

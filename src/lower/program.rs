@@ -53,18 +53,10 @@ pub(crate) struct BufferView {
     pub shape: Shape,
 }
 
-/// Passes that can run one tile of the shared axes at a time, after a panel of the matmul if there is one.
+/// Passes that can run one tile of the shared axes at a time.
 pub(crate) struct LoweredGroup {
     pub shared: Shape,
-    pub matmul: Option<Matmul>,
     pub passes: Vec<LoweredPass>,
-}
-
-pub(crate) struct Matmul {
-    pub operands: [BufferView; 2],
-    pub result: BufferId,
-    /// The result's axis for each shared axis.
-    pub shared: SmallVec<[usize; 4]>,
 }
 
 pub(crate) struct LoweredPass {
@@ -73,6 +65,22 @@ pub(crate) struct LoweredPass {
     /// Its own axis for each shared axis.
     pub shared: SmallVec<[usize; 4]>,
     pub pieces: Vec<Piece>,
+    /// For a product, the other ways to run it. Its one piece computes both operands as it multiplies them.
+    pub product: Option<Box<Product>>,
+}
+
+/// The passes that run a product through panels: copies, laid out for the loops, of its operands and of its result.
+pub(crate) struct Product {
+    /// They compute each operand into its panel.
+    pub packs: [LoweredPass; 2],
+    /// With the left operand in its panel, with the right one, and with both.
+    pub from_panels: [LoweredPass; 3],
+    /// From the last panel to the result.
+    pub unpack: LoweredPass,
+    pub panels: [BufferId; 3],
+    pub result: BufferId,
+    /// Whether the result is a matrix that equals its transpose.
+    pub is_symmetric: bool,
 }
 
 /// A box of a pass: where `0 <= index < size` for each of these. An index moves along one axis at most.
@@ -114,10 +122,9 @@ pub(crate) enum Role {
     Status,
 }
 
-impl Matmul {
-    /// The innermost of the result's first `batch_rank` axes that is shared.
-    pub fn batch_axis(&self, batch_rank: usize) -> Option<usize> {
-        self.shared.iter().copied().filter(|&axis| axis < batch_rank).max()
+impl Buffer {
+    pub fn slot(&self) -> Option<usize> {
+        if let Place::Scratch { slot, .. } = self.place { Some(slot) } else { None }
     }
 }
 
@@ -142,8 +149,8 @@ impl Task {
         match self {
             Task::Group(group) => {
                 let pieces = group.passes.iter().flat_map(|pass| &pass.pieces);
-                let product = group.matmul.iter().flat_map(|m| [m.operands[0].buffer, m.operands[1].buffer, m.result]);
-                pieces.flat_map(Piece::every_operand).map(|operand| operand.buffer).chain(product).collect()
+                let panels = group.passes.iter().flat_map(|pass| &pass.product).flat_map(|product| product.panels);
+                pieces.flat_map(Piece::every_operand).map(|operand| operand.buffer).chain(panels).collect()
             }
             Task::Host { inputs, results, .. } => {
                 inputs.iter().map(|input| input.buffer).chain(results.iter().copied()).collect()

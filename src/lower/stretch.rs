@@ -14,8 +14,8 @@ pub(crate) struct Stretch {
 
 impl Stretch {
     pub(super) fn find(graph: &Graph, buffers: &[Buffer], tasks: &[Task]) -> Option<Self> {
-        let [Task::Group(LoweredGroup { matmul: None, passes, .. })] = tasks else { return None };
-        let [LoweredPass { space, pieces, .. }] = &passes[..] else { return None };
+        let [Task::Group(LoweredGroup { passes, .. })] = tasks else { return None };
+        let [LoweredPass { space, pieces, product: None, .. }] = &passes[..] else { return None };
         let [Piece { bounds, operands, piecewise, .. }] = &pieces[..] else { return None };
         let (arguments, whole) = (&buffers[..graph.params.len() + graph.outputs.len()], IndexMap::identity(space));
         let mut stretch = Stretch { follows: vec![false; arguments.len()], sizes: vec![space.first()?.as_named()?] };

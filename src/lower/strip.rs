@@ -29,6 +29,8 @@ pub(crate) struct Port {
     pub dtype: DType,
     /// Whether it is one value for the whole pass.
     pub is_fixed: bool,
+    /// Whether it has half floats whose bits the code never sees, so that `f32`s would serve as well.
+    pub may_widen: bool,
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -72,7 +74,7 @@ impl Strip {
     pub(super) fn new(
         code: Code,
         stores: Vec<Store>,
-        ports: Vec<Port>,
+        mut ports: Vec<Port>,
         mut gathers: Vec<Gather>,
         is_flat: bool,
     ) -> Self {
@@ -95,6 +97,21 @@ impl Strip {
                         _ => None,
                     },
                 ));
+            }
+        }
+        if ports.iter().any(|port| port.dtype == DType::F16) {
+            let loads =
+                code.values.iter().zip(code.needed_by(results())).filter_map(|((_, inst), is_needed)| match *inst {
+                    Inst::Load { operand, format } if is_needed => Some((operand, format)),
+                    _ => None,
+                });
+            let stored = stores.iter().filter_map(|store| match store.sink {
+                Sink::Element(format) => Some((store.operand, format)),
+                _ => None,
+            });
+            let moved = Vec::from_iter(loads.chain(stored));
+            for (operand, port) in (0..).zip(&mut ports) {
+                port.may_widen = moved.contains(&(operand, Format::F16)) && !moved.contains(&(operand, Format::U16));
             }
         }
         let stored_bytes = |store: &Store| match store.sink {

@@ -3,6 +3,7 @@
 use super::loops::reference;
 use super::{Definition, typing};
 use crate::graph::Leeway;
+use crate::lane::range::{is_within, signed, unsigned};
 use crate::lane::{Lane, Ty, math};
 use crate::tensor::{DType, Scalar, float_divmod, narrow_divmod};
 
@@ -124,6 +125,10 @@ fn quotient<'a>(a: Lane<'a>, b: Lane<'a>, dtype: DType) -> Lane<'a> {
         Some(b) if dtype == DType::U64 => return divide_by_constant(a, b),
         // For a negative `a`, `a // b` is `~(~a // b)`.
         Some(b) if dtype == DType::I64 => return divide_by_constant(a ^ a.sar(63), b) ^ a.sar(63),
+        Some(b @ ..0x1_0000) if is_within(a.range(), unsigned(16)) => return short_quotient(a, b as i64),
+        Some(b @ ..0x1_0000) if dtype.is_signed() && is_within(a.range(), signed(16)) => {
+            return short_quotient((a ^ a.sar(31)) & 0x7fff, b as i64) ^ a.sar(31);
+        }
         _ if dtype.size() == 8 => return wide_quotient(a, b, dtype),
         _ => {}
     }
@@ -135,6 +140,18 @@ fn quotient<'a>(a: Lane<'a>, b: Lane<'a>, dtype: DType) -> Lane<'a> {
     };
     let fits_i32 = dtype.size() < 4 || known.is_some();
     if fits_i32 { whole.convert(Ty::I32) } else { (whole + ALIGNER).to_bits().convert(Ty::I32) }
+}
+
+/// Like [`divide_by_constant`], for 16 bits, in steps that lanes of that width can take.
+fn short_quotient(a: Lane<'_>, divisor: i64) -> Lane<'_> {
+    let shift = divisor.ilog2();
+    let (scale, greatest) = (1 << (16 + shift), a.range().1);
+    let multiplier = scale / divisor + 1;
+    if (multiplier * divisor - scale) * greatest < scale {
+        return a.mul_high(multiplier) >> shift;
+    }
+    let product = a.mul_high(2 * scale / divisor + 1 - (1 << 16));
+    ((product + (((a - product) & 0xffff) >> 1)) & 0xffff) >> shift
 }
 
 /// One division of floats where that is exact, and long division for larger operands.

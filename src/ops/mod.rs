@@ -8,6 +8,7 @@ mod axes;
 mod bits;
 mod cast;
 mod compress;
+mod contraction;
 mod create;
 mod definition;
 mod division;
@@ -32,11 +33,13 @@ mod reshape;
 mod scan;
 mod scatter;
 mod sort;
+mod subscripts;
 #[cfg(test)]
 mod tests;
 mod text;
 mod typing;
 mod ufunc;
+mod windows;
 
 use std::sync::{Arc, LazyLock};
 
@@ -62,6 +65,8 @@ static FAMILIES: &[&[Definition]] = &[
     join::OPS,
     reduce::OPS,
     matmul::OPS,
+    contraction::OPS,
+    windows::OPS,
     sort::OPS,
     scan::OPS,
 ];

@@ -108,6 +108,13 @@ impl<'p> Machine<'p> {
                 return Err(error.raising(Exception::NotImplementedError));
             }
             (Value::Function(_, ufunc), "reduce" | "accumulate" | "outer" | "at") => Value::Ufunc(ufunc, name),
+            (Value::Module(Module::Numpy), "lib") | (Value::Module(Module::Lib), "stride_tricks") => {
+                Value::Module(Module::Lib)
+            }
+            (Value::Module(Module::Lib), "sliding_window_view") => Value::Function(Some(Module::Numpy), name),
+            (Value::Module(Module::Lib), _) => {
+                bail!(Name as NotImplementedError, "of `numpy.lib`, the kernel language has only `sliding_window_view`")
+            }
             (Value::Module(Module::Scipy), "special") => Value::Module(Module::Special),
             (Value::Module(Module::Special), _) if SPECIAL.contains(&name) => {
                 Value::Function(Some(Module::Special), name)

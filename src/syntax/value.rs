@@ -12,6 +12,8 @@ use crate::tensor::DType;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Module {
     Numpy,
+    /// `numpy.lib`, and its `stride_tricks`.
+    Lib,
     Math,
     /// `builtins`.
     Python,

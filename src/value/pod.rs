@@ -110,6 +110,12 @@ impl PodValue {
         PodValue::from_raw(TypeCode::POINTER, pointer.expose_provenance() as u64)
     }
 
+    /// Moves a pointer on by this many bytes.
+    #[inline]
+    pub(crate) fn advance(&mut self, bytes: isize) {
+        self.payload = self.payload.wrapping_add_signed(bytes as i64);
+    }
+
     /// The tag.
     #[inline]
     pub const fn type_code(self) -> TypeCode {

@@ -16,13 +16,20 @@ impl Emitter<'_> {
     /// The first lane of `offset`, if there is one, is added.
     pub(super) fn address(&mut self, at: At, offset: &[Reg]) -> Address {
         let mut base = self.builder.use_var(self.pointers[at.operand as usize].0);
+        if self.steps.pointers.get(at.operand as usize).is_some_and(|pointer| pointer.is_in_step) {
+            let row_offset = self.builder.use_var(self.pointers[self.steps.pointers.len()].0);
+            base = self.builder.ins().iadd(base, row_offset);
+        }
         if !offset.is_empty() {
             let bytes = self.lane(offset, Ty::I64, 0);
             base = self.builder.ins().iadd(base, bytes);
         }
         if at.stride != 0 {
             let position = self.builder.use_var(self.position);
-            let bytes = self.builder.ins().imul_imm_s(position, i64::from(at.stride));
+            let bytes = match u32::try_from(at.stride).is_ok_and(u32::is_power_of_two) {
+                true => self.builder.ins().ishl_imm_u(position, i64::from(at.stride.ilog2())),
+                false => self.builder.ins().imul_imm_s(position, i64::from(at.stride)),
+            };
             base = self.builder.ins().iadd(base, bytes);
         }
         (base, at.offset)

@@ -48,6 +48,7 @@ struct Emitter<'a> {
     callees: Vec<(FuncRef, &'a Callee)>,
     routines: Vec<FuncRef>,
     values: Vec<Slot<'a>>,
+    recent_constants: [Option<((Reg, Option<Block>), Value)>; 2],
     rows: Value,
     run: Value,
     /// Each operand's address in the current row, and in the first, and its row stride if it has one.
@@ -69,7 +70,7 @@ pub(super) fn emit(
     target: &Target,
 ) {
     let callees = links.callees.iter().map(|&id| jit.declare_func_in_func(id, function)).zip(callees).collect();
-    let routines = links.routines.iter().map(|&id| jit.declare_func_in_func(id, function)).collect();
+    let routines = links.routines.iter().map(|routine| jit.declare_func_in_func(routine.id, function)).collect();
     let mut context = FunctionBuilderContext::new();
     let mut builder = FunctionBuilder::new(function, &mut context);
     let [entry, start, exit] = [(); 3].map(|()| builder.create_block());
@@ -87,12 +88,17 @@ pub(super) fn emit(
     };
     let (rows, run) = (unpack(&mut builder, ROWS), unpack(&mut builder, RUN));
     let mut pointers = vec![];
-    for (operand, has_rows) in
-        (0..).zip(steps.pointers.iter().map(|pointer| pointer.has_rows).chain(is_routine.then_some(false)))
-    {
+    for (operand, has_rows) in (0..).zip(
+        steps.pointers.iter().map(|pointer| pointer.has_rows && !pointer.is_in_step).chain(is_routine.then_some(false)),
+    ) {
         let (current, first) = (builder.declare_var(types::I64), unpack(&mut builder, address_of(operand)));
         builder.def_var(current, first);
         pointers.push((current, first, has_rows.then(|| unpack(&mut builder, row_stride_of(operand)))));
+    }
+    // The offset of the operands that are in step moves like one more address, from 0.
+    if let Some(operand) = steps.row_offset() {
+        let (current, zero) = (builder.declare_var(types::I64), builder.ins().iconst(types::I64, 0));
+        pointers.push((current, zero, Some(unpack(&mut builder, row_stride_of(operand)))));
     }
     let mut emitter = Emitter {
         rows_left: builder.declare_var(types::I64),
@@ -104,6 +110,7 @@ pub(super) fn emit(
         callees,
         routines,
         values: vec![Slot::Empty; steps.registers as usize],
+        recent_constants: [None; 2],
         rows,
         run,
         pointers,
@@ -158,7 +165,9 @@ impl<'a> Emitter<'a> {
                     self.builder.ins().swizzle(a, table)
                 }
             }
-            Action::UnpackHalves => unreachable!("Cranelift has no half floats"),
+            Action::LoadHalves { .. } | Action::UnpackHalves | Action::PermuteBytes => {
+                unreachable!("only a wider target gets {step:?}")
+            }
             Action::Pack(format) => self.pack(args, format),
             Action::Fresh => {
                 let stale = self.builder.ins().ireduce(types::I32, self.stale);
@@ -199,16 +208,28 @@ impl<'a> Emitter<'a> {
         let value = match self.values[register as usize] {
             Slot::Value(value) => value,
             Slot::Accumulator(variable, _) => self.builder.use_var(variable),
-            Slot::Constant(&Step { action: Action::Const(bits), ty, .. }) => {
-                self.constant(self.vector_type(ty), |_| bits)
-            }
-            Slot::Constant(&Step { action: Action::Table(table), .. }) => {
+            Slot::Constant(step) => self.remake(step),
+            Slot::Empty => unreachable!("the schedule defines a vector before it uses it"),
+        };
+        self.cast(value, ty)
+    }
+
+    /// Interleaved copies want a constant one after another, and share it. Kept for longer, it would be spilled.
+    fn remake(&mut self, step: &Step) -> Value {
+        let wanted = (step.to, self.builder.current_block());
+        if let Some(&(_, value)) = self.recent_constants.iter().flatten().find(|(made, _)| *made == wanted) {
+            return value;
+        }
+        let value = match step.action {
+            Action::Table(table) => {
                 let table = &self.steps.tables[table as usize];
                 self.constant(types::I8X16, |byte| table[byte as usize].into())
             }
-            Slot::Constant(_) | Slot::Empty => unreachable!("the schedule defines a vector before it uses it"),
+            Action::Const(bits) => self.constant(self.vector_type(step.ty), |_| bits),
+            _ => unreachable!("{step:?} is not a constant"),
         };
-        self.cast(value, ty)
+        self.recent_constants = [Some((wanted, value)), self.recent_constants[0]];
+        value
     }
 
     fn cast(&mut self, value: Value, ty: Type) -> Value {

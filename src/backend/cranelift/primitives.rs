@@ -27,6 +27,13 @@ impl Emitter<'_> {
                 let mask = self.cast(mask, self.vector_type(ty));
                 return self.builder.ins().bitselect(mask, a, b);
             }
+            Prim::MulHigh => return self.high_product(a, b),
+            Prim::Select if self.has_sse4 => {
+                // One instruction, where `bitselect` takes three unless it can see that it has a mask.
+                let lanes = if self.steps.width.lane_bytes < 4 { types::I8X16 } else { self.vector_type(ty.int()) };
+                let [mask, yes, no] = [0, 1, 2].map(|at| self.get(args[at], lanes));
+                return self.builder.ins().blendv(mask, yes, no);
+            }
             Prim::Shl | Prim::Shr => return self.shift_each(prim, ty, args),
             _ => (a, b, c),
         };
@@ -72,6 +79,20 @@ impl Emitter<'_> {
             Prim::Convert => ins.fcvt_to_sint_sat(types::I32X4, a),
             _ => unreachable!("{prim:?} does not come this far"),
         }
+    }
+
+    fn high_product(&mut self, a: Value, b: Value) -> Value {
+        let high_half = |this: &mut Self, [a, b]: [Value; 2]| {
+            let (product, count) = (this.builder.ins().imul(a, b), this.builder.ins().iconst(types::I32, 16));
+            this.builder.ins().ushr(product, count)
+        };
+        if self.steps.width.lane_bytes == 4 {
+            return high_half(self, [a, b]);
+        }
+        let (low, high) =
+            ([a, b].map(|x| self.builder.ins().uwiden_low(x)), [a, b].map(|x| self.builder.ins().uwiden_high(x)));
+        let (low, high) = (high_half(self, low), high_half(self, high));
+        self.builder.ins().unarrow(low, high)
     }
 
     /// Cranelift's vector shifts take one count, and its scalar ones mask theirs.

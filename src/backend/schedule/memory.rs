@@ -37,13 +37,27 @@ impl Scheduler<'_> {
         let (count, size, vector_bytes) = (self.count(ty), format.size(), self.variant.width.vector_bytes);
         let spacing = usize::from(step.unsigned_abs()) * size;
         let span = (count - 1) * spacing + size;
-        let window = vector_bytes.min(1 << span.ilog2());
-        let start = |index: usize| (index * window).min(span - window);
+        // AVX2 moves little across the halves of a vector, so each half loads its own elements where that spares a move.
+        let halves = if vector_bytes == 32 && span >= 16 && step > 1 && format != Format::F16 && (size < 4 || step == 2)
+        {
+            2
+        } else {
+            1
+        };
+        let (in_half, window) = (count / halves, (vector_bytes / halves).min(1 << span.ilog2()));
+        let half_span = (in_half - 1) * spacing + size;
+        let start = |half: usize, index: usize| {
+            (half * in_half * spacing + (index * window).min(half_span.saturating_sub(window))).min(span - window)
+        };
         let lowest = element(operand, format, step.into(), first + if step < 0 { count as u32 - 1 } else { 0 });
-        let windows: SmallVec<[Reg; 4]> = (0..span.div_ceil(window))
+        let windows: SmallVec<[Reg; 4]> = (0..half_span.div_ceil(window))
             .map(|index| {
-                let at = At { offset: lowest.offset + start(index) as i32, ..lowest };
-                self.emit(Action::LoadBytes { at, bytes: window as u32 }, Ty::I32, &[])
+                let at = At { offset: lowest.offset + start(0, index) as i32, ..lowest };
+                let load = match halves {
+                    1 => Action::LoadBytes { at, bytes: window as u32 },
+                    _ => Action::LoadHalves { at, gap: (start(1, index) - start(0, index)) as i32 },
+                };
+                self.emit(load, Ty::I32, &[])
             })
             .collect();
         // A signed element goes to the top of its lane, from where a shift extends it.
@@ -52,7 +66,8 @@ impl Scheduler<'_> {
         let picked = self.pick(&windows, count * lane_bytes, |byte| {
             let (lane, within) = (byte / lane_bytes, (byte % lane_bytes).checked_sub(below).filter(|&at| at < size)?);
             let from = if step < 0 { count - 1 - lane } else { lane } * spacing + within;
-            Some((from / window, from - start(from / window)))
+            let (half, index) = (lane / in_half, (from - lane / in_half * in_half * spacing) / window);
+            Some((index, half * window + from - start(half, index)))
         });
         match format {
             Format::F16 => self.emit(Action::UnpackHalves, ty, &[picked]),
@@ -81,7 +96,8 @@ impl Scheduler<'_> {
 
     /// Asks for the cache lines that one turn of the wide loop will need later.
     pub(super) fn prefetch(&mut self, copies: usize) {
-        let body = self.body;
+        let (body, variant) = (self.body, self.variant);
+        variant.ahead().for_each(|operand| self.mark(Action::Prefetch(At { operand, stride: 0, offset: 0 })));
         if self.variant.operands.iter().all(|&(_, distance)| distance == 0) {
             return;
         }

@@ -7,6 +7,8 @@ mod shuffle;
 mod totals;
 mod unroll;
 
+use std::ops::Range;
+
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
@@ -16,7 +18,7 @@ use self::unroll::{MAX_COPIES, Unroll};
 use super::body::Body;
 use super::steps::{Action, At, Loop, Pointer, Reg, Step, Steps, part_count};
 use super::{Access, Order, Target, Variant};
-use crate::lane::{Features, Fragment, Inst, Prim, Ty, ValueId};
+use crate::lane::{Fragment, Inst, Prim, Ty, ValueId};
 
 /// A value's machine vectors. A 32-bit or uniform value has the same one twice.
 type Parts = [Reg; 2];
@@ -34,7 +36,7 @@ enum Rate {
 struct Scheduler<'a> {
     body: &'a Body,
     variant: &'a Variant,
-    features: Features,
+    target: &'a Target,
     lanes: u32,
     interleaves: bool,
     steps: Steps,
@@ -48,7 +50,10 @@ struct Scheduler<'a> {
 
 pub(super) fn schedule(body: &Body, variant: &Variant, target: &Target) -> Steps {
     let mut scheduler = Scheduler::new(body, variant, target);
-    let Unroll { copies, interleaves } = Unroll::choose(body, &scheduler.rates, variant.width, target);
+    let Unroll { copies, interleaves } = match variant.tile {
+        Some(tile) => Unroll { copies: tile.copies, interleaves: true },
+        None => Unroll::choose(body, &scheduler.rates, variant.width, target),
+    };
     scheduler.interleaves = interleaves;
     scheduler.steps.list.reserve(body.code.values.len() * (copies + 2) + 32);
     scheduler.declare_totals(copies);
@@ -76,15 +81,17 @@ pub(super) fn schedule_routine(body: &Body, variant: &Variant, target: &Target) 
 }
 
 impl<'a> Scheduler<'a> {
-    fn new(body: &'a Body, variant: &'a Variant, target: &Target) -> Self {
+    fn new(body: &'a Body, variant: &'a Variant, target: &'a Target) -> Self {
         let rate_of = |operand: u32| match variant.access(operand) {
             Access::Fixed => Rate::Fixed,
             access if access.moves_along_run() => Rate::Run,
             _ => Rate::Row,
         };
-        let mut pointers = vec![Pointer { is_hot: false, has_rows: false }; variant.operands.len()];
+        let mut pointers = vec![Pointer { is_hot: false, has_rows: false, is_in_step: false }; variant.operands.len()];
         let mut uses = |operand: u32, is_hot: bool| {
-            pointers[operand as usize] = Pointer { is_hot, has_rows: variant.access(operand) != Access::Fixed };
+            let access = variant.access(operand);
+            let is_in_step = access == Access::PerRow && variant.tile.is_some_and(|tile| tile.rows_in_step);
+            pointers[operand as usize] = Pointer { is_hot, has_rows: access != Access::Fixed, is_in_step };
         };
         let mut rates: Vec<Option<Rate>> = Vec::with_capacity(body.code.values.len());
         for ((_, inst), is_needed) in body.code.values.iter().zip(body.code.needed_by(body.results())) {
@@ -100,6 +107,7 @@ impl<'a> Scheduler<'a> {
         if !variant.operands.is_empty() {
             body.stores.iter().for_each(|store| uses(store.operand, true));
         }
+        variant.ahead().for_each(|operand| uses(operand, true));
         // Down the rows, a total stays where it is.
         let searched = body.searches.iter().flat_map(|search| [search.key.operand, search.places]);
         for operand in body.totals.iter().map(|total| total.to.operand).chain(searched) {
@@ -108,10 +116,15 @@ impl<'a> Scheduler<'a> {
         Scheduler {
             body,
             variant,
-            features: target.features_at(variant.width.vector_bytes),
+            target,
             lanes: variant.width.lanes() as u32,
             interleaves: false,
-            steps: Steps { width: variant.width, pointers, ..Steps::default() },
+            steps: Steps {
+                width: variant.width,
+                pointers,
+                is_register_tile: variant.tile.is_some(),
+                ..Steps::default()
+            },
             rates,
             values: vec![Default::default(); body.code.values.len()],
             constants: HashMap::new(),
@@ -152,9 +165,14 @@ impl<'a> Scheduler<'a> {
             self.repeat(columns, |this| {
                 this.start_reductions(copies);
                 this.repeat(Loop::Rows, |this| {
-                    this.compute(Rate::Row, 1);
+                    if this.variant.tile.is_none() {
+                        this.compute(Rate::Row, 1);
+                    }
                     this.turn(copies, false, false);
                 });
+                if this.variant.tile.is_some_and(|tile| tile.adds) {
+                    this.add_stored_totals(copies, columns == Loop::Narrow);
+                }
                 this.store_column_totals(copies);
                 this.store_column_places(copies);
             });
@@ -177,17 +195,40 @@ impl<'a> Scheduler<'a> {
         if !overlaps {
             self.prefetch(copies);
         }
+        if self.variant.tile.is_some() {
+            return self.turn_of_tile(copies, overlaps);
+        }
         self.compute(Rate::Run, copies);
-        self.add_to_totals(copies, overlaps);
+        let fresh = self.fresh_lanes(overlaps);
+        (0..self.totals.len()).for_each(|total| self.add_to_total(total, copies, fresh));
         self.advance_searches(copies);
         self.store_elements(copies, bypasses_cache);
     }
 
+    /// Few registers are free, so each value waits until a total needs it.
+    fn turn_of_tile(&mut self, copies: usize, overlaps: bool) {
+        let (fresh, mut next) = (self.fresh_lanes(overlaps), 0);
+        for at in 0..self.totals.len() {
+            let total = self.totals[at].0;
+            let end = next.max(total.to.value.max(total.factor.unwrap_or(0)) as usize + 1);
+            if self.variant.order == Order::DownRows {
+                self.compute_some(Rate::Row, 1, next..end);
+            }
+            self.compute_some(Rate::Run, copies, next..end);
+            self.add_to_total(at, copies, fresh);
+            next = end;
+        }
+    }
+
     /// Computes the values of one rate.
     fn compute(&mut self, rate: Rate, copies: usize) {
+        self.compute_some(rate, copies, 0..self.values.len());
+    }
+
+    fn compute_some(&mut self, rate: Rate, copies: usize, ids: Range<usize>) {
         let together = if self.interleaves { copies } else { 1 };
         for first in (0..copies).step_by(together) {
-            for id in 0..self.values.len() {
+            for id in ids.clone() {
                 if self.rates[id] != Some(rate) {
                     continue;
                 }

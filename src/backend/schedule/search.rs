@@ -40,7 +40,7 @@ impl Scheduler<'_> {
     }
 
     fn function(&self, ty: Ty, body: impl for<'a> FnOnce(Lane<'a>, Lane<'a>) -> Lane<'a>) -> Fragment {
-        fragment(self.features, ty, |a, b| (body(a, b), ())).0
+        fragment(self.target.features_at(self.variant.width.vector_bytes), ty, |a, b| (body(a, b), ())).0
     }
 
     pub(super) fn advance_searches(&mut self, copies: usize) {

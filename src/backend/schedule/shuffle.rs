@@ -20,6 +20,22 @@ impl Scheduler<'_> {
     /// The vector whose first `count` bytes come from where `origin` says, or are 0. The others are unspecified.
     pub(super) fn pick(&mut self, sources: &[Reg], count: usize, origin: impl Fn(usize) -> Option<Origin>) -> Reg {
         let width = self.variant.width.vector_bytes;
+        let is_whole_word = |at: usize| {
+            let first = origin(at).filter(|first| first.1 % WORD == 0);
+            (0..WORD).all(|byte| first.is_some_and(|(source, from)| origin(at + byte) == Some((source, from + byte))))
+        };
+        if width == 64 && self.target.permutes_bytes && !(0..count).step_by(WORD).all(is_whole_word) {
+            let picked = self.pick_units(
+                sources,
+                &Vec::from_iter((0..width).map(|byte| origin(Some(byte).filter(|&byte| byte < count)?))),
+            );
+            if (0..count).all(|byte| origin(byte).is_some()) {
+                return picked;
+            }
+            let kept = (0..width).map(|byte| if byte < count && origin(byte).is_some() { u8::MAX } else { 0 });
+            let (kept, _) = self.table(kept.collect(), Ty::I32);
+            return self.op(Prim::And, Ty::I32, &[picked, kept]);
+        }
         let word_of = |(source, byte): Origin| (source, byte / WORD);
         let mut needs = vec![SmallVec::<[Origin; BLOCK]>::new(); width / BLOCK];
         for (byte, word) in (0..count).filter_map(|byte| Some((byte, word_of(origin(byte)?)))) {
@@ -44,7 +60,7 @@ impl Scheduler<'_> {
             let are_near = (0..words.len()).all(|at| {
                 words[at].is_none_or(|word| word.0 == only && word.1 / WORDS_IN_BLOCK == at / WORDS_IN_BLOCK)
             });
-            let mut vector = if are_near && !is_ordered { sources[only] } else { self.pick_words(sources, &words) };
+            let mut vector = if are_near && !is_ordered { sources[only] } else { self.pick_units(sources, &words) };
             if !is_ordered {
                 let place = |(at, from): (usize, usize)| if are_near { from % BLOCK } else { at + from % WORD } as u8;
                 vector = self.shuffle_bytes(vector, (0..width).map(|byte| slot(byte).map_or(NOTHING, place)));
@@ -54,8 +70,8 @@ impl Scheduler<'_> {
         picked.expect("some byte is wanted")
     }
 
-    /// The same for whole words, of which those with no origin are unspecified.
-    fn pick_words(&mut self, sources: &[Reg], words: &[Option<Origin>]) -> Reg {
+    /// The same for words, or for bytes where the target can move those anywhere, of which those with no origin are unspecified.
+    fn pick_units(&mut self, sources: &[Reg], words: &[Option<Origin>]) -> Reg {
         let mut used = (0..sources.len()).filter(|&source| words.iter().flatten().any(|word| word.0 == source));
         let first = used.next().expect("some word is wanted");
         let second = used.next().unwrap_or(first);
@@ -72,9 +88,12 @@ impl Scheduler<'_> {
         vector
     }
 
-    pub(super) fn permute(&mut self, [a, b]: [Reg; 2], words: impl Iterator<Item = u8>) -> Reg {
-        let (vector, table) = self.table(words.flat_map(|word| u32::from(word).to_le_bytes()).collect(), Ty::I32);
-        self.emit(Action::Permute(table), Ty::I32, &[a, b, vector])
+    /// There is a place for each word, or for each byte.
+    pub(super) fn permute(&mut self, [a, b]: [Reg; 2], places: impl ExactSizeIterator<Item = u8>) -> Reg {
+        let unit = self.variant.width.vector_bytes / places.len();
+        let table = places.flat_map(|place| u32::from(place).to_le_bytes().into_iter().take(unit));
+        let (vector, table) = self.table(table.collect(), Ty::I32);
+        self.emit(if unit == 1 { Action::PermuteBytes } else { Action::Permute(table) }, Ty::I32, &[a, b, vector])
     }
 
     pub(super) fn shuffle_bytes(&mut self, source: Reg, bytes: impl Iterator<Item = u8>) -> Reg {

@@ -24,26 +24,45 @@ impl Scheduler<'_> {
         }
     }
 
-    pub(super) fn add_to_totals(&mut self, copies: usize, overlaps: bool) {
+    /// With `overlaps`, the mask of the lanes that count, if some total minds.
+    pub(super) fn fresh_lanes(&mut self, overlaps: bool) -> Option<Reg> {
         let counts_twice = overlaps && self.totals.iter().any(|(total, ..)| !total.is_idempotent);
-        let fresh = counts_twice.then(|| self.emit(Action::Fresh, Ty::M32, &[]));
+        counts_twice.then(|| self.emit(Action::Fresh, Ty::M32, &[]))
+    }
+
+    /// One part of a value, with the total's identity in the lanes that are not `fresh`.
+    fn counted(&mut self, (total, ty): (&Total, Ty), value: Reg, part: usize, fresh: Option<Reg>) -> Reg {
+        let Some(fresh) = fresh.filter(|_| !total.is_idempotent) else { return value };
+        let mask = match ty.is_64() {
+            true => self.emit(Action::Widen { from: Ty::M32, high: part == 1 }, Ty::M64, &[fresh]),
+            false => fresh,
+        };
+        self.op(Prim::Select, ty, &[mask, value, self.values[total.identity as usize][0][0]])
+    }
+
+    pub(super) fn add_to_total(&mut self, at: usize, copies: usize, fresh: Option<Reg>) {
+        let (total, ty, accumulators) = self.totals[at];
+        for (copy, part) in (0..copies).flat_map(|copy| (0..part_count(ty)).map(move |part| (copy, part))) {
+            let mut term = |value: u32| self.counted((total, ty), self.values[value as usize][copy][part], part, fresh);
+            let (value, factor, sum) = (term(total.to.value), total.factor.map(term), accumulators[copy][part]);
+            let combined = match factor {
+                Some(factor) => self.op(Prim::Fma, ty, &[value, factor, sum]),
+                None => self.splice(&total.combine, [sum, value]),
+            };
+            self.assign(sum, combined);
+        }
+    }
+
+    /// Adds what each total's operand holds to its accumulators. Lanes that are seen again have had their terms.
+    pub(super) fn add_stored_totals(&mut self, copies: usize, overlaps: bool) {
+        let fresh = self.fresh_lanes(overlaps);
         for (total, ty, accumulators) in self.totals.clone() {
-            let identity = self.values[total.identity as usize][0][0];
             for (copy, part) in (0..copies).flat_map(|copy| (0..part_count(ty)).map(move |part| (copy, part))) {
-                let mask = fresh.filter(|_| !total.is_idempotent).map(|fresh| match ty.is_64() {
-                    true => self.emit(Action::Widen { from: Ty::M32, high: part == 1 }, Ty::M64, &[fresh]),
-                    false => fresh,
-                });
-                let mut term = |value: u32| {
-                    let value = self.values[value as usize][copy][part];
-                    mask.map_or(value, |mask| self.op(Prim::Select, ty, &[mask, value, identity]))
-                };
-                let (value, factor, sum) = (term(total.to.value), total.factor.map(term), accumulators[copy][part]);
-                let combined = match factor {
-                    Some(factor) => self.op(Prim::Fma, ty, &[value, factor, sum]),
-                    None => self.splice(&total.combine, [sum, value]),
-                };
-                self.assign(sum, combined);
+                let first = (2 * copy + part) as u32 * self.lanes / 2;
+                let terms = self.counted((total, ty), accumulators[copy][part], part, fresh);
+                let stored = self.load(total.to.operand, total.to.format, ty, Some(first), &[]);
+                let combined = self.splice(&total.combine, [terms, stored]);
+                self.assign(accumulators[copy][part], combined);
             }
         }
     }

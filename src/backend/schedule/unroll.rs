@@ -90,12 +90,13 @@ impl Unroll {
             }
         };
         let most = match body.accumulators {
-            // Cranelift orders the instructions itself, so copies only help to break an accumulator's chain.
-            _ if width.is_cranelift() => 1 + usize::from(body.accumulators > 0 && !interleaves),
+            // Enough chains already, and more would only be more to add up after each row.
+            _ if whole.totals.len() >= 4 => 1,
             1.. => (registers / 2 / body.accumulators).min(4),
             _ if !interleaves => 4,
             // One bare chain needs a copy for each cycle of latency in each pipe. Only a long run fills so many.
             _ if body.most_live == 1 && whole.is_flat => MAX_COPIES,
+            _ if width.is_cranelift() => 4 / body.parts,
             _ => 8 / body.parts,
         };
         let copies = by_registers.min(most).min(MAX_TURN / body.instructions.max(1)).max(1);

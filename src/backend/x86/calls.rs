@@ -1,6 +1,6 @@
 //! Calls to routines, and to the host one lane at a time.
 //!
-//! They are out of line, and save and restore every register. So the loop pays only for a test and a branch that is
+//! They are out of line, and save and restore every register that the callee may change. So the loop pays only for a test and a branch that is
 //! not taken, and the register allocator does not know that a call happens.
 
 use cranelift_module::FuncId;
@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 
 use super::Emitter;
 use super::assembler::{Label, Operand, Vector, beyond};
+use super::registers::{Set, members};
 use crate::backend::steps::{Step, part_count};
 
 const INTEGER_ARGS: [Register; 6] =
@@ -58,15 +59,22 @@ impl Emitter<'_> {
         }
         let args = args.iter().map(|&arg| self.registers.location(arg)).collect();
         let (kind, from) = (
-            Kind::Routine { routine: self.links.routines[routine as usize], results },
+            Kind::Routine { routine: self.links.routines[routine as usize].id, results },
             self.asm.jump_forward(Jne_rel32_64),
         );
         self.calls.push(Pending { kind, from, back: self.asm.position(), args });
     }
 
+    /// The first register carries arguments from memory.
+    pub(super) fn clobbered_by_calls(&self) -> Set {
+        let by_host = if self.callees.is_empty() { 1 } else { Set::MAX };
+        self.links.routines.iter().fold(by_host, |set, routine| set | routine.clobbers)
+    }
+
     pub(super) fn cold_calls(&mut self) {
         let Some(most_args) = self.calls.iter().map(|call| call.args.len()).max() else { return };
-        let (width, used): (usize, Vec<Vector>) = (self.asm.width, self.registers.ever_used().collect());
+        let (width, used): (usize, Vec<Vector>) =
+            (self.asm.width, members(self.registers.used() & self.clobbered_by_calls()).collect());
         let vectors = self.registers.reserve((used.len() + most_args.max(1)) * width);
         let integers = self.registers.reserve(2 * 64);
         let saved = |register: Vector| beyond(vectors, used.partition_point(|other| other.0 < register.0) * width);
@@ -102,18 +110,21 @@ impl Emitter<'_> {
                 self.asm.copy(register, arg);
                 self.asm.store(beyond(arguments, index * width), register);
             }
-            match call.kind {
-                Kind::Host { callee, result } => self.call_each_lane(callee as usize, arguments, result),
+            let results = match call.kind {
+                Kind::Host { callee, result } => {
+                    self.call_each_lane(callee as usize, arguments, result);
+                    SmallVec::new()
+                }
                 Kind::Routine { routine, results } => {
                     self.asm.op2(Lea_r64_m, Register::RDI, arguments);
                     self.call_function(routine);
-                    for (part, result) in results.into_iter().enumerate() {
-                        self.asm.copy(result, beyond(arguments, part * width).into());
-                        self.asm.store(saved(result), result);
-                    }
+                    results
                 }
-            }
+            };
             self.asm.jump(Call_rel32_64, restore);
+            for (part, result) in results.into_iter().enumerate() {
+                self.asm.copy(result, beyond(arguments, part * width).into());
+            }
             self.asm.jump(Jmp_rel32_64, call.back);
         }
     }

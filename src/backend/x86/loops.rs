@@ -4,8 +4,8 @@ use iced_x86::{Code, Register};
 
 use super::assembler::{Label, at, indexed, pooled};
 use super::registers::Registers;
-use super::{ARGS, Emitter, LIMIT, POINTERS, POSITION, ROWS_LEFT, RUN, Row, SCRATCH};
-use crate::backend::steps::{Loop, Step, Steps};
+use super::{ARGS, Emitter, LIMIT, POINTERS, POSITION, ROW_OFFSET, ROWS_LEFT, RUN, Row, SCRATCH};
+use crate::backend::steps::{Loop, Pointer, Step, Steps};
 use crate::backend::{address_of, row_stride_of};
 
 const PAGE: usize = 4096;
@@ -19,7 +19,7 @@ pub(super) fn place_pointers(steps: &Steps, registers: &mut Registers) -> Vec<Ro
     }
     let mut rows: Vec<_> =
         (0..steps.pointers.len() as u32).map(|operand| Row::Memory(at(ARGS, address_of(operand)))).collect();
-    let mut free = POINTERS.into_iter();
+    let mut free = POINTERS.into_iter().filter(|&register| register != ROW_OFFSET || steps.row_offset().is_none());
     for is_hot in [true, false] {
         let moving = rows.iter_mut().zip(&steps.pointers).filter(|(_, own)| own.has_rows && own.is_hot == is_hot);
         for (row, _) in moving {
@@ -43,7 +43,9 @@ impl Emitter<'_> {
 
     /// Sets each moving operand's pointer from a packed value, or adds one to it.
     fn update_pointers(&mut self, packed: fn(u32) -> i32, to_register: Code, to_memory: Code) {
-        for (operand, _) in (0..).zip(&self.steps.pointers).filter(|(_, pointer)| pointer.has_rows) {
+        let changes =
+            |pointer: &Pointer| pointer.has_rows && (to_register == Code::Mov_r64_rm64 || !pointer.is_in_step);
+        for (operand, _) in (0..).zip(&self.steps.pointers).filter(|(_, pointer)| changes(pointer)) {
             match self.pointers[operand as usize] {
                 Row::Register(register) => self.asm.op2(to_register, register, at(ARGS, packed(operand))),
                 Row::Memory(memory) => {
@@ -72,6 +74,9 @@ impl Emitter<'_> {
             Loop::Rows => {
                 self.asm.op2(Code::Mov_r64_rm64, ROWS_LEFT, self.rows);
                 self.update_pointers(address_of, Code::Mov_r64_rm64, Code::Mov_rm64_r64);
+                if self.steps.row_offset().is_some() {
+                    self.asm.op2(Code::Xor_r64_rm64, ROW_OFFSET, ROW_OFFSET);
+                }
                 None
             }
             Loop::Head { operand, format } => {
@@ -107,6 +112,9 @@ impl Emitter<'_> {
         match kind {
             Loop::Rows => {
                 self.update_pointers(row_stride_of, Code::Add_r64_rm64, Code::Add_rm64_r64);
+                if let Some(operand) = self.steps.row_offset() {
+                    self.asm.op2(Code::Add_r64_rm64, ROW_OFFSET, at(ARGS, row_stride_of(operand)));
+                }
                 self.asm.op1(Code::Dec_rm64, ROWS_LEFT);
                 self.asm.jump(Code::Jne_rel32_64, top);
             }
@@ -145,10 +153,13 @@ impl Emitter<'_> {
     pub(super) fn frame(&mut self, to_prologue: Label, body: usize) {
         let in_use = |register: &&Register| {
             self.pointers.iter().any(|pointer| matches!(pointer, Row::Register(own) if own == *register))
+                || (**register == ROW_OFFSET && self.steps.row_offset().is_some())
         };
         let saved: Vec<Register> = CALLEE_SAVED.iter().filter(in_use).copied().collect();
         let callers_stack = self.registers.reserve(8);
-        self.asm.op0(Code::VEX_Vzeroupper);
+        if !self.steps.pointers.is_empty() {
+            self.asm.op0(Code::VEX_Vzeroupper);
+        }
         self.asm.op2(Code::Mov_r64_rm64, Register::RSP, callers_stack);
         saved.iter().rev().for_each(|&register| self.asm.op1(Code::Pop_r64, register));
         self.asm.op0(Code::Retnq);

@@ -3,9 +3,9 @@
 use iced_x86::Code::*;
 use iced_x86::MemoryOperand;
 
-use super::assembler::{Assembler, LOAD, Pair, at, indexed};
-use super::opcodes::FROM_HALF;
-use super::{Emitter, POSITION, Row, SCRATCH};
+use super::assembler::{Assembler, LOAD, Pair, at, beyond, indexed};
+use super::opcodes::{FROM_HALF, JOIN_HALVES};
+use super::{Emitter, POSITION, ROW_OFFSET, Row, SCRATCH};
 use crate::backend::steps::{At, Step};
 use crate::lane::Format;
 
@@ -37,6 +37,9 @@ impl Emitter<'_> {
     /// It may go through the scratch register. The step's argument, if `is_offset`, is added to it.
     fn address(&mut self, step: &Step, place: At, is_offset: bool) -> MemoryOperand {
         let At { operand, stride, offset } = place;
+        if self.steps.pointers.get(operand as usize).is_some_and(|pointer| pointer.is_in_step) {
+            return indexed(self.row(operand), ROW_OFFSET, 1, offset);
+        }
         let is_scale = matches!(stride, 0 | 1 | 2 | 4 | 8);
         let base = if is_offset || !is_scale {
             if is_offset {
@@ -90,9 +93,17 @@ impl Emitter<'_> {
         self.asm.op2(opcode, Assembler::start_of(to, bytes), from);
     }
 
+    pub(super) fn load_halves(&mut self, step: &Step, place: At, gap: i32) {
+        let (from, to) = (self.address(step, place, false), self.result(step));
+        self.asm.op2(VEX_Vmovups_xmm_xmmm128, to.xmm(), from);
+        self.asm.op4(JOIN_HALVES, to, to, beyond(from, gap as usize), 1u8);
+    }
+
     pub(super) fn prefetch(&mut self, step: &Step, place: At) {
         let line = self.address(step, place, false);
-        self.asm.op1(Prefetcht0_m8, line);
+        // From far ahead, a register tile's next rows would push its present ones out of the first level.
+        let is_far = self.steps.is_register_tile && (place.offset >= 16 << 10 || place.stride == 0);
+        self.asm.op1(if is_far { Prefetcht1_m8 } else { Prefetcht0_m8 }, line);
     }
 
     pub(super) fn store(&mut self, step: &Step, place: At, bytes: u32, bypasses_cache: bool) {

@@ -35,6 +35,8 @@ const POSITION: Register = Register::RCX;
 /// The last position of a wide loop, or the negated count of stale lanes in a narrow one.
 const LIMIT: Register = Register::R8;
 const SCRATCH: Register = Register::RAX;
+/// What the operands that are in step add to their addresses. It is otherwise the last of the pointers.
+const ROW_OFFSET: Register = Register::R15;
 const POINTERS: [Register; 9] = {
     use Register::*;
     [R9, R10, R11, RBX, RBP, R12, R13, R14, R15]
@@ -47,6 +49,7 @@ pub(super) struct Emitted {
     /// Where the address of each callee goes.
     relocations: Vec<(usize, FuncId)>,
     is_routine: bool,
+    pub clobbers: u64,
 }
 
 /// Where an operand's address in the current row is kept.
@@ -101,8 +104,9 @@ pub(super) fn emit(steps: &Steps, callees: &[Callee], links: &Links) -> Result<E
         emitter.registers.leave(&mut emitter.asm, step);
     }
     emitter.frame(to_prologue, code_start);
+    let clobbers = emitter.registers.used() | emitter.clobbered_by_calls();
     let (relocations, is_routine) = (emitter.relocations, steps.pointers.is_empty());
-    Ok(Emitted { bytes: emitter.asm.finish()?, code_start, relocations, is_routine })
+    Ok(Emitted { bytes: emitter.asm.finish()?, code_start, relocations, is_routine, clobbers })
 }
 
 impl Emitter<'_> {
@@ -116,6 +120,7 @@ impl Emitter<'_> {
             Action::Load { at, format, is_single: true } => self.splat(step, at, format),
             Action::Load { at, format, is_single: false } => self.load(step, at, format),
             Action::LoadBytes { at, bytes } => self.load_bytes(step, at, bytes),
+            Action::LoadHalves { at, gap } => self.load_halves(step, at, gap),
             Action::Prefetch(at) => self.prefetch(step, at),
             Action::Gather { table, format, from } => self.gather(step, table, format, from),
             Action::Op(prim, from) => self.primitive(step, prim, from),
@@ -123,6 +128,7 @@ impl Emitter<'_> {
             Action::Narrow(from) => self.narrow(step, from),
             Action::Swap(bytes) => self.swap(step, bytes),
             Action::Permute(table) => self.permute(step, &self.steps.tables[table as usize]),
+            Action::PermuteBytes => self.permute_bytes(step),
             Action::ShuffleBytes(_) => self.shuffle_bytes(step),
             Action::UnpackHalves => self.unpack_halves(step),
             Action::Pack(format) => self.pack(step, format),

@@ -11,7 +11,7 @@ use super::assembler::{Assembler, FIRST_MASK, Operand, Vector, at, pooled};
 use crate::backend::steps::{Action, Reg, Step, Steps};
 
 /// A set of registers, as bits.
-type Set = u64;
+pub(super) type Set = u64;
 
 const LOW_VECTORS: Set = 0xffff;
 const ALL_VECTORS: Set = 0xffff_ffff;
@@ -19,6 +19,8 @@ const ALL_VECTORS: Set = 0xffff_ffff;
 const MASKS: Set = 0xfe << FIRST_MASK;
 /// The vector registers that no accumulator takes, which are enough for any one step.
 const UNPINNED: u32 = 7;
+/// The same for steps that take only the registers that they name.
+const UNPINNED_FOR_SIMPLE: u32 = 4;
 /// How soon a value in memory must be needed again to be worth a free register.
 const SOON: u32 = 12;
 const NEVER: u32 = u32::MAX;
@@ -51,6 +53,8 @@ pub(super) struct Registers {
     locked: Set,
     used: Set,
     accumulators: u32,
+    /// How many registers are not given to a value that could stay in memory.
+    kept_free: u32,
     invariants: Vec<Reg>,
     /// The next use of each argument of each step, in order, and how many have been consumed.
     next_uses: Vec<u32>,
@@ -65,7 +69,7 @@ fn is_marker(step: &Step) -> bool {
     matches!(step.action, Action::Begin(_) | Action::End(_))
 }
 
-fn members(mut set: Set) -> impl Iterator<Item = Vector> {
+pub(super) fn members(mut set: Set) -> impl Iterator<Item = Vector> {
     std::iter::from_fn(move || {
         let first = (set != 0).then(|| Vector(set.trailing_zeros() as u8));
         set &= set.wrapping_sub(1);
@@ -118,6 +122,7 @@ impl Registers {
             locked: 0,
             used: 0,
             accumulators: steps.accumulators,
+            kept_free: u32::from(!steps.is_register_tile),
             invariants: vec![],
             next_uses,
             cursor: 0,
@@ -126,8 +131,14 @@ impl Registers {
             frame_size: 0,
             free_slots: vec![],
         };
+        let is_simple = |step: &Step| match step.action {
+            Action::Permute(table) => super::shuffles::pattern_within_blocks(&steps.tables[table as usize]).is_some(),
+            action => !matches!(action, Action::Gather { .. } | Action::Patch(_) | Action::Pack(_)),
+        };
+        let unpinned =
+            if steps.is_register_tile && steps.list.iter().all(is_simple) { UNPINNED_FOR_SIMPLE } else { UNPINNED };
         for accumulator in 0..steps.accumulators {
-            if registers.unpinned() > UNPINNED {
+            if registers.unpinned() > unpinned {
                 registers.pin(accumulator);
             } else {
                 registers.values[accumulator as usize].home = Some(registers.reserve(asm.width));
@@ -199,8 +210,8 @@ impl Registers {
         self.frame_size
     }
 
-    pub fn ever_used(&self) -> impl Iterator<Item = Vector> + use<> {
-        members(self.used)
+    pub fn used(&self) -> Set {
+        self.used
     }
 
     pub fn enter(&mut self, now: usize, step: &Step) {
@@ -331,7 +342,7 @@ impl Registers {
     /// An argument, in a register or in memory.
     pub fn source(&mut self, asm: &mut Assembler, value: Reg) -> Operand {
         let is_needed_soon = self.values[value as usize].next_use <= self.now + SOON;
-        if is_needed_soon && (self.vectors & !(self.held | self.locked)).count_ones() > 1 {
+        if is_needed_soon && (self.vectors & !(self.held | self.locked)).count_ones() > self.kept_free {
             return self.register(asm, value).into();
         }
         self.location(value)

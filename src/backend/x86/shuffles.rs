@@ -11,23 +11,26 @@ use crate::lane::Format;
 const WITHIN_BLOCKS: Pair = Pair(VEX_Vshufps_ymm_ymm_ymmm256_imm8, EVEX_Vshufps_zmm_k1z_zmm_zmmm512b32_imm8);
 const ACROSS_BLOCKS: Pair = Pair(VEX_Vpermps_ymm_ymm_ymmm256, EVEX_Vpermps_zmm_k1z_zmm_zmmm512b32);
 
+/// The place of each word that a table of [`Action::Permute`](crate::backend::steps::Action) names, and the word.
+fn words_of(table: &[u8]) -> impl Iterator<Item = (usize, usize)> {
+    table.iter().step_by(4).map(|&word| usize::from(word)).enumerate().filter(|(_, word)| *word != NOTHING.into())
+}
+
+/// The immediate for [`WITHIN_BLOCKS`], if that can do what the table says.
+pub(super) fn pattern_within_blocks(table: &[u8]) -> Option<u8> {
+    let first = words_of(table).take_while(|(at, _)| *at < 4);
+    let (pattern, count) = (first.fold(0, |pattern, (at, word)| pattern | (word % 4) << (2 * at)), table.len() / 4);
+    let is_right = |(at, word)| word == at % 4 / 2 * count + at / 4 * 4 + (pattern >> (at % 4 * 2) & 3);
+    words_of(table).all(is_right).then_some(pattern as u8)
+}
+
 impl Emitter<'_> {
     pub(super) fn permute(&mut self, step: &Step, table: &[u8]) {
-        let count = table.len() / 4;
-        let words = || {
-            table
-                .iter()
-                .step_by(4)
-                .map(|&word| usize::from(word))
-                .enumerate()
-                .filter(|(_, word)| *word != NOTHING.into())
-        };
+        let (count, words) = (table.len() / 4, || words_of(table));
         let [a, b, indices] = [0, 1, 2].map(|at| step.args[at]);
-        let pattern =
-            words().take_while(|(at, _)| *at < 4).fold(0, |pattern, (at, word)| pattern | (word % 4) << (2 * at));
-        if words().all(|(at, word)| word == at % 4 / 2 * count + at / 4 * 4 + (pattern >> (at % 4 * 2) & 3)) {
+        if let Some(pattern) = pattern_within_blocks(table) {
             let (a, b, to) = (self.register(a), self.source(b), self.result(step));
-            return self.asm.op4(WITHIN_BLOCKS, to, a, b, pattern as u8);
+            return self.asm.op4(WITHIN_BLOCKS, to, a, b, pattern);
         }
         if a == b {
             let (indices, a, to) = (self.register(indices), self.source(a), self.result(step));
@@ -49,6 +52,17 @@ impl Emitter<'_> {
         let from_b = words().fold(0u8, |lanes, (at, word)| lanes | u8::from(word >= count) << at);
         let to = self.result(step);
         self.asm.op4(VEX_Vblendps_ymm_ymm_ymmm256_imm8, to, a, b, from_b);
+    }
+
+    pub(super) fn permute_bytes(&mut self, step: &Step) {
+        let (indices, b) = (self.register(step.args[2]), self.source(step.args[1]));
+        let (opcode, to) = match step.args[0] == step.args[1] {
+            true => (EVEX_Vpermb_zmm_k1z_zmm_zmmm512, self.result(step)),
+            false => {
+                (EVEX_Vpermt2b_zmm_k1z_zmm_zmmm512, self.registers.overwritable(&mut self.asm, step.args[0], step.to))
+            }
+        };
+        self.asm.op3(opcode, to, indices, b);
     }
 
     pub(super) fn shuffle_bytes(&mut self, step: &Step) {

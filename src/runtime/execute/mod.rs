@@ -2,8 +2,9 @@
 //!
 //! What the plan's proof covers is not checked again here. An `unsafe` block says which part of it is relied on.
 
+mod groups;
+mod halves;
 mod host;
-mod matmul;
 mod memory;
 mod merge;
 mod reduce;
@@ -14,15 +15,14 @@ mod walk;
 pub(crate) use crate::threads::DefaultFloatMode;
 pub(crate) use symbols::{register_symbols, symbols_used};
 
+use self::groups::Running;
 use self::memory::Memory;
 use self::reduce::MAX_BRANCHES;
 use self::symbols::Status;
-use self::walk::{Bases, Walk, Worker};
+use self::walk::{Bases, Worker};
 use super::address::Address;
 use super::library::{Entries, Library};
-use super::plan::{
-    Argument, Base, CheckedPlan, Checker, Known, Plan, PlannedGroup, PlannedTask, Request, WORK_PER_THREAD,
-};
+use super::plan::{Argument, Base, CheckedPlan, Checker, Known, Origin, Plan, PlannedTask, Request};
 use crate::backend::HEADER_VALUES;
 use crate::error::Result;
 use crate::graph::Graph;
@@ -112,8 +112,8 @@ impl Executor {
             match task {
                 PlannedTask::Group(group) => {
                     // SAFETY: the arguments are the plan's, and `equip` has made all the room that it asks for.
-                    let running = unsafe { RunningGroup::new(plan, &self.entries, group, bases) };
-                    running.run(&mut self.workers[..threads], branches);
+                    let running = unsafe { Running::new(plan, &self.entries, bases, branches) };
+                    running.group(group, &mut Origin::new(), &mut self.workers[..threads]);
                 }
                 // SAFETY: the plan's views are inside their buffers, and a copy's two have one type.
                 PlannedTask::Copy { from, to } => unsafe { bases.view(to).copy_from(&bases.view(from)) },
@@ -167,61 +167,4 @@ impl Executor {
             (self.equipped, self.repeats) = (0, false);
         }
     }
-}
-
-/// A group of a checked plan, at addresses for which that plan holds.
-struct RunningGroup<'a> {
-    plan: &'a CheckedPlan,
-    entries: &'a [Entries],
-    group: &'a PlannedGroup,
-    bases: Bases<'a>,
-}
-
-impl<'a> RunningGroup<'a> {
-    /// # Safety
-    /// `group` and `entries` must be the plan's, `bases` must have the memory that the plan was proved for, and the
-    /// workers and the branches that are given to `run` must be equipped for it.
-    unsafe fn new(plan: &'a CheckedPlan, entries: &'a [Entries], group: &'a PlannedGroup, bases: Bases<'a>) -> Self {
-        RunningGroup { plan, entries, group, bases }
-    }
-
-    fn walks<'w>(
-        &'w self,
-        shape: usize,
-        origin: &'w [(usize, usize)],
-        tile: Address,
-    ) -> impl Iterator<Item = Walk<'w>> {
-        self.group.nests[shape].clone().map(move |nest| {
-            // SAFETY: the condition of `new`; and `run` gives each tile to one thread, with that thread's own memory.
-            unsafe { Walk::new(self.plan, nest, self.entries[nest], Bases { tile, ..self.bases }, origin) }
-        })
-    }
-
-    /// Threads take whole tiles of the group; or, if it has only one, parts of each nest.
-    fn run(&self, workers: &mut [Worker], branches: Address) {
-        let PlannedGroup { tiling, product, work, .. } = self.group;
-        if tiling.count == 1 && product.is_none() {
-            let tile = Address(workers[0].tile.start());
-            return self
-                .walks(0, &[], tile)
-                .for_each(|walk| walk.share(workers_for(walk.nest.work, workers), branches));
-        }
-        threads::share(workers_for(*work, workers), tiling.count, |worker, tiles| {
-            let memory = Address(worker.tile.start());
-            for (origin, shape) in tiles.map(|tile| tiling.locate(tile)) {
-                if let Some(product) = product {
-                    let panel =
-                        matmul::Panel::new(product, tiling, &origin, shape, Bases { tile: memory, ..self.bases });
-                    // SAFETY: the plan's matrices are inside their buffers, with shapes that agree with the tiles.
-                    unsafe { matmul::multiply(&panel) };
-                }
-                self.walks(shape, &origin, memory).for_each(|walk| walk.blocks(worker, 0..walk.nest.kept_blocks));
-            }
-        });
-    }
-}
-
-fn workers_for(work: usize, workers: &mut [Worker]) -> &mut [Worker] {
-    let count = (work / WORK_PER_THREAD).clamp(1, workers.len());
-    &mut workers[..count]
 }

@@ -1,6 +1,8 @@
 //! Small copies of a block, for operands that a strip cannot use where they lie.
 
+use super::halves::{round_to_halves, widen_halves};
 use super::walk::Walk;
+use crate::backend::Access;
 use crate::lower::Role;
 use crate::runtime::address::Address;
 use crate::runtime::plan::{Cursor, ROW, RUN, StagedShape};
@@ -40,7 +42,9 @@ impl Walk<'_> {
         }
         // SAFETY: the plan has proved that the block is inside its buffer, and that the copy has room for its padded rows.
         unsafe {
-            if cursor.port.role == Role::Read {
+            if cursor.access == Access::Widened {
+                (0..shape.rows).for_each(|row| widen_halves(copy.at(row, 0), home.at(row, 0), shape.columns));
+            } else if cursor.port.role == Role::Read {
                 copy_plane(size, copy, home, shape.rows, shape.columns);
             } else {
                 for row in 0..shape.rows as isize {
@@ -67,6 +71,13 @@ impl Walk<'_> {
         let shape = self.nest.staged_shape(cursor, block);
         let [home, copy] = self.planes(cursor, staging, corner, &shape);
         // SAFETY: as for the copy in, and the strip has filled it.
-        unsafe { copy_plane(cursor.size(), home, copy, shape.rows, shape.columns) }
+        unsafe {
+            match cursor.access {
+                Access::Widened => {
+                    (0..shape.rows).for_each(|row| round_to_halves(home.at(row, 0), copy.at(row, 0), shape.columns))
+                }
+                _ => copy_plane(cursor.size(), home, copy, shape.rows, shape.columns),
+            }
+        }
     }
 }

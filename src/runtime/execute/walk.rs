@@ -157,13 +157,21 @@ impl<'a> Walk<'a> {
     pub fn blocks(&self, worker: &mut Worker, blocks: Range<usize>) {
         self.start(worker);
         let mut position = Position::default();
-        for block in blocks.start..blocks.end.min(self.nest.kept_blocks) {
+        let (nest, mut blocks) = (self.nest, blocks.start..blocks.end.min(self.nest.kept_blocks));
+        let is_plain = nest.partials == 0 && self.entries.past_cache.is_none();
+        let outer = nest.moving[0].iter().next().filter(|&at| at > ROW && is_plain);
+        while let Some(block) = blocks.next() {
             self.seek(&mut position, block, false);
-            if self.nest.has_partials {
-                let totals = self.reduce(worker, &mut position, 0..self.nest.reduced_blocks, 0);
+            if nest.has_partials {
+                let totals = self.reduce(worker, &mut position, 0..nest.reduced_blocks, 0);
                 self.deliver(&position, totals);
-            } else {
-                self.call(worker, &position, None);
+                continue;
+            }
+            self.call(worker, &position, None);
+            if let Some(at) = outer {
+                let more = (nest.loops[at].blocks - 1 - position[at]).min(blocks.len());
+                self.call_again(worker, at, more);
+                blocks.start += more;
             }
         }
         #[cfg(target_arch = "x86_64")]
@@ -209,6 +217,18 @@ impl<'a> Walk<'a> {
             {
                 self.drain(cursor, staging, self.corner(cursor, position), shape);
             }
+        }
+    }
+
+    /// Repeats the last call, which staged nothing, for the next `count` places along an outer loop.
+    fn call_again(&self, worker: &mut Worker, along: usize, count: usize) {
+        let args = &mut worker.args[..HEADER_VALUES + 2 * self.cursors.len()];
+        for _ in 0..count {
+            for (cursor, packed) in self.cursors.iter().zip(args[HEADER_VALUES..].chunks_exact_mut(2)) {
+                packed[0].advance(cursor.strides[along]);
+            }
+            // SAFETY: as for the call before, since this is the next block of the same loops.
+            unsafe { (self.entries.through_cache)(args.as_ptr(), args.len() as i32) };
         }
     }
 

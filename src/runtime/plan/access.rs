@@ -1,13 +1,15 @@
 //! Decides how a strip reaches each operand.
 
+use super::loops::SHORT_RUN;
 use super::model::{Cursor, Nest, ROW, RUN};
 use super::unroll::MAX_SHORT;
-use crate::backend::{Access, Order};
+use crate::backend::{Access, Order, Target};
 use crate::lower::{Role, Sink, Strip};
 use crate::tensor::DType;
 
 pub(super) fn choose<'a>(
     nest: &Nest,
+    target: &Target,
     members: impl Iterator<Item = &'a Strip>,
     mut wiring: &[u32],
     cursors: &mut [Cursor],
@@ -16,6 +18,7 @@ pub(super) fn choose<'a>(
     let is_padded = run.saturating_mul(if nest.is_folded { nest.loops[ROW].extent } else { 1 }) < nest.width.lanes();
     // In these the elements of a run are not evenly spaced, or do not fill a vector.
     let is_irregular = is_padded || nest.is_folded;
+    let widens = target.widens_halves_apart() && !is_irregular && run >= SHORT_RUN / 2 && nest.tile_copies == 0;
     for cursor in cursors.iter_mut() {
         let (role, size) = (cursor.port.role, cursor.port.dtype.size() as isize);
         let is_dense = !is_padded && cursor.steps_by_one(RUN) && (!nest.is_folded || cursor.continues(RUN, run, ROW));
@@ -24,6 +27,7 @@ pub(super) fn choose<'a>(
         cursor.access = match (role, step) {
             _ if cursor.partial_bytes().is_some() && nest.order == Order::AlongRun => Access::PerRow,
             (Role::Position | Role::Locate, _) => Access::Step(1),
+            _ if widens && cursor.port.may_widen && is_dense => Access::Widened,
             (Role::Write, _) if cursor.hints.is_in_place => [Access::Staged, Access::Updated][usize::from(is_dense)],
             _ if cursor.port.is_fixed => Access::Fixed,
             // A single element is given the code for a long run, which is most often there already.
@@ -76,8 +80,8 @@ fn zip(cursors: &mut [Cursor], leader: usize) {
     };
     let is_at = |cursor: &Cursor, place: u8| {
         is_free(cursor)
-            && (cursor.base, cursor.port, cursor.strides, cursor.shared)
-                == (first.base, first.port, first.strides, first.shared)
+            && (cursor.base, cursor.port.dtype, cursor.strides, cursor.shared)
+                == (first.base, first.port.dtype, first.strides, first.shared)
             && cursor.offset == first.offset.wrapping_add(size * isize::from(place))
     };
     if (0..count).all(|place| cursors.iter().any(|cursor| is_at(cursor, place))) {

@@ -1,7 +1,7 @@
 //! Cuts a nest into blocks, lays out the memory that one is staged in, and says how it should use the cache.
 
 use super::loops::SHORT_RUN;
-use super::model::{Cursor, Loop, Nest, ROW, RUN};
+use super::model::{Base, Cursor, Loop, Nest, ROW, RUN};
 use crate::backend::{Access, CACHE_LINE, Order};
 use crate::graph::Monoid;
 use crate::lower::Role;
@@ -24,6 +24,7 @@ const BYPASS_COST: usize = 4;
 /// The bytes to prefetch ahead. It takes a loop across the page boundaries at which the hardware stops.
 const LOOKAHEAD: usize = 2048;
 const MAX_LOOKAHEAD: usize = 128 << 10;
+const ROWS_AHEAD: usize = 8;
 
 impl Loop {
     /// Cuts it into blocks, of which the last is not shorter than `least`.
@@ -58,7 +59,10 @@ pub(super) fn cut(nest: &mut Nest, cost: usize, cursors: &mut [Cursor]) {
             nest.moving[usize::from(own.is_reduced)] = nest.moving[usize::from(own.is_reduced)].with(at);
         }
     }
-    nest.work = elements.saturating_mul(((8 * cost) >> lanes.ilog2()) + traffic(cursors)) / 64;
+    nest.work = match nest.tile_copies {
+        0 => elements.saturating_mul(((8 * cost) >> lanes.ilog2()) + traffic(cursors)) / 64,
+        _ => elements.saturating_mul((nest.members.len() + 2) * cursors[0].size().max(4)) / (20 * lanes),
+    };
     lay_out_staging(nest, cursors);
 }
 
@@ -78,7 +82,13 @@ fn block_shape(nest: &Nest, cost: usize, cursors: &[Cursor]) -> [usize; 2] {
     let is_transposed = !nest.is_folded && staged().any(|cursor| !cursor.steps_by_one(RUN) && cursor.steps_by_one(ROW));
     // From main memory, a transpose needs long lines on both sides more than it needs the first-level cache.
     let is_distant = is_transposed && cursors.iter().any(|cursor| cursor.hints.prefetch.is_some());
-    let budget = if is_distant && nest.loops[ROW].extent >= SHORT_RUN { 4 * STAGING_BYTES } else { STAGING_BYTES };
+    // A row that is the same every time is converted once, if a block has all of it.
+    let repeats_row = staged().any(|cursor| cursor.access == Access::Widened && cursor.strides[ROW] == 0);
+    let budget = if (is_distant && nest.loops[ROW].extent >= SHORT_RUN) || repeats_row {
+        4 * STAGING_BYTES
+    } else {
+        STAGING_BYTES
+    };
     let room = |bytes: usize| budget.checked_div(bytes).map_or(unstaged, |elements| elements.max(256));
     let (widest, elements) = (room(bytes(false)), room(bytes(true)));
     // A short body is interleaved with more accumulators, and needs a longer block to pay for the call.
@@ -91,6 +101,9 @@ fn block_shape(nest: &Nest, cost: usize, cursors: &[Cursor]) -> [usize; 2] {
     };
     let longest = cursors.iter().map(most_terms).min().unwrap_or(unstaged) * lanes;
     match nest.order {
+        // A product's own blocks have been cut to fit.
+        Order::DownRows if nest.tile_copies > 0 => [columns, nest.loops[ROW].extent],
+        Order::AlongRun if nest.tile_copies > 0 => [widest.min(8 * CHAIN * lanes), 1024],
         _ if nest.is_folded => [columns, elements / columns / (4 * lanes) * (4 * lanes)],
         Order::DownRows => {
             let most_rows = |cursor: &Cursor| match cursor.strides[ROW].unsigned_abs() {
@@ -116,7 +129,7 @@ fn lay_out_staging(nest: &mut Nest, cursors: &mut [Cursor]) {
     for cursor in cursors.iter_mut() {
         if let Some(bytes) = cursor.partial_bytes() {
             nest.has_partials |= nest.reduced_blocks != 1
-                || nest.adds_to_outputs
+                || (nest.adds_to_outputs && (nest.tile_copies == 0 || nest.order == Order::AlongRun))
                 || (nest.order == Order::AlongRun && nest.loops[ROW].is_reduced)
                 || cursor.access == Access::Staged
                 || cursor.port.role == Role::Locate;
@@ -127,6 +140,25 @@ fn lay_out_staging(nest: &mut Nest, cursors: &mut [Cursor]) {
             cursor.staging = nest.partials;
             nest.partials += (staged.strip_rows * staged.padded_run * cursor.size()).next_multiple_of(CACHE_LINE);
         }
+    }
+}
+
+/// A register tile walks down a panel, or along several rows of a large operand, in ways that the hardware does not follow.
+pub(super) fn prefetch_for_tile(nest: &Nest, cursors: &mut [Cursor], arguments: usize, exceeds_cache: bool) {
+    let is_dense = |cursor: &&mut Cursor| cursor.port.role == Role::Read && cursor.access == Access::Step(1);
+    for cursor in cursors.iter_mut().filter(is_dense) {
+        let is_argument = matches!(cursor.base, Base::Table(entry) if entry < arguments);
+        let row = cursor.strides[ROW].max(0) as usize;
+        // Each distance is a variant, so only a few may occur.
+        cursor.lookahead = match nest.order {
+            Order::DownRows if nest.is_streamed => 2 * CACHE_LINE,
+            Order::DownRows if is_argument || row > CLOSE_ROWS || !row.is_multiple_of(CACHE_LINE) => 0,
+            Order::DownRows if row * nest.loops[ROW].extent > STAGING_BYTES => ROWS_AHEAD * row,
+            Order::AlongRun if nest.is_streamed && is_argument && exceeds_cache && row > 0 => {
+                row.min(MAX_LOOKAHEAD).next_power_of_two()
+            }
+            _ => 0,
+        } as u32;
     }
 }
 

@@ -1,18 +1,19 @@
 //! The proof that a plan is sound. It trusts the arguments' layouts and what each strip's code does, and nothing that
 //! the graph, the fusion or the planner says.
 
-use std::ops::Range;
-
 use smallvec::SmallVec;
 
 use super::access::key_of;
 use super::coverage::{Coverage, Lattice};
-use super::model::{Argument, Base, Cursor, Located, Nest, Plan, PlannedGroup, PlannedTask, Product, ROW, RUN, Tiling};
+use super::model::{
+    Argument, Base, Cursor, Located, Nest, Part, Plan, PlannedGroup, PlannedProduct, PlannedTask, ROW, RUN, SHAPES,
+    SharedAxis, Tiling,
+};
 use super::planner::Request;
 use crate::backend::{Access, Order};
 use crate::error::{Result, error};
 use crate::lower::{Role, Sink, Strip};
-use crate::tensor::DType;
+use crate::tensor::{DType, MAX_AXES};
 
 /// A plan in which every operand stays inside its buffer at its dtype, all scratch is large enough, no input is
 /// written, and every element of every output is.
@@ -43,7 +44,8 @@ impl CheckedPlan {
         let (strips, arguments, inputs) = (&request.program.strips, request.arguments, request.aliasing.len());
         let outcome = change(&mut self.0).and_then(|()| {
             checker.0.resize_with(arguments.len() - inputs, Coverage::default);
-            let proof = Prover { plan: &self.0, strips, arguments, inputs, outputs: &mut checker.0 }.plan();
+            let proof =
+                Prover { plan: &self.0, strips, arguments, inputs, outputs: &mut checker.0, block: None }.plan();
             proof.map_err(|flaw| error!(Internal, "the call was not run, since {flaw}"))
         });
         outcome.inspect_err(|_| self.0 = Plan::default())
@@ -85,9 +87,14 @@ struct Prover<'a> {
     arguments: &'a [Argument],
     inputs: usize,
     outputs: &'a mut [Coverage],
+    /// Within a product: a cursor on its result, and what is written of the first block of one shape.
+    block: Option<(&'a Cursor, Coverage)>,
 }
 
-impl Prover<'_> {
+/// The tiles of one shape of a group; and then, within a product, its blocks of one shape.
+type Levels<'a> = [(&'a Tiling, usize)];
+
+impl<'a> Prover<'a> {
     fn plan(mut self) -> Proof {
         let plan = self.plan;
         require(plan.outputs.len() == self.outputs.len(), "an output is missing")?;
@@ -117,7 +124,15 @@ impl Prover<'_> {
                     plan.host_views[inputs.clone()].iter().try_for_each(|input| self.read_whole(input))?;
                     plan.host_views[results.clone()].iter().try_for_each(|result| self.write_whole(result))?;
                 }
-                PlannedTask::Group(group) => self.group(group)?,
+                PlannedTask::Group(group) => {
+                    for shape in shapes(&group.tiling)? {
+                        require(
+                            !group.tiling.is_triangular && group.tiling.first_slot == 0,
+                            "a group leaves out tiles",
+                        )?;
+                        self.tile(group, &[(&group.tiling, shape)])?;
+                    }
+                }
             }
         }
         require(self.outputs.iter().all(|output| output.is_whole), "part of an output would not be written")
@@ -169,82 +184,75 @@ impl Prover<'_> {
         }
     }
 
-    fn group(&mut self, group: &PlannedGroup) -> Proof {
-        let tiling = &group.tiling;
-        if tiling.count == 0 {
-            return Ok(());
-        }
-        let (mut count, mut next_bit) = (1, 1);
-        for axis in tiling.axes.iter().filter(|axis| axis.tile != axis.extent || axis.ragged != 0) {
-            require((1..axis.extent).contains(&axis.tile), "a tile is empty or too long")?;
-            require(axis.ragged == if axis.extent % axis.tile == 0 { 0 } else { next_bit }, "a last tile is mislaid")?;
-            (count, next_bit) = (count * axis.extent.div_ceil(axis.tile), next_bit + axis.ragged);
-        }
-        require(count == tiling.count && next_bit <= group.nests.len(), "the tiles are miscounted")?;
-        if let Some(product) = &group.product {
-            self.product(product, tiling)?;
-        }
-        for (shape, nests) in group.nests[..next_bit].iter().enumerate() {
-            for nest in &self.plan.nests[nests.clone()] {
-                let cursors = self.plan.cursors(nest);
-                blocks_are_whole(nest)?;
-                self.wiring(nest, cursors, tiling, shape)?;
-                self.staging(nest, cursors)?;
-                for (at, cursor) in cursors.iter().enumerate() {
-                    require(access_fits(nest, cursors, at), "a strip would not find an operand where it lies")?;
-                    match cursor.port.role {
-                        Role::Read | Role::Write if nest.is_empty() => {}
-                        role if role.is_output() => self.write(nest, cursors, at, tiling, shape)?,
-                        Role::Read => self.walk(nest, cursor, tiling, shape, None)?,
-                        _ => {}
-                    }
-                }
+    fn tile(&mut self, group: &PlannedGroup, levels: &Levels<'_>) -> Proof {
+        let plan = self.plan;
+        plan.parts(group, levels[levels.len() - 1].1).try_for_each(|part| match part {
+            Part::Nest(nest) => self.nest(&plan.nests[nest], levels),
+            Part::Product(product) => self.product(product, levels[0]),
+        })
+    }
+
+    fn nest(&mut self, nest: &Nest, levels: &Levels<'_>) -> Proof {
+        let cursors = self.plan.cursors(nest);
+        blocks_are_whole(nest)?;
+        self.wiring(nest, cursors, levels)?;
+        self.staging(nest, cursors)?;
+        for (at, cursor) in cursors.iter().enumerate() {
+            require(access_fits(nest, cursors, at), "a strip would not find an operand where it lies")?;
+            match cursor.port.role {
+                Role::Read | Role::Write if nest.is_empty() => {}
+                Role::Read if cursor.access == Access::Ahead => {}
+                role if role.is_output() => self.write(nest, cursors, at, levels)?,
+                Role::Read => self.walk(nest, cursor, levels, None)?,
+                _ => {}
             }
         }
         Ok(())
     }
 
-    fn product(&mut self, product: &Product, tiling: &Tiling) -> Proof {
-        let [left, right, result] = &product.matrices;
-        let is_float = matches!(result.dtype, DType::F32 | DType::F64);
-        require(
-            is_float && (left.dtype, right.dtype) == (result.dtype, result.dtype),
-            "a product is not of one float type",
-        )?;
-        let rank = result.layout.shape().len();
-        require(
-            rank >= 2 && [left, right].iter().all(|side| side.layout.shape().len() == rank),
-            "a product's ranks differ",
-        )?;
-        let (left_shape, right_shape) = (left.layout.shape(), right.layout.shape());
-        for (axis, &stored) in result.layout.shape().iter().enumerate() {
-            let shared =
-                product.shared.iter().zip(&tiling.axes).find(|(own, _)| **own == axis).map(|(_, shared)| shared);
-            let (extent, tile) = shared.map_or((1, 1), |shared| (shared.extent, shared.tile));
-            let fits = match rank - axis {
-                1 => right_shape[axis] == extent && left_shape[axis] == right_shape[axis - 1],
-                2 => left_shape[axis] == extent,
-                _ => [left_shape[axis], right_shape[axis]].iter().all(|&size| size == 1 || size == extent),
-            };
-            require(
-                fits && stored == if result.base == Base::Tile { tile } else { extent },
-                "a product's shapes differ",
-            )?;
+    /// The nests of each shape of block must write all of that block. Then the blocks write all of the tile.
+    fn product(&mut self, product: &PlannedProduct, tile: (&Tiling, usize)) -> Proof {
+        let (PlannedProduct { group, result }, plan) = (product, self.plan);
+        let (blocks, size) = (&group.tiling, result.dtype.size() as isize);
+        let last = plan.nests[group.all_nests()].last().ok_or("a product has no loops")?;
+        let first = plan.cursors(last).iter().find(|own| own.port.role.is_output()).ok_or("a product has no result")?;
+        let kept = || blocks.axes.iter().zip(&first.shared[blocks.first_slot..]).take(result.layout.shape().len());
+        let is_result = |((axis, stride), own): ((&SharedAxis, &isize), (usize, isize))| {
+            axis.later == 0
+                && (axis.extent, *stride) == (own.0, if own.0 > 1 { own.1.wrapping_mul(size) } else { *stride })
+        };
+        let is_square = matches!(&blocks.axes[..], [a, b, ..] if (a.extent, a.tile) == (b.extent, b.tile));
+        let has_mirror = is_square && result.layout.shape().len() == 2 && tile.0.count == 1;
+        let is_placed = (first.base, first.port.dtype) == (result.base, result.dtype) && blocks.first_slot == MAX_AXES;
+        let holds = is_placed && kept().zip(result.layout.axes()).all(is_result) && blocks.is_triangular <= has_mirror;
+        require(holds, "a product's blocks are not those of its result")?;
+        let (offset, tiles) = across_tiles(result.offset, first, &[tile]);
+        let whole = || kept().map(|(axis, &stride)| (axis.extent, stride)).chain(tiles.iter().copied());
+        self.inside(result.base, result.dtype, offset, whole())?;
+        let is_output = self.output(result.base)?.is_some();
+        for shape in shapes(blocks)? {
+            let mut block = Coverage::default();
+            block.start(Lattice::new(result.offset, kept().map(|(axis, &stride)| (axis.length(shape), stride))), false);
+            self.block = Some((first, block));
+            self.tile(group, &[tile, (blocks, shape)])?;
+            let is_written = self.block.take().is_some_and(|(_, block)| block.is_whole);
+            require(is_written || blocks.adds(shape) || !is_output, "part of an output would not be written")?;
         }
-        self.read_whole(left)?;
-        self.read_whole(right)?;
-        self.write_whole(result)
+        self.output(result.base)?.map_or(Ok(()), |output| output.add(Lattice::new(offset, whole())).ok_or(OFF_ELEMENTS))
     }
 
     /// Each port has an operand of its own kind, and each gather stays inside its source at any index that it accepts.
-    fn wiring(&self, nest: &Nest, cursors: &[Cursor], tiling: &Tiling, shape: usize) -> Proof {
+    fn wiring(&self, nest: &Nest, cursors: &[Cursor], levels: &Levels<'_>) -> Proof {
         let mut wiring = &self.plan.wiring[nest.wiring.clone()];
         for strip in self.plan.members[nest.members.clone()].iter().map(|&strip| &self.strips[strip]) {
             let (operands, rest) = wiring.split_at_checked(strip.ports.len()).ok_or("a port has no operand")?;
             for (port, &operand) in strip.ports.iter().zip(operands) {
                 let is_finished = matches!(port.role, Role::Reduce(_)) && nest.order == Order::Elementwise;
                 let wanted = (if is_finished { Role::Write } else { port.role }, port.dtype);
-                let found = cursors.get(operand as usize).map(|cursor| (cursor.port.role, cursor.port.dtype));
+                let suits =
+                    |own: &&Cursor| own.access != Access::Ahead && (own.access != Access::Widened || port.may_widen);
+                let found = cursors.get(operand as usize).filter(suits);
+                let found = found.map(|cursor| (cursor.port.role, cursor.port.dtype));
                 require(found == Some(wanted), "a port has an operand of another kind")?;
             }
             require(strip.lane_bytes <= nest.width.lane_bytes, "a strip does not fit its lanes")?;
@@ -258,7 +266,7 @@ impl Prover<'_> {
                     gather.status.map(cursor).is_none_or(|status| (status.base, status.offset) == (Base::Status, 0));
                 let holds = is_constant(size) && is_constant(stride) && size.offset > 0 && reports;
                 require(holds && (source.access != Access::Table || is_dense), "a gather's bounds are not fixed")?;
-                self.walk(nest, source, tiling, shape, Some((size.offset as usize, stride.offset)))?;
+                self.walk(nest, source, levels, Some((size.offset as usize, stride.offset)))?;
             }
             for store in &strip.stores {
                 if let Sink::Place { dtype, position, .. } = store.sink {
@@ -305,25 +313,20 @@ impl Prover<'_> {
 
     /// All that a cursor passes over in the tiles of one shape is inside its buffer.
     #[inline]
-    fn walk(
-        &self,
-        nest: &Nest,
-        cursor: &Cursor,
-        tiling: &Tiling,
-        shape: usize,
-        further: Option<(usize, isize)>,
-    ) -> Proof {
-        let (offset, axes) = path(nest, cursor, tiling, shape);
-        self.inside(cursor.base, cursor.port.dtype, offset, axes.chain(further))
+    fn walk(&self, nest: &Nest, cursor: &Cursor, levels: &Levels<'_>, further: Option<(usize, isize)>) -> Proof {
+        let (offset, tiles) = across_tiles(cursor.offset, cursor, levels);
+        self.inside(cursor.base, cursor.port.dtype, offset, across_loops(nest, cursor).chain(tiles).chain(further))
     }
 
     /// The members' writes to one output count as one.
-    fn write(&mut self, nest: &Nest, cursors: &[Cursor], at: usize, tiling: &Tiling, shape: usize) -> Proof {
+    fn write(&mut self, nest: &Nest, cursors: &[Cursor], at: usize, levels: &Levels<'_>) -> Proof {
         let cursor = &cursors[at];
-        self.walk(nest, cursor, tiling, shape, None)?;
+        self.walk(nest, cursor, levels, None)?;
         let is_sibling = |other: &&Cursor| other.port.role.is_output() && other.base == cursor.base;
         let has_siblings = nest.members.len() > 1;
-        let Some(output) = self.output(cursor.base)? else { return Ok(()) };
+        if self.output(cursor.base)?.is_none() {
+            return Ok(());
+        }
         let mut spread = SmallVec::<[(usize, isize); 4]>::new();
         if has_siblings {
             if cursors[..at].iter().any(|earlier| is_sibling(&earlier)) {
@@ -337,9 +340,15 @@ impl Prover<'_> {
             spread = as_axes(siblings().map(|other| other.offset.wrapping_sub(cursor.offset)).collect())
                 .ok_or(OFF_ELEMENTS)?;
         }
-        let (offset, axes) = path(nest, cursor, tiling, shape);
+        let (offset, tiles) = across_tiles(cursor.offset, cursor, if self.block.is_some() { &[] } else { levels });
         // Along a reduced loop, a total stays where it is.
-        let written = Lattice::new(offset, axes.filter(|&(_, stride)| stride != 0).chain(spread));
+        let axes = across_loops(nest, cursor).chain(tiles).filter(|&(_, stride)| stride != 0);
+        let written = Lattice::new(offset, axes.chain(spread));
+        let output = match &mut self.block {
+            Some((first, block)) => ((first.base, first.shared) == (cursor.base, cursor.shared)).then_some(block),
+            None => self.output(cursor.base)?,
+        };
+        let output = output.ok_or(OFF_ELEMENTS)?;
         if nest.adds_to_outputs && cursor.port.role.reduces() { output.holds(written) } else { output.add(written) }
             .ok_or(OFF_ELEMENTS)
     }
@@ -362,23 +371,40 @@ fn as_axes(mut offsets: SmallVec<[isize; 64]>) -> Option<SmallVec<[(usize, isize
 
 const OFF_ELEMENTS: &str = "a write would miss the elements of its output";
 
-/// A cursor's first offset in the tiles of one shape, and the count and the stride of each way in which it moves.
+/// The shapes that some tile has, if the tiles are all of the axes.
+fn shapes(tiling: &Tiling) -> Proof<impl Iterator<Item = usize>> {
+    let (mut count, mut next_bit, mut is_summed) = (1usize, 1, false);
+    let is_plain = |axis: &SharedAxis| axis.tile == axis.extent && axis.ragged + axis.later == 0;
+    for axis in tiling.axes.iter().filter(|axis| tiling.count > 0 && !is_plain(axis)) {
+        require((1..axis.extent).contains(&axis.tile), "a tile is empty or too long")?;
+        require(axis.ragged == if axis.extent % axis.tile == 0 { 0 } else { next_bit }, "a last tile is mislaid")?;
+        (count, next_bit) = (count.saturating_mul(axis.extent.div_ceil(axis.tile)), next_bit + axis.ragged);
+        require(!is_summed && [0, next_bit].contains(&axis.later), "threads would share a sum")?;
+        (next_bit, is_summed) = (next_bit + axis.later, axis.later != 0);
+    }
+    require([0, count].contains(&tiling.count) && next_bit <= SHAPES, "the tiles are miscounted")?;
+    Ok((0..next_bit).filter(|&shape| tiling.count > 0 && tiling.has(shape)))
+}
+
+/// What `offset` is in the first tile of these shapes, and the count and the stride of each way that the tiles go.
 #[inline]
-fn path<'a>(
-    nest: &'a Nest,
-    cursor: &'a Cursor,
-    tiling: &'a Tiling,
-    shape: usize,
-) -> (isize, impl Iterator<Item = (usize, isize)> + 'a) {
-    let cut = tiling.axes.iter().zip(cursor.shared).filter(|(axis, _)| axis.tile < axis.extent);
-    let tiles = cut.map(move |(axis, stride)| -> (Range<usize>, _) {
-        (axis.tiles(shape), stride.saturating_mul(axis.tile as isize))
-    });
-    let offset = tiles.clone().fold(cursor.offset, |offset, (tiles, stride)| {
-        offset.saturating_add(stride.saturating_mul(tiles.start as isize))
-    });
-    let loops = nest.loops.iter().map(|own| own.extent).zip(cursor.strides);
-    (offset, loops.chain(tiles.map(|(tiles, stride)| (tiles.len(), stride))))
+fn across_tiles(mut offset: isize, cursor: &Cursor, levels: &Levels<'_>) -> (isize, SmallVec<[(usize, isize); 4]>) {
+    let mut axes = SmallVec::new();
+    for &(tiling, shape) in levels {
+        for (axis, stride) in
+            tiling.axes.iter().zip(&cursor.shared[tiling.first_slot..]).filter(|(axis, _)| axis.is_cut())
+        {
+            let (tiles, stride) = (axis.tiles(shape), stride.saturating_mul(axis.tile as isize));
+            offset = offset.saturating_add(stride.saturating_mul(tiles.start as isize));
+            axes.push((tiles.len(), stride));
+        }
+    }
+    (offset, axes)
+}
+
+#[inline]
+fn across_loops(nest: &Nest, cursor: &Cursor) -> impl Iterator<Item = (usize, isize)> {
+    nest.loops.iter().map(|own| own.extent).zip(cursor.strides)
 }
 
 /// The blocks are all of the loops, and each is something that a strip can be called on.
@@ -402,6 +428,8 @@ fn blocks_are_whole(nest: &Nest) -> Proof {
         Order::AlongRun => nest.loops[RUN].is_reduced && !nest.is_folded && nest.shortest_run() >= nest.width.lanes(),
         Order::DownRows => !nest.loops[RUN].is_reduced && nest.loops[ROW].is_reduced && !nest.is_folded,
     };
+    let can_add = nest.has_partials || (nest.tile_copies > 0 && nest.order == Order::DownRows);
+    require(can_add || !nest.adds_to_outputs, "a total would be overwritten")?;
     require(walks_as_cut || nest.is_empty(), "a reduction goes the wrong way")
 }
 
@@ -427,6 +455,7 @@ fn access_fits(nest: &Nest, cursors: &[Cursor], at: usize) -> bool {
             }
             Order::Elementwise => false,
         },
+        Access::Fixed if role.is_counted() => cursor.strides == [0; _],
         Access::Fixed => !role.is_output() && role != Role::Gathered && stays(),
         Access::PerRow => matches!(role, Role::Read | Role::Index) && stays(),
         Access::Step(step) => is_direct && steps_by(step.into()) && (role == Role::Read || step.abs() == 1),
@@ -444,6 +473,8 @@ fn access_fits(nest: &Nest, cursors: &[Cursor], at: usize) -> bool {
                 && partners.count() == count.into()
                 && cursors.get(usize::from(leader)).is_some_and(is_behind)
         }
+        Access::Widened => is_direct && cursor.port.dtype == DType::F16 && cursor.steps_by_one(RUN) && !nest.is_folded,
+        Access::Ahead => role == Role::Read,
         Access::Staged => is_direct || role == Role::Index,
         Access::Table | Access::TableRow { is_single: true } => role == Role::Gathered && stays(),
         Access::TableRow { is_single: false } => role == Role::Gathered && steps_by(1),

@@ -1,12 +1,12 @@
-//! Plans a group: its tiles, where the buffers between its passes live, and its matrix product.
+//! Plans a group: its tiles, and where the buffers between its passes live.
 
 use super::WORK_PER_THREAD;
-use super::model::{Aliasing, Base, PlannedGroup, Product, Tiling};
+use super::model::{Aliasing, Base, Part, PlannedGroup, SHAPES, Tiling};
 use super::nest::Scope;
 use super::planner::Planner;
 use crate::backend::CACHE_LINE;
 use crate::error::Result;
-use crate::lower::{BufferId, LoweredGroup, Matmul, Operand, Place, Role};
+use crate::lower::{BufferId, LoweredGroup, Operand, Place, Role};
 use crate::tensor::{Layout, MAX_AXES};
 
 /// A buffer larger than this would not stay in cache anyway, so it is kept in an output where it can be.
@@ -17,15 +17,10 @@ const ONE_TILE_BYTES: usize = 64 << 10;
 impl Planner<'_> {
     pub(super) fn group(&mut self, group: &LoweredGroup) -> Result<PlannedGroup> {
         let tiling = Tiling::new(group, self.request.sizes, self.buffers)?;
-        let mut tile_bytes = 0;
-        self.lodged_in = None;
+        (self.tile_end, self.lodged_in) = (0, None);
         let operands = group.passes.iter().flat_map(|pass| &pass.pieces[0].operands);
-        for buffer in operands
-            .filter(|operand| operand.role.is_output())
-            .map(|operand| operand.buffer)
-            .chain(group.matmul.as_ref().map(|matmul| matmul.result))
-        {
-            let located = &mut self.buffers[buffer];
+        for buffer in operands.filter(|operand| operand.role.is_output()).map(|operand| operand.buffer) {
+            let mut located = self.buffers[buffer];
             match &self.request.program.buffers[buffer].place {
                 Place::Scratch { slot, tile_axes: Some(axes) } if tiling.count > 1 => {
                     // A later call that is small enough for one tile finds its room there.
@@ -35,9 +30,9 @@ impl Planner<'_> {
                     let rank = located.layout.shape().len();
                     shape[..rank].copy_from_slice(located.layout.shape());
                     axes.iter().zip(&tiling.axes).for_each(|(&axis, shared)| shape[axis] = shared.tile);
-                    (located.base, located.offset, located.layout) =
-                        (Base::Tile, tile_bytes as isize, Layout::dense(located.dtype, &shape[..rank])?);
-                    tile_bytes = located.bytes().next_multiple_of(CACHE_LINE).saturating_add(tile_bytes);
+                    located.layout = Layout::dense(located.dtype, &shape[..rank])?;
+                    (located.base, located.offset) = (Base::Tile, self.take_from_tile(located.bytes()));
+                    self.buffers[buffer] = located;
                 }
                 Place::Scratch { tile_axes: Some(_), .. }
                     if located.bytes() > LODGER_BYTES
@@ -48,32 +43,44 @@ impl Planner<'_> {
                 _ => self.occupy(buffer),
             }
         }
-        self.plan.tile_bytes = self.plan.tile_bytes.max(tile_bytes);
+        let buffers_end = self.tile_end;
+        self.each_shape(tiling, |this, tiling, shape| {
+            group.passes.iter().try_for_each(|pass| {
+                let scope = Scope { group, pass, tiling, shape, block: None };
+                // One product's panels are free again for the next.
+                this.tile_end = buffers_end;
+                if let Some(product) = &pass.product { this.product(scope, product) } else { this.loops(scope) }
+            })
+        })
+    }
 
-        let mut plan = PlannedGroup { tiling, product: None, nests: Default::default(), work: 0 };
-        if plan.tiling.count == 0 {
-            return Ok(plan);
+    /// Has `plan_nests` add the nests for each shape of tile.
+    pub(super) fn each_shape(
+        &mut self,
+        tiling: Tiling,
+        mut plan_nests: impl FnMut(&mut Self, &Tiling, usize) -> Result<()>,
+    ) -> Result<PlannedGroup> {
+        let mut bounds = [self.plan.nests.len() as u32; SHAPES + 1];
+        for shape in (0..tiling.shapes().min(SHAPES)).filter(|&shape| tiling.count > 0 && tiling.has(shape)) {
+            plan_nests(self, &tiling, shape)?;
+            bounds[shape + 1..].fill(self.plan.nests.len() as u32);
         }
-        for shape in 0..plan.tiling.shapes() {
-            let start = self.plan.nests.len();
-            for pass in &group.passes {
-                self.pass(Scope { group, pass, tiling: &plan.tiling, shape })?;
-            }
-            plan.nests[shape] = start..self.plan.nests.len();
-        }
-        let work = self.plan.nests[plan.nests[0].clone()].iter().map(|nest| nest.work).fold(0, usize::saturating_add);
-        plan.work = work.saturating_mul(plan.tiling.count);
-        if let Some(matmul) = &group.matmul {
-            let product = self.product(matmul)?;
-            let [left, _, result] = &product.matrices;
-            let depth = left.layout.shape().last().copied().unwrap_or(0);
-            let elements =
-                plan.tiling.axes.iter().map(|axis| axis.extent).product::<usize>().max(result.layout.count());
-            plan.work = plan.work.saturating_add(elements.saturating_mul(depth) / 32);
-            plan.product = Some(product);
-        }
-        self.plan.useful_threads = self.plan.useful_threads.max(plan.work / WORK_PER_THREAD);
-        Ok(plan)
+        let mut group = PlannedGroup { tiling, bounds, work: 0 };
+        let work = self.plan.parts(&group, 0).map(|part| match part {
+            Part::Nest(nest) => self.plan.nests[nest].work,
+            Part::Product(product) => product.group.work,
+        });
+        group.work = work.fold(0, usize::saturating_add).saturating_mul(group.tiling.count);
+        self.plan.useful_threads = self.plan.useful_threads.max(group.work / WORK_PER_THREAD);
+        Ok(group)
+    }
+
+    /// Room in each thread's own memory, and its offset.
+    pub(super) fn take_from_tile(&mut self, bytes: usize) -> isize {
+        let start = self.tile_end;
+        self.tile_end = start.saturating_add(bytes.saturating_add(CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE);
+        self.plan.tile_bytes = self.plan.tile_bytes.max(self.tile_end);
+        start as isize
     }
 
     /// An output in which `buffer` can wait, because the group's last pass replaces it element by element.
@@ -87,21 +94,5 @@ impl Planner<'_> {
                 && last.operands(buffer).all(|read| read.role == Role::Read && read.index == write.index)
         };
         last.pieces[0].operands.iter().find(has_room).map(|write| write.buffer)
-    }
-
-    fn product(&self, matmul: &Matmul) -> Result<Product> {
-        let result = self.buffers[matmul.result];
-        let rank = result.layout.shape().len();
-        let mut matrices = [self.view(&matmul.operands[0])?, self.view(&matmul.operands[1])?, result];
-        for matrix in &mut matrices[..2] {
-            let (mut shape, mut strides) = ([1; MAX_AXES], [0; MAX_AXES]);
-            for (axis, (size, stride)) in (0..rank).rev().zip(matrix.layout.axes().rev()) {
-                (shape[axis], strides[axis]) = (size, stride);
-            }
-            matrix.layout = Layout::strided(matrix.dtype, &shape[..rank], &strides[..rank])?;
-        }
-        let mut shared = [0; MAX_AXES];
-        shared[..matmul.shared.len()].copy_from_slice(&matmul.shared);
-        Ok(Product { matrices, shared, batch_axis: matmul.batch_axis(rank - 2) })
     }
 }

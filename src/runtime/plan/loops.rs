@@ -30,7 +30,7 @@ pub(super) fn in_memory_order(ranges: &Ranges, reduced: Axes, cursors: &[Cursor]
     loops
 }
 
-fn merge(loops: &mut Loops, cursors: &[Cursor]) {
+pub(super) fn merge(loops: &mut Loops, cursors: &[Cursor]) {
     loops.dedup_by(|outer, inner| {
         let merges = outer.is_reduced == inner.is_reduced
             && cursors.iter().all(|cursor| cursor.continues(inner.axis.into(), inner.extent, outer.axis.into()));
@@ -46,7 +46,7 @@ fn stride(cursor: &Cursor, along: &Loop) -> isize {
 }
 
 /// Moves the loop at `from` to `to`, or puts a unit loop there.
-fn bring(loops: &mut Loops, to: usize, from: Option<usize>, is_reduced: bool) {
+pub(super) fn bring(loops: &mut Loops, to: usize, from: Option<usize>, is_reduced: bool) {
     if from != Some(to) {
         let own = from.map_or(Loop::unit(is_reduced), |from| loops.remove(from));
         loops.insert(to, own);
@@ -86,7 +86,7 @@ pub(super) fn arrange_map(nest: &mut Nest, widths: [Width; 3], cursors: &[Cursor
     // A transposed operand is staged in blocks whose rows lie along its own contiguous axis.
     let transposed = (ROW..loops.len())
         .find(|&at| loops[at].extent >= lanes && strided().any(|cursor| cursor.steps_by_one(loops[at].axis.into())));
-    let is_tiny = run.extent * loops[ROW].extent < SHORT_RUN;
+    let is_tiny = run.extent * loops[ROW].extent < if run.extent < lanes { SHORT_RUN } else { 4 * SHORT_RUN };
     let longest = (ROW..loops.len()).filter(|_| is_tiny).max_by_key(|&at| loops[at].extent);
     bring(loops, ROW, transposed.or(longest).or(Some(ROW)), false);
 
@@ -120,7 +120,11 @@ pub(super) fn arrange_reduction(nest: &mut Nest, widths: [Width; 3], cursors: &[
     bring(loops, RUN, across.or(innermost).or(longest_kept), false);
     let along_run = loops[RUN].is_reduced;
     let row = (ROW..loops.len()).find(|&at| along_run || loops[at].is_reduced);
-    bring(loops, ROW, row, !along_run);
+    // A call of a strip has a cost, so a few short rows make way for more of them.
+    let is_few =
+        |&row: &usize| along_run && !loops[row].is_reduced && loops[RUN].extent * loops[row].extent < 16 * SHORT_RUN;
+    let more = (ROW..loops.len()).filter(|&at| !loops[at].is_reduced).rev().max_by_key(|&at| loops[at].extent);
+    bring(loops, ROW, if row.as_ref().is_some_and(is_few) { more } else { row }, !along_run);
     nest.order = if along_run { Order::AlongRun } else { Order::DownRows };
     nest.width = width_for(widths, loops[RUN].extent, loops[ROW].extent > 1);
 }

@@ -15,15 +15,17 @@ mod model;
 mod nest;
 mod planner;
 mod print;
+mod product;
 #[cfg(test)]
 mod tests;
+mod tiles;
 mod tiling;
 mod unroll;
 
 pub(super) use check::{CheckedPlan, Checker};
 pub(super) use model::{
-    Aliasing, Argument, Base, Cursor, Known, LOOPS, Located, Nest, Plan, PlannedGroup, PlannedTask, Product, ROW, RUN,
-    StagedShape, Tiling,
+    Aliasing, Argument, Base, Cursor, Known, LOOPS, Located, Nest, Origin, Part, Plan, PlannedGroup, PlannedProduct,
+    PlannedTask, ROW, RUN, StagedShape,
 };
 pub(super) use planner::{Drafts, Request, plan};
 

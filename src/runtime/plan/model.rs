@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::backend::{Access, Order, Variant, Width};
+pub use super::tiles::{Origin, SHAPES, SharedAxis, Tiling};
+use crate::backend::{Access, Order, RegisterTile, Variant, Width};
 use crate::graph::Axes;
 use crate::lower::{BufferId, Port, Role};
 use crate::tensor::{DType, Layout, MAX_AXES, Scalar};
@@ -35,6 +36,7 @@ pub struct Plan {
     pub tasks: Vec<PlannedTask>,
     /// What the ranges in a task or a nest are of.
     pub nests: Vec<Nest>,
+    pub products: Vec<PlannedProduct>,
     pub cursors: Vec<Cursor>,
     pub members: Vec<usize>,
     pub wiring: Vec<u32>,
@@ -100,34 +102,23 @@ pub enum Known {
 
 pub struct PlannedGroup {
     pub tiling: Tiling,
-    pub product: Option<Product>,
-    /// For each shape of tile.
-    pub nests: [Range<usize>; 4],
+    /// Where the nests for each shape of tile start, and where the last end.
+    pub bounds: [u32; SHAPES + 1],
     /// An estimate of the time, in nanoseconds.
     pub work: usize,
 }
 
-pub struct Product {
-    /// The left operand, the right one and the result, with the result's rank.
-    pub matrices: [Located; 3],
-    /// Their axis for each shared axis.
-    pub shared: [usize; MAX_AXES],
-    /// The axis along which a panel may hold several products.
-    pub batch_axis: Option<usize>,
+/// A product within one tile of its group. It is a group itself, whose tiles are its blocks.
+pub struct PlannedProduct {
+    pub group: PlannedGroup,
+    /// What it writes in the first such tile.
+    pub result: Located,
 }
 
-/// A group's shared axes, cut into tiles.
-pub struct Tiling {
-    pub axes: SmallVec<[SharedAxis; MAX_AXES]>,
-    pub count: usize,
-}
-
-#[derive(Clone, Copy)]
-pub struct SharedAxis {
-    pub extent: usize,
-    pub tile: usize,
-    /// The bit that marks a tile as the last and shorter one along this axis, or 0 if it divides evenly.
-    pub ragged: usize,
+/// What a tile runs, in turn.
+pub enum Part<'a> {
+    Nest(usize),
+    Product(&'a PlannedProduct),
 }
 
 /// One box of a pass, as loops that are cut into blocks. A block is what one call of a strip covers.
@@ -157,6 +148,12 @@ pub struct Nest {
     /// An estimate of the time, in nanoseconds.
     pub work: usize,
     pub bypasses_cache: bool,
+    /// The product in whose blocks it runs.
+    pub product: Option<usize>,
+    /// If its members are a product's register tile, the vectors of lanes in each; or else 0.
+    pub tile_copies: usize,
+    /// Whether such a tile reads an operand where it lies, from far away.
+    pub is_streamed: bool,
     pub cursors: Range<usize>,
     /// As in a [`Variant`].
     pub members: Range<usize>,
@@ -185,8 +182,8 @@ pub struct Cursor {
     pub offset: isize,
     /// Along each loop; while the loops are being arranged, along each axis of the space.
     pub strides: [isize; LOOPS],
-    /// Along each of the group's shared axes.
-    pub shared: [isize; MAX_AXES],
+    /// Along each of the group's shared axes; and from [`MAX_AXES`] on, along each axis of a product's blocks.
+    pub shared: [isize; 2 * MAX_AXES],
     pub access: Access,
     /// How many bytes ahead the strip prefetches it.
     pub lookahead: u32,
@@ -249,12 +246,32 @@ impl Plan {
             .operands
             .extend(self.cursors(nest).iter().map(|cursor| (cursor.access.as_compiled(), cursor.lookahead)));
         (variant.order, variant.width, variant.bypasses_cache) = (nest.order, nest.width, false);
+        variant.tile = (nest.tile_copies > 0).then(|| {
+            let mut strides = self.cursors(nest).iter().filter(|own| own.access == Access::PerRow);
+            let first = strides.next().filter(|_| nest.order == Order::DownRows);
+            let is_alike = |own: &Cursor| {
+                own.port.role == Role::Read && first.is_some_and(|first| first.strides[ROW] == own.strides[ROW])
+            };
+            let rows_in_step = first.is_some_and(is_alike) && strides.all(is_alike);
+            RegisterTile { copies: nest.tile_copies, adds: nest.adds_to_outputs && !nest.has_partials, rows_in_step }
+        });
+    }
+
+    /// The nests of `group` for one shape of tile, with those of a product within it as one part.
+    pub fn parts(&self, group: &PlannedGroup, shape: usize) -> impl Iterator<Item = Part<'_>> {
+        let (mut nests, is_outer) = (group.nests(shape), group.tiling.first_slot == 0);
+        std::iter::from_fn(move || {
+            let at = nests.next()?;
+            let Some(product) = self.nests[at].product.filter(|_| is_outer) else { return Some(Part::Nest(at)) };
+            nests.start = nests.start.max(self.products[product].group.all_nests().end);
+            Some(Part::Product(&self.products[product]))
+        })
     }
 
     /// The nest, if the whole plan is one call of a strip on the arguments themselves.
     pub fn only_call(&self) -> Option<&Nest> {
         let ([PlannedTask::Group(group)], [nest]) = (&self.tasks[..], &self.nests[..]) else { return None };
-        let is_whole = group.product.is_none() && group.tiling.count == 1 && nest.kept_blocks == 1;
+        let is_whole = nest.product.is_none() && group.tiling.count == 1 && nest.kept_blocks == 1;
         (is_whole && self.staging_bytes == 0 && !nest.bypasses_cache).then_some(nest)
     }
 }
@@ -265,36 +282,13 @@ impl Located {
     }
 }
 
-impl Tiling {
-    /// How many shapes of tile there are: at most 4, since at most two axes are cut unevenly.
-    pub fn shapes(&self) -> usize {
-        1 + self.axes.iter().map(|axis| axis.ragged).sum::<usize>()
+impl PlannedGroup {
+    pub fn nests(&self, shape: usize) -> Range<usize> {
+        self.bounds[shape] as usize..self.bounds[shape + 1] as usize
     }
 
-    /// Where tile `index` starts along each axis that is cut, and its shape.
-    pub fn locate(&self, mut index: usize) -> (SmallVec<[(usize, usize); MAX_AXES]>, usize) {
-        let (mut origin, mut shape) = (SmallVec::new(), 0);
-        for (shared, axis) in self.axes.iter().enumerate().rev().filter(|(_, axis)| axis.tile < axis.extent) {
-            let count = axis.extent.div_ceil(axis.tile);
-            let start = index % count * axis.tile;
-            origin.push((shared, start));
-            shape |= if start + axis.tile > axis.extent { axis.ragged } else { 0 };
-            index /= count;
-        }
-        (origin, shape)
-    }
-}
-
-impl SharedAxis {
-    /// Of the tiles of one shape.
-    pub fn length(&self, shape: usize) -> usize {
-        if shape & self.ragged == 0 { self.tile } else { self.extent % self.tile }
-    }
-
-    /// The numbers along this axis of the tiles of one shape.
-    pub fn tiles(&self, shape: usize) -> Range<usize> {
-        let whole = if self.tile == self.extent { 1 } else { self.extent / self.tile };
-        if shape & self.ragged == 0 { 0..whole } else { whole..whole + 1 }
+    pub fn all_nests(&self) -> Range<usize> {
+        self.bounds[0] as usize..self.bounds[SHAPES] as usize
     }
 }
 
@@ -342,7 +336,7 @@ impl Nest {
     #[inline]
     pub fn stages(&self, cursor: &Cursor, run: usize) -> bool {
         match cursor.access {
-            Access::Staged | Access::Scattered => true,
+            Access::Staged | Access::Widened | Access::Scattered => true,
             Access::Updated => run & (self.width.lanes() - 1) != 0,
             Access::PerRow => cursor.port.role == Role::Index,
             _ => false,
@@ -382,7 +376,11 @@ impl Cursor {
     /// The bytes of one element as the strip sees it.
     #[inline]
     pub fn size(&self) -> usize {
-        if self.access == Access::Scattered { 8 } else { self.port.dtype.size() }
+        match self.access {
+            Access::Scattered => 8,
+            Access::Widened => 4,
+            _ => self.port.dtype.size(),
+        }
     }
 
     /// The bytes that it takes in a level of partial results, for each total.

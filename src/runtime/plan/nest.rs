@@ -21,16 +21,34 @@ pub(super) struct Scope<'a> {
     pub pass: &'a LoweredPass,
     pub tiling: &'a Tiling,
     pub shape: usize,
+    pub block: Option<Block<'a>>,
+}
+
+/// The blocks of one shape, of a product within such a tile.
+#[derive(Clone, Copy)]
+pub(super) struct Block<'a> {
+    pub tiling: &'a Tiling,
+    pub shape: usize,
+    /// The panels that each block fills anew.
+    pub refilled: [Option<BufferId>; 2],
 }
 
 impl Planner<'_> {
-    pub(super) fn pass(&mut self, scope: Scope<'_>) -> Result<()> {
-        let Scope { pass, tiling, shape, .. } = scope;
-        let space = evaluate(DType::U8, &pass.space, self.request.sizes)?;
+    /// The part of a pass that the first tile, or its first block, covers.
+    pub(super) fn ranges(&self, scope: Scope<'_>) -> Result<Ranges> {
+        let space = evaluate(DType::U8, &scope.pass.space, self.request.sizes)?;
         let mut whole: Ranges = std::array::from_fn(|axis| 0..space.shape().get(axis).copied().unwrap_or(1));
-        for (shared, &axis) in tiling.axes.iter().zip(&pass.shared) {
-            whole[axis].end = shared.length(shape);
+        for (shared, &axis) in scope.tiling.axes.iter().zip(&scope.pass.shared) {
+            whole[axis].end = whole[axis].end.min(shared.length(scope.shape));
         }
+        if let Some(Block { tiling, shape, .. }) = scope.block {
+            whole.iter_mut().zip(&tiling.axes).for_each(|(range, own)| range.end = range.end.min(own.length(shape)));
+        }
+        Ok(whole)
+    }
+
+    pub(super) fn loops(&mut self, scope: Scope<'_>) -> Result<()> {
+        let (pass, mut whole) = (scope.pass, self.ranges(scope)?);
         self.cells.cut(pass, whole.clone(), self.request.sizes)?;
         let count = self.cells.list.len();
         if let Some(axis) = self.interleaved_axis(pass, &whole) {
@@ -58,14 +76,14 @@ impl Planner<'_> {
         (whole[axis].len() <= MAX_SHORT && is_plain && cells.iter().all(spans_the_rest)).then_some(axis)
     }
 
-    /// Plans `ranges` of one cell, or of several with a member for each index along `interleaved`.
-    fn nest(
+    /// Starts a nest over `ranges` of one cell, or of several with a member for each index along `interleaved`.
+    pub(super) fn draft(
         &mut self,
         scope: Scope<'_>,
         cells: Range<usize>,
         ranges: &Ranges,
         interleaved: Option<usize>,
-    ) -> Result<()> {
+    ) -> Result<Draft<'_>> {
         let (program, pass) = (self.request.program, scope.pass);
         let (first_cursor, first_member) = (self.plan.cursors.len(), self.plan.members.len());
         for index in 0..interleaved.map_or(1, |_| MAX_SHORT) {
@@ -82,21 +100,26 @@ impl Planner<'_> {
             }
             self.plan.members.push(piece.strip);
         }
+        let loops = loops::in_memory_order(ranges, pass.reduced, &self.plan.cursors[first_cursor..]);
+        Ok(Draft { loops, plan: self.plan, strips: &program.strips, first_cursor, first_member })
+    }
+
+    fn nest(
+        &mut self,
+        scope: Scope<'_>,
+        cells: Range<usize>,
+        ranges: &Ranges,
+        interleaved: Option<usize>,
+    ) -> Result<()> {
+        let (pass, target) = (scope.pass, self.request.target);
         let adds_to_outputs = pass.reduced.iter().any(|axis| ranges[axis].start > 0);
-        let mut draft = Draft {
-            loops: loops::in_memory_order(ranges, pass.reduced, &self.plan.cursors[first_cursor..]),
-            plan: self.plan,
-            strips: &program.strips,
-            first_cursor,
-            first_member,
-        };
+        let mut draft = self.draft(scope, cells.clone(), ranges, interleaved)?;
         let is_tiled = |axis: usize| {
-            (pass.shared.iter().zip(&scope.tiling.axes))
-                .any(|(&own, shared)| own == axis && shared.tile < shared.extent)
+            (pass.shared.iter().zip(&scope.tiling.axes)).any(|(&own, shared)| own == axis && shared.is_cut())
         };
-        if let Some((axis, rest)) = draft.unroll(self.request.target, adds_to_outputs, is_tiled) {
-            self.plan.cursors.truncate(first_cursor);
-            self.plan.members.truncate(first_member);
+        if let Some((axis, rest)) = draft.unroll(target, adds_to_outputs, is_tiled) {
+            draft.plan.cursors.truncate(draft.first_cursor);
+            draft.plan.members.truncate(draft.first_member);
             let (mut most, mut last) = (ranges.clone(), ranges.clone());
             (most[axis].end, last[axis].start) = (ranges[axis].end - rest, ranges[axis].end - rest);
             return [most, last].iter().try_for_each(|part| self.nest(scope, cells.clone(), part, interleaved));
@@ -107,15 +130,19 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// Takes a nest whose loops are in memory order, and whose cursors and members are the plan's last.
-    fn finish(&mut self, mut nest: Nest) {
+    /// Takes a nest whose cursors and members are the plan's last. But for a register tile, its loops are in memory order.
+    pub(super) fn finish(&mut self, mut nest: Nest) {
         let (plan, target) = (&mut *self.plan, self.request.target);
         let members = || plan.members[nest.members.start..].iter().map(|&strip| &self.request.program.strips[strip]);
         let (cost, lane_bytes) =
             members().fold((0, 1), |(cost, bytes), strip| (cost + strip.cost, strip.lane_bytes.max(bytes)));
         let cursors = &mut plan.cursors[nest.cursors.clone()];
         let reduces = cursors.iter().any(|cursor| cursor.port.role.reduces());
-        if reduces && (nest.adds_to_outputs || nest.loops.iter().any(|own| own.is_reduced) || nest.members.len() == 1) {
+        if nest.tile_copies > 0 {
+            // Its form has arranged it.
+        } else if reduces
+            && (nest.adds_to_outputs || nest.loops.iter().any(|own| own.is_reduced) || nest.members.len() == 1)
+        {
             loops::arrange_reduction(&mut nest, target.widths(lane_bytes), cursors);
         } else {
             // All the terms of each total are among the members.
@@ -134,10 +161,12 @@ impl Planner<'_> {
                 .for_each(|(stride, own)| *stride = by_axis[usize::from(own.axis)]);
         }
         let members = plan.members[nest.members.clone()].iter().map(|&strip| &self.request.program.strips[strip]);
-        access::choose(&nest, members, &plan.wiring[nest.wiring.clone()], cursors);
+        access::choose(&nest, target, members, &plan.wiring[nest.wiring.clone()], cursors);
         blocks::cut(&mut nest, cost, cursors);
         nest.may_stretch = nest.width == target.widths(lane_bytes)[0];
-        if target.steers_cache() && self.exceeds_cache {
+        if target.steers_cache() && nest.tile_copies > 0 {
+            blocks::prefetch_for_tile(&nest, cursors, self.request.arguments.len(), self.exceeds_cache);
+        } else if target.steers_cache() && self.exceeds_cache {
             blocks::steer_cache(&mut nest, cost, cursors);
         }
         plan.staging_bytes = plan.staging_bytes.max(nest.partials + nest.levels() * nest.level_bytes);
@@ -157,7 +186,7 @@ impl Planner<'_> {
             base: if port.role == Role::Status { Base::Status } else { buffer.base },
             offset: start.wrapping_mul(size).wrapping_add(buffer.offset),
             strides: [0; LOOPS],
-            shared: [0; MAX_AXES],
+            shared: [0; _],
             access: Access::Fixed,
             lookahead: 0,
             staging: 0,
@@ -174,12 +203,15 @@ impl Planner<'_> {
         if cursor.base != Base::Tile {
             scope.pass.shared.iter().zip(&mut cursor.shared).for_each(|(&axis, shared)| *shared = cursor.strides[axis]);
         }
+        if scope.block.is_some_and(|block| !block.refilled.contains(&Some(operand.buffer))) {
+            cursor.shared[MAX_AXES..].copy_from_slice(&cursor.strides[..MAX_AXES]);
+        }
         cursor.hints.is_in_place = port.role == Role::Write
             && (self.lodged_in == Some(operand.buffer)
                 || self.request.aliasing.contains(&Aliasing::InPlace(operand.buffer)));
         if self.exceeds_cache && buffer.bytes() > self.request.target.cache_bytes / 8 {
             if self.busiest_user(scope.group, operand.buffer).is_some_and(|busiest| std::ptr::eq(busiest, scope.pass)) {
-                let cut = scope.tiling.axes.iter().zip(cursor.shared).rfind(|(axis, _)| axis.tile < axis.extent);
+                let cut = scope.tiling.axes.iter().zip(cursor.shared).rfind(|(axis, _)| axis.is_cut());
                 let tile_bytes = cut.map_or(0, |(axis, stride)| axis.tile * stride.unsigned_abs());
                 cursor.hints.prefetch = Some(tile_bytes.try_into().unwrap_or(u32::MAX));
             }

@@ -38,6 +38,8 @@ pub(super) struct Planner<'a> {
     pub exceeds_cache: bool,
     /// The output that one of this group's own buffers waits in.
     pub lodged_in: Option<BufferId>,
+    /// The bytes of each thread's own memory that this group has taken so far.
+    pub tile_end: usize,
 }
 
 /// Replaces `plan`, whose memory is used again.
@@ -55,7 +57,7 @@ pub fn plan(request: Request<'_>, plan: &mut Plan, drafts: &mut Drafts) -> Resul
     let traffic =
         arguments.iter().map(|argument| argument.bytes().len().min(argument.layout.count() * argument.dtype.size()));
     let exceeds_cache = traffic.fold(0, usize::saturating_add) > request.target.cache_bytes;
-    let mut planner = Planner { request, plan, buffers, cells, exceeds_cache, lodged_in: None };
+    let mut planner = Planner { request, plan, buffers, cells, exceeds_cache, lodged_in: None, tile_end: 0 };
     planner.place_buffers()?;
     program.tasks.iter().try_for_each(|task| planner.task(task))
 }
@@ -63,6 +65,7 @@ pub fn plan(request: Request<'_>, plan: &mut Plan, drafts: &mut Drafts) -> Resul
 fn clear(plan: &mut Plan, program: &Program) {
     plan.tasks.clear();
     plan.nests.clear();
+    plan.products.clear();
     plan.cursors.clear();
     plan.members.clear();
     plan.wiring.clear();

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use super::model::{Base, Cursor, Located, Nest, Plan, PlannedTask};
+use super::model::{Base, Cursor, Located, Nest, Part, Plan, PlannedGroup, PlannedTask, SHAPES};
 use crate::backend::Access;
 
 struct Printer<'a> {
@@ -39,28 +39,25 @@ impl Printer<'_> {
                     )
                 }
                 PlannedTask::Group(group) => {
-                    let [extents, tile] = [0, 1]
-                        .map(|at| Vec::from_iter(group.tiling.axes.iter().map(|axis| [axis.extent, axis.tile][at])));
-                    writeln!(self.text, "group over {extents:?}, in {} tiles of {tile:?}", group.tiling.count)?;
-                    if let Some(product) = &group.product {
-                        writeln!(
-                            self.text,
-                            "  product of {} into {}",
-                            self.list(&product.matrices[..2]),
-                            self.located(&product.matrices[2])
-                        )?;
-                    }
-                    group
-                        .nests
-                        .iter()
-                        .flat_map(|nests| &plan.nests[nests.clone()])
-                        .try_for_each(|nest| self.nest(nest))?;
+                    self.group(group, "group", "tiles")?;
                     continue;
                 }
             };
             writeln!(self.text, "{line}")?;
         }
         Ok(())
+    }
+
+    fn group(&mut self, group: &PlannedGroup, title: &str, tiles: &str) -> fmt::Result {
+        let (plan, tiling) = (self.plan, &group.tiling);
+        let [extents, tile] =
+            [0, 1].map(|at| Vec::from_iter(tiling.axes.iter().map(|axis| [axis.extent, axis.tile][at])));
+        let half = if tiling.is_triangular { ", mirrored below the diagonal" } else { "" };
+        writeln!(self.text, "{title} over {extents:?}, in {} {tiles} of {tile:?}{half}", tiling.count)?;
+        (0..SHAPES).flat_map(|shape| plan.parts(group, shape)).try_for_each(|part| match part {
+            Part::Nest(nest) => self.nest(&plan.nests[nest]),
+            Part::Product(product) => self.group(&product.group, " product", "blocks"),
+        })
     }
 
     fn nest(&mut self, nest: &Nest) -> fmt::Result {
@@ -73,6 +70,7 @@ impl Printer<'_> {
         write!(self.text, ", {} lanes of {} bits", width.lanes(), 8 * width.lane_bytes)?;
         let remarks = [
             (members > 1, &format!("{members} members")[..]),
+            (nest.tile_copies > 0, &format!("a register tile {} wide", nest.tile_copies)),
             (nest.is_folded, "rows end to end"),
             (nest.has_partials, "through partial results"),
             (nest.adds_to_outputs, "adding to its outputs"),

@@ -95,7 +95,7 @@ fn every_element_of_an_output_must_be_written() {
     is_refused("x + x[0]", unwritten, |plan| first(plan, Role::Write).strides[ROW] = 0);
     is_refused("pad(x, 1)", unwritten, |plan| {
         let Some(PlannedTask::Group(group)) = plan.tasks.last_mut() else { panic!() };
-        group.nests[0].end -= 1;
+        group.bounds[1] -= 1;
     });
     is_refused("x + x[0]", "miss the elements", |plan| first(plan, Role::Write).strides[ROW] -= 4);
 }

@@ -2,68 +2,37 @@
 //!
 //! The choice never depends on the number of threads, so neither does any result.
 
-use super::model::{Located, SharedAxis, Tiling};
+use super::model::{Located, Tiling};
+use super::product;
 use crate::error::Result;
+use crate::graph::Axes;
 use crate::lower::{LoweredGroup, LoweredPass, Role};
 use crate::runtime::sizes::evaluate;
 use crate::tensor::DType;
 
 /// What one tile may touch, to stay in the second-level cache. Tiles for the first level were slower, since they
 /// are too short for the passes to get up to speed.
-const TILE_BYTES: usize = 96 << 10;
+pub(super) const TILE_BYTES: usize = 96 << 10;
 /// A few rows this long are better shared between threads pass by pass.
 const LONG_ROW_BYTES: usize = 256 << 10;
 const FEW_ROWS: usize = 32;
 /// The least that a tile takes of an axis along which memory is contiguous.
 const MIN_CONTIGUOUS: usize = 256;
 
-/// A product's panel stays in the second-level cache until its epilogue has run.
-const PANEL_ROWS: usize = 256;
-const PANEL_ROW_BYTES: usize = 1024;
-
-/// The rows and columns of a panel. They depend on the shape alone, since `gemm` orders its additions by the sizes
-/// that it is given, and the result must not change with the number of threads.
-fn panel_shape(dtype: DType, rows: usize, columns: usize) -> [usize; 2] {
-    let even = |extent: usize, most: usize, unit: usize| {
-        extent.div_ceil(extent.div_ceil(most).max(1)).next_multiple_of(unit).min(extent)
-    };
-    [even(rows, PANEL_ROWS, 12), even(columns, PANEL_ROW_BYTES / dtype.size(), 48)]
-}
-
 impl Tiling {
     pub(super) fn new(group: &LoweredGroup, sizes: &[i64], buffers: &[Located]) -> Result<Self> {
-        let whole = evaluate(DType::U8, &group.shared, sizes)?;
-        let axes = whole.shape().iter().map(|&extent| SharedAxis { extent, tile: extent, ragged: 0 }).collect();
-        let mut tiling = Tiling { axes, count: whole.count().min(1) };
+        let mut tiling = Tiling::whole(evaluate(DType::U8, &group.shared, sizes)?.shape(), 0);
         if tiling.count == 0 {
             return Ok(tiling);
         }
-        if let Some(product) = &group.matmul {
-            let result = &buffers[product.result];
-            let [batch @ .., rows, columns] = result.layout.shape() else { return Ok(tiling) };
-            let panel = panel_shape(result.dtype, *rows, *columns);
-            for (shared, &axis) in tiling.axes.iter_mut().zip(&product.shared) {
-                shared.tile = match axis.checked_sub(batch.len()) {
-                    Some(side) => panel[side],
-                    // Small products go several to a tile.
-                    None if Some(axis) == product.batch_axis(batch.len()) && panel == [*rows, *columns] => {
-                        (TILE_BYTES / 4 / (rows * columns * result.dtype.size()).max(1)).clamp(1, shared.extent)
-                    }
-                    None => 1,
-                };
-            }
+        if let Some(first) = group.passes.iter().find_map(|pass| Some((pass, pass.product.as_deref()?))) {
+            product::cut_tiles(&mut tiling.axes, group, first, sizes, buffers)?;
         } else if group.passes.len() > 1
             || group.passes.iter().any(|pass| pass.pieces.len() + pass.pieces[0].piecewise.len() > 1)
         {
             tiling.fit_cache(group, sizes, buffers)?;
         }
-        let mut next_bit = 1;
-        for axis in tiling.axes.iter_mut().filter(|axis| axis.tile < axis.extent) {
-            tiling.count *= axis.extent.div_ceil(axis.tile);
-            if axis.extent % axis.tile != 0 {
-                (axis.ragged, next_bit) = (next_bit, next_bit * 2);
-            }
-        }
+        tiling.number(Axes::default());
         Ok(tiling)
     }
 

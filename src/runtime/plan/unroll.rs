@@ -9,6 +9,7 @@ use crate::lower::{Role, Strip};
 
 /// The longest loop that is taken out whole. Elements this far apart can still be picked out of vectors.
 pub(super) const MAX_SHORT: usize = 4;
+const WIDEST_WINDOW: usize = 7;
 /// Bounds on the members together, which keep the time to plan and compile them short.
 const MAX_COST: usize = 512;
 const MAX_OPERANDS: usize = 96;
@@ -54,7 +55,9 @@ impl Draft<'_> {
         let mut has_spread = self.plan.members.len() > self.first_member + 1;
         let mut at = 0;
         while let Some(&own) = self.loops.get(at) {
-            let is_wanted = own.extent <= MAX_SHORT
+            // A wide window keeps one of its axes as a loop.
+            let is_window = own.is_reduced && self.loops[at + 1..].iter().any(|other| other.is_reduced);
+            let is_wanted = own.extent <= if is_window { WIDEST_WINDOW } else { MAX_SHORT }
                 && if own.is_reduced { !adds_to_outputs } else { !has_spread && self.is_interleaved(at) };
             if is_wanted && self.has_room(own.extent) {
                 self.repeat(at, own.extent);
@@ -73,11 +76,16 @@ impl Draft<'_> {
         if rest > 0 {
             return (!rows.is_merged && !is_tiled(axis)).then_some((axis, rest));
         }
-        self.repeat(1, ROWS_AT_ONCE);
-        self.loops[1].extent /= ROWS_AT_ONCE;
-        let cursors = self.plan.cursors[self.first_cursor..].iter_mut();
-        cursors.for_each(|cursor| cursor.strides[axis] = cursor.strides[axis].wrapping_mul(ROWS_AT_ONCE as isize));
+        self.take_rows(1, ROWS_AT_ONCE);
         None
+    }
+
+    /// Makes a loop step by `count`, which divides it, with a member for each index between.
+    pub fn take_rows(&mut self, at: usize, count: usize) {
+        self.repeat(at, count);
+        self.loops[at].extent /= count;
+        let (axis, cursors) = (usize::from(self.loops[at].axis), self.plan.cursors[self.first_cursor..].iter_mut());
+        cursors.for_each(|cursor| cursor.strides[axis] = cursor.strides[axis].wrapping_mul(count as isize));
     }
 
     /// Whether some operand steps less along a short loop than along a long one, and not just as a dense array would.
@@ -141,6 +149,9 @@ impl Draft<'_> {
             level_bytes: 0,
             work: 0,
             bypasses_cache: false,
+            product: None,
+            tile_copies: 0,
+            is_streamed: false,
             cursors: first_cursor..plan.cursors.len(),
             members: first_member..plan.members.len(),
             wiring: first_wire..plan.wiring.len(),
