@@ -70,9 +70,11 @@ impl<'a> Writer<'_, '_, 'a> {
         let index = self.lowering.indices.of_input(graph, root, side.slot, whole);
         match self.lowering.through_views((graph.nodes[root].inputs[side.slot], index)) {
             // At the product's own dtype, to which a plan then holds the buffer.
-            (stored, index) if self.is_loaded(stored) => {
-                self.load(graph.nodes[root].dtype, self.lowering.buffers.of(stored), self.lowering.indices[index].clone())
-            }
+            (stored, index) if self.is_loaded(stored) => self.load(
+                graph.nodes[root].dtype,
+                self.lowering.buffers.of(stored),
+                self.lowering.indices[index].clone(),
+            ),
             computed => self.value(computed),
         }
     }

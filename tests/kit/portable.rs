@@ -89,3 +89,20 @@ fn every_tail_of_every_kind_of_loop() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn every_form_of_product() -> Result<()> {
+    let results = ["x @ w", "x @ (w + 1)", "x @ y.T", "y @ x.T", "w.T @ w", "x[:, :3] @ w[:3, :3]"];
+    for dtype in [DType::I32, DType::F32, DType::I64, DType::F64] {
+        let matrix = |shape: [usize; 2]| Tensor::from_fn(dtype, &shape, |at| ((at as i64 * 37 + 5) % 7).into());
+        let call = |[m, k, n]: [usize; 3]| [[m, k], [k, n], [n, k]].map(matrix).into_iter().collect();
+        let calls =
+            [[1, 37, 19], [13, 9, 70], [3, 601, 9], [7, 65, 97]].map(call).into_iter().collect::<Result<Vec<_>>>()?;
+        let params = format!("x: {dtype}[m, k], w: {dtype}[k, n], y: {dtype}[n, k]");
+        check(&params, &results.map(String::from), &calls)?;
+    }
+    let images = |shape: &[usize]| Tensor::from_fn(DType::F32, shape, |at| (at as f32).sin().into());
+    let results = ["conv2d(x, w, padding=1)", "softmax(x @ x.mT) @ x", "x[..., :2, :3] @ x[..., :3, :2]"];
+    let calls = [vec![images(&[2, 17, 9, 11])?, images(&[5, 17, 3, 3])?]];
+    check("x: f32[b, c, h, v], w: f32[o, c, 3, 3]", &results.map(String::from), &calls)
+}

@@ -6,7 +6,7 @@ use crate::support::{Pages, inputs, interpreter, kernels, whole};
 
 /// Where a tensor lies in its pages.
 #[derive(Clone, Copy, Debug)]
-enum Placement {
+pub enum Placement {
     AtStart,
     AtEnd,
     /// At the start, with every stride negative.
@@ -39,15 +39,22 @@ impl Placement {
 
 const ROOM: usize = 64 << 10;
 
-fn call_between_guards(kernel: &Kernel, given: &[Tensor], wanted: &[Tensor], pages: &mut [Pages], place: Placement) {
+pub fn call_between_guards(
+    kernel: &Kernel,
+    given: &[Tensor],
+    wanted: &[Tensor],
+    pages: &mut [Pages],
+    place: Placement,
+) {
+    let room = pages[0].bytes().len();
     for (index, (tensor, pages)) in given.iter().chain(wanted).zip(&mut *pages).enumerate() {
-        let (start, image) = place.image(tensor, ROOM);
+        let (start, image) = place.image(tensor, room);
         let memory = &mut pages.bytes()[start..][..image.len()];
         if index < given.len() { memory.copy_from_slice(&image) } else { memory.fill(0xa5) }
     }
     let (mut arguments, mut outputs) = (vec![], vec![]);
     for (index, (tensor, pages)) in given.iter().chain(wanted).zip(&*pages).enumerate() {
-        let (dtype, shape, (offset, strides)) = (tensor.dtype(), tensor.shape(), place.layout(tensor, ROOM));
+        let (dtype, shape, (offset, strides)) = (tensor.dtype(), tensor.shape(), place.layout(tensor, room));
         // SAFETY: each view has its own pages, and goes only to the kernel.
         unsafe {
             match index < given.len() {
@@ -58,9 +65,9 @@ fn call_between_guards(kernel: &Kernel, given: &[Tensor], wanted: &[Tensor], pag
     }
     kernel.call_into(&arguments, &mut outputs).unwrap();
     for (index, (tensor, pages)) in wanted.iter().zip(&mut pages[given.len()..]).enumerate() {
-        let (start, image) = place.image(tensor, ROOM);
+        let (start, image) = place.image(tensor, room);
         let (found, shape) = (&pages.bytes()[start..][..image.len()], given[0].shape());
-        assert_eq!(found, image, "output {index} of {kernel:?} on {shape:?}, {place:?}");
+        assert!(found == image, "output {index} of {kernel:?} on {shape:?}, {place:?}");
     }
 }
 

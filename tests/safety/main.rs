@@ -12,5 +12,6 @@ mod growth;
 mod limits;
 mod overlap;
 mod process;
+mod products;
 mod refusals;
 mod support;

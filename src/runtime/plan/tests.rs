@@ -85,6 +85,16 @@ fn scratch_must_be_large_enough() {
 }
 
 #[test]
+fn the_blocks_of_a_product_must_be_all_of_its_result() {
+    is_refused("x @ x.T[::-1]", "leave its buffer", |plan| plan.tile_bytes /= 2);
+    is_refused("x @ x.T[::-1]", "blocks are not those", |plan| plan.products[0].group.tiling.axes[0].extent -= 1);
+    is_refused("x @ x.T[::-1]", "would not be written", |plan| {
+        let nest = plan.nests.iter_mut().find(|nest| nest.tile_copies > 0).unwrap();
+        (nest.loops[RUN].extent, nest.loops[RUN].block) = (nest.loops[RUN].extent - 1, nest.loops[RUN].block - 1);
+    });
+}
+
+#[test]
 fn every_element_of_an_output_must_be_written() {
     let unwritten = "would not be written";
     is_refused("x + 1, sort(x)", unwritten, |plan| plan.tasks.retain(|task| matches!(task, PlannedTask::Group(_))));

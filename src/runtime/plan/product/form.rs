@@ -61,7 +61,7 @@ impl Form {
         }
         let [wide, narrow, _] = target.widths(4);
         let forms = [wide, narrow].into_iter().take(1 + usize::from(wide != narrow)).flat_map(|width| {
-            let estimate = Estimate { sides, width, registers: target.registers(width), parts: sides.size / 4 };
+            let estimate = Estimate { sides, width, registers: target.registers(width), parts: sides.size.div_ceil(4) };
             [estimate.down_rows(1), estimate.down_rows(0), estimate.along_run()]
         });
         forms.flatten().min_by(|a, b| a.cycles.total_cmp(&b.cycles))
