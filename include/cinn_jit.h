@@ -128,6 +128,7 @@ int32_t cinn_jit_compile(const char* source, const char* options, cinn_jit_kerne
 
 /* Runs a kernel on n arguments: its inputs, then its outputs, which the caller allocates.
  *
+ * The parameters that the kernel assigns to are its first outputs: pass each one's tensor in both places.
  * An output may overlap the inputs: the result is as if they were all read first. Outputs must not overlap each other.
  * A call with wrong arguments writes nothing; after an index out of range, the outputs hold unspecified values. */
 int32_t cinn_jit_call(cinn_jit_kernel* kernel, const cinn_pod_value_t* args, int32_t n);

@@ -38,6 +38,8 @@ pub enum ErrorKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(clippy::enum_variant_names)]
 pub(crate) enum Exception {
+    ArithmeticError,
+    AssertionError,
     AttributeError,
     AxisError,
     IndexError,
@@ -54,11 +56,34 @@ pub(crate) enum Exception {
     ZeroDivisionError,
 }
 
+impl Exception {
+    /// The one that a `raise` names. Any other class of exception is a `RuntimeError`.
+    pub fn named(name: &str) -> Self {
+        use Exception::*;
+        let all = [ArithmeticError, AssertionError, AttributeError, AxisError, IndexError, KeyError, MemoryError];
+        let all = [
+            all,
+            [NameError, NotImplementedError, OverflowError, SyntaxError, TypeError, ValueError, ZeroDivisionError],
+        ];
+        all.into_iter().flatten().find(|known| format!("{known:?}") == name).unwrap_or(RuntimeError)
+    }
+}
+
 /// A range of bytes in a kernel's sources.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Span {
     pub start: u32,
     pub end: u32,
+}
+
+impl Span {
+    /// The text that it marks.
+    pub fn text(self, sources: &[Source]) -> &str {
+        let mut start = self.start as usize;
+        let source =
+            sources.iter().find(|source| start.checked_sub(source.extent()).map(|rest| start = rest).is_none());
+        source.and_then(|source| source.text().get(start..start + (self.end - self.start) as usize)).unwrap_or_default()
+    }
 }
 
 /// A failure, whose `Display` says what happened, where, and what to do about it.

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use crate::error::Result;
-use crate::runtime::Input;
+use crate::runtime::{Input, Output};
 pub use crate::source::Source;
 use crate::tensor::DType;
 
@@ -17,6 +17,11 @@ pub trait Object: Sized {
 
     /// Its elements, if it is [`Kind::Data`].
     fn input(&self) -> Option<&Input<'_>>;
+
+    /// The same elements to write to, if it is data that a function may assign to.
+    fn output(&self) -> Option<Output<'_>> {
+        None
+    }
 
     /// What it holds under `key`, if anything.
     fn member(&self, key: &Key) -> Result<Option<Self>>;
@@ -74,8 +79,10 @@ pub enum Key {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Returned {
-    /// The output at this place.
+    /// The one at this place among [`BoundCall::outputs`](crate::BoundCall::outputs).
     Output(usize),
+    /// An argument that the function has assigned to, by its place among the positional ones and then the keywords.
+    Argument(usize),
     /// `None`.
     None,
     /// A tuple.

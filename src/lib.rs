@@ -105,6 +105,8 @@ mod interp;
 mod registry;
 mod simplify;
 
+mod sequence;
+
 mod fuse;
 
 mod lower;

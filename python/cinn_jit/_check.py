@@ -18,8 +18,9 @@ def check(function: Any, /, *args: Any, **keywords: Any) -> None:
     """Tests a function or a kernel, and raises an `AssertionError` that says what differs.
 
     The kernel for these arguments runs on them, and on edge values, odd sizes and many strides, with each instruction
-    set that the CPU has, against the interpreter. A function is then run by NumPy, whose results must have the same
-    dtypes and shapes, and values within the bounds of the ops' rounding errors. The arguments are left as they are.
+    set that the CPU has, against the interpreter. A function is then run by NumPy, whose results and arguments must
+    end with the same dtypes and shapes, and values within the bounds of the ops' rounding errors. Both runs are on
+    copies.
     """
     __tracebackhide__ = True
     if isinstance(function, Kernel):
@@ -33,12 +34,12 @@ def check(function: Any, /, *args: Any, **keywords: Any) -> None:
     if [label for label, _ in ours] != [label for label, _ in numpys]:
         labels = [", ".join(label for label, _ in values) for values in (ours, numpys)]
         raise named("AssertionError", f"the call gives {labels[0]}, but in NumPy {labels[1]}")
-    for output, ((label, found), (_, wanted)) in enumerate(zip(ours, numpys)):
+    for (label, found), (_, wanted) in zip(ours, numpys):
         if (found.dtype, found.shape) != (wanted.dtype, wanted.shape):
             types_ = f"{found.dtype}{list(found.shape)}, but in NumPy {wanted.dtype}{list(wanted.shape)}"
             raise named("AssertionError", f"{label} is {types_}")
         agrees = _is_close(found, wanted)
-        if not agrees.all() and len(allowed := jitted._allows(args, keywords, output, wanted)) == wanted.size:
+        if not agrees.all() and len(allowed := jitted._allows(args, keywords, found, wanted)) == wanted.size:
             agrees = agrees | np.array(allowed, bool).reshape(wanted.shape)
         if not agrees.all():
             at = tuple(map(int, np.argwhere(~agrees)[0]))
@@ -47,7 +48,11 @@ def check(function: Any, /, *args: Any, **keywords: Any) -> None:
 
 def _outcome(run: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Iterator[tuple[str, _arrays.Array]]:
     args, keywords = copy.deepcopy((args, keywords))
-    return _leaves("the result", run(*map(_as_passed, args), **{name: _as_passed(x) for name, x in keywords.items()}))
+    args, keywords = tuple(map(_as_passed, args)), {name: _as_passed(value) for name, value in keywords.items()}
+    yield from _leaves("the result", run(*args, **keywords))
+    for name, value in (*enumerate(args), *keywords.items()):
+        if isinstance(value, np.ndarray):
+            yield f"argument {name}", value
 
 
 def _as_passed(value: Any) -> Any:

@@ -141,7 +141,7 @@ impl<'py> Array<'py> {
         unsafe { TensorView::from_raw_parts(self.dtype, self.data(), self.object.shape(), &self.strides()) }
     }
 
-    /// For an array that is new, or that [takes](Array::takes) the result.
+    /// For an array that is new, or writable.
     #[inline]
     pub fn output(&self) -> Result<Output<'_>> {
         // SAFETY: as for `view`. The memory is only an output, so it may be uninitialised, or overlap an input.
@@ -169,24 +169,29 @@ impl<'py> Array<'py> {
 /// A kernel's input, together with the array that it borrows from, if any.
 pub struct HeldInput<'py> {
     input: Input<'py>,
-    _array: Option<Array<'py>>,
+    array: Option<Array<'py>>,
 }
 
 impl<'py> HeldInput<'py> {
     #[inline]
     pub fn number(input: Input<'static>) -> Self {
-        HeldInput { input, _array: None }
+        HeldInput { input, array: None }
     }
 
     #[inline]
     pub fn array(array: Array<'py>) -> Result<Self> {
         // SAFETY: a view points at the elements and not at `array`, and `get` lends it only while that is held.
         let input = unsafe { std::mem::transmute::<Input<'_>, Input<'py>>(array.view()?.into()) };
-        Ok(HeldInput { input, _array: Some(array) })
+        Ok(HeldInput { input, array: Some(array) })
     }
 
     #[inline]
     pub fn get(&self) -> &Input<'_> {
         &self.input
+    }
+
+    /// Its array, if that may be written.
+    pub fn output(&self) -> Option<Output<'_>> {
+        self.array.as_ref().filter(|array| array.has(NPY_ARRAY_WRITEABLE))?.output().ok()
     }
 }

@@ -2,7 +2,7 @@
 
 use cinn_jit::host::Kind;
 use cinn_jit::testkit::Check;
-use cinn_jit::{BoundCall, Compiler, Options};
+use cinn_jit::{Allowed, BoundCall, Compiler, Options};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
@@ -77,7 +77,7 @@ impl Function {
         let py = locals.py();
         let order = Order::parse(py, order)?;
         self.bind(py, Some(&Value::Variables([locals, globals])), &[], &[], |call| match (out, run) {
-            (None, true) => run::into_new(py, call, order, self.threads()).map(Some),
+            (None, true) => run::into_new(py, call, order, self.threads(), &|_| None).map(Some),
             (Some(out), true) => run::into_given(call, &out, Some(casting), self.threads()).map(|()| Some(out)),
             (Some(out), false) => run::targets(call, &out, Some(casting)).map(|_| None),
             (None, false) => Ok(None),
@@ -140,7 +140,10 @@ impl Caller {
         args: &Bound<'py, PyTuple>,
         keywords: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        self.bind(args, keywords, |call| run::into_new(args.py(), call, Order::Keep, self.function.get().threads()))
+        let argument = |place| args.iter().chain(keywords.into_iter().flatten().map(|keyword| keyword.1)).nth(place);
+        self.bind(args, keywords, |call| {
+            run::into_new(args.py(), call, Order::Keep, self.function.get().threads(), &argument)
+        })
     }
 
     fn _call_into<'py>(
@@ -165,19 +168,26 @@ impl Caller {
         })
     }
 
-    /// For each element of `values`, whether the language's error bounds allow it in that output of this call.
+    /// For each element of `values`, whether the language's error bounds allow it where this call gives `ours`.
     fn _allows<'py>(
         &self,
         args: &Bound<'py, PyTuple>,
         keywords: Keywords<'_, 'py>,
-        output: usize,
+        ours: &Bound<'py, PyAny>,
         values: &Bound<'py, PyAny>,
     ) -> PyResult<Vec<bool>> {
         let py = args.py();
-        let values = Array::of(values).ok_or_else(|| errors::named(py, "TypeError", "expected a plain array"))?;
-        let values = values.view().and_then(|view| view.to_tensor()).or_raise(py)?;
-        let allowed = self.bind(args, keywords, |call| call.kernel().allowed(call.inputs()).or_raise(py))?;
-        let pairs = allowed.get(output).into_iter().flatten().zip(values.scalars());
+        let tensor = |array: &Bound<'py, PyAny>| {
+            let array = Array::of(array).ok_or_else(|| errors::named(py, "TypeError", "expected a plain array"))?;
+            array.view().and_then(|view| view.to_tensor()).or_raise(py)
+        };
+        let (ours, values) = (tensor(ours)?, tensor(values)?);
+        let outputs = self.bind(args, keywords, |call| call.kernel().allowed(call.inputs()).or_raise(py))?;
+        let is_ours = |allowed: &&Vec<Allowed>| {
+            allowed.len() == ours.len()
+                && allowed.iter().zip(ours.scalars()).all(|(allowed, value)| allowed.contains(value))
+        };
+        let pairs = outputs.iter().find(is_ours).into_iter().flatten().zip(values.scalars());
         Ok(pairs.map(|(allowed, value)| allowed.contains(value)).collect())
     }
 

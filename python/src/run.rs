@@ -13,6 +13,9 @@ use crate::threads;
 /// Less work than this takes a few microseconds, and getting the GIL back from a busy thread takes milliseconds.
 const TINY: u64 = 1 << 14;
 
+/// Gives one of a call's arguments by its place, with the keywords last.
+pub type Argument<'a, 'py> = dyn Fn(usize) -> Option<Bound<'py, PyAny>> + 'a;
+
 /// NumPy's argument `order`.
 #[derive(Clone, Copy)]
 pub enum Order {
@@ -61,6 +64,7 @@ pub fn into_new<'py>(
     call: &BoundCall<'_>,
     order: Order,
     threads: Option<usize>,
+    argument: &Argument<'_, 'py>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let mut arrays = SmallVec::<[Array<'py>; 4]>::new();
     for layout in call.outputs() {
@@ -72,7 +76,7 @@ pub fn into_new<'py>(
     {
         return only.into_result();
     }
-    arrange(py, call.returned(), &arrays.into_iter().map(Array::into_result).collect::<PyResult<Vec<_>>>()?)
+    arrange(py, call.returned(), &arrays.into_iter().map(Array::into_result).collect::<PyResult<Vec<_>>>()?, argument)
 }
 
 /// Runs the call into `out`, which is one array or a tuple of them. With a rule for `casting`, a result is cast and
@@ -106,7 +110,7 @@ pub fn targets<'py>(
     out: &Bound<'py, PyAny>,
     casting: Option<&str>,
 ) -> PyResult<SmallVec<[Bound<'py, PyAny>; 4]>> {
-    let (py, wanted) = (out.py(), call.kernel().output_dtypes().len());
+    let (py, wanted) = (out.py(), call.outputs().count());
     let given: SmallVec<[_; 4]> = match out.cast::<PyTuple>() {
         Ok(several) => several.iter().collect(),
         Err(_) => [out.clone()].into_iter().collect(),
@@ -136,19 +140,30 @@ fn run(py: Python<'_>, call: &BoundCall<'_>, arrays: &[Array<'_>], threads: Opti
     let (kernel, inputs) = (limited.as_ref().unwrap_or(call.kernel()), call.inputs());
     let run = |outputs: &mut [Output<'_>]| match call.work() < TINY {
         true => kernel.call_into(inputs, outputs),
-        false => threads::detach(py, || kernel.call_into(inputs, outputs)),
+        false => threads::detach(py, || kernel.with_poll(threads::check_signals).call_into(inputs, outputs)),
     };
     let outcome = match arrays {
-        [only] => only.output().and_then(|output| run(&mut [output])),
-        _ => arrays.iter().map(Array::output).collect::<Result<Vec<_>, _>>().and_then(|mut all| run(&mut all)),
+        [only] if call.kernel().output_dtypes().len() == 1 => only.output().and_then(|output| run(&mut [output])),
+        _ => call.updated().and_then(|mut all| {
+            arrays.iter().try_for_each(|array| array.output().map(|output| all.push(output)))?;
+            run(&mut all)
+        }),
     };
     outcome.or_raise(py)
 }
 
-fn arrange<'py>(py: Python<'py>, returned: &Returned, results: &[Bound<'py, PyAny>]) -> PyResult<Bound<'py, PyAny>> {
-    let all = |items: &[Returned]| items.iter().map(|item| arrange(py, item, results)).collect::<PyResult<Vec<_>>>();
+fn arrange<'py>(
+    py: Python<'py>,
+    returned: &Returned,
+    results: &[Bound<'py, PyAny>],
+    argument: &Argument<'_, 'py>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let all = |items: &[Returned]| {
+        items.iter().map(|item| arrange(py, item, results, argument)).collect::<PyResult<Vec<_>>>()
+    };
     Ok(match returned {
         Returned::Output(place) => results[*place].clone(),
+        Returned::Argument(place) if let Some(argument) = argument(*place) => argument,
         Returned::Tuple(items) => PyTuple::new(py, all(items)?)?.into_any(),
         Returned::List(items) => PyList::new(py, all(items)?)?.into_any(),
         _ => py.None().into_bound(py),

@@ -1,7 +1,8 @@
 //! How many threads a call may use, and running without the GIL.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
 
@@ -9,6 +10,14 @@ use pyo3::prelude::*;
 static LIMIT: AtomicUsize = AtomicUsize::new(0);
 /// The calls that are running without the GIL.
 static DETACHED: AtomicUsize = AtomicUsize::new(0);
+
+/// Each look may have to wait for the GIL.
+const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
+
+thread_local! {
+    /// When this thread's call last looked for a signal, or first thought of it.
+    static LAST_LOOK: Cell<Option<Instant>> = const { Cell::new(None) };
+}
 
 #[inline]
 pub fn limit() -> Option<usize> {
@@ -34,6 +43,22 @@ pub fn wait_for_calls() {
     }
 }
 
+/// Lets Python run its signal handlers now and then, from inside [`detach`], so that Ctrl-C ends a long loop.
+pub fn check_signals() -> cinn_jit::Result<()> {
+    let now = Instant::now();
+    if LAST_LOOK.get().is_some_and(|last| now < last + BETWEEN_LOOKS) || LAST_LOOK.replace(Some(now)).is_none() {
+        return Ok(());
+    }
+    // Between iterations no lock is held, and a thread that forks keeps the GIL until no call is counted.
+    DETACHED.fetch_sub(1, Ordering::Release);
+    let outcome = Python::attach(|py| {
+        let outcome = py.check_signals();
+        DETACHED.fetch_add(1, Ordering::Relaxed);
+        outcome
+    });
+    outcome.map_err(crate::errors::from_python)
+}
+
 /// Runs `work` without the GIL.
 pub fn detach<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> T {
     struct Counted;
@@ -44,6 +69,7 @@ pub fn detach<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> T {
         }
     }
 
+    LAST_LOOK.set(None);
     DETACHED.fetch_add(1, Ordering::Relaxed);
     py.detach(|| {
         let _counted = Counted;

@@ -1,7 +1,7 @@
 //! Python's objects, as the compiler sees them.
 
 use cinn_jit::host::{Key, Kind, Object};
-use cinn_jit::{Error, ErrorKind, Input};
+use cinn_jit::{Error, ErrorKind, Input, Output};
 use numpy::PyArrayDescr;
 use pyo3::exceptions::{PyKeyError, PyLookupError, PyTypeError};
 use pyo3::intern;
@@ -137,6 +137,10 @@ impl Object for Value<'_> {
     #[inline]
     fn input(&self) -> Option<&Input<'_>> {
         if let Value::Data(held) = self { Some(held.get()) } else { None }
+    }
+
+    fn output(&self) -> Option<Output<'_>> {
+        if let Value::Data(held) = self { held.output() } else { None }
     }
 
     fn member(&self, key: &Key) -> cinn_jit::Result<Option<Self>> {

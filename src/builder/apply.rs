@@ -84,6 +84,13 @@ impl Builder {
         is_used || self.library_step(name).is_some() || self.find(name).is_some()
     }
 
+    /// How many operands an op has, if it is like a ufunc, whose next argument is its `out`.
+    pub(crate) fn operands_of_ufunc(&self, name: &str) -> Option<usize> {
+        let signature = self.find(name)?.attr::<Rule>(Rule::ATTRIBUTE)?.signature()?;
+        (matches!(signature.required, ["x"] | ["x1", "x2"]) && signature.optional.is_empty())
+            .then_some(signature.required.len())
+    }
+
     /// The names of all ops, aliases and symbols.
     pub(crate) fn names(&self) -> Vec<String> {
         let mut names = self.registries().ops.list_all_names();

@@ -87,13 +87,12 @@ impl Call<'_> {
         params.iter().enumerate().map(operand).collect()
     }
 
-    /// An integer that depends only on the named sizes.
+    /// An integer, as a size.
     pub fn size(&self, arg: &Arg) -> Result<Size> {
-        arg.as_expr().map_or(Ok(()), |value| self.builder.admit(value))?;
-        match arg.as_expr().and_then(Expr::as_size) {
+        match arg.as_expr().map(|value| self.builder.size_of(value)).transpose()?.flatten() {
             Some(Size::Invalid) => Err(invalid_size()),
             Some(size) => Ok(size),
-            None => Err(self.needs("an integer or a named size (a scalar parameter cannot set a size)", arg)),
+            None => Err(self.needs("an integer", arg)),
         }
     }
 

@@ -19,7 +19,7 @@ use crate::tensor::{DType, TensorView, TensorViewMut, with_element};
 pub(crate) type TermId = usize;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Term {
+pub(super) enum Term {
     Int(i128),
     /// A node of rank 0; in a [`Formula`], a place among the host call's inputs.
     Input(NodeId),
@@ -38,6 +38,20 @@ pub(super) struct Terms {
 }
 
 impl Terms {
+    pub fn get(&self, term: TermId) -> &Term {
+        &self.list[term]
+    }
+
+    /// The term that a node is the value of.
+    pub fn of_node(&self, id: NodeId) -> Option<TermId> {
+        self.evaluated.iter().find(|evaluated| *evaluated.1 == id).map(|evaluated| evaluated.0.0)
+    }
+
+    /// Forgets the nodes from this one on.
+    pub fn forget_from(&mut self, first: NodeId) {
+        self.evaluated.retain(|_, id| *id < first);
+    }
+
     fn add(&mut self, term: Term) -> TermId {
         *self.places.entry(term).or_insert_with_key(|term| {
             self.list.push(term.clone());

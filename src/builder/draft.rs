@@ -1,5 +1,6 @@
 //! A graph under construction: each distinct node once, and what is known about its sizes.
 
+use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
@@ -8,6 +9,7 @@ use hashbrown::{DefaultHashBuilder, HashMap, HashSet, HashTable};
 use super::Dim;
 use super::apply::Op;
 use super::deferred::Terms;
+use super::stages::Stages;
 use crate::error::{Error, Exception, Result, Span, bail, error, shorten};
 use crate::graph::{Form, Graph, Node, NodeId, OpId, OpInfo, OpPatternKind, Param, Requirement, Shape, Size, Variable};
 use crate::tensor::{DType, MAX_RANK};
@@ -17,9 +19,6 @@ const MAX_OPS: usize = 100_000;
 
 /// Counts what ops expand into as well, so that expansions that branch cannot run for ever.
 const MAX_EXPANDED_OPS: usize = 20 * MAX_OPS;
-
-/// The op of the nodes that no call made: parameters, constants, sizes and variables.
-const LEAF: OpId = OpId(0);
 
 /// What must hold of two sizes.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -39,20 +38,34 @@ pub(crate) struct Draft {
     expanded: usize,
     /// Lengths of slices such as `x[:1]`, which are 1 unless the axis is too short.
     pub at_most_one: HashSet<Size>,
-    /// The nodes that the text asks to have in row-major order, should they be results.
-    pub row_major: Vec<NodeId>,
+    /// For each parameter, its sizes or its value in the call that the kernel is made for, if there is one.
+    pub example: Option<Vec<Vec<i64>>>,
+    /// The last value of each parameter that is assigned to.
+    pub(super) updates: BTreeMap<usize, NodeId>,
+    /// What a requirement raises, if not a `ValueError`.
+    pub(super) exception: Option<Exception>,
+    pub(super) stages: Stages,
     pub(super) terms: Terms,
-    nodes: HashTable<(u64, NodeId)>,
+    pub(super) nodes: HashTable<(u64, NodeId)>,
     hasher: DefaultHashBuilder,
     size_places: HashMap<String, usize>,
-    abbreviated: HashMap<Size, Size>,
-    required: HashSet<Condition>,
+    abbreviated: HashMap<Size, usize>,
+    pub(super) required: HashSet<Condition>,
     /// Leads from a size to a simpler one that it is required to equal.
-    simpler: HashMap<Size, Size>,
+    pub(super) simpler: HashMap<Size, Size>,
 }
 
 pub(super) fn invalid_size() -> Error {
     error!(Limit, "a size overflows 64 bits, or is too complex")
+}
+
+/// The size that stands for all those that `size` must equal.
+pub(super) fn simplest(simpler: &HashMap<Size, Size>, size: &Size) -> Size {
+    let mut size = size;
+    while let Some(next) = simpler.get(size) {
+        size = next;
+    }
+    size.clone()
 }
 
 impl Draft {
@@ -89,7 +102,14 @@ impl Draft {
     }
 
     pub(super) fn leaf(&mut self, form: Form, dtype: DType, shape: Shape) -> NodeId {
-        self.push(Node { op: LEAF, kind: OpPatternKind::ElementWise, form, inputs: Default::default(), dtype, shape })
+        self.push(Node {
+            op: OpId::LEAF,
+            kind: OpPatternKind::ElementWise,
+            form,
+            inputs: Default::default(),
+            dtype,
+            shape,
+        })
     }
 
     pub(super) fn declare(&mut self, name: &str, dtype: DType, dims: &[Dim]) -> Result<NodeId> {
@@ -139,16 +159,30 @@ impl Draft {
 
     /// Gives an unwieldy length a name, so that a chain of slices does not build ever larger sizes.
     pub fn abbreviate(&mut self, length: Size) -> Size {
-        if !length.is_unwieldy() || length == Size::Invalid || self.graph.is_measured(&length) {
-            return length;
+        self.abbreviate_as(length, Size::named)
+    }
+
+    /// The same for a size that may be negative.
+    pub fn abbreviate_signed(&mut self, size: Size) -> Size {
+        let named = if size.is_unwieldy() && size.is_never_negative() { Size::named } else { Size::signed };
+        self.abbreviate_as(size, named)
+    }
+
+    fn abbreviate_as(&mut self, size: Size, named: fn(usize) -> Size) -> Size {
+        if !size.is_unwieldy() || size == Size::Invalid || self.graph.is_measured(&size) {
+            return size;
         }
-        let Graph { size_names, abbreviations, .. } = &mut self.graph;
-        let name = self.abbreviated.entry(length).or_insert_with_key(|length| {
-            abbreviations.push((size_names.len(), length.clone()));
-            size_names.push(format!("({})", shorten(&length.show(size_names), 30, 10)));
-            Size::named(size_names.len() - 1)
-        });
-        name.clone()
+        if let Some(&place) = self.abbreviated.get(&size) {
+            return named(place);
+        }
+        let stage = self.stage_of(&size);
+        let place = self.name_size(format!("({})", shorten(&size.show(&self.graph.size_names), 30, 10)), stage);
+        match stage.checked_sub(1) {
+            Some(later) => self.stages.list[later].checks.abbreviations.push((place, size.clone())),
+            None => self.graph.abbreviations.push((place, size.clone())),
+        }
+        self.abbreviated.insert(size, place);
+        named(place)
     }
 
     pub(super) fn variable(&mut self, variable: Arc<Variable>) -> usize {
@@ -166,13 +200,8 @@ impl Draft {
         }
     }
 
-    /// The size that stands for all those that `size` must equal.
     pub fn representative(&self, size: &Size) -> Size {
-        let mut size = size;
-        while let Some(simpler) = self.simpler.get(size) {
-            size = simpler;
-        }
-        size.clone()
+        simplest(&self.simpler, size)
     }
 
     pub(super) fn shape(&self, id: NodeId) -> Shape {
@@ -203,16 +232,48 @@ impl Draft {
             }
             bail!(Type as ValueError, "{message}");
         }
+        // The size that has a value sooner stands for both. Then constants sort first, and those with few operations.
+        let (a, b) = ((self.stage_of(&left), &left), (self.stage_of(&right), &right));
+        let stage =
+            shown.iter().map(|size| self.stage_of(size)).fold(a.0.max(b.0).max(self.current_stage()), usize::max);
         if equal {
-            // Constants sort first, and then the sizes with the fewest operations.
-            // No size may give way to one that is measured later than it is known.
-            let [a, b] = [&left, &right].map(|size| (self.graph.latest_measured(size), size));
             self.simpler.insert(a.max(b).1.clone(), a.min(b).1.clone());
         }
         let shown = shown.iter().map(|&size| size.clone()).collect();
-        let (span, exception) = (self.span, Exception::ValueError);
-        self.graph.requirements.push(Requirement { left, right, equal, message, shown, span, exception });
+        let (span, exception) = (self.span, self.exception.unwrap_or(Exception::ValueError));
+        let requirements = match stage.checked_sub(1) {
+            Some(later) => &mut self.stages.list[later].checks.requirements,
+            None => &mut self.graph.requirements,
+        };
+        requirements.push(Requirement { left, right, equal, message, shown, span, exception });
         self.required.insert(condition);
+        Ok(())
+    }
+
+    /// Requires `left <= right` of each call, whichever loops it runs.
+    pub(super) fn require_always(&mut self, left: Size, right: Size, message: &str) {
+        let (message, shown, span, exception) = (message.into(), Vec::new(), self.span, Exception::ValueError);
+        self.required.insert(Condition::AtMost(left.clone(), right.clone()));
+        self.graph.requirements.push(Requirement { left, right, equal: false, message, shown, span, exception });
+    }
+
+    pub(super) fn require_divisor(&mut self, divisor: &Size) -> Result<()> {
+        let message = |graph: &Graph| format!("division by zero: `{}` is 0", divisor.show(&graph.size_names));
+        let outer = self.exception.replace(Exception::ZeroDivisionError);
+        let outcome = self.require(Condition::AtMost(Size::ONE, divisor.magnitude()), &[], message);
+        self.exception = outer;
+        outcome.map_err(|error| error.raising(Exception::ZeroDivisionError))
+    }
+
+    pub(super) fn require_fit(&mut self, size: &Size, dtype: DType) -> Result<()> {
+        let (least, greatest) = dtype.integer_range();
+        let message = |_: &_| format!("{{}} does not fit {dtype}, which holds {least} to {greatest}");
+        if dtype != DType::I64 {
+            self.require(Condition::AtMost(Size::Const(least as i64), size.clone()), &[size], message)?;
+        }
+        if dtype.size() < 8 {
+            self.require(Condition::AtMost(size.clone(), Size::Const(greatest as i64)), &[size], message)?;
+        }
         Ok(())
     }
 
@@ -223,20 +284,5 @@ impl Draft {
             self.require(Condition::Equal(a.clone(), b.clone()), &[a, b], message)?;
         }
         Ok(self.representative(a))
-    }
-
-    /// Requirements hold before anything runs, so even the nodes that came before one may rely on it.
-    pub(super) fn finish(&self, outputs: Vec<NodeId>) -> Graph {
-        let mut graph = Graph { outputs, ..self.graph.clone() };
-        let requirements = std::mem::take(&mut graph.requirements).into_iter();
-        (graph.late_requirements, graph.requirements) =
-            requirements.partition(|requirement| requirement.sizes().any(|size| self.graph.is_measured(size)));
-        if !self.simpler.is_empty() {
-            let results = graph.host_calls.iter_mut().flat_map(|call| &mut call.results).map(|result| &mut result.1);
-            for size in graph.nodes.iter_mut().map(|node| &mut node.shape).chain(results).flatten() {
-                *size = self.representative(size);
-            }
-        }
-        graph
     }
 }

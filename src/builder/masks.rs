@@ -14,7 +14,7 @@ use crate::tensor::DType;
 const MAX_MEASURED: usize = 64;
 
 impl Builder {
-    fn node(&self, id: NodeId) -> Expr {
+    pub(super) fn node(&self, id: NodeId) -> Expr {
         let (dtype, rank) = {
             let node = &self.draft().graph.nodes[id];
             (node.dtype, node.shape.len())
@@ -49,16 +49,16 @@ impl Call<'_> {
             return Err(self.needs("one number for a size", &count.into()));
         }
         let id = self.builder.node_of(&count)?;
-        let graph = &mut self.builder.draft().graph;
-        if let Some(&(place, _)) = graph.measured.iter().find(|measured| measured.1 == id) {
+        let draft = &mut *self.builder.draft();
+        if let Some(&(place, _)) = draft.graph.measured.iter().find(|measured| measured.1 == id) {
             return Ok(Size::named(place));
         }
-        if graph.measured.len() == MAX_MEASURED {
+        if draft.graph.measured.len() == MAX_MEASURED {
             bail!(Limit, "a kernel may have at most {MAX_MEASURED} sizes that depend on values");
         }
-        graph.measured.push((graph.size_names.len(), id));
-        graph.size_names.push(format!("count{}", graph.measured.len()));
-        Ok(Size::named(graph.size_names.len() - 1))
+        let place = draft.measure(id, format!("count{}", draft.graph.measured.len() + 1));
+        draft.graph.measured.push((place, id));
+        Ok(Size::named(place))
     }
 
     /// The slices of `x` along `axis` at which a vector of `bool`s is true.

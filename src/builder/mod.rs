@@ -3,9 +3,11 @@
 mod apply;
 mod arg;
 mod call;
+mod control;
 mod deferred;
 mod draft;
 mod expr;
+mod finish;
 mod function;
 mod masks;
 mod number;
@@ -13,6 +15,8 @@ mod overloads;
 mod packed;
 mod promote;
 mod rule;
+mod sizes;
+mod stages;
 #[cfg(test)]
 mod tests;
 mod weak;
@@ -22,6 +26,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use arg::{Arg, Dim};
 pub(crate) use call::Call;
+pub(crate) use control::{Body, Carry};
 pub(crate) use draft::Condition;
 use draft::Draft;
 pub use expr::Expr;
@@ -167,16 +172,16 @@ impl Builder {
 
     /// Makes what `require` requires raise `exception`, whether it fails now or at the call.
     pub(crate) fn raising(&self, exception: Exception, require: impl FnOnce() -> Result<()>) -> Result<()> {
-        let first = self.draft().graph.requirements.len();
-        require().map_err(|error| error.raising(exception))?;
-        self.draft().graph.requirements[first..].iter_mut().for_each(|requirement| requirement.exception = exception);
-        Ok(())
+        let outer = self.draft().exception.replace(exception);
+        let outcome = require().map_err(|error| error.raising(exception));
+        self.draft().exception = outer;
+        outcome
     }
 
     /// `x`, which is to be in row-major order wherever the order of a result is the compiler's to choose.
     pub(crate) fn row_major(&self, x: Expr) -> Expr {
         if let Value::Node { id, .. } = x.value {
-            self.draft().row_major.push(id);
+            self.draft().graph.row_major.push(id);
         }
         x
     }
@@ -229,13 +234,20 @@ impl Builder {
         found.iter().zip(&wanted).try_for_each(|(found, wanted)| draft.agree(found, wanted, describe).map(drop))
     }
 
-    /// The graph of these outputs. The builder stays usable.
+    /// The graph of these outputs, and of the updates. The builder stays usable.
     pub(crate) fn finish(&self, outputs: &[Expr]) -> Result<Graph> {
-        if outputs.is_empty() {
+        if outputs.is_empty() && self.draft().updates.is_empty() {
             bail!(Type, "a kernel needs at least one result");
         }
-        let outputs = outputs.iter().map(|output| self.node_of(&self.strong(output)?)).collect::<Result<_>>()?;
-        Ok(self.draft().finish(outputs))
+        self.finish_any(outputs)
+    }
+
+    /// The same, even if it does nothing.
+    pub(crate) fn finish_any(&self, outputs: &[Expr]) -> Result<Graph> {
+        let outputs = outputs.iter().map(|output| self.node_of(&self.strong(output)?)).collect::<Result<Vec<_>>>()?;
+        let draft = self.draft();
+        let graph = draft.finish(draft.updates.values().copied().chain(outputs).collect())?;
+        Ok(Graph { updated: draft.updates.keys().copied().collect(), ..graph })
     }
 
     /// Passes on the error that `x` carries, and refuses a value of another builder.

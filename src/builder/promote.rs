@@ -1,6 +1,6 @@
 //! NumPy 2's promotion, in which Python's numbers are weak (NEP 50), and the conversions that follow from it.
 
-use super::{Builder, Condition, Expr, Value};
+use super::{Builder, Expr, Value};
 use crate::error::{Exception, Result};
 use crate::graph::{Form, Size};
 use crate::tensor::{DType, Scalar};
@@ -101,22 +101,9 @@ impl Builder {
 
     fn cast_size(&self, size: &Size, dtype: DType) -> Result<Expr> {
         if dtype.is_integer() {
-            self.raising(Exception::OverflowError, || self.require_fit(size, dtype))?;
+            self.raising(Exception::OverflowError, || self.draft().require_fit(size, dtype))?;
         }
         let value = self.counted_value(size)?.unwrap_or_else(|| self.leaf(Form::Size(size.clone()), DType::I64));
         self.cast(&value, dtype)
-    }
-
-    fn require_fit(&self, size: &Size, dtype: DType) -> Result<()> {
-        let (least, greatest) = dtype.integer_range();
-        let message = |_: &_| format!("{{}} does not fit {dtype}, which holds {least} to {greatest}");
-        let mut draft = self.draft();
-        if dtype != DType::I64 {
-            draft.require(Condition::AtMost(Size::Const(least as i64), size.clone()), &[size], message)?;
-        }
-        if dtype.size() < 8 {
-            draft.require(Condition::AtMost(size.clone(), Size::Const(greatest as i64)), &[size], message)?;
-        }
-        Ok(())
     }
 }

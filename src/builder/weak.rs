@@ -4,9 +4,9 @@ use smallvec::SmallVec;
 
 use super::expr::builder_of;
 use super::number::{is_comparison, is_division};
-use super::{Builder, Condition, Expr, Value};
-use crate::error::{Exception, Result, bail};
-use crate::graph::{Graph, Size};
+use super::{Builder, Expr, Value};
+use crate::error::{Result, bail};
+use crate::graph::Size;
 use crate::tensor::DType;
 
 /// Python's operator, for values that may have no builder.
@@ -38,9 +38,7 @@ impl Builder {
         if is_division(name)
             && let Value::Size(divisor) = &b.value
         {
-            let is_not_zero = Condition::AtMost(Size::ONE, divisor.magnitude());
-            let message = |graph: &Graph| format!("division by zero: `{}` is 0", divisor.show(&graph.size_names));
-            self.raising(Exception::ZeroDivisionError, || self.draft().require(is_not_zero, &[], message))?;
+            self.draft().require_divisor(divisor)?;
         }
         let size = |x: &Expr| x.as_size().filter(|size| *size != Size::Invalid);
         match size(a).zip(size(b)).and_then(|(a, b)| fold_sizes(name, &a, &b)) {
@@ -162,7 +160,7 @@ fn fold(name: &str, args: &[Expr]) -> Result<Option<Value>> {
     Ok(a.zip(b).map(|(a, b)| a.apply(name, b)).transpose()?.flatten().map(Value::from))
 }
 
-fn fold_sizes(name: &str, a: &Size, b: &Size) -> Option<Size> {
+pub(super) fn fold_sizes(name: &str, a: &Size, b: &Size) -> Option<Size> {
     let count = b.as_const().filter(|count| (0..63).contains(count));
     Some(match name {
         "negative" => &Size::ZERO - a,

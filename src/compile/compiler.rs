@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 use smallvec::SmallVec;
 
 use super::cache::Cache;
+use super::code::{Code, Segment};
 use super::phases::Phases;
 use super::{Backend, Kernel, Options};
 use crate::backend::{Imports, Target};
@@ -14,11 +15,11 @@ use crate::error::{Result, bail, error};
 use crate::graph::{Graph, Phase};
 use crate::lower::Program;
 use crate::registry::{KernelRegistry, OpRegistry, RuntimeSymbols};
-use crate::runtime::{self, DefaultFloatMode, Executable, Found, Input, Output};
+use crate::runtime::{self, DefaultFloatMode, Executable, Found, Input, Output, Sequencer};
 use crate::sweep;
 use crate::syntax::{self, ExpressionParam};
 use crate::tensor::Tensor;
-use crate::{fuse, lower, ops, simplify};
+use crate::{fuse, lower, ops, sequence, simplify};
 
 /// Compiles kernels with one set of options and registries: the global ones, unless it is given its own.
 ///
@@ -42,7 +43,7 @@ pub struct Compiler {
 impl Compiler {
     /// A graph whose sizes depend on values is several kernels, one after another.
     pub(crate) fn pipeline(&self, mut written: Graph) -> Result<Kernel> {
-        if written.measured.is_empty() {
+        if written.measured.is_empty() && written.measures.is_empty() {
             return self.stages(written);
         }
         let phases = written.take_phases(self.options.backend == Backend::Jit);
@@ -50,14 +51,32 @@ impl Compiler {
         Ok(self.stages(written)?.after(Phases(phases.collect::<Result<_>>()?)))
     }
 
-    /// The stages, in order.
+    /// A graph with loops or updates is cut into segments that have none.
     fn stages(&self, written: Graph) -> Result<Kernel> {
-        let Options { threads, isa, backend, fuse, contract } = self.options;
+        let Options { threads, isa, backend, .. } = self.options;
         if !isa.is_available() {
             bail!(Option, "option `isa` is {isa}, which this CPU or this build does not have");
         }
         written.verify()?;
-        let mut graph = sweep::absorb(simplify::simplify(written.clone()), fuse, &|producers| {
+        let code = if written.is_straight() {
+            Code::Straight(Box::new(self.segment(written.clone(), Executable::new)?))
+        } else {
+            let (sequence, segments) = sequence::sequence(&written);
+            let uncompiled = |_: &Graph, program, target, imports| Ok(Executable::uncompiled(program, target, imports));
+            let segments = segments.into_iter().map(|segment| self.segment(segment, uncompiled));
+            Code::Steps(Sequencer::new(sequence), segments.collect::<Result<_>>()?)
+        };
+        Ok(Kernel::new(written, code, backend, threads))
+    }
+
+    /// The stages, in order.
+    fn segment(
+        &self,
+        written: Graph,
+        link: fn(&Graph, Program, Target, Imports) -> Result<Executable>,
+    ) -> Result<Segment> {
+        let Options { isa, backend, fuse, contract, .. } = self.options;
+        let mut graph = sweep::absorb(simplify::simplify(written), fuse, &|producers| {
             let kernel = self.stages(producers)?.with_threads(1);
             Ok(Box::new(move |inputs, outputs| kernel.call_into(inputs, outputs)))
         })?;
@@ -69,10 +88,10 @@ impl Compiler {
                 let target = Target::host(isa);
                 let program = lower::lower(&graph, &mut fusion, target.features(), contract);
                 let imports = imports(&graph, &program)?;
-                Some(Executable::new(&graph, program, target, imports)?)
+                Some(link(&graph, program, target, imports)?)
             }
         };
-        Ok(Kernel::new(written, graph, fusion, executable, threads))
+        Ok(Segment { graph, fusion, executable })
     }
 
     /// A compiler with the default options and the global registries.

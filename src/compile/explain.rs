@@ -14,6 +14,8 @@ use crate::runtime::{Executable, Input};
 pub struct Explanation {
     groups: Vec<Group>,
     cuts: Vec<Cut>,
+    /// For a kernel with loops or updates, where each group reads and writes.
+    steps: String,
 }
 
 /// Ops that run together, in one pass over memory.
@@ -102,7 +104,7 @@ impl Explanation {
         }
         cuts.sort();
         cuts.dedup();
-        Explanation { groups, cuts }
+        Explanation { groups, cuts, steps: String::new() }
     }
 
     /// The groups, in the order in which they run.
@@ -115,11 +117,20 @@ impl Explanation {
         &self.cuts
     }
 
-    /// This, followed by a later phase.
+    pub(super) fn empty() -> Self {
+        Explanation { groups: Vec::new(), cuts: Vec::new(), steps: String::new() }
+    }
+
+    pub(super) fn with_steps(self, steps: String) -> Self {
+        Explanation { steps, ..self }
+    }
+
+    /// This, followed by a later phase or segment.
     pub(super) fn then(mut self, later: Explanation) -> Self {
         let first = self.groups.len();
         self.cuts.extend(later.cuts.into_iter().map(|cut| Cut { from: first + cut.from, to: first + cut.to, ..cut }));
         self.groups.extend(later.groups);
+        self.steps += &later.steps;
         self
     }
 
@@ -144,7 +155,8 @@ impl fmt::Display for Explanation {
         for (id, group) in self.groups.iter().enumerate() {
             writeln!(f, "group {id} ({}): {}", group.kind, group.ops.join(", "))?;
         }
-        self.cuts.iter().try_for_each(|cut| writeln!(f, "cut {} -> {}: {}", cut.from, cut.to, cut.reason))
+        self.cuts.iter().try_for_each(|cut| writeln!(f, "cut {} -> {}: {}", cut.from, cut.to, cut.reason))?;
+        f.write_str(&self.steps)
     }
 }
 

@@ -3,14 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::code::Code;
 use super::phases::{Findings, Phases};
-use super::{Explanation, Stage, explain};
+use super::{Backend, Explanation, Stage};
 use crate::builder::Dim;
-use crate::error::{Result, excerpt};
-use crate::fuse::Fusion;
-use crate::graph::{Graph, Size};
+use crate::error::{Result, bail, excerpt};
+use crate::graph::{Graph, Poll, Size};
 use crate::interp::{self, Allowed};
-use crate::runtime::{self, DefaultFloatMode, Executable, Input, Output, Sizes};
+use crate::runtime::{self, DefaultFloatMode, Input, Output, Sizes};
 use crate::tensor::{DType, Tensor};
 
 /// A compiled kernel, for all sizes and strides.
@@ -20,6 +20,7 @@ use crate::tensor::{DType, Tensor};
 pub struct Kernel {
     shared: Arc<Compiled>,
     threads: Option<usize>,
+    poll: Option<Poll>,
     /// What finds the sizes that depend on values. `shared` is then the last phase, and takes further parameters.
     phases: Option<Arc<Phases>>,
 }
@@ -27,10 +28,8 @@ pub struct Kernel {
 struct Compiled {
     /// The graph from before `simplify`. The interpreter runs this one, so that it can judge that stage too.
     written: Graph,
-    graph: Graph,
-    fusion: Fusion,
-    /// `None` for the interpreter.
-    executable: Option<Executable>,
+    code: Code,
+    backend: Backend,
     pool: interp::Pool,
     params: Vec<Parameter>,
     output_dtypes: Vec<DType>,
@@ -42,6 +41,9 @@ pub struct Parameter {
     name: String,
     dtype: DType,
     shape: Vec<Dim>,
+    is_updated: bool,
+    /// Whether its value is a size.
+    pub(crate) is_size: bool,
 }
 
 impl Parameter {
@@ -59,6 +61,11 @@ impl Parameter {
     pub fn shape(&self) -> &[Dim] {
         &self.shape
     }
+
+    /// Whether the kernel assigns to it. The first outputs are what such parameters hold at the end, in order.
+    pub fn is_updated(&self) -> bool {
+        self.is_updated
+    }
 }
 
 impl fmt::Display for Parameter {
@@ -72,20 +79,18 @@ impl fmt::Display for Parameter {
 }
 
 impl Kernel {
-    pub(super) fn new(
-        written: Graph,
-        graph: Graph,
-        fusion: Fusion,
-        executable: Option<Executable>,
-        threads: Option<usize>,
-    ) -> Self {
+    pub(super) fn new(written: Graph, code: Code, backend: Backend, threads: Option<usize>) -> Self {
+        let graph = &written;
         let dim = |size: &Size| {
             size.as_const().map_or_else(|| Dim::Named(size.show(&graph.size_names)), |size| Dim::Fixed(size as usize))
         };
         let params = graph
             .params
             .iter()
-            .map(|param| Parameter {
+            .enumerate()
+            .map(|(place, param)| Parameter {
+                is_updated: graph.updated.contains(&place),
+                is_size: graph.size_params.iter().any(|known| known.1 == place),
                 name: param.name.clone(),
                 dtype: param.dtype,
                 shape: param.shape.iter().map(dim).collect(),
@@ -93,16 +98,9 @@ impl Kernel {
             .collect();
         let output_dtypes = graph.outputs.iter().map(|&output| graph.nodes[output].dtype).collect();
         Kernel {
-            shared: Arc::new(Compiled {
-                written,
-                graph,
-                fusion,
-                executable,
-                pool: interp::Pool::default(),
-                params,
-                output_dtypes,
-            }),
+            shared: Arc::new(Compiled { written, code, backend, pool: interp::Pool::default(), params, output_dtypes }),
             threads,
+            poll: None,
             phases: None,
         }
     }
@@ -115,14 +113,24 @@ impl Kernel {
     #[inline]
     pub(super) fn settle(&self, inputs: &[Input<'_>], outputs: &[Output<'_>]) -> Result<Option<(Kernel, Findings)>> {
         let Some(phases) = &self.phases else { return Ok(None) };
-        let findings = phases.run(inputs, outputs, self.threads)?;
-        Ok(Some((Kernel { shared: self.shared.clone(), threads: self.threads, phases: None }, findings)))
+        let findings = phases.run(inputs, outputs, self)?;
+        Ok(Some((Kernel { phases: None, ..self.clone() }, findings)))
     }
 
     /// The named sizes of a call, for a kernel without phases.
     pub(super) fn sizes(&self, inputs: &[Input<'_>]) -> Result<Sizes> {
         let mut sizes = Sizes::new();
-        runtime::bind_inputs(&self.shared.graph, inputs, &[], &mut sizes).map(|()| sizes)
+        runtime::bind_inputs(&self.shared.written, inputs, &[], &mut sizes).map(|()| sizes)
+    }
+
+    /// This, with the threads and the poll of `other`.
+    pub(super) fn run_like(&self, other: &Kernel) -> Kernel {
+        Kernel { threads: other.threads, poll: other.poll, ..self.clone() }
+    }
+
+    /// That of its last phase.
+    pub(crate) fn written(&self) -> &Graph {
+        &self.shared.written
     }
 
     fn earlier(&self) -> impl DoubleEndedIterator<Item = &Kernel> {
@@ -131,7 +139,7 @@ impl Kernel {
 
     /// The name of its `def`.
     pub fn name(&self) -> &str {
-        &self.shared.graph.name
+        &self.shared.written.name
     }
 
     /// What it takes, in order.
@@ -151,7 +159,7 @@ impl Kernel {
         if let Some((last, findings)) = self.settle(inputs, &[])? {
             return last.output_shapes(&findings.after(inputs)?);
         }
-        let (graph, mut sizes) = (&self.shared.graph, Sizes::new());
+        let (graph, mut sizes) = (&self.shared.written, Sizes::new());
         runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
         runtime::output_shapes(graph, &sizes).map(|layout| Ok(layout?.shape().to_vec())).collect()
     }
@@ -162,14 +170,72 @@ impl Kernel {
         Kernel { threads: Some(count.max(1)), ..self.clone() }
     }
 
-    /// Runs the kernel into new tensors.
+    /// The same kernel, which calls `poll` between the iterations of its loops, about once for each 0.1 ms of work. An
+    /// error from that ends the call, and leaves the outputs with unspecified values.
+    #[must_use]
+    pub fn with_poll(&self, poll: fn() -> Result<()>) -> Kernel {
+        Kernel { poll: Some(poll), ..self.clone() }
+    }
+
+    /// Runs the kernel into new tensors. One that assigns to a parameter needs [`Kernel::call_mut`].
     pub fn call(&self, inputs: &[Input<'_>]) -> Result<Vec<Tensor>> {
-        if let Some((last, findings)) = self.settle(inputs, &[])? {
-            return last.call(&findings.after(inputs)?);
+        if self.written().updated.is_empty() { self.call_on_copies(inputs) } else { self.call_mut(inputs, &mut []) }
+    }
+
+    /// Runs a kernel that assigns to some parameters, and gives its results in new tensors. The argument for each such
+    /// parameter is an [`Input::output`], which stands for one of `arrays`.
+    ///
+    /// ```
+    /// use cinn_jit::{Input, inputs, outputs};
+    ///
+    /// let store = cinn_jit::compile("def store(cache: f32[slots, 2], slot: i64, row: f32[2]): cache[slot] = row")?;
+    /// let mut cache = cinn_jit::Tensor::zeros(cinn_jit::DType::F32, &[3, 2])?;
+    /// store.call_mut(&inputs![Input::output(0), 1i64, &[5f32, 6.0]], &mut outputs![&mut cache])?;
+    /// assert_eq!(cache.as_slice::<f32>()?, [0.0, 0.0, 5.0, 6.0, 0.0, 0.0]);
+    /// # Ok::<(), cinn_jit::Error>(())
+    /// ```
+    pub fn call_mut(&self, inputs: &[Input<'_>], arrays: &mut [Output<'_>]) -> Result<Vec<Tensor>> {
+        // SAFETY: `arrays` is borrowed until this returns, and a call allows its inputs to overlap its outputs.
+        let views = inputs.iter().map(|input| unsafe { input.detached(arrays) }).collect::<Result<Vec<_>>>()?;
+        let mut updated = Vec::new();
+        for (param, input) in self.params().iter().zip(inputs).filter(|(param, _)| param.is_updated) {
+            let Some(array) = input.as_output().and_then(|index| arrays.get(index)) else {
+                bail!(
+                    Argument,
+                    "`{}` is assigned to, but is read-only; pass it to `call_mut` as an `Input::output`",
+                    param.name
+                );
+            };
+            // SAFETY: as above, and `detached` has found it to be initialised.
+            updated.push(unsafe { array.alias() });
         }
-        let (graph, mut sizes) = (&self.shared.graph, Sizes::new());
+        self.call_updating(&views, updated)
+    }
+
+    /// Runs it into `updated`, which are its first outputs, and into new tensors for the others.
+    pub(super) fn call_updating(&self, inputs: &[Input<'_>], updated: Vec<Output<'_>>) -> Result<Vec<Tensor>> {
+        if updated.is_empty() {
+            return self.call_on_copies(inputs);
+        }
+        let types = self.output_shapes(inputs)?.into_iter().zip(self.output_dtypes()).skip(updated.len());
+        let mut results = types.map(|(shape, &dtype)| Tensor::zeros(dtype, &shape)).collect::<Result<Vec<_>>>()?;
+        let shorter = updated.iter().map(|output| {
+            // SAFETY: `updated` is not used otherwise.
+            unsafe { output.alias() }
+        });
+        self.call_into(inputs, &mut Vec::from_iter(shorter.chain(results.iter_mut().map(Output::from))))?;
+        Ok(results)
+    }
+
+    /// Gives all its outputs in new tensors, and so changes no argument.
+    pub(crate) fn call_on_copies(&self, inputs: &[Input<'_>]) -> Result<Vec<Tensor>> {
+        if let Some((last, findings)) = self.settle(inputs, &[])? {
+            return last.call_on_copies(&findings.after(inputs)?);
+        }
+        let (graph, mut sizes) = (&self.shared.written, Sizes::new());
         runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
-        if self.shared.executable.is_none() {
+        if self.shared.backend == Backend::Interp {
+            runtime::check_updates(graph, inputs, &[])?;
             return self.interpret(&sizes, inputs, &[]);
         }
         let shapes = runtime::output_shapes(graph, &sizes).zip(self.output_dtypes());
@@ -187,15 +253,27 @@ impl Kernel {
 
     /// Runs the kernel into the caller's memory. The result is as if all inputs were read before any output is written.
     ///
+    /// If the kernel assigns to parameters, those are its first outputs. With [`Input::output`] they are updated in place.
+    ///
     /// A call with wrong arguments writes nothing. After a bad index or a failed host kernel, the outputs hold
     /// unspecified values.
     pub fn call_into(&self, inputs: &[Input<'_>], outputs: &mut [Output<'_>]) -> Result<()> {
         if let Some((last, findings)) = self.settle(inputs, outputs)? {
             return last.call_into(&findings.after(inputs)?, outputs);
         }
-        match &self.shared.executable {
-            Some(executable) => executable.call(&self.shared.graph, inputs, outputs, self.threads)?,
-            None => self.interpret_into(inputs, outputs)?,
+        let Compiled { written, code, backend, .. } = &*self.shared;
+        if !written.updated.is_empty() {
+            runtime::check_updates(written, inputs, outputs)?;
+        }
+        match code {
+            Code::Straight(only) if let Some(executable) = &only.executable => {
+                executable.call(&only.graph, inputs, outputs, self.threads)?;
+            }
+            Code::Steps(sequencer, segments) if *backend == Backend::Jit => {
+                let segment = |segment: usize| segments[segment].compiled();
+                sequencer.call((written, &segment), inputs, outputs, (self.threads, self.poll))?;
+            }
+            _ => self.interpret_into(inputs, outputs)?,
         }
         // SAFETY: a call that succeeds writes every element.
         outputs.iter_mut().for_each(|output| unsafe { output.finish() });
@@ -231,11 +309,11 @@ impl Kernel {
     fn interpret(&self, sizes: &[i64], inputs: &[Input<'_>], outputs: &[Output<'_>]) -> Result<Vec<Tensor>> {
         let views = inputs.iter().map(|input| input.view(outputs)).collect::<Result<Vec<_>>>()?;
         let _mode = DefaultFloatMode::enter();
-        interp::run(&self.shared.written, sizes, &views, &self.shared.pool)
+        interp::run_polled(&self.shared.written, sizes, &views, &self.shared.pool, self.poll)
     }
 
     fn interpret_into(&self, inputs: &[Input<'_>], outputs: &mut [Output<'_>]) -> Result<()> {
-        let (graph, mut sizes) = (&self.shared.graph, Sizes::new());
+        let (graph, mut sizes) = (&self.shared.written, Sizes::new());
         runtime::bind_inputs(graph, inputs, outputs, &mut sizes)?;
         runtime::check_outputs(graph, outputs, &sizes)?;
         runtime::check_disjoint(outputs, &mut vec![])?;
@@ -273,7 +351,7 @@ impl Kernel {
 
     /// What the compiler thinks may be a mistake, each with its line.
     pub fn warnings(&self) -> Vec<String> {
-        let graph = &self.shared.graph;
+        let graph = &self.shared.written;
         let show = |(message, span): &(String, _)| match (&graph.source, span) {
             (Some(source), Some(span)) => excerpt(message, source, *span),
             _ => message.clone(),
@@ -283,7 +361,7 @@ impl Kernel {
 
     /// The groups that the ops were fused into, and why each cut between them was made.
     pub fn explain(&self) -> Explanation {
-        let own = |phase: &Kernel| Explanation::new(&phase.shared.graph, &phase.shared.fusion);
+        let own = |phase: &Kernel| phase.shared.code.explain(phase.written());
         self.earlier().rfold(own(self), |later, phase| own(phase).then(later))
     }
 
@@ -306,9 +384,7 @@ impl Kernel {
             return Ok(self.explain().dot());
         }
         let earlier = self.earlier().map(|phase| (phase, inputs.map(|inputs| &inputs[..phase.params().len()])));
-        let emit = |(phase, inputs): (&Kernel, _)| {
-            explain::emit(stage, &phase.shared.graph, &phase.shared.fusion, phase.shared.executable.as_ref(), inputs)
-        };
+        let emit = |(phase, inputs): (&Kernel, _)| phase.shared.code.emit(stage, phase.written(), inputs);
         earlier.chain([(self, inputs)]).map(emit).collect()
     }
 }

@@ -1,6 +1,7 @@
 //! Text or a builder in, a callable kernel out.
 
 mod cache;
+mod code;
 mod compiler;
 #[cfg(all(test, feature = "wide", target_arch = "x86_64", target_os = "linux"))]
 mod encodings;

@@ -20,12 +20,12 @@ enum Finding {
 }
 
 impl Phases {
-    pub fn run(&self, inputs: &[Input<'_>], outputs: &[Output<'_>], threads: Option<usize>) -> Result<Findings> {
+    pub fn run(&self, inputs: &[Input<'_>], outputs: &[Output<'_>], like: &Kernel) -> Result<Findings> {
         let inputs =
             &inputs.iter().map(|input| input.view(outputs).map(Input::from)).collect::<Result<SmallVec<[_; 6]>>>()?;
         let mut findings = Findings::default();
         for (kernel, counts) in &self.0 {
-            let kernel = threads.map_or_else(|| kernel.clone(), |threads| kernel.with_threads(threads));
+            let kernel = kernel.run_like(like);
             let mut results = kernel.call(&findings.after(inputs)?)?.into_iter();
             for count in results.by_ref().take(*counts) {
                 findings.0.push(Finding::Length(count.item::<i64>()?.max(0) as usize));

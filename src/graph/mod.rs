@@ -3,6 +3,8 @@
 //! A graph carries a snapshot of whatever it took from the registries, so the later stages never look anything up,
 //! and a kernel survives any change to a registry.
 
+mod control;
+mod excerpt;
 mod dot;
 mod index;
 mod node;
@@ -13,6 +15,8 @@ mod print;
 mod size;
 mod verify;
 
+pub(crate) use control::{Checks, Iterations, Loop, Measure, Poll};
+pub(crate) use excerpt::Excerpt;
 pub(crate) use dot::Dot;
 pub(crate) use index::{Affine, IndexMap};
 pub(crate) use node::{Axes, Form, Graph, Monoid, Node, NodeId, Param, Requirement, Shape, with_monoid};

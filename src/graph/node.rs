@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Dot, Function, HostCall, IndexMap, OpId, OpInfo, OpPatternKind, Size, Variable};
+use super::{Dot, Function, HostCall, IndexMap, Loop, Measure, OpId, OpInfo, OpPatternKind, Size, Variable};
 use crate::error::{Error, ErrorKind, Exception, Result, Span};
 use crate::source::Source;
 use crate::tensor::{DType, Scalar};
@@ -152,8 +152,16 @@ pub(crate) enum Form {
     Dot(Box<Dot>),
     /// A place in [`Graph::host_calls`]. Only `HostResult` nodes read it, and its own dtype and shape mean nothing.
     Host(usize),
-    /// One result of its input, a `Host` node.
+    /// One result of its input, a `Host` or a `Loop` node.
     HostResult(usize),
+    /// The first input, with the second in place of the elements that a `View` with this map would give. Those differ.
+    Update(IndexMap),
+    /// A place in [`Graph::loops`]. It is read as a `Host` node is, and runs even if nothing reads it.
+    Loop(usize),
+    /// A place in [`Graph::measures`]. It sets a named size, for the nodes after it, to its input: an `i64` of rank 0.
+    Measure(usize),
+    /// Only in a draft, where it stands for what a loop carries.
+    Unknown(usize),
 }
 
 impl Form {
@@ -172,6 +180,19 @@ pub(crate) struct Node {
     pub inputs: SmallVec<[NodeId; 3]>,
     pub dtype: DType,
     pub shape: Shape,
+}
+
+impl Node {
+    /// Every size that it depends on.
+    pub fn sizes(&self) -> impl Iterator<Item = &Size> {
+        let (maps, size) = match &self.form {
+            Form::View(map) | Form::Update(map) => (std::slice::from_ref(map), None),
+            Form::Dot(dot) => (&dot.maps[..], None),
+            Form::Size(size) => (&[][..], Some(size)),
+            _ => (&[][..], None),
+        };
+        self.shape.iter().chain(maps.iter().flat_map(IndexMap::sizes)).chain(size)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -196,18 +217,44 @@ pub(crate) struct Requirement {
     pub exception: Exception,
 }
 
+impl Requirement {
+    #[inline]
+    pub fn check(&self, sizes: &[i64]) -> Result<()> {
+        let (left, right) = (self.left.eval(sizes)?, self.right.eval(sizes)?);
+        if left > right || (self.equal && left != right) { self.fail(sizes) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn fail(&self, sizes: &[i64]) -> Result<()> {
+        let mut message = self.message.clone();
+        for size in &self.shown {
+            message = message.replacen("{}", &size.eval(sizes)?.to_string(), 1);
+        }
+        Err(Error::new(ErrorKind::Argument, message).raising(self.exception).at(self.span))
+    }
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Graph {
     pub name: String,
     /// The texts that spans point into.
     pub source: Option<Arc<[Source]>>,
     pub params: Vec<Param>,
-    /// The names of [`Size::named`]. Each is the size of an axis of some parameter, an abbreviation, or measured.
+    /// The names of [`Size::named`]. Each is the size of an axis of some parameter, the value of one, an
+    /// abbreviation, a loop's index or a measured size.
     pub size_names: Vec<String>,
+    /// Places in `size_names`, each with the scalar parameter that gives its value.
+    pub size_params: Vec<(usize, usize)>,
     /// Places in `size_names` that stand for an unwieldy length, which may use those before it.
     pub abbreviations: Vec<(usize, Size)>,
     pub nodes: Vec<Node>,
     pub outputs: Vec<NodeId>,
+    /// The parameters that it assigns to. The first outputs are what they hold at the end.
+    pub updated: Vec<usize>,
+    /// The parameters that must be in row-major order without gaps, since a reshape of them is taken for a view.
+    pub dense: Vec<usize>,
+    /// In a graph as it was written, the nodes that the text asks to have in row-major order, should they be results.
+    pub row_major: Vec<NodeId>,
     /// In the order in which they arose, so that each may rely on those before it.
     pub requirements: Vec<Requirement>,
     /// Places in `size_names`, in rising order, whose value is that of a node: an `i64` of rank 0.
@@ -218,6 +265,8 @@ pub(crate) struct Graph {
     pub functions: Vec<Function>,
     pub variables: Vec<Arc<Variable>>,
     pub host_calls: Vec<HostCall>,
+    pub loops: Vec<Arc<Loop>>,
+    pub measures: Vec<Measure>,
     pub warnings: Vec<(String, Option<Span>)>,
 }
 
@@ -226,24 +275,21 @@ impl Graph {
         &self.ops[node.op.0 as usize]
     }
 
-    /// Checks the requirements against the values of the named sizes.
-    pub fn check_requirements(&self, sizes: &[i64]) -> Result<()> {
-        for requirement in &self.requirements {
-            let (left, right) = (requirement.left.eval(sizes)?, requirement.right.eval(sizes)?);
-            if left > right || (requirement.equal && left != right) {
-                let mut message = requirement.message.clone();
-                for size in &requirement.shown {
-                    message = message.replacen("{}", &size.eval(sizes)?.to_string(), 1);
-                }
-                let error =
-                    Error::new(ErrorKind::Argument, message).raising(requirement.exception).at(requirement.span);
-                return Err(match &self.source {
-                    Some(source) => error.in_source(source),
-                    None => error,
-                });
-            }
+    /// Checks the requirements against the values of the named sizes, and those of the loops as far as that is cheap.
+    pub fn check_requirements(&self, sizes: &mut [i64]) -> Result<()> {
+        let checked = self.requirements.iter().try_for_each(|requirement| requirement.check(sizes));
+        let checked =
+            checked.and_then(|()| [false, true].into_iter().try_for_each(|last| self.check_iterations(sizes, last)));
+        checked.map_err(|error| self.locate(error))
+    }
+
+    /// Adds the line of the text that an error points at.
+    #[cold]
+    pub fn locate(&self, error: Error) -> Error {
+        match &self.source {
+            Some(source) => error.in_source(source),
+            None => error,
         }
-        Ok(())
     }
 
     /// The error for an index that a [`Form::Gather`] or a [`Form::Scatter`] found out of range.

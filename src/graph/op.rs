@@ -37,6 +37,11 @@ impl fmt::Display for OpPatternKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct OpId(pub u32);
 
+impl OpId {
+    /// The op of the nodes that no call made: parameters, constants, sizes and variables.
+    pub const LEAF: OpId = OpId(0);
+}
+
 /// The meaning of an elementwise op, as a typed loop. All views have rank 1, no gaps and one length.
 pub(crate) type Reference = fn(&[TensorView<'_>], &mut TensorViewMut<'_>) -> Result<()>;
 

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Form, Graph, Node, NodeId};
+use super::{Form, Graph, Node};
 
 /// Further arrays seldom settle anything that this many have left open.
 const MOST_VOTES: usize = 16;
@@ -20,13 +20,12 @@ struct Vote {
 pub(crate) struct Orders(Vec<Vec<Vote>>);
 
 impl Orders {
-    /// The nodes among `row_major` start afresh.
-    pub fn new(graph: &Graph, row_major: &[NodeId]) -> Self {
+    pub fn new(graph: &Graph) -> Self {
         if graph.outputs.iter().all(|&id| graph.nodes[id].shape.len() < 2) {
             return Orders(vec![Vec::new(); graph.outputs.len()]);
         }
         let mut is_fresh = vec![false; graph.nodes.len()];
-        row_major.iter().for_each(|&id| is_fresh[id] = true);
+        graph.row_major.iter().for_each(|&id| is_fresh[id] = true);
         let mut votes: Vec<Vec<Vote>> = Vec::with_capacity(graph.nodes.len());
         for (node, is_fresh) in graph.nodes.iter().zip(is_fresh) {
             let own = |param| vec![Vote { param, axes: (0..node.shape.len() as u8).map(Some).collect() }];
@@ -66,8 +65,11 @@ impl Orders {
 fn inherited(graph: &Graph, node: &Node, votes: &[Vec<Vote>]) -> Option<Vec<Vote>> {
     let (rank, mut found) = (node.shape.len(), Vec::new());
     let inputs = match node.form {
-        Form::Reshape | Form::Gather { .. } | Form::Dot(_) | Form::Iota | Form::Host(_) | Form::Compress(_) => {
-            return None;
+        Form::Reshape | Form::Gather { .. } | Form::Dot(_) | Form::Iota | Form::Compress(_) => return None,
+        Form::Host(_) | Form::Loop(_) => return None,
+        Form::Update(_) => &node.inputs[..1],
+        Form::HostResult(slot) if matches!(graph.nodes[node.inputs[0]].form, Form::Loop(_)) => {
+            graph.nodes[node.inputs[0]].inputs.get(slot..=slot)?
         }
         Form::HostResult(_) => graph.nodes[node.inputs[0]].inputs.get(..1)?,
         _ => &node.inputs,

@@ -3,7 +3,7 @@
 //! A phase works out some counts. The next is called with a tensor of each such length, and so has it as a named size.
 //! Nothing after this step knows that a size can come from a value.
 
-use super::{Form, Graph, Node, NodeId, OpPatternKind, Param, Requirement, Shape, Size};
+use super::{Form, Graph, IndexMap, Node, NodeId, OpId, OpPatternKind, Param, Requirement, Shape, Size};
 use crate::tensor::DType;
 
 /// A graph that runs before the outputs' shapes are known. Each of its outputs is a further parameter of all later
@@ -11,17 +11,6 @@ use crate::tensor::DType;
 pub(crate) struct Phase {
     pub graph: Graph,
     pub counts: usize,
-}
-
-impl Node {
-    fn sizes(&self) -> impl Iterator<Item = &Size> {
-        let (index, value) = match &self.form {
-            Form::View(map) => (Some(map), None),
-            Form::Size(size) => (None, Some(size)),
-            _ => (None, None),
-        };
-        self.shape.iter().chain(index.into_iter().flat_map(|map| map.sizes())).chain(value)
-    }
 }
 
 impl Requirement {
@@ -34,7 +23,7 @@ impl Graph {
     /// Gives the earlier phases, and leaves the last in `self`. With `carries`, a costly value that two of them need is
     /// passed on; without, it is computed again.
     pub fn take_phases(&mut self, carries: bool) -> Vec<Phase> {
-        let mut phases = Vec::new();
+        let mut phases = Vec::from_iter(self.take_rehearsal());
         while !self.measured.is_empty() {
             let is_needed = self.needed(&|_| false);
             let mut waits = Vec::<bool>::with_capacity(self.nodes.len());
@@ -50,7 +39,8 @@ impl Graph {
                 break;
             }
             let counts = ready.iter().map(|&(_, count)| count).collect();
-            let mut phase = Graph { outputs: counts, measured: vec![], late_requirements: vec![], ..self.clone() };
+            let mut phase =
+                Graph { outputs: counts, updated: vec![], measured: vec![], late_requirements: vec![], ..self.clone() };
             self.measured.retain(|measured| !ready.contains(measured));
             for &(place, _) in &ready {
                 self.add_param(DType::U8, [Size::named(place)][..].into());
@@ -68,6 +58,41 @@ impl Graph {
         phases
     }
 
+    /// A graph with loops or updates measures its sizes as it runs. If an output has such a size, all of it runs once
+    /// beforehand, on copies.
+    fn take_rehearsal(&mut self) -> Option<Phase> {
+        let abbreviations = self.measures.iter().flat_map(|measure| &measure.checks.abbreviations).map(|known| known.0);
+        let late = Vec::from_iter(self.measures.iter().map(|measure| measure.size).chain(abbreviations));
+        let is_late = |size: &Size| size.mentions(|named| late.contains(&named));
+        if !self.outputs.iter().any(|&id| self.nodes[id].shape.iter().any(is_late)) {
+            return None;
+        }
+        let mut graph = Graph { outputs: vec![], updated: vec![], ..self.clone() };
+        let node = |form, inputs: &[NodeId], dtype, shape| Node {
+            op: OpId::LEAF,
+            kind: OpPatternKind::ElementWise,
+            form,
+            inputs: inputs.into(),
+            dtype,
+            shape,
+        };
+        for output in 0..self.outputs.len() {
+            let (id, mut shape) = (self.outputs[output], self.nodes[self.outputs[output]].shape.clone());
+            for size in shape.iter_mut().filter(|size| is_late(size)) {
+                graph.outputs.push(graph.nodes.len());
+                graph.nodes.push(node(Form::Size(size.clone()), &[], DType::I64, Shape::new()));
+                self.size_names.push(size.show(&self.size_names));
+                *size = Size::named(self.size_names.len() - 1);
+                self.add_param(DType::U8, [size.clone()][..].into());
+            }
+            if shape != self.nodes[id].shape {
+                self.outputs[output] = self.nodes.len();
+                self.nodes.push(node(Form::View(IndexMap::identity(&shape)), &[id], self.nodes[id].dtype, shape));
+            }
+        }
+        Some(Phase { counts: graph.outputs.len(), graph })
+    }
+
     /// Whether `size` depends on a value.
     pub fn is_measured(&self, size: &Size) -> bool {
         self.latest_measured(size).is_some()
@@ -79,7 +104,7 @@ impl Graph {
         if self.measured.is_empty() { None } else { size.names().into_iter().filter(is_measured).max() }
     }
 
-    fn sizes_of<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Size> {
+    pub fn sizes_of<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Size> {
         let results = if let Form::Host(call) = node.form { &self.host_calls[call].results[..] } else { &[] };
         node.sizes().chain(results.iter().flat_map(|(_, shape)| shape))
     }

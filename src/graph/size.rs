@@ -34,6 +34,8 @@ type Terms = SmallVec<[Term; 2]>;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Atom {
     Named(usize),
+    /// A named size that may be negative.
+    Signed(usize),
     /// Rounded down. A divisor of 0 gives 0.
     Quotient(Size, Size),
     /// `max(x, 0)`, from which `min` and `max` are built.
@@ -47,6 +49,34 @@ impl Size {
     /// The size with this place in [`Graph::size_names`](super::Graph).
     pub fn named(index: usize) -> Size {
         Atom::Named(index).into()
+    }
+
+    /// The same for one that may be negative, as an integer parameter may.
+    pub fn signed(index: usize) -> Size {
+        Atom::Signed(index).into()
+    }
+
+    /// Calls `visit` on the place of each named size in it.
+    pub fn visit_names(&self, visit: &mut impl FnMut(usize)) {
+        let Size::Symbolic(polynomial) = self else { return };
+        polynomial.terms.iter().flat_map(|term| &term.0).for_each(|atom| atom.visit_names(visit));
+    }
+
+    /// Whether it depends on any of the named sizes that `is_among` picks.
+    pub fn mentions(&self, is_among: impl Fn(usize) -> bool) -> bool {
+        let mut is_found = false;
+        self.visit_names(&mut |named| is_found |= is_among(named));
+        is_found
+    }
+
+    /// Whether it moves in even steps as the named size `index` does, while the others stay.
+    pub fn is_linear_in(&self, index: usize) -> bool {
+        let Size::Symbolic(polynomial) = self else { return true };
+        polynomial.terms.iter().all(|(atoms, _)| {
+            let mut uses = 0;
+            atoms.iter().for_each(|atom| atom.visit_names(&mut |named| uses += usize::from(named == index)));
+            uses == 0 || (uses == 1 && atoms.contains(&Atom::Named(index)))
+        })
     }
 
     pub fn as_const(&self) -> Option<i64> {
@@ -63,13 +93,9 @@ impl Size {
 
     /// The named sizes that it depends on. Some may come twice.
     pub fn names(&self) -> SmallVec<[usize; 4]> {
-        let Size::Symbolic(polynomial) = self else { return SmallVec::new() };
-        let names = |atom: &Atom| match atom {
-            Atom::Named(index) => smallvec![*index],
-            Atom::Quotient(a, b) => a.names().into_iter().chain(b.names()).collect(),
-            Atom::Positive(a) => a.names(),
-        };
-        polynomial.terms.iter().flat_map(|term| &term.0).flat_map(names).collect()
+        let mut names = SmallVec::new();
+        self.visit_names(&mut |named| names.push(named));
+        names
     }
 
     fn terms(&self) -> Option<Terms> {
@@ -222,7 +248,7 @@ impl Size {
             Size::Invalid => return None,
         };
         let atom = |atom: &Atom| match atom {
-            Atom::Named(index) => named.get(*index).copied(),
+            Atom::Named(index) | Atom::Signed(index) => named.get(*index).copied(),
             Atom::Quotient(a, b) => floor_div(a.value(named)?, b.value(named)?),
             Atom::Positive(a) => Some(a.value(named)?.max(0)),
         };
@@ -244,7 +270,7 @@ impl Size {
                 (coefficient.unsigned_abs() != 1 || atoms.is_empty()).then(|| coefficient.unsigned_abs().to_string());
             let alone = scale.is_none() && atoms.len() == 1 && *coefficient > 0;
             let factors = atoms.iter().map(|atom| match atom {
-                Atom::Named(index) => names[*index].clone(),
+                Atom::Named(index) | Atom::Signed(index) => names[*index].clone(),
                 Atom::Quotient(a, b) if alone => format!("{} // {}", bracketed(a), bracketed(b)),
                 Atom::Quotient(a, b) => format!("({} // {})", bracketed(a), bracketed(b)),
                 Atom::Positive(a) => format!("max({}, 0)", a.show(names)),
@@ -269,9 +295,17 @@ fn floor_div(a: i64, b: i64) -> Option<i64> {
 }
 
 impl Atom {
+    fn visit_names(&self, visit: &mut impl FnMut(usize)) {
+        match self {
+            Atom::Named(index) | Atom::Signed(index) => visit(*index),
+            Atom::Quotient(a, b) => [a, b].into_iter().for_each(|size| size.visit_names(visit)),
+            Atom::Positive(a) => a.visit_names(visit),
+        }
+    }
+
     fn weight(&self) -> u32 {
         match self {
-            Atom::Named(_) => 1,
+            Atom::Named(_) | Atom::Signed(_) => 1,
             // Nesting weighs more than width, since it is what takes stack.
             Atom::Quotient(a, b) => 4 + a.weight() + b.weight(),
             Atom::Positive(a) => 4 + a.weight(),
@@ -281,6 +315,7 @@ impl Atom {
     fn is_never_negative(&self) -> bool {
         match self {
             Atom::Named(_) | Atom::Positive(_) => true,
+            Atom::Signed(_) => false,
             Atom::Quotient(a, b) => a.is_never_negative() && b.is_never_negative(),
         }
     }

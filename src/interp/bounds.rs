@@ -11,55 +11,101 @@ use crate::graph::{Axes, Dot, Form, Graph, Leeway, Monoid, Node, NodeId, OpInfo}
 use crate::tensor::{DType, Scalar, Tensor, TensorView};
 
 /// The interpreter's value of a node, and what is allowed for each of its elements.
+#[derive(Clone)]
 struct Bounded<'a> {
     value: Value<'a>,
     allowed: Vec<Allowed>,
 }
 
-/// What is allowed for each element of each output, for arguments as in [`super::run`].
+/// What is allowed for each element of each output, for arguments as in [`super::run_polled`].
 pub(crate) fn allowed(graph: &Graph, sizes: &[i64], inputs: &[TensorView<'_>]) -> Result<Vec<Vec<Allowed>>> {
-    let variables = graph.variables.iter().map(|variable| variable.read()).collect();
-    let mut call = Call { graph, sizes, inputs, variables, faults: Faults::default(), pool: &Default::default() };
-    let last_uses = last_uses(graph);
-    let mut nodes = Vec::from_iter(graph.nodes.iter().map(|_| Vec::<Bounded<'_>>::new()));
-    for (id, node) in graph.nodes.iter().enumerate().filter(|(id, _)| last_uses[*id].is_some()) {
-        let operands = Vec::from_iter(node.inputs.iter().flat_map(|&input| &nodes[input]));
-        let values = Vec::from_iter(operands.iter().map(|operand| &operand.value));
-        let results = match node.form {
-            Form::Host(index) => call.host(&graph.host_calls[index], &values)?,
-            _ => [call.node(id, node, &values)?].into(),
-        };
-        let bound = |value| Ok(Bounded { allowed: call.bound(id, node, &operands, &value)?, value });
-        nodes[id] = results.into_iter().map(bound).collect::<Result<_>>()?;
-        node.inputs.iter().filter(|&&input| last_uses[input] == Some(id)).for_each(|&input| nodes[input].clear());
-    }
-    call.faults.check(&graph.outputs)?;
-    Ok(graph.outputs.iter().map(|&output| nodes[output][0].allowed.clone()).collect())
+    let (variables, pool) =
+        (&Vec::from_iter(graph.variables.iter().map(|variable| variable.read())), &Default::default());
+    let call = Call { graph, sizes: sizes.to_vec(), variables, faults: Faults::default(), pool, poll: None };
+    let given = |&input| {
+        let value = Value::of_input(input)?;
+        Ok(Bounded { allowed: value.view().to_tensor()?.scalars().map(Allowed::only).collect(), value })
+    };
+    let outputs = call.bound_all(inputs.iter().map(given).collect::<Result<_>>()?, true)?;
+    Ok(outputs.into_iter().map(|output| output.allowed).collect())
 }
 
-/// The most elements of any node that an output needs.
+/// The most elements of any node that an output needs. In a loop, those of all its iterations count.
 pub(crate) fn largest_value(graph: &Graph, sizes: &[i64]) -> Result<usize> {
-    let count = |node: &Node| {
-        node.shape.iter().try_fold(1usize, |count, size| Ok(count.saturating_mul(size.eval(sizes)? as usize)))
+    let count = |node: &Node| match node.form {
+        Form::Loop(place) => {
+            let (own, mut sizes) = (&graph.loops[place], sizes.to_vec());
+            let values = own.iterations.values(&sizes)?;
+            let mut in_body = |index| {
+                sizes[own.iterations.index] = index;
+                own.checks.apply(&mut sizes).and_then(|()| largest_value(&own.body, &sizes)).unwrap_or(0)
+            };
+            let most =
+                [values.clone().next(), values.clone().next_back()].into_iter().flatten().map(&mut in_body).max();
+            Ok(most.unwrap_or(0).max(1).saturating_mul(values.size_hint().0))
+        }
+        _ => node
+            .shape
+            .iter()
+            .try_fold(1usize, |count, size| Ok(count.saturating_mul(size.eval(sizes)?.max(0) as usize))),
     };
     let mut needed = graph.nodes.iter().zip(last_uses(graph)).filter(|(_, last_use)| last_use.is_some());
     needed.try_fold(0, |most: usize, (node, _)| count(node).map(|count| most.max(count)))
 }
 
 impl<'a> Call<'a> {
-    fn bound(&self, id: NodeId, node: &Node, inputs: &[&Bounded<'a>], value: &Value<'a>) -> Result<Vec<Allowed>> {
+    /// The outputs. Parameters that `are_given` are the caller's own, and not what a loop has computed.
+    fn bound_all(mut self, params: Vec<Bounded<'a>>, are_given: bool) -> Result<Vec<Bounded<'a>>> {
+        let (graph, last_uses) = (self.graph, last_uses(self.graph));
+        let mut nodes = Vec::from_iter(graph.nodes.iter().map(|_| Vec::<Bounded<'_>>::new()));
+        for (id, node) in graph.nodes.iter().enumerate().filter(|(id, _)| last_uses[*id].is_some()) {
+            let operands = Vec::from_iter(node.inputs.iter().flat_map(|&input| &nodes[input]));
+            let values = Vec::from_iter(operands.iter().map(|operand| &operand.value));
+            nodes[id] = match node.form {
+                Form::Param(place) => vec![params[place].clone()],
+                Form::Loop(place) => {
+                    let inputs = operands.into_iter().cloned().collect();
+                    self.repeat(&graph.loops[place], inputs, |body, inputs| body.bound_all(inputs, false))?
+                }
+                _ => {
+                    let results = match node.form {
+                        Form::Host(index) => self.host(&graph.host_calls[index], &values)?.into_vec(),
+                        Form::Update(_) | Form::Measure(_) => {
+                            self.effect(node, values.into_iter().cloned().collect())?
+                        }
+                        _ => vec![self.node(id, node, &values)?],
+                    };
+                    let bound =
+                        |value| Ok(Bounded { allowed: self.bound(id, node, &operands, &value, are_given)?, value });
+                    results.into_iter().map(bound).collect::<Result<_>>()?
+                }
+            };
+            node.inputs.iter().filter(|&&input| last_uses[input] == Some(id)).for_each(|&input| nodes[input].clear());
+        }
+        self.faults.check(&graph.outputs)?;
+        Ok(graph.outputs.iter().map(|&output| nodes[output][0].clone()).collect())
+    }
+
+    fn bound(
+        &self,
+        id: NodeId,
+        node: &Node,
+        inputs: &[&Bounded<'a>],
+        value: &Value<'a>,
+        are_given: bool,
+    ) -> Result<Vec<Allowed>> {
         let result = value.view().to_tensor()?;
         let certain = |input: &&Bounded<'_>| input.allowed.iter().all(Allowed::is_certain);
         match node.form {
             _ if result.is_empty() => Ok(vec![]),
             Form::HostResult(index) => Ok(inputs[index].allowed.clone()),
-            Form::View(_) | Form::Reshape | Form::Concat(_) => self.moved(id, node, inputs, None),
+            Form::View(_) | Form::Reshape | Form::Concat(_) | Form::Update(_) => self.moved(id, node, inputs, None),
             Form::Gather { .. } | Form::Compress(_) if certain(&inputs[1]) => {
                 self.moved(id, node, &inputs[..1], Some(&inputs[1].value))
             }
             Form::Map | Form::Call(_) => {
                 let is_given = |&input: &NodeId| matches!(self.graph.nodes[input].form, Form::Param(_));
-                elementwise(self.graph.op(node), inputs, &result, node.inputs.iter().all(is_given))
+                elementwise(self.graph.op(node), inputs, &result, are_given && node.inputs.iter().all(is_given))
             }
             Form::Reduce { monoid: monoid @ (Monoid::Max | Monoid::Min), axes } => {
                 extremes(inputs[0], monoid, axes, &result)
@@ -68,7 +114,7 @@ impl<'a> Call<'a> {
             Form::Reduce { monoid: Monoid::Sum, axes } if !certain(&inputs[0]) => count(inputs[0], axes, &result),
             Form::Reduce { monoid: Monoid::First, axes } => first(inputs[0], axes, &result),
             Form::Dot(ref dot) if node.dtype.is_float() => {
-                product(dot, inputs, &self.shape(&dot.space(self.graph, node))?, self.sizes, &result)
+                product(dot, inputs, &self.shape(&dot.space(self.graph, node))?, &self.sizes, &result)
             }
             _ => {
                 let reproducible = inputs.iter().flat_map(|input| &input.allowed).all(|input| input.reproducible);
@@ -86,9 +132,13 @@ impl<'a> Call<'a> {
             numbered.push(places(source.value.view().shape(), all.len())?);
             all.extend(&source.allowed);
         }
-        let mut call = Call { variables: vec![], faults: Faults::default(), ..*self };
+        let mut call = self.of(self.graph);
         let node = Node { dtype: DType::U64, ..node.clone() };
-        let origins = call.node(id, &node, &Vec::from_iter(numbered.iter().chain(by)))?.into_tensor()?;
+        let origins = match node.form {
+            Form::Update(_) => call.effect(&node, numbered)?.remove(0),
+            _ => call.node(id, &node, &Vec::from_iter(numbered.iter().chain(by)))?,
+        };
+        let origins = origins.into_tensor()?;
         Ok(origins.as_slice::<u64>()?.iter().map(|&origin| all[origin as usize]).collect())
     }
 }

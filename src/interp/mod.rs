@@ -5,6 +5,7 @@
 mod allowed;
 mod bounds;
 mod chunks;
+mod control;
 mod dot;
 mod faults;
 mod loops;
@@ -26,37 +27,27 @@ pub(crate) use self::pool::Pool;
 pub(crate) use self::sweeps::scan;
 use self::value::{PerAxis, Value};
 use crate::error::{Result, error};
-use crate::graph::{Form, Graph, HostCall, Node, NodeId, Size};
-use crate::tensor::{DType, Scalar, Tensor, TensorView};
+use crate::graph::{Form, Graph, HostCall, Node, NodeId, Poll, Size};
+use crate::tensor::{Scalar, Tensor, TensorView};
 
-/// The outputs of `graph`, for inputs that fit its parameters and named sizes that meet its requirements.
+#[cfg(test)]
 pub(crate) fn run(graph: &Graph, sizes: &[i64], inputs: &[TensorView<'_>], pool: &Pool) -> Result<Vec<Tensor>> {
-    let variables = graph.variables.iter().map(|variable| variable.read()).collect();
-    let mut call = Call { graph, sizes, inputs, variables, faults: Faults::default(), pool };
-    let last_uses = last_uses(graph);
-    // A node has one value, but a host call has one for each result.
-    let mut values = HashMap::<NodeId, SmallVec<[Value<'_>; 1]>>::new();
-    for (id, node) in graph.nodes.iter().enumerate().filter(|(id, _)| last_uses[*id].is_some()) {
-        let operands: SmallVec<[_; 3]> = node.inputs.iter().flat_map(|input| &values[input]).collect();
-        let results = match node.form {
-            Form::Host(index) => {
-                call.faults.check(&node.inputs)?;
-                call.host(&graph.host_calls[index], &operands)?
-            }
-            _ => [call.node(id, node, &operands)?].into(),
-        };
-        drop(operands);
-        values.insert(id, results);
-        for input in node.inputs.iter().filter(|input| last_uses[**input] == Some(id)) {
-            call.faults.forget(*input);
-            let freed = values.remove(input).into_iter().flatten().filter_map(Value::release);
-            freed.for_each(|tensor| pool.give(tensor));
-        }
-    }
-    call.faults.check(&graph.outputs)?;
-    let outputs: Vec<_> = graph.outputs.iter().map(|output| values[output][0].clone()).collect();
-    drop((values, call));
-    outputs.into_iter().map(Value::into_tensor).collect()
+    run_polled(graph, sizes, inputs, pool, None)
+}
+
+/// The outputs of `graph`, for inputs that fit its parameters and named sizes that meet its requirements. It calls
+/// `poll` after each iteration.
+pub(crate) fn run_polled(
+    graph: &Graph,
+    sizes: &[i64],
+    inputs: &[TensorView<'_>],
+    pool: &Pool,
+    poll: Option<Poll>,
+) -> Result<Vec<Tensor>> {
+    let variables = Vec::from_iter(graph.variables.iter().map(|variable| variable.read()));
+    let call = Call { graph, sizes: sizes.to_vec(), variables: &variables, faults: Faults::default(), pool, poll };
+    let outputs = call.evaluate(inputs.iter().map(|&input| Value::of_input(input)).collect::<Result<_>>()?);
+    outputs.map_err(|error| graph.locate(error))?.into_iter().map(Value::into_tensor).collect()
 }
 
 /// For each node that an output needs, the last node that reads it; past the end for an output.
@@ -66,6 +57,9 @@ fn last_uses(graph: &Graph) -> Vec<Option<NodeId>> {
         last[output] = Some(graph.nodes.len());
     }
     for (id, node) in graph.nodes.iter().enumerate().rev() {
+        if matches!(node.form, Form::Loop(_) | Form::Measure(_)) {
+            last[id].get_or_insert(id);
+        }
         if last[id].is_some() {
             node.inputs.iter().for_each(|&input| _ = last[input].get_or_insert(id));
         }
@@ -73,33 +67,67 @@ fn last_uses(graph: &Graph) -> Vec<Option<NodeId>> {
     last
 }
 
-/// The state of one run.
+/// The state of one run of a graph, or of a loop's body.
 struct Call<'a> {
     graph: &'a Graph,
-    sizes: &'a [i64],
-    inputs: &'a [TensorView<'a>],
-    variables: Vec<Scalar>,
+    sizes: Vec<i64>,
+    variables: &'a [Scalar],
     faults: Faults,
     pool: &'a Pool,
+    poll: Option<Poll>,
 }
 
 impl<'a> Call<'a> {
+    fn evaluate(mut self, params: Vec<Value<'a>>) -> Result<Vec<Value<'a>>> {
+        let (graph, mut params) = (self.graph, Vec::from_iter(params.into_iter().map(Some)));
+        let last_uses = last_uses(graph);
+        // A node has one value, but a host call or a loop has one for each result.
+        let mut values = HashMap::<NodeId, SmallVec<[Value<'_>; 1]>>::new();
+        for (id, node) in graph.nodes.iter().enumerate().filter(|(id, _)| last_uses[*id].is_some()) {
+            let operands: SmallVec<[_; 3]> = node.inputs.iter().flat_map(|input| &values[input]).collect();
+            let results = match node.form {
+                Form::Param(place) => params[place].take().into_iter().collect(),
+                Form::Host(index) => {
+                    self.faults.check(&node.inputs)?;
+                    self.host(&graph.host_calls[index], &operands)?
+                }
+                Form::Update(_) | Form::Loop(_) | Form::Measure(_) => {
+                    self.faults.check(&node.inputs)?;
+                    // A tensor that nothing else holds is updated where it is.
+                    let owned = operands.iter().map(|&operand| operand.clone()).collect();
+                    drop(operands);
+                    values.retain(|&held, _| last_uses[held] != Some(id));
+                    values.insert(id, self.effect(node, owned)?.into());
+                    continue;
+                }
+                _ => [self.node(id, node, &operands)?].into(),
+            };
+            drop(operands);
+            values.insert(id, results);
+            for input in node.inputs.iter().filter(|input| last_uses[**input] == Some(id)) {
+                self.faults.forget(*input);
+                let freed = values.remove(input).into_iter().flatten().filter_map(Value::release);
+                freed.for_each(|tensor| self.pool.give(tensor));
+            }
+        }
+        self.faults.check(&graph.outputs)?;
+        Ok(graph.outputs.iter().map(|output| values[output][0].clone()).collect())
+    }
+
     fn node(&mut self, id: NodeId, node: &Node, inputs: &[&Value<'a>]) -> Result<Value<'a>> {
         let shape = self.shape(&node.shape)?;
         if shape.contains(&0) {
             return Ok(Tensor::zeros(node.dtype, &shape)?.into());
         }
         let value = match &node.form {
-            Form::Param(index) if node.dtype == DType::Bool => self.inputs[*index].to_tensor()?.into(),
-            Form::Param(index) => Value::borrowed(self.inputs[*index]),
             Form::Const(value) => (*value).into(),
-            Form::Size(size) => Scalar::from(size.eval(self.sizes)?).into(),
+            Form::Size(size) => Scalar::from(size.eval(&self.sizes)?).into(),
             Form::Variable(index) => self.variables[*index].into(),
-            Form::View(map) => inputs[0].indexed(map, &shape, self.sizes)?,
+            Form::View(map) => inputs[0].indexed(map, &shape, &self.sizes)?,
             Form::Reshape => inputs[0].reshaped(&shape)?,
             Form::Reduce { monoid, axes } => reduce::reduce(inputs[0], *monoid, *axes, &shape)?,
             Form::Dot(dot) => {
-                dot::dot(dot, [inputs[0], inputs[1]], &self.shape(&dot.space(self.graph, node))?, self.sizes)?
+                dot::dot(dot, [inputs[0], inputs[1]], &self.shape(&dot.space(self.graph, node))?, &self.sizes)?
             }
             Form::HostResult(index) => inputs[*index].clone(),
             _ => {
@@ -108,7 +136,7 @@ impl<'a> Call<'a> {
                 output.into()
             }
         };
-        self.faults.follow(id, node, inputs, &shape, self.sizes)?;
+        self.faults.follow(id, node, inputs, &shape, &self.sizes)?;
         Ok(value)
     }
 
@@ -152,7 +180,7 @@ impl<'a> Call<'a> {
 
     fn shape(&self, shape: &[Size]) -> Result<PerAxis<usize>> {
         let size = |size: &Size| {
-            let value = size.eval(self.sizes)?;
+            let value = size.eval(&self.sizes)?;
             usize::try_from(value).map_err(|_| error!(Argument, "a size is {value}, but cannot be negative"))
         };
         shape.iter().map(size).collect()

@@ -5,7 +5,7 @@ use crate::builder::Registries;
 use crate::error::ErrorKind;
 use crate::registry::RuntimeSymbols;
 use crate::syntax::parse;
-use crate::tensor::TensorViewMut;
+use crate::tensor::{DType, TensorViewMut};
 
 /// Runs `body` on `inputs`, which it knows as `x`, `y` and `z`. All sizes but 1 are named.
 fn evaluate(body: &str, inputs: &[TensorView<'_>]) -> Result<Vec<Tensor>> {
@@ -15,8 +15,8 @@ fn evaluate(body: &str, inputs: &[TensorView<'_>]) -> Result<Vec<Tensor>> {
     };
     let params = Vec::from_iter(["x", "y", "z"].into_iter().zip(inputs).map(declare)).join(", ");
     let graph = parse(&format!("def k({params}): return {body}"), &Registries::global())?;
-    let sizes = Vec::from_iter(graph.size_names.iter().map(|name| name[1..].parse().unwrap()));
-    graph.check_requirements(&sizes)?;
+    let mut sizes = Vec::from_iter(graph.size_names.iter().map(|name| name[1..].parse().unwrap()));
+    graph.check_requirements(&mut sizes)?;
     run(&graph, &sizes, inputs, &Default::default())
 }
 

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use crate::error::Result;
 use crate::graph::IndexMap;
-use crate::tensor::{MAX_AXES, Scalar, Tensor, TensorView};
+use crate::tensor::{DType, MAX_AXES, Scalar, Tensor, TensorView};
 
 /// One number for each axis.
 pub(super) type PerAxis<T> = SmallVec<[T; MAX_AXES]>;
@@ -22,6 +22,10 @@ pub(super) struct Value<'a> {
 impl<'a> Value<'a> {
     pub fn borrowed(view: TensorView<'a>) -> Self {
         Value { view, owner: None }
+    }
+
+    pub fn of_input(input: TensorView<'a>) -> Result<Self> {
+        Ok(if input.dtype() == DType::Bool { input.to_tensor()?.into() } else { Value::borrowed(input) })
     }
 
     pub fn view(&self) -> TensorView<'_> {
@@ -48,6 +52,17 @@ impl<'a> Value<'a> {
             }
         }
         self.remapped(offset, shape, &strides)
+    }
+
+    /// These elements, but for those that `map` gives for the indices of `part`, which are its own.
+    pub fn updated(self, map: &IndexMap, part: Self, sizes: &[i64]) -> Result<Self> {
+        let elements = part.view.to_tensor()?;
+        drop(part);
+        let whole = Value::from(self.into_tensor()?);
+        let target = *whole.indexed(map, elements.shape(), sizes)?.view.raw();
+        // SAFETY: the target is inside a tensor that nothing else holds, and has the type of the elements.
+        unsafe { target.copy_from(elements.raw()) };
+        Ok(whole)
     }
 
     /// The elements in row-major order under `shape`, copied only if strides cannot express that.

@@ -17,6 +17,7 @@ pub(super) static OPS: &[Definition] = &[
     .aliases(&["fill_constant"])
     .optional(&["dtype"]),
     Definition::new("zeros", ElementWise, &["shape"], "A tensor of zeros", |call| full(call, &0.into(), DType::F64))
+        .aliases(&["empty", "ndarray"])
         .optional(&["dtype"]),
     Definition::new("ones", ElementWise, &["shape"], "A tensor of ones", |call| full(call, &1.into(), DType::F64))
         .optional(&["dtype"]),
@@ -27,6 +28,7 @@ pub(super) static OPS: &[Definition] = &[
     Definition::new("zeros_like", ElementWise, &["a"], "Zeros, in the shape and dtype of a", |call| {
         full_like(call, &0.into())
     })
+    .aliases(&["empty_like"])
     .optional(&["dtype"]),
     Definition::new("ones_like", ElementWise, &["a"], "Ones, in the shape and dtype of a", |call| {
         full_like(call, &1.into())

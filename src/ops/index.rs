@@ -92,7 +92,7 @@ fn resolve_index(call: &Call<'_>, index: &Size, size: &Size) -> Result<Size> {
         }
         call.at_most(&(&Size::ZERO - size), index, &[index, size], message)
     })?;
-    Ok(from_start(index, size))
+    Ok(call.builder.draft().abbreviate_signed(from_start(index, size)))
 }
 
 /// How many of `0, step, 2 * step, ...` come before `distance`. A step of unknown sign must be positive.
@@ -132,6 +132,7 @@ pub(super) fn resolve_slice(call: &Call<'_>, slice: &[Arg; 3], size: &Size) -> R
         true => (at_most(&start, last), at_least(&stop, before)),
         false => (at_least(&start, Size::ZERO), at_most(&stop, size.clone())),
     };
+    let first = call.builder.draft().abbreviate_signed(first);
     let len = count_steps(call, &(&end - &first), &step)?;
     let len = call.builder.draft().abbreviate(len);
     if len.as_const().is_none() && takes_one_at_most(start, stop, &step) {

@@ -19,7 +19,7 @@ const TYPICAL_SIZE: i64 = 192;
 
 pub(crate) struct Executable {
     pub program: Program,
-    library: Library,
+    pub(super) library: Library,
     /// Enough for calls from one thread at a time, at the cost of one lock.
     first: Mutex<Workspace>,
     spare: Mutex<Vec<Workspace>>,
@@ -38,17 +38,17 @@ struct Workspace {
 impl Executable {
     /// Compiles the code for a typical call: one on row-major arguments that fit the cache.
     pub fn new(graph: &Graph, program: Program, target: Target, imports: Imports) -> Result<Self> {
-        let executable = Executable {
-            program,
-            library: Library::new(target, imports),
-            first: Mutex::default(),
-            spare: Mutex::default(),
-        };
+        let executable = Executable::uncompiled(program, target, imports);
         // A kernel that cannot take such sizes gets all its code at its first call.
         if let Ok(plan) = executable.typical_plan(graph) {
             executable.library.link(&executable.program.strips, &plan, &mut vec![])?;
         }
         Ok(executable)
+    }
+
+    /// For a segment, whose layouts cannot be guessed: it gets its code when it first runs.
+    pub fn uncompiled(program: Program, target: Target, imports: Imports) -> Self {
+        Executable { program, library: Library::new(target, imports), first: Mutex::default(), spare: Mutex::default() }
     }
 
     fn typical_plan(&self, graph: &Graph) -> Result<Plan> {

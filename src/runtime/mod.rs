@@ -10,10 +10,12 @@ mod executable;
 mod execute;
 mod library;
 mod plan;
+mod sequencer;
 mod sizes;
 
-pub(crate) use bind::{Found, bind_inputs, check_disjoint, check_outputs, output_shapes};
+pub(crate) use bind::{Found, bind_inputs, check_disjoint, check_outputs, check_updates, output_shapes};
 pub use bind::{Input, Output};
 pub(crate) use executable::Executable;
 pub(crate) use execute::{DefaultFloatMode, register_symbols, symbols_used};
+pub(crate) use sequencer::Sequencer;
 pub(crate) use sizes::Sizes;

@@ -5,23 +5,16 @@ use crate::error::{Error, error, shorten};
 /// The error for a keyword or symbol that belongs to a part of Python, or of C, that kernels do without.
 pub(super) fn left_out(token: &str) -> Option<Error> {
     let advice = match token {
-        "if" | "elif" | "else" => "write `where(condition, a, b)`",
-        "and" | "&&" => "between comparisons, write `&`, with each in brackets: `(a < b) & (c < d)`",
-        "or" | "||" => "between comparisons, write `|`, with each in brackets: `(a < b) | (c < d)`",
-        "not" => "write `logical_not(a)`, or `~` before a comparison of tensors: `~(a < b)`",
-        "for" | "while" | "break" | "continue" => {
-            "a kernel has no loops, so work on whole tensors, with slices and reductions such as `sum`"
-        }
-        "in" => "for a number `a`, write `any(a == b)`",
-        "is" => "a kernel has no branches, so write a `def` for each case",
-        "lambda" => "write a `def` above the kernel",
+        "&&" => "between comparisons, write `&`, with each in brackets: `(a < b) & (c < d)`",
+        "||" => "between comparisons, write `|`, with each in brackets: `(a < b) | (c < d)`",
+        "while" => "write a `for` over the most steps that it can take, and `where` to hold what has settled",
+        "break" => "let the `for` run to its end, and write `where` to hold what has settled",
         ":=" => "write `name = value` on a line of its own",
         "{" => "write a tuple, as there are no dicts or sets",
         "global" | "nonlocal" => "pass values to a `def`, and return its results",
         "yield" => "write `return`",
-        "assert" | "del" | "raise" | "try" | "except" | "finally" | "with" | "class" | "async" | "await" => {
-            "a kernel has only `def`, assignments and `return`"
-        }
+        "del" => "remove it, since a kernel frees what it no longer needs",
+        "try" | "except" | "finally" | "class" | "async" | "await" => "do that outside the kernel",
         _ => return None,
     };
     Some(error!(Syntax as NotImplementedError, "`{token}` is left out; {advice}"))
@@ -37,13 +30,13 @@ pub(super) struct Library {
 pub(super) const NUMPY: Library = Library { owner: "NumPy", names: include_str!("numpy_names.txt") };
 pub(super) const NDARRAY: Library = Library {
     owner: "NumPy",
-    names: "base byteswap ctypes data device dump dumps fill flags flat getfield item itemsize nbytes setfield setflags
+    names: "base byteswap ctypes data device dump dumps flags flat getfield item itemsize nbytes setfield setflags
             strides to_device tobytes tofile tolist",
 };
 pub(super) const PYTHON: Library = Library {
     owner: "Python",
-    names: "ascii bin bytes callable chr complex dict enumerate eval filter format getattr hasattr hash hex id input
-            isinstance iter map next oct open ord repr reversed set slice sorted str type zip",
+    names: "ascii bin bytes callable chr complex dict eval filter format getattr hasattr hash hex id input
+            iter map next oct open ord repr set slice sorted str type",
 };
 
 impl Library {
@@ -68,7 +61,6 @@ pub(super) fn lacking(what: &str, name: &str, libraries: &[Library]) -> Option<E
 /// The error for a name that means nothing, with the nearest of those that do. `what` says what was looked for.
 pub(super) fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Error {
     let advice = match name {
-        "range" => "; a kernel has no loops, but `arange` gives a tensor of indices".into(),
         "print" => "; return the value to see it".into(),
         _ => nearest(name, known).map(|nearest| format!("; did you mean `{nearest}`?")).unwrap_or_default(),
     };

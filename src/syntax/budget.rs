@@ -1,12 +1,12 @@
 //! Bounds the work that a text can ask for, which inlining and tuples can double at each line.
 
+use super::value::Value;
 use super::{MAX_NESTING, too_deep};
-use crate::builder::Arg;
 use crate::error::{Result, bail};
 
 const MAX_OPS: usize = 100_000;
 /// Instructions that add no op, such as moving a value or copying a tuple's item, are cheap but not free.
-const MAX_WORK: usize = 20 * MAX_OPS;
+pub(super) const MAX_WORK: usize = 20 * MAX_OPS;
 
 #[derive(Default)]
 pub(super) struct Budget {
@@ -32,24 +32,22 @@ impl Budget {
         Ok(())
     }
 
-    /// Counts a walk over `items` and all that they hold. Each tuple passes through here when it is made, so that
-    /// none is too large or too deep to walk or to drop.
-    pub fn walk(&mut self, items: &[Arg]) -> Result<()> {
-        self.walk_at(items, 1)
+    pub fn spent(&self) -> usize {
+        self.work
     }
 
-    fn walk_at(&mut self, items: &[Arg], depth: usize) -> Result<()> {
-        if depth > MAX_NESTING {
+    /// Counts a walk over `items` and the tuples in them. Each tuple passes through here when it is made, so that none
+    /// is too large or too deep to walk or to drop.
+    pub fn walk(&mut self, items: &[Value<'_>], depth: usize) -> Result<()> {
+        if depth >= MAX_NESTING {
             return Err(too_deep());
         }
         self.work(items.len())?;
-        for item in items {
-            match item {
-                Arg::Tuple(inner) => self.walk_at(inner, depth + 1)?,
-                Arg::Slice(inner) => self.walk_at(&inner[..], depth + 1)?,
-                _ => {}
-            }
-        }
-        Ok(())
+        items.iter().try_for_each(|item| match item {
+            Value::Tuple(inner) => self.walk(inner, depth + 1),
+            Value::Iterable(iterable) => iterable.walk(self, depth + 1),
+            Value::Def(closure) => self.walk(&closure.defaults, depth + 1),
+            _ => Ok(()),
+        })
     }
 }

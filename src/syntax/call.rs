@@ -5,6 +5,7 @@ use std::slice;
 use smallvec::SmallVec;
 
 use super::advice::unknown;
+use super::arrays::ArrayId;
 use super::import::as_in_scipy;
 use super::machine::{Machine, Scope};
 use super::names::PYTHON_FUNCTIONS;
@@ -32,33 +33,56 @@ impl<'p> Machine<'p> {
             let locals = self.bind(closure, first - 1, first_keyword)?;
             return self.enter(closure, locals);
         }
-        if let (Value::Function(None, "len"), &[Value::Object(id, _)]) = (&function, &self.stack[first - 1..])
-            && let Some(items) = self.object_items(id)?
-        {
-            self.stack[first - 1] = self.builder.int(items.len() as i128).into();
-            return Ok(());
+        let mut values = SmallVec::<[_; 4]>::from_iter(self.stack.drain(first - 1..));
+        let mut named = SmallVec::<[_; 2]>::from_iter(self.keywords.drain(first_keyword..));
+        if let Value::Method(owner, _) = &function {
+            values.insert(0, Value::clone(owner));
         }
+        let result = match self.call_on_values(&function, &values, &named)? {
+            Some(result) => result,
+            None => {
+                let target = self.take_target(&function, &mut values, &mut named)?;
+                let result = self.call_on_args(function, values, &named)?;
+                self.deliver(result, target)?
+            }
+        };
+        self.stack.push(result);
+        Ok(())
+    }
+
+    /// Calls a function that takes only what its arguments hold now.
+    fn call_on_args(
+        &mut self,
+        function: Value<'p>,
+        mut values: SmallVec<[Value<'p>; 4]>,
+        named: &[(&'p str, Value<'p>)],
+    ) -> Result<Value<'p>> {
         // As a key, a list is one tensor of indices, where a tuple has an item for each axis.
         if let (Value::Ufunc(_, "at") | Value::Function(_, "scatter"), Some(key @ Value::List(_))) =
-            (&function, self.stack.get_mut(first))
+            (&function, values.get_mut(1))
         {
-            *key = Value::Data([key.clone().into_arg()?].into());
+            *key = Value::Tuple([key.clone()].into());
         }
-        let args = self.stack.drain(first - 1..).map(Value::into_arg).collect::<Result<Args>>()?;
-        let keywords = self.keywords.drain(first_keyword..).map(|(name, value)| Ok((name, value.into_arg()?)));
-        let mut keywords = keywords.collect::<Result<Keywords<'_>>>()?;
-        for arg in args.iter().chain(keywords.iter().map(|keyword| &keyword.1)) {
-            if let Arg::Tuple(items) = arg {
-                self.budget.walk(items)?;
-            }
-        }
+        let source = values.iter().find_map(Value::as_array);
+        let is_generator = matches!(values.first(), Some(Value::Iterable(_)));
+        let args = values.iter().map(|value| self.to_arg(value)).collect::<Result<Args>>()?;
+        let mut keywords =
+            named.iter().map(|(name, value)| Ok((*name, self.to_arg(value)?))).collect::<Result<Keywords<'_>>>()?;
+        let is_number = |arg: &Arg| arg.as_expr().is_some_and(|x| x.rank() == 0);
         let result = match function {
-            Value::Method(tensor, name) => self.method(tensor, name, args, keywords)?,
+            Value::Method(_, name) => self.method(name, source, args, keywords)?,
+            Value::Function(None, name @ ("sum" | "max" | "min" | "any" | "all")) if is_generator => {
+                self.builtin(name, &args, &keywords)?
+            }
+            Value::Function(None, name @ ("max" | "min")) if args.len() > 1 && args.iter().all(is_number) => {
+                self.builtin(name, &args, &keywords)?
+            }
             Value::Ufunc(ufunc, method) => {
-                self.apply(&format!("ufunc.{method}"), [ufunc.into()].into_iter().chain(args).collect(), keywords)?
+                let args = Args::from_iter([ufunc.into()].into_iter().chain(args));
+                Value::Data(self.builder.apply(&format!("ufunc.{method}"), &args, &keywords)?)
             }
             Value::Function(_, "where") if args.len() == 1 && keywords.is_empty() => {
-                self.apply("nonzero", args, keywords)?
+                self.apply("nonzero", None, args, keywords)?
             }
             Value::Data(Arg::DType(dtype)) => {
                 let value = only(dtype.name(), &args, &keywords)?.clone();
@@ -100,7 +124,7 @@ impl<'p> Machine<'p> {
                     )),
                     _ => {}
                 }
-                self.apply(name, args, keywords)?
+                self.apply(name, source, args, keywords)?
             }
             Value::Object(_, description) => {
                 bail!(
@@ -110,8 +134,7 @@ impl<'p> Machine<'p> {
             }
             _ => bail!(Type, "only a function can be called, and this is {}", function.describe()),
         };
-        self.stack.push(result);
-        Ok(())
+        Ok(if let Value::Data(result) = result { self.adopt(result) } else { result })
     }
 
     /// Takes a def's arguments off the stacks, and names them.
@@ -136,7 +159,7 @@ impl<'p> Machine<'p> {
                 None if at < given => {}
                 Some(value) => _ = locals.insert(&param.name, value),
                 None => {
-                    let default = match closure.outside {
+                    let default = match closure.outside.filter(|_| closure.env.is_none()) {
                         Some(owner) => self.member(owner, Key::Default((*param.name).into()))?,
                         None => default.cloned(),
                     };
@@ -154,26 +177,40 @@ impl<'p> Machine<'p> {
         }
     }
 
-    fn apply(&mut self, name: &str, args: Args, keywords: Keywords<'p>) -> Result<Value<'p>> {
-        let result = self.builder.apply(name, &args, &keywords)?;
+    /// `source` is the first array among the arguments, which the result may be a view of.
+    fn apply(
+        &mut self,
+        name: &'p str,
+        source: Option<ArrayId>,
+        args: Args,
+        keywords: Keywords<'p>,
+    ) -> Result<Value<'p>> {
+        let is_for_op = |keyword: &&(&str, Arg)| keyword.0 != "copy" || !matches!(name, "astype" | "array" | "asarray");
+        let result =
+            self.builder.apply(name, &args, &Keywords::from_iter(keywords.iter().filter(is_for_op).cloned()))?;
         if let Arg::Tuple(parts) = &result {
             parts.iter().skip(1).try_for_each(|_| self.budget.op())?;
         }
-        Ok(Value::Data(result))
+        Ok(self.result_of(name, source, (&args, &keywords), result))
     }
 
     fn method(
         &mut self,
-        tensor: Expr,
-        mut name: &str,
+        name: &'p str,
+        source: Option<ArrayId>,
         mut args: Args,
-        mut keywords: Keywords<'p>,
+        keywords: Keywords<'p>,
     ) -> Result<Value<'p>> {
+        let tensor = self.tensor(Value::Data(args.remove(0)))?;
         match (name, &args[..]) {
             ("copy" | "flatten" | "item" | "ravel", _) if !args.is_empty() || !keywords.is_empty() => {
                 bail!(Type, "`{name}` takes no arguments")
             }
-            ("copy", _) => return Ok(self.builder.row_major(tensor).into()),
+            ("copy", _) => {
+                let copy = self.adopt(self.builder.row_major(tensor).into());
+                copy.as_array().into_iter().for_each(|array| self.arrays.set_row_major(array));
+                return Ok(copy);
+            }
             ("item", _) => {
                 let element = tensor.reshape(Arg::Tuple([].into())).checked()?;
                 return match element.element() {
@@ -182,24 +219,24 @@ impl<'p> Machine<'p> {
                 };
             }
             ("flatten" | "ravel", _) => {
-                args.push(Arg::Tuple([Arg::Expr(self.builder.int(-1))].into()));
-                name = "reshape";
+                let flat = self.builder.apply("reshape", &[tensor.clone().into(), [-1].into()], &[])?;
+                return Ok(self.result_of(name, source, (&[tensor.into()], &[]), flat));
             }
-            ("partition", _) => bail!(Type, "`x.partition(k)` works in place; write `partition(x, k)`"),
             ("compress", [_, ..]) => {
                 args.insert(1, Arg::Expr(tensor));
-                return self.apply(name, args, keywords);
+                return self.apply(name, None, args, keywords);
             }
-            ("sort", _) => bail!(Type, "`x.sort()` sorts in place; write `sort(x)`"),
+            ("sort" | "partition", _) if !self.is_statement() => {
+                bail!(Type, "`x.{name}(...)` works in place, and gives nothing; write `{name}(x, ...)`")
+            }
             ("reshape" | "transpose", [Arg::Expr(_), ..]) => {
                 let packed = Arg::Tuple(args.drain(..).collect());
                 args.push(packed);
             }
-            ("astype", _) => keywords.retain(|keyword| keyword.0 != "copy"),
             _ => {}
         }
         args.insert(0, Arg::Expr(tensor));
-        self.apply(name, args, keywords)
+        self.apply(name, source, args, keywords)
     }
 
     /// `np.result_type`, and `np.dtype`, which is that of one dtype.
@@ -235,19 +272,11 @@ impl<'p> Machine<'p> {
 
     fn python(&mut self, name: &str, arg: &Arg) -> Result<Value<'p>> {
         Ok(match (name, arg) {
-            ("len", Arg::Tuple(items)) => self.builder.int(items.len() as i128).into(),
-            ("len", Arg::Expr(tensor)) => match self.first_size(tensor)? {
-                Some(size) => Value::Data(size),
-                None => bail!(Type, "a scalar has no `len`"),
-            },
-            // These copy, since a list is told from a tuple by its address.
-            ("tuple", Arg::Tuple(items)) => Value::Data(Arg::Tuple(items[..].into())),
-            ("list", Arg::Tuple(items)) => Value::List(items[..].into()),
             ("float", Arg::Str(text)) => match text.trim().parse() {
                 Ok(value) => self.builder.float(value).into(),
                 Err(_) => bail!(Type, "`{text}` is not a number"),
             },
-            ("float" | "int", Arg::Expr(tensor)) if self.first_size(tensor)?.is_some() => {
+            ("float" | "int", Arg::Expr(tensor)) if tensor.rank() > 0 => {
                 bail!(Type, "`{name}` takes one number; cast a tensor with `{}64(x)`", &name[..1])
             }
             ("int", Arg::Expr(number)) => self.builder.math("trunc", slice::from_ref(number))?.into(),

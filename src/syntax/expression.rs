@@ -1,19 +1,21 @@
 //! Expressions, by operator precedence. Open brackets and waiting operators are kept on stacks of their own.
 
-use smallvec::SmallVec;
-
 use super::lexer::{Kind, Token};
 use super::parser::Parser;
-use super::program::{Action, Instruction, Name};
+use super::program::{Action, CHOICE, Instruction, Name};
 use super::{MAX_NESTING, literal, too_deep};
 use crate::error::{Result, Span, error};
 
-const COMPARISON: u8 = 1;
-const UNARY: u8 = 8;
-const POWER: u8 = 9;
+const CONDITIONAL: u8 = 1;
+const OR: u8 = 2;
+const AND: u8 = 3;
+const NOT: u8 = 4;
+const COMPARISON: u8 = 5;
+const UNARY: u8 = 12;
+const POWER: u8 = 13;
 
 /// The op that an operator stands for, and how tightly it binds.
-fn binary(symbol: &str) -> Option<(&'static str, u8)> {
+pub(super) fn binary(symbol: &str) -> Option<(&'static str, u8)> {
     Some(match symbol {
         "<" => ("less", COMPARISON),
         "<=" => ("less_equal", COMPARISON),
@@ -21,18 +23,18 @@ fn binary(symbol: &str) -> Option<(&'static str, u8)> {
         ">=" => ("greater_equal", COMPARISON),
         "==" => ("equal", COMPARISON),
         "!=" => ("not_equal", COMPARISON),
-        "|" => ("bitwise_or", 2),
-        "^" => ("bitwise_xor", 3),
-        "&" => ("bitwise_and", 4),
-        "<<" => ("left_shift", 5),
-        ">>" => ("right_shift", 5),
-        "+" => ("add", 6),
-        "-" => ("subtract", 6),
-        "*" => ("multiply", 7),
-        "/" => ("divide", 7),
-        "//" => ("floor_divide", 7),
-        "%" => ("remainder", 7),
-        "@" => ("matmul", 7),
+        "|" => ("bitwise_or", 6),
+        "^" => ("bitwise_xor", 7),
+        "&" => ("bitwise_and", 8),
+        "<<" => ("left_shift", 9),
+        ">>" => ("right_shift", 9),
+        "+" => ("add", 10),
+        "-" => ("subtract", 10),
+        "*" => ("multiply", 11),
+        "/" => ("divide", 11),
+        "//" => ("floor_divide", 11),
+        "%" => ("remainder", 11),
+        "@" => ("matmul", 11),
         "**" => ("power", POWER),
         _ => return None,
     })
@@ -51,6 +53,8 @@ fn unary(symbol: &str) -> Option<&'static str> {
 enum Bracket {
     /// No brackets, and a comma ends the expression.
     Single,
+    /// The same, in a comprehension, where an `if` ends it too.
+    Clause,
     /// No brackets, and commas make a tuple.
     Bare,
     Round,
@@ -67,6 +71,9 @@ struct Enclosure<'a> {
     open: usize,
     /// How many operators were waiting outside it.
     outside: usize,
+    /// Where the code of what an `if` would apply to starts, and the first token of the current item.
+    start: usize,
+    item: Span,
     has_comma: bool,
     has_keyword: bool,
     /// The current item's `name=`, its `*`, and the colons in it so far.
@@ -76,13 +83,39 @@ struct Enclosure<'a> {
 }
 
 impl Enclosure<'_> {
+    fn takes_items(&self) -> bool {
+        !matches!(self.bracket, Bracket::Single | Bracket::Clause)
+    }
+
     fn is_closed_by(&self, token: Token<'_>) -> bool {
         match self.bracket {
-            Bracket::Single | Bracket::Bare => token.ends_statement() || token.text == "=",
+            Bracket::Single | Bracket::Clause | Bracket::Bare => token.ends_statement() || token.text == "=",
             // The lexer has matched the brackets.
             _ => matches!(token.text, ")" | "]"),
         }
     }
+}
+
+/// An operator whose right operand is being read.
+struct Waiting<'a> {
+    operator: Operator<'a>,
+    precedence: u8,
+    span: Span,
+}
+
+enum Operator<'a> {
+    Plain(Action<'a>),
+    /// `not in` or `is not`.
+    Negated(Action<'a>),
+    /// `and` or `or`, and the place of its `ShortCircuit`.
+    Logic {
+        jump: usize,
+        stops_on: bool,
+    },
+    /// With the code of what came before it.
+    If(Vec<Instruction<'a>>),
+    /// With the place of its instruction.
+    Else(usize),
 }
 
 /// What may come next.
@@ -99,12 +132,17 @@ struct Expression<'p, 'a> {
     parser: &'p mut Parser<'a>,
     enclosure: Enclosure<'a>,
     outer: Vec<Enclosure<'a>>,
-    waiting: SmallVec<[(&'static str, u8, Span); 8]>,
+    waiting: Vec<Waiting<'a>>,
 }
 
 impl Parser<'_> {
     pub fn expression(&mut self) -> Result<()> {
         Expression::read(self, Bracket::Single)
+    }
+
+    /// What follows the `in` or the `if` of a comprehension.
+    pub fn clause(&mut self) -> Result<()> {
+        Expression::read(self, Bracket::Clause)
     }
 
     /// An expression, or a tuple of them with no brackets.
@@ -116,7 +154,7 @@ impl Parser<'_> {
 impl<'p, 'a> Expression<'p, 'a> {
     fn read(parser: &'p mut Parser<'a>, bracket: Bracket) -> Result<()> {
         let enclosure = Self::enclosure(parser, bracket, parser.peek().span(), 0);
-        let mut state = Expression { parser, enclosure, outer: Vec::new(), waiting: SmallVec::new() };
+        let mut state = Expression { parser, enclosure, outer: Vec::new(), waiting: Vec::new() };
         let mut next = Next::Item;
         loop {
             next = match next {
@@ -136,13 +174,15 @@ impl<'p, 'a> Expression<'p, 'a> {
     }
 
     fn enclosure(parser: &mut Parser<'a>, bracket: Bracket, span: Span, outside: usize) -> Enclosure<'a> {
-        let open = parser.program.instructions.len();
+        let open = parser.code.len();
         parser.emit(Action::Nothing, span);
         Enclosure {
             bracket,
             span,
             open,
             outside,
+            start: open + 1,
+            item: span,
             has_comma: false,
             has_keyword: false,
             keyword: None,
@@ -170,9 +210,10 @@ impl<'p, 'a> Expression<'p, 'a> {
             self.parser.advance();
         } else if enclosure.has_keyword {
             return Err(error!(Syntax, "a positional argument cannot follow a keyword argument").at(token.span()));
-        } else if enclosure.bracket != Bracket::Single && self.parser.eat("*") {
+        } else if enclosure.takes_items() && self.parser.eat("*") {
             enclosure.star = Some(token.span());
         }
+        (enclosure.start, enclosure.item) = (self.parser.code.len(), token.span());
         Ok(Next::Operand)
     }
 
@@ -185,6 +226,13 @@ impl<'p, 'a> Expression<'p, 'a> {
         }
         let action = match (token.kind, token.text) {
             (Kind::Number, text) => literal::number(text).map_err(|error| error.at(token.span()))?,
+            (Kind::Text, text) if text.starts_with(['f', 'F']) => {
+                let error = error!(
+                    Syntax as NotImplementedError,
+                    "an f-string can only be the message of a `raise` or an `assert`"
+                );
+                return Err(error.at(token.span()));
+            }
             (Kind::Text, text) => {
                 let mut value = literal::text(text);
                 while self.parser.ahead(1).kind == Kind::Text {
@@ -198,7 +246,13 @@ impl<'p, 'a> Expression<'p, 'a> {
             }
             (_, "(") => return Ok(self.open(Bracket::Round, token.span())),
             (_, "[") => return Ok(self.open(Bracket::List, token.span())),
-            (_, text) if let Some(op) = unary(text) => return self.wait(op, UNARY),
+            (_, text) if let Some(op) = unary(text) => return self.wait(Operator::Plain(Action::Unary(op)), UNARY),
+            (_, "not") if self.innermost().is_none_or(|last| last.precedence <= NOT) => {
+                return self.wait(Operator::Plain(Action::Not), NOT);
+            }
+            (_, "lambda") if self.innermost().is_none_or(|last| last.precedence == CONDITIONAL) => {
+                return self.parser.nested(Parser::lambda).map(|()| Next::Separator);
+            }
             (_, "True" | "False") => Action::Bool(token.text == "True"),
             (_, "None") => Action::None,
             (_, "...") => Action::Ellipsis,
@@ -211,24 +265,35 @@ impl<'p, 'a> Expression<'p, 'a> {
 
     fn operator(&mut self) -> Result<Next> {
         let token = self.parser.peek();
-        if let Some((op, precedence)) = binary(token.text) {
-            let is_chained = || self.waiting.get(self.enclosure.outside).is_some_and(|first| first.1 == COMPARISON);
-            if precedence == COMPARISON && is_chained() {
-                let error = error!(
-                    Syntax as NotImplementedError,
-                    "comparisons cannot be chained; write `(a < b) & (b < c)`, with the brackets"
-                );
-                return Err(error.at(token.span()));
+        match binary(token.text) {
+            Some((op, COMPARISON)) => return self.compare(Action::Binary(op), false),
+            Some((op, precedence)) => {
+                // `**` groups to the right.
+                self.release(precedence + u8::from(precedence == POWER))?;
+                return self.wait(Operator::Plain(Action::Binary(op)), precedence);
             }
-            // `**` groups to the right.
-            self.release(precedence + u8::from(precedence == POWER));
-            return self.wait(op, precedence);
+            None => {}
         }
         Ok(match token.text {
+            "is" | "not" if self.parser.ahead(1).text == if token.text == "is" { "not" } else { "in" } => {
+                self.parser.advance();
+                self.compare(if token.text == "is" { Action::Is } else { Action::In }, true)?
+            }
+            "is" => self.compare(Action::Is, false)?,
+            "in" => self.compare(Action::In, false)?,
+            "and" | "or" => {
+                let stops_on = token.text == "or";
+                let precedence = if stops_on { OR } else { AND };
+                self.release(precedence)?;
+                let left = self.parser.since(self.enclosure.item);
+                let jump = self.parser.jump(Action::ShortCircuit { stops_on, skip: 0 }, left);
+                self.wait(Operator::Logic { jump, stops_on }, precedence)?
+            }
+            "if" if self.enclosure.bracket != Bracket::Clause => self.conditional()?,
+            "else" => self.otherwise()?,
             "(" => {
                 // An error in the call points at the function's name.
-                let function =
-                    self.parser.program.instructions.last().map_or(token.span(), |instruction| instruction.span);
+                let function = self.parser.code.last().map_or(token.span(), |instruction| instruction.span);
                 self.open(Bracket::Call, function)
             }
             "[" => self.open(Bracket::Index, token.span()),
@@ -242,46 +307,118 @@ impl<'p, 'a> Expression<'p, 'a> {
                 && self.enclosure.colons < 2
                 && self.enclosure.star.is_none() =>
             {
-                self.release(0);
+                self.release(0)?;
                 self.parser.advance();
-                self.enclosure.colons += 1;
+                (self.enclosure.colons, self.enclosure.start) = (self.enclosure.colons + 1, self.parser.code.len());
                 Next::Operand
             }
             _ => Next::Separator,
         })
     }
 
-    /// Holds the operator that is the next token, until its right operand has been read.
-    fn wait(&mut self, op: &'static str, precedence: u8) -> Result<Next> {
-        let span = self.parser.advance().span();
-        let nested = self.waiting[self.enclosure.outside..].iter().filter(|operator| operator.1 >= UNARY);
-        if precedence >= UNARY && nested.count() == MAX_NESTING {
-            return Err(too_deep().at(span));
+    /// `a < b`, `a in b` or the like, which may go on from another comparison.
+    fn compare(&mut self, action: Action<'a>, is_negated: bool) -> Result<Next> {
+        self.release(COMPARISON + 1)?;
+        let span = self.parser.peek().span();
+        if self.innermost().is_some_and(|last| last.precedence == COMPARISON) {
+            self.parser.emit(Action::Tuck, span);
+            self.emit_waiting()?;
+            self.parser.emit(Action::Swap, span);
+            self.waiting.push(Waiting { operator: Operator::Plain(Action::Both), precedence: COMPARISON, span });
         }
-        self.waiting.push((op, precedence, span));
+        self.wait(if is_negated { Operator::Negated(action) } else { Operator::Plain(action) }, COMPARISON)
+    }
+
+    /// `a if`. The condition is to run first, so `a` waits for the `else`.
+    fn conditional(&mut self) -> Result<Next> {
+        self.release(OR)?;
+        let then = self.parser.code.split_off(self.enclosure.start);
+        self.wait(Operator::If(then), CONDITIONAL)
+    }
+
+    fn otherwise(&mut self) -> Result<Next> {
+        self.release(OR)?;
+        let is_if = |last: &mut Waiting<'a>| matches!(last.operator, Operator::If(_));
+        let found = if self.innermost().is_some() { self.waiting.pop_if(is_if) } else { None };
+        let Some(Waiting { operator: Operator::If(then), span, .. }) = found else { return Ok(Next::Separator) };
+        let parser = &mut *self.parser;
+        let branch = parser.jump(Action::If { skip: 0 }, parser.since(span));
+        parser.code.extend(then);
+        parser.emit(Action::Store(CHOICE.into()), span);
+        parser.land(branch);
+        let jump = parser.jump(Action::Else { skip: 0 }, span);
+        self.enclosure.start = jump + 1;
+        self.wait(Operator::Else(jump), CONDITIONAL)
+    }
+
+    fn innermost(&self) -> Option<&Waiting<'a>> {
+        self.waiting[self.enclosure.outside..].last()
+    }
+
+    /// Holds the operator that is the next token, until its right operand has been read.
+    fn wait(&mut self, operator: Operator<'a>, precedence: u8) -> Result<Next> {
+        let span = self.parser.advance().span();
+        // Those that group to the left do not pile up.
+        if self.waiting.len() - self.enclosure.outside >= MAX_NESTING {
+            let nests = |other: &&Waiting<'_>| other.precedence >= UNARY || other.precedence <= COMPARISON;
+            if self.waiting[self.enclosure.outside..].iter().filter(nests).count() >= MAX_NESTING {
+                return Err(too_deep().at(span));
+            }
+        }
+        self.waiting.push(Waiting { operator, precedence, span });
         Ok(Next::Operand)
     }
 
     /// Emits the enclosure's waiting operators that bind at least this tightly.
-    fn release(&mut self, least: u8) {
-        while let Some(&(op, precedence, span)) =
-            self.waiting[self.enclosure.outside..].last().filter(|last| last.1 >= least)
-        {
-            self.waiting.pop();
-            match (op, self.parser.program.instructions.last_mut()) {
-                // A negative number is a literal, and does not count as an op.
-                ("negative", Some(Instruction { action: Action::Int(value), .. })) => *value = -*value,
-                ("negative", Some(Instruction { action: Action::Float(value), .. })) => *value = -*value,
-                _ if precedence == UNARY => self.parser.emit(Action::Unary(op), span),
-                _ => self.parser.emit(Action::Binary(op), span),
+    fn release(&mut self, least: u8) -> Result<()> {
+        while self.innermost().is_some_and(|last| last.precedence >= least) {
+            self.emit_waiting()?;
+        }
+        Ok(())
+    }
+
+    fn emit_waiting(&mut self) -> Result<()> {
+        let (Some(Waiting { operator, span, .. }), parser) = (self.waiting.pop(), &mut *self.parser) else {
+            return Ok(());
+        };
+        match (operator, parser.code.last_mut().map(|last| &mut last.action)) {
+            // A negative number is a literal, and does not count as an op.
+            (Operator::Plain(Action::Unary("negative")), Some(Action::Int(value))) => *value = -*value,
+            (Operator::Plain(Action::Unary("negative")), Some(Action::Float(value))) => *value = -*value,
+            (Operator::Plain(action), _) => parser.emit(action, span),
+            (Operator::Negated(action), _) => {
+                [action, Action::Not].into_iter().for_each(|action| parser.emit(action, span))
+            }
+            (Operator::Logic { jump, stops_on }, _) => {
+                parser.emit(Action::Join { stops_on }, span);
+                parser.land(jump);
+            }
+            (Operator::If(_), _) => return Err(parser.expected("`else`")),
+            (Operator::Else(jump), _) => {
+                parser.emit(Action::Store(CHOICE.into()), span);
+                parser.land(jump);
+                parser.emit(Action::EndIf, span);
+                parser.emit(Action::TakeChoice, span);
             }
         }
+        Ok(())
     }
 
     /// Ends the current item.
     fn separator(&mut self) -> Result<Next> {
-        self.release(0);
+        self.release(0)?;
         let (parser, enclosure) = (&mut *self.parser, &mut self.enclosure);
+        let is_only_item = !enclosure.has_comma && !enclosure.has_keyword && enclosure.star.is_none();
+        if parser.peek().text == "for"
+            && is_only_item
+            && matches!(enclosure.bracket, Bracket::Round | Bracket::List | Bracket::Call)
+        {
+            let (item, is_generator) = (parser.code.split_off(enclosure.open + 1), enclosure.bracket != Bracket::List);
+            parser.nested(|parser| parser.comprehension(item, is_generator))?;
+            // The list has been made, and its brackets now only group.
+            enclosure.bracket = if is_generator { enclosure.bracket } else { Bracket::Round };
+            return Ok(Next::Close);
+        }
         if enclosure.colons == 1 {
             parser.emit(Action::None, enclosure.span);
         }
@@ -295,7 +432,7 @@ impl<'p, 'a> Expression<'p, 'a> {
             parser.emit(Action::Spread, span);
             enclosure.has_comma = true;
         }
-        if enclosure.bracket != Bracket::Single && parser.eat(",") {
+        if enclosure.takes_items() && parser.eat(",") {
             enclosure.has_comma = true;
             return Ok(Next::Item);
         }
@@ -313,7 +450,7 @@ impl<'p, 'a> Expression<'p, 'a> {
             _ => enclosure.has_comma.then_some(Action::Tuple),
         };
         if let Some(action) = collect {
-            parser.program.instructions[enclosure.open].action = Action::Open;
+            parser.code[enclosure.open].action = Action::Open;
             parser.emit(action, enclosure.span);
         }
         if enclosure.bracket == Bracket::Index {

@@ -6,28 +6,36 @@ use super::machine::{Machine, Scope};
 use super::program::{Action, Instruction, Routine, Signature, Type};
 use super::value::{Closure, Value, integer};
 use crate::builder::{Arg, Dim, Expr};
-use crate::error::{Result, bail, error};
+use crate::error::{Error, Result, bail, error};
 use crate::graph::Graph;
 use crate::tensor::DType;
 
 impl<'p> Machine<'p> {
     pub fn kernel(mut self, signature: &Signature<'_>) -> Result<Graph> {
         let kernel = self.run_top_level()?;
-        let mut locals = Scope::with_capacity(2 * kernel.def.params.len() + 4);
+        let (mut locals, mut params) = (Scope::with_capacity(2 * kernel.def.params.len() + 4), Vec::new());
         for (param, annotation) in kernel.def.params.iter().zip(signature.params.iter().flatten()) {
             let value = self.declare(&param.name, annotation).map_err(|error| error.at(annotation.span))?;
-            locals.insert(&param.name, value.into());
+            locals.insert(&param.name, self.adopt_param(value.clone()));
+            params.push((&param.name, value, annotation));
         }
-        let returned = kernel.place_of_return();
-        let result = self.inline(kernel, locals)?;
-        let outputs = self.outputs(result).map_err(|error| error.at(returned))?;
-        let checked = self.check_results(&outputs, signature.results.as_deref());
-        checked.and_then(|()| self.builder.finish(&outputs)).map_err(|error| error.at(returned))
+        for (name, value, annotation) in params {
+            self.hold_to_formulas(name, &value, annotation).map_err(|error| error.at(annotation.span))?;
+        }
+        let returned = kernel.place_of_return().or(Some(kernel.def.span));
+        let finish = |machine: &mut Self, result: Value<'p>| {
+            machine.update_params()?;
+            let is_procedure = result.is_none() && machine.builder.has_updates();
+            let outputs = if is_procedure { Vec::new() } else { machine.outputs(result)? };
+            machine.check_results(&outputs, signature.results.as_deref())?;
+            machine.builder.finish(&outputs)
+        };
+        self.inline(kernel, locals).and_then(|result| finish(&mut self, result)).map_err(|error| error.at(returned))
     }
 
     /// Runs what is outside the defs, and gives the last of them.
     pub fn run_top_level(&mut self) -> Result<Rc<Closure<'p>>> {
-        self.program.top_level.iter().try_for_each(|routine| self.execute(routine))?;
+        self.program.top_level.iter().try_for_each(|&routine| self.execute(routine))?;
         self.last_def.take().ok_or_else(|| error!(Internal, "the parser let through a file without a def"))
     }
 
@@ -42,16 +50,21 @@ impl<'p> Machine<'p> {
     }
 
     pub fn outputs(&mut self, result: Value<'p>) -> Result<Vec<Expr>> {
-        let output = |value: Value<'_>| match value {
-            Value::Data(Arg::Expr(expr)) => Ok(expr),
+        if let Some(def) = self.fell_off.filter(|_| result.is_none()) {
+            return Err(error!(Syntax, "`{}` ends without a `return`", def.name).at(def.span));
+        }
+        let values = if result.is_sequence() { self.items(&result)? } else { vec![result] };
+        if values.is_empty() {
+            bail!(Type, "a kernel must return at least one value");
+        }
+        values.into_iter().map(|value| self.output(value)).collect()
+    }
+
+    pub fn output(&mut self, value: Value<'p>) -> Result<Expr> {
+        self.budget.work(16)?;
+        match value {
+            Value::Data(Arg::Expr(_)) | Value::Array(_) => self.tensor(value),
             _ => bail!(Type, "a result must be a number or a tensor, but this is {}", value.describe()),
-        };
-        match result.items() {
-            Some(items) if items.is_empty() => bail!(Type, "a kernel must return at least one value"),
-            Some(items) => {
-                items.iter().map(|item| self.budget.work(16).and(output(Value::Data(item.clone())))).collect()
-            }
-            None => Ok(vec![output(result)?]),
         }
     }
 
@@ -63,7 +76,7 @@ impl<'p> Machine<'p> {
 
     fn check_result(&mut self, output: &Expr, annotation: &Type<'_>) -> Result<()> {
         let dtype = self.dtype(&annotation.dtype)?;
-        let shape = annotation.sizes.iter().map(|size| self.evaluate(size).and_then(|size| self.tensor(size)));
+        let shape = annotation.sizes.iter().map(|size| self.evaluate(size.0).and_then(|size| self.tensor(size)));
         let shape = shape.collect::<Result<Vec<_>>>()?;
         self.builder.set_span(Some(annotation.span));
         self.builder.check_result(output, dtype, &shape)
@@ -78,26 +91,53 @@ impl<'p> Machine<'p> {
         }
     }
 
-    /// A size in a parameter's annotation: a name that each call binds, or a constant.
-    pub fn dim(&mut self, routine: &Routine) -> Result<Dim> {
-        let instructions = &self.program.instructions[routine.clone()];
-        let is_constant =
-            |name: &str| matches!(self.globals.get(name), Some(Value::Data(arg)) if integer(arg).is_some());
-        if let [_, Instruction { action: Action::Load { name, .. }, .. }] = instructions
-            && !is_constant(name)
+    /// A size in a parameter's annotation: a constant, or a name that each call binds. A formula is such a name too.
+    pub fn dim(&mut self, (routine, text): &(Routine, String)) -> Result<Dim> {
+        let instructions = &self.program.routines[*routine];
+        if let [_, Instruction { action: Action::Load { name, .. }, .. }] = &instructions[..]
+            && !self.is_constant(name)
         {
             self.size_names.push(name);
             return Ok(Dim::Named(name.to_string()));
         }
-        let is_named = |instruction: &Instruction<'_>| matches!(&instruction.action, Action::Load { name, called: false } if !is_constant(name));
-        let value =
-            if instructions.iter().any(is_named) { None } else { integer(&self.evaluate(routine)?.into_arg()?) };
-        match value.map(|value| i64::try_from(value).ok().and_then(|value| usize::try_from(value).ok())) {
+        if self.is_formula(*routine) {
+            return Ok(Dim::Named(text.clone()));
+        }
+        let value = self.evaluate(*routine).and_then(|value| self.to_arg(&value))?;
+        match integer(&value).map(|value| i64::try_from(value).ok().and_then(|value| usize::try_from(value).ok())) {
             Some(Some(size)) => Ok(Dim::Fixed(size)),
             Some(None) => Err(error!(Type, "a size cannot be negative, or overflow 64 bits").at(instructions[0].span)),
-            None => {
-                Err(error!(Type, "a parameter's size must be one name or a constant integer").at(instructions[0].span))
-            }
+            None => Err(not_a_size().at(instructions[0].span)),
         }
     }
+
+    fn is_constant(&self, name: &str) -> bool {
+        matches!(self.globals.get(name), Some(Value::Data(arg)) if integer(arg).is_some())
+    }
+
+    fn is_formula(&self, routine: Routine) -> bool {
+        let is_named = |instruction: &Instruction<'_>| matches!(&instruction.action, Action::Load { name, called: false } if !self.is_constant(name));
+        self.program.routines[routine].len() > 2 && self.program.routines[routine].iter().any(is_named)
+    }
+
+    /// Requires each size of a parameter that is written as a formula to be what that gives.
+    pub fn hold_to_formulas(&mut self, name: &str, value: &Expr, annotation: &Type<'_>) -> Result<()> {
+        for ((routine, text), size) in annotation.sizes.iter().zip(value.sizes()) {
+            if self.is_formula(*routine) {
+                let formula = self.evaluate(*routine).and_then(|value| self.tensor(value));
+                let formula =
+                    formula.map_err(|error| error!(Type, "{}: {}", not_a_size().message(), error.message()))?;
+                let formula = self.builder.formula(&formula).ok_or_else(not_a_size)?;
+                self.builder.set_span(Some(annotation.span));
+                self.builder
+                    .draft()
+                    .agree(&size, &formula, |_| format!("parameter `{name}` must have the size {text}"))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn not_a_size() -> Error {
+    error!(Type, "a parameter's size must be one name or a constant integer, or a formula of the other sizes")
 }

@@ -111,7 +111,7 @@ impl<'a> Lexer<'a> {
         let (kind, len) = match rest {
             [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => (Kind::Number, number_len(rest)),
             [b'"' | b'\'', ..] => (Kind::Text, self.text_len(0)?),
-            [b'r' | b'R' | b'u' | b'U', b'"' | b'\'', ..] => (Kind::Text, self.text_len(1)?),
+            [b'r' | b'R' | b'u' | b'U' | b'f' | b'F', b'"' | b'\'', ..] => (Kind::Text, self.text_len(1)?),
             [b'.', b'.', b'.', ..] => (Kind::Symbol, 3),
             [b'*' | b'/' | b'<' | b'>', second, after @ ..] if *second == first => {
                 (Kind::Symbol, 2 + usize::from(after.starts_with(b"=")))

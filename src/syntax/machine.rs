@@ -1,30 +1,46 @@
 //! Runs a program's instructions against the builder. A call of a def runs its body, and so inlines it.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
 
+use super::arrays::Arrays;
 use super::budget::Budget;
+use super::flow::Control;
+use super::hints::Hints;
 use super::outside::Outside;
-use super::program::{Action, Def, Instruction, Program, Routine};
+use super::program::{Action, CHOICE, Def, Instruction, Program, Routine};
 use super::read::ReadId;
-use super::value::{self, Closure, Value};
+use super::rolled::Rolled;
+use super::value::{Closure, ListId, Value};
+use super::{MAX_NESTING, too_deep};
 use crate::builder::{Arg, Builder, Expr};
-use crate::error::{Result, bail, error};
+use crate::error::{Error, ErrorKind, Result, bail};
 use crate::graph::Size;
 
 pub(super) type Scope<'p> = HashMap<&'p str, Value<'p>>;
 
+/// A place in [`Machine::envs`].
+pub(super) type EnvId = usize;
+
 /// How many of a host's closures that share one text may be running at once. More is taken for recursion.
 const MOST_NESTED_CLOSURES: u32 = 16;
+
+/// The variables of one call or comprehension.
+pub(super) struct Env<'p> {
+    pub variables: Scope<'p>,
+    pub parent: Option<EnvId>,
+}
 
 /// A def that is running.
 pub(super) struct Frame<'p> {
     def: &'p Def<'p>,
-    pub locals: Scope<'p>,
-    /// What its caller has left to do, in which program, and with which scope.
-    resume: (Routine, &'p Program<'p>, Option<ReadId>),
+    /// How many statements were running when it was called.
+    controls: usize,
+    /// What its caller has left to do, in which program, and with which names.
+    resume: (&'p [Instruction<'p>], usize, &'p Program<'p>, Option<ReadId>, Option<EnvId>),
 }
 
 pub(super) struct Machine<'p> {
@@ -32,6 +48,7 @@ pub(super) struct Machine<'p> {
     pub program: &'p Program<'p>,
     pub builder: Builder,
     pub budget: Budget,
+    pub hints: Rc<RefCell<Hints>>,
     pub globals: Scope<'p>,
     /// Present for a text without types.
     pub outside: Option<Outside<'p>>,
@@ -44,25 +61,34 @@ pub(super) struct Machine<'p> {
     /// Whether this is the body of an op, whose text is not the kernel's.
     pub is_op: bool,
     pub last_def: Option<Rc<Closure<'p>>>,
+    /// The last def that has ended without a `return`.
+    pub fell_off: Option<&'p Def<'p>>,
     pub frames: Vec<Frame<'p>>,
     /// How many frames each def has.
     running: HashMap<*const Def<'p>, u32>,
-    /// The instructions that the innermost frame has left.
-    routine: Routine,
+    /// The innermost frame's instructions, and the place of the next.
+    pub code: &'p [Instruction<'p>],
+    pub at: usize,
+    pub envs: Vec<Env<'p>>,
+    pub env: Option<EnvId>,
+    pub controls: Vec<Control<'p>>,
+    /// Those of the controls that stay loops.
+    pub rolled: Vec<Rolled<'p>>,
+    pub arrays: Arrays<'p>,
+    pub lists: Vec<Vec<Value<'p>>>,
     pub stack: Vec<Value<'p>>,
     pub keywords: Vec<(&'p str, Value<'p>)>,
     /// The lengths of `stack` and `keywords` at each `Open`.
     marks: Vec<(usize, usize)>,
-    /// The items of a sequence are [`Arg`]s, which have no lists. So the lists among them are remembered by address.
-    nested_lists: HashMap<*const Arg, Arc<[Arg]>>,
 }
 
 impl<'p> Machine<'p> {
-    pub fn new(program: &'p Program<'p>, builder: Builder) -> Self {
+    pub fn new(program: &'p Program<'p>, builder: Builder, hints: Rc<RefCell<Hints>>) -> Self {
         Machine {
             program,
             builder,
             budget: Budget::default(),
+            hints,
             globals: Scope::new(),
             outside: None,
             scope: None,
@@ -70,23 +96,30 @@ impl<'p> Machine<'p> {
             held_sizes: HashMap::new(),
             is_op: false,
             last_def: None,
+            fell_off: None,
             frames: Vec::new(),
             running: HashMap::new(),
-            routine: 0..0,
+            code: &[],
+            at: 0,
+            envs: Vec::new(),
+            env: None,
+            controls: Vec::new(),
+            rolled: Vec::new(),
+            arrays: Arrays::default(),
+            lists: Vec::new(),
             stack: Vec::with_capacity(8),
             keywords: Vec::new(),
             marks: Vec::new(),
-            nested_lists: HashMap::new(),
         }
     }
 
     /// Runs statements that are outside any def.
-    pub fn execute(&mut self, routine: &Routine) -> Result<()> {
-        self.routine = routine.clone();
+    pub fn execute(&mut self, routine: Routine) -> Result<()> {
+        (self.code, self.at) = (&self.program.routines[routine], 0);
         self.run()
     }
 
-    pub fn evaluate(&mut self, routine: &Routine) -> Result<Value<'p>> {
+    pub fn evaluate(&mut self, routine: Routine) -> Result<Value<'p>> {
         self.execute(routine).map(|()| self.pop())
     }
 
@@ -97,36 +130,68 @@ impl<'p> Machine<'p> {
     }
 
     /// Makes a def's body the next thing to run.
-    pub fn enter(&mut self, closure: &Closure<'p>, locals: Scope<'p>) -> Result<()> {
-        let &Closure { program, def, outside, .. } = closure;
+    pub fn enter(&mut self, closure: &Closure<'p>, variables: Scope<'p>) -> Result<()> {
+        let &Closure { program, def, outside, env, .. } = closure;
         let (name, running) = (&def.name, self.running.entry(def).or_default());
         *running += 1;
-        if *running > if outside.is_some() { MOST_NESTED_CLOSURES } else { 1 } {
+        if *running > if outside.is_some() || env.is_some() { MOST_NESTED_CLOSURES } else { 1 } {
             let advice = if self.builder.knows(name) {
                 format!("for the op, write `np.{name}`")
             } else {
-                "write the steps out".into()
+                "write a `for`".into()
             };
             bail!(Syntax as NotImplementedError, "`{name}` calls itself, and recursion is left out; {advice}");
         }
-        let resume = (self.routine.clone(), self.program, self.scope);
-        (self.routine, self.program, self.scope) = (def.body.clone(), program, outside);
-        self.frames.push(Frame { def, locals, resume });
+        let resume = (self.code, self.at, self.program, self.scope, self.env);
+        self.frames.push(Frame { def, controls: self.controls.len(), resume });
+        (self.code, self.at, self.program, self.scope) = (&program.routines[def.body], 0, program, outside);
+        self.open_env(variables, env);
+        Ok(())
+    }
+
+    fn open_env(&mut self, variables: Scope<'p>, parent: Option<EnvId>) {
+        self.env = Some(self.envs.len());
+        self.envs.push(Env { variables, parent });
+    }
+
+    fn leave_frame(&mut self) -> Result<()> {
+        self.leave(self.frames.last().map_or(0, |frame| frame.controls), "return")?;
+        if let Some(frame) = self.frames.pop() {
+            self.running.entry(frame.def).and_modify(|running| *running -= 1);
+            (self.code, self.at, self.program, self.scope, self.env) = frame.resume;
+        }
         Ok(())
     }
 
     fn run(&mut self) -> Result<()> {
-        while let Some(at) = self.routine.next() {
-            let instruction = &self.program.instructions[at];
-            self.perform(instruction).map_err(|error| error.at(instruction.span))?;
-        }
-        match self.frames.last().map(|frame| frame.def) {
-            Some(def) => Err(error!(Syntax, "`{}` ends without a `return`", def.name).at(def.span)),
-            None => Ok(()),
+        loop {
+            match (self.code.get(self.at), self.frames.last()) {
+                (Some(instruction), _) => {
+                    self.at += 1;
+                    self.perform(instruction).map_err(|error| self.give_up(error.at(instruction.span)))?;
+                }
+                (None, Some(frame)) => {
+                    self.fell_off = Some(frame.def);
+                    self.stack.push(Value::Data(Arg::None));
+                    self.leave_frame()?;
+                }
+                (None, None) => return Ok(()),
+            }
         }
     }
 
-    fn pop(&mut self) -> Value<'p> {
+    /// Notes what another run might do otherwise.
+    #[cold]
+    fn give_up(&mut self, error: Error) -> Error {
+        let hints = &mut *self.hints.borrow_mut();
+        hints.found = hints.found.take().or_else(|| self.rolled.iter().rev().find_map(Rolled::hint));
+        hints.work += self.budget.spent();
+        // The builder of an op's caller goes on.
+        self.rolled.drain(..).for_each(|_| self.builder.close_loop());
+        error
+    }
+
+    pub fn pop(&mut self) -> Value<'p> {
         self.stack.pop().expect("the parser emits an operand for each instruction that takes one")
     }
 
@@ -134,16 +199,39 @@ impl<'p> Machine<'p> {
         self.marks.pop().expect("the parser emits an `Open` before the items")
     }
 
+    /// Those that an assignment goes to.
+    pub fn variables(&mut self) -> &mut Scope<'p> {
+        self.env.map_or(&mut self.globals, |env| &mut self.envs[env].variables)
+    }
+
+    /// The variables of the running def, and of those that it is inside.
+    pub fn scopes(&self) -> impl Iterator<Item = &Scope<'p>> {
+        std::iter::successors(self.env, |&env| self.envs[env].parent).map(|env| &self.envs[env].variables)
+    }
+
+    pub fn local(&self, name: &str) -> Option<&Value<'p>> {
+        self.scopes().chain(self.env.is_none().then_some(&self.globals)).find_map(|scope| scope.get(name))
+    }
+
     fn perform(&mut self, instruction: &'p Instruction<'p>) -> Result<()> {
         // Hashing a name takes time in proportion to its length.
         self.budget.work(1 + (instruction.span.end - instruction.span.start) as usize / 256)?;
-        if matches!(instruction.action, Action::Unary(_) | Action::Binary(_) | Action::Index | Action::Call) {
+        let action = &instruction.action;
+        if matches!(
+            action,
+            Action::Unary(_)
+                | Action::Binary(_)
+                | Action::InPlace(_)
+                | Action::Index
+                | Action::StoreItem { .. }
+                | Action::Call
+        ) {
             self.budget.op()?;
         }
         if !self.is_op {
             self.builder.set_span(Some(instruction.span));
         }
-        let value = match &instruction.action {
+        let value = match action {
             Action::Int(value) => self.builder.int(*value).into(),
             Action::Float(value) => self.builder.float(*value).into(),
             Action::Bool(value) => self.builder.boolean(*value).into(),
@@ -151,6 +239,17 @@ impl<'p> Machine<'p> {
             Action::None => Value::Data(Arg::None),
             Action::Ellipsis => Value::Data(Arg::Ellipsis),
             Action::Load { name, called } => self.load(name, *called)?,
+            Action::LoadLocal(name) => match self.variables().get(&**name).cloned() {
+                Some(variable) => self.resolve(name, variable)?,
+                None => bail!(
+                    Name,
+                    "`{name}` has no value in this `def` yet; to change an outer array, write `{name}[...]`"
+                ),
+            },
+            Action::TakeChoice => {
+                let variable = self.variables().remove(CHOICE).unwrap_or(Value::Lost(None));
+                self.resolve(CHOICE, variable)?
+            }
             Action::Attribute { name, called } => {
                 let owner = self.pop();
                 self.attribute(owner, name, *called)?
@@ -161,199 +260,192 @@ impl<'p> Machine<'p> {
             Action::Unary(op) => {
                 let operand = self.pop();
                 let operand = self.tensor(operand)?;
-                self.builder.operator(op, &[operand])?.into()
+                self.adopt(self.builder.operator(op, &[operand])?.into())
             }
-            Action::Binary(op) => {
+            Action::Binary(_) | Action::InPlace(_) | Action::Index | Action::Is | Action::In => {
                 let (right, left) = (self.pop(), self.pop());
-                self.binary(op, left, right)?
-            }
-            Action::Index => {
-                let (key, indexed) = (self.pop(), self.pop());
-                self.index(indexed, key)?
+                match action {
+                    Action::Binary(op) => self.binary(op, left, right),
+                    Action::InPlace(op) => self.in_place(op, left, right),
+                    Action::Is => self.is(&left, &right).and_then(|truth| self.flag(truth)),
+                    Action::In => self.contains(&right, &left).and_then(|truth| self.flag(truth)),
+                    _ => self.index(left, right),
+                }?
             }
             Action::Slice => {
                 let (step, stop, start) = (self.pop(), self.pop(), self.pop());
-                Value::Data(Arg::Slice(Arc::new([start.into_arg()?, stop.into_arg()?, step.into_arg()?])))
+                Value::Data(Arg::Slice(Arc::new([self.bound(&start)?, self.bound(&stop)?, self.bound(&step)?])))
             }
             Action::Tuple | Action::List => {
                 let (first, _) = self.close();
                 let items = self.stack.split_off(first);
-                let items = self.sequence(items)?;
-                self.budget.walk(&items)?;
-                if instruction.action == Action::List { Value::List(items) } else { Value::Data(Arg::Tuple(items)) }
+                self.sequence(items, *action == Action::List)?
             }
             Action::Call => {
                 let (first, first_keyword) = self.close();
                 return self.call(first, first_keyword);
             }
-            action => return self.shuffle(action),
+            &Action::Define(index) => {
+                let (program, def) = (self.program, &self.program.defs[index]);
+                let count = def.params.iter().filter(|param| param.has_default).count();
+                let defaults = self.stack.split_off(self.stack.len() - count);
+                self.budget.walk(&defaults, 0)?;
+                let closure =
+                    Rc::new(Closure { program, def, defaults, env: self.env, outside: self.scope, receiver: None });
+                if program.last_def == Some(index) {
+                    self.last_def = Some(closure.clone());
+                }
+                Value::Def(closure)
+            }
+            _ => return self.shuffle(instruction),
         };
         self.stack.push(value);
         Ok(())
     }
 
-    /// The instructions that only move values about.
-    fn shuffle(&mut self, action: &'p Action<'p>) -> Result<()> {
-        match action {
-            Action::Open => self.marks.push((self.stack.len(), self.keywords.len())),
+    /// The instructions that give no one value.
+    fn shuffle(&mut self, instruction: &'p Instruction<'p>) -> Result<()> {
+        let len = self.stack.len();
+        match &instruction.action {
+            Action::Nothing => {}
+            Action::Open => self.marks.push((len, self.keywords.len())),
             Action::ImportAll(path) => self.import_all(&Vec::from_iter(path.iter().map(|name| &**name)))?,
-            Action::Duplicate => self.stack.extend_from_within(self.stack.len() - 1..),
+            Action::Duplicate(count) => self.stack.extend_from_within(len - count..),
+            Action::Tuck => self.stack.insert(len - 2, self.stack[len - 1].clone()),
+            Action::Swap => self.stack.swap(len - 1, len - 2),
+            Action::Discard => _ = self.pop(),
+            Action::Enter => {
+                if !matches!(self.pop(), Value::Context) {
+                    bail!(Type as NotImplementedError, "`with` takes only `np.errstate(...)`");
+                }
+            }
             Action::Keyword(name) => {
                 let value = self.pop();
                 self.keywords.push((name, value));
             }
-            Action::Store(name) => {
+            Action::Store(name) | Action::StoreBack(name) => {
                 let value = self.pop();
-                self.frames.last_mut().map_or(&mut self.globals, |frame| &mut frame.locals).insert(name, value);
+                self.variables().insert(name, value);
+            }
+            Action::StoreItem { is_last } => {
+                let (third, second, first) = (self.pop(), self.pop(), self.pop());
+                if *is_last { self.store_item(first, second, third)? } else { self.store_item(second, third, first)? }
             }
             Action::Spread => {
-                let values = self.pop_items()?;
+                let value = self.pop();
+                let values = self.items(&value)?;
                 self.stack.extend(values);
             }
             &Action::Unpack { count, rest } => {
-                let mut values = self.pop_items()?;
+                let value = self.pop();
+                let mut values = self.items(&value)?;
                 let found = values.len();
                 if let Some(at) = rest.filter(|_| found + 1 >= count) {
-                    let others =
-                        values.drain(at..at + found + 1 - count).map(Value::into_arg).collect::<Result<_>>()?;
-                    values.insert(at, Value::List(others));
+                    let others = self.sequence(values.drain(at..at + found + 1 - count).collect(), true)?;
+                    values.insert(at, others);
                 }
                 if values.len() != count {
                     bail!(Type as ValueError, "cannot unpack {found} values into {count} names");
                 }
                 self.stack.extend(values.into_iter().rev());
             }
-            &Action::Define(index) => {
-                let (program, def) = (self.program, &self.program.defs[index]);
-                let count = def.params.iter().filter(|param| param.has_default).count();
-                let defaults = self.stack.split_off(self.stack.len() - count);
-                let closure = Rc::new(Closure { program, def, defaults, outside: None, receiver: None });
-                self.globals.insert(&def.name, Value::Def(closure.clone()));
-                self.last_def = Some(closure);
+            Action::Return => {
+                self.fell_off = None;
+                self.leave_frame()?;
             }
-            Action::Return if let Some(frame) = self.frames.pop() => {
-                self.running.entry(frame.def).and_modify(|running| *running -= 1);
-                (self.routine, self.program, self.scope) = frame.resume;
+            Action::Raise { exception, message, has_fields } => {
+                return Err(Error::new(ErrorKind::Argument, self.message(message, *has_fields)).raising(*exception));
             }
-            _ => {}
+            Action::Collect => {
+                self.controls.push(Control::Collecting(self.lists.len(), self.env));
+                self.lists.push(Vec::new());
+                self.open_env(Scope::new(), self.env);
+            }
+            Action::Append => {
+                let list =
+                    |control: &Control<'_>| if let Control::Collecting(list, _) = control { Some(*list) } else { None };
+                if let (item, Some(list)) = (self.pop(), self.controls.iter().rev().find_map(list)) {
+                    self.list_mut(list)?.push(item);
+                }
+            }
+            Action::Collected { is_generator } if let Some(Control::Collecting(list, env)) = self.controls.pop() => {
+                let made = if *is_generator { self.generator(self.lists[list].clone())? } else { Value::List(list) };
+                self.env = env;
+                self.stack.push(made);
+            }
+            _ => self.steer(instruction)?,
         }
         Ok(())
     }
 
-    pub fn sequence(&mut self, values: Vec<Value<'p>>) -> Result<Arc<[Arg]>> {
-        for value in &values {
-            if let Value::List(items) = value {
-                self.nested_lists.insert(items.as_ptr(), items.clone());
-            }
+    pub fn sequence(&mut self, items: Vec<Value<'p>>, is_list: bool) -> Result<Value<'p>> {
+        self.budget.walk(&items, 0)?;
+        if !is_list {
+            return Ok(Value::Tuple(items.into()));
         }
-        values.into_iter().map(Value::into_arg).collect()
+        self.lists.push(items);
+        Ok(Value::List(self.lists.len() - 1))
     }
 
-    /// An item of a sequence, as the value that was put there.
-    pub fn item(&self, item: &Arg) -> Value<'p> {
-        match item {
-            Arg::Tuple(items) if self.nested_lists.contains_key(&items.as_ptr()) => Value::List(items.clone()),
-            _ => Value::Data(item.clone()),
+    pub fn list_mut(&mut self, list: ListId) -> Result<&mut Vec<Value<'p>>> {
+        if self.outside.as_ref().is_some_and(|outside| outside.lists.contains(&list)) {
+            bail!(Type as NotImplementedError, "a list from outside the function cannot be changed; return a new one");
         }
-    }
-
-    /// Takes a tuple, or the rows of a tensor, as Python would iterate over them.
-    fn pop_items(&mut self) -> Result<Vec<Value<'p>>> {
-        let value = self.pop();
-        if let Some(items) = value.items() {
-            // The items are copied onto the stack, and at least once more from there.
-            return self.budget.work(4 * items.len()).map(|()| items.iter().map(|item| self.item(item)).collect());
-        }
-        if let Value::Object(id, _) = value
-            && let Some(items) = self.object_items(id)?
-        {
-            return self.budget.work(4 * items.len()).map(|()| items);
-        }
-        let Value::Data(Arg::Expr(tensor)) = &value else { bail!(Type, "cannot unpack {}", value.describe()) };
-        let Some(rows) = self.first_size(tensor)?.as_ref().and_then(value::integer) else {
+        if self.rolled.last().is_some_and(|rolled| list < rolled.first_list) {
             bail!(
-                Type,
-                "only a tuple, or a tensor whose first size is fixed, can be unpacked; use `split` or an index"
+                Type as NotImplementedError,
+                "a list cannot change in a loop whose count is not a constant; assign to the rows of an array"
             );
-        };
-        let row = |row| {
-            self.budget.op()?;
-            let key = Arg::Expr(self.builder.int(row));
-            self.builder.index(tensor, &key).map(Value::from)
-        };
-        (0..rows).map(row).collect()
+        }
+        Ok(&mut self.lists[list])
     }
 
-    pub fn first_size(&mut self, tensor: &Expr) -> Result<Option<Arg>> {
-        let shape = Value::Data(self.builder.attribute(tensor, "shape")?);
-        Ok(shape.items().and_then(|sizes| sizes.first().cloned()))
+    /// A part of a slice.
+    fn bound(&mut self, value: &Value<'p>) -> Result<Arg> {
+        match value {
+            Value::Data(Arg::Expr(_) | Arg::None) | Value::Array(_) => self.to_arg(value),
+            _ => bail!(Type, "a slice is made of integers, but this is {}", value.describe()),
+        }
+    }
+
+    /// What an op gets for a value, with what each array in it holds now.
+    pub fn to_arg(&mut self, value: &Value<'p>) -> Result<Arg> {
+        self.nested_arg(value, 0)
+    }
+
+    fn nested_arg(&mut self, value: &Value<'p>, depth: usize) -> Result<Arg> {
+        let items = match value {
+            Value::Data(arg) => return Ok(arg.clone()),
+            Value::Array(array) => return self.read(*array).map(Arg::Expr),
+            Value::Tuple(items) => items.clone(),
+            Value::List(list) => self.lists[*list].as_slice().into(),
+            Value::Iterable(_) => {
+                return self.iterable_as_arg(value).and_then(|items| self.nested_arg(&items, depth + 1));
+            }
+            _ if let Some(dtype) = value.as_dtype() => return Ok(Arg::DType(dtype)),
+            _ => bail!(Type, "expected a value, but this is {}", value.describe()),
+        };
+        if depth >= MAX_NESTING {
+            return Err(too_deep());
+        }
+        self.budget.work(items.len())?;
+        let mut args = Vec::with_capacity(items.len());
+        for item in items.iter() {
+            args.push(self.nested_arg(item, depth + 1)?);
+        }
+        Ok(Arg::Tuple(args.into()))
     }
 
     /// An operand. As in NumPy, a sequence of numbers stands for an array.
     pub fn tensor(&mut self, value: Value<'p>) -> Result<Expr> {
-        match value {
-            Value::Data(Arg::Expr(expr)) => Ok(expr),
-            Value::List(items) | Value::Data(Arg::Tuple(items)) => self.vector(items),
+        let is_data = matches!(value, Value::Data(_) | Value::Array(_) | Value::Iterable(_)) || value.is_sequence();
+        match is_data.then(|| self.to_arg(&value)).transpose()? {
+            Some(Arg::Expr(x)) => Ok(x),
+            Some(Arg::Tuple(items)) => {
+                (0..items.len()).try_for_each(|_| self.budget.op())?;
+                self.builder.call("array", &[Arg::Tuple(items)], &[]).checked()
+            }
             _ => bail!(Type, "expected a number or a tensor, but this is {}", value.describe()),
         }
-    }
-
-    fn vector(&mut self, items: Arc<[Arg]>) -> Result<Expr> {
-        (0..items.len()).try_for_each(|_| self.budget.op())?;
-        let array = self.builder.apply("array", &[Arg::Tuple(items)], &[])?;
-        self.tensor(Value::Data(array))
-    }
-
-    fn binary(&mut self, op: &str, left: Value<'p>, right: Value<'p>) -> Result<Value<'p>> {
-        let (like, parts, times) = match (op, left.items(), right.items()) {
-            ("add", Some(first), Some(second)) => (&left, [&first[..], second], 1),
-            ("multiply", Some(items), None) if let Some(times) = right.repeats()? => (&left, [&items[..], &[]], times),
-            ("multiply", None, Some(items)) if let Some(times) = left.repeats()? => (&right, [&items[..], &[]], times),
-            ("equal" | "not_equal", Some(_), None) | ("equal" | "not_equal", None, Some(_))
-                if left.is_python_number() || right.is_python_number() =>
-            {
-                bail!(Type, "a tuple or a list never equals a number; to compare its items, write `array(items)`")
-            }
-            (_, Some(_), Some(_)) => bail!(Type, "tuples and lists have no `{op}`; `+` joins them"),
-            _ => {
-                let operands = [self.tensor(left)?, self.tensor(right)?];
-                return Ok(self.builder.operator(op, &operands)?.into());
-            }
-        };
-        let once = parts.concat();
-        let len = once.len().saturating_mul(times.clamp(0, u32::MAX.into()) as usize);
-        self.budget.work(len.saturating_mul(2).saturating_add(once.len()))?;
-        let items: Arc<[Arg]> = (0..len).map(|at| once[at % once.len()].clone()).collect();
-        self.budget.walk(&items)?;
-        Ok(like.with_items(items))
-    }
-
-    fn index(&mut self, indexed: Value<'p>, key: Value<'p>) -> Result<Value<'p>> {
-        if let Some(items) = indexed.items() {
-            return Ok(match key.into_arg()? {
-                Arg::Slice(parts) => {
-                    self.budget.work(items.len())?;
-                    indexed.with_items(value::slice(items, &parts)?)
-                }
-                key => self.item(&value::item(items, &key)?),
-            });
-        }
-        if let Value::Object(id, description) = indexed {
-            return self.object_item(id, description, &key.into_arg()?);
-        }
-        let tensor = self.tensor(indexed)?;
-        // A list, or a sequence inside the key, is a tensor of indices.
-        let key = match key {
-            Value::List(items) => Arg::Expr(self.vector(items)?),
-            Value::Data(Arg::Tuple(parts)) if parts.iter().any(|part| matches!(part, Arg::Tuple(_))) => {
-                let part = |part: &Arg| match part {
-                    Arg::Tuple(items) => self.vector(items.clone()).map(Arg::Expr),
-                    _ => Ok(part.clone()),
-                };
-                Arg::Tuple(parts.iter().map(part).collect::<Result<_>>()?)
-            }
-            key => key.into_arg()?,
-        };
-        Ok(self.builder.index(&tensor, &key)?.into())
     }
 }

@@ -3,26 +3,37 @@
 //! The parser turns tokens into instructions for a stack machine, and the machine runs them against the builder.
 
 mod advice;
+mod arrays;
+mod assign;
 mod budget;
 mod builtins;
 mod call;
+mod containers;
 mod expression;
+mod flow;
+mod hints;
 mod import;
+mod iterable;
 mod kernel;
 mod lexer;
 mod literal;
 mod machine;
 mod names;
 mod op;
+mod operators;
 mod outside;
 mod parser;
 mod program;
 mod read;
+mod rolled;
+mod statement;
 #[cfg(test)]
 mod tests;
 mod untyped;
 mod value;
+mod views;
 
+use self::hints::with_hints;
 use self::machine::Machine;
 pub(crate) use self::op::{expand, required_params};
 use self::parser::Parser;
@@ -58,9 +69,10 @@ pub(crate) fn parse(source: &str, registries: &Registries) -> Result<Graph> {
         let mut parser = Parser::new(source)?;
         parser.file()?;
         let signature = parser.signature()?;
-        let program = parser.into_program();
-        let builder = Builder::with_registries(&program.defs[program.defs.len() - 1].name, registries);
-        Machine::new(&program, builder).kernel(&signature)
+        let (name, program) = (parser.kernel().name.clone(), parser.into_program());
+        with_hints(0, |hints| {
+            Machine::new(&program, Builder::with_registries(&name, registries), hints).kernel(&signature)
+        })
     })
 }
 
@@ -70,14 +82,18 @@ pub(crate) fn parse_expression(text: &str, params: &[ExpressionParam<'_>], regis
         let mut parser = Parser::new(text)?;
         let routine = parser.bare_expression()?;
         let program = parser.into_program();
-        let mut machine = Machine::new(&program, Builder::with_registries("eval", registries));
+        let mut machine = Machine::new(&program, Builder::with_registries("eval", registries), Default::default());
         for ExpressionParam { name, dtype, shape, weak } in params {
             let builder = &mut machine.builder;
             let param = if *weak { builder.declare_weak(name, *dtype) } else { builder.declare(name, *dtype, shape) };
-            machine.globals.insert(name, param?.into());
+            let value = machine.adopt(param?.into());
+            machine.globals.insert(name, value);
         }
         let whole = Span { start: 0, end: text.len() as u32 };
-        let outputs = machine.evaluate(&routine).and_then(|result| machine.outputs(result));
+        let outputs = machine.evaluate(routine).and_then(|result| machine.outputs(result));
+        if machine.arrays.written > 0 {
+            return Err(error!(Type, "a bare expression cannot assign to an array; write a `def`").at(whole));
+        }
         outputs.and_then(|outputs| machine.builder.finish(&outputs)).map_err(|error| error.at(whole))
     })
 }

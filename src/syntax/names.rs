@@ -4,6 +4,7 @@ use std::f64::consts;
 
 use super::advice::{NDARRAY, NUMPY, PYTHON, lacking, unknown};
 use super::builtins::BUILTINS;
+use super::containers::{ITERATION, LIST_METHODS, STATEMENTS};
 use super::import::SPECIAL;
 use super::machine::Machine;
 use super::value::{Module, Value};
@@ -20,7 +21,7 @@ const ATTRIBUTES: [&str; 6] = ["T", "mT", "shape", "dtype", "ndim", "size"];
 /// NumPy's functions that ask about a type, and so have no op.
 const INQUIRIES: [&str; 7] = ["finfo", "iinfo", "shape", "ndim", "size", "dtype", "result_type"];
 /// The methods that have no op of their name.
-const METHODS: [&str; 4] = ["copy", "flatten", "item", "ravel"];
+const METHODS: [&str; 5] = ["copy", "fill", "flatten", "item", "ravel"];
 
 /// Whether a host's expression may use this name though its scope lacks it. `e` is too likely to be a missing variable.
 fn needs_no_binding(name: &str) -> bool {
@@ -30,8 +31,9 @@ fn needs_no_binding(name: &str) -> bool {
 
 impl<'p> Machine<'p> {
     pub fn load(&mut self, name: &'p str, called: bool) -> Result<Value<'p>> {
-        if let Some(local) = self.frames.last().and_then(|frame| frame.locals.get(name)) {
-            return local.clone().present();
+        let local = self.scopes().find_map(|scope| scope.get(name)).cloned();
+        if let Some(local) = local {
+            return self.resolve(name, local);
         }
         if let Some(scope) = self.scope {
             let is_expression = self.frames.is_empty();
@@ -55,10 +57,13 @@ impl<'p> Machine<'p> {
             "np" | "numpy" => Some(Value::Module(Module::Numpy)),
             "math" => Some(Value::Module(Module::Math)),
             _ if PYTHON_FUNCTIONS.contains(&name) => Some(Value::Function(None, name)),
-            _ => self.built_in(None, name).or_else(|| self.builder.variable(name).map(Value::from)),
+            _ => self.built_in(None, name).or_else(|| self.builder.variable(name).map(Value::from)).or_else(|| {
+                (ITERATION.contains(&name) && self.named_size(name).is_none())
+                    .then_some(Value::Function(Some(Module::Python), name))
+            }),
         });
         match found.or_else(|| self.named_size(name).map(Value::from)) {
-            Some(value) => value.present(),
+            Some(value) => self.resolve(name, value),
             None if called && let Some(error) = lacking("function", name, &[NUMPY, PYTHON]) => Err(error),
             None => Err(self.unknown(if called { "function" } else { "name" }, name, true)),
         }
@@ -73,9 +78,7 @@ impl<'p> Machine<'p> {
     fn undefined(&self, name: &str) -> Error {
         match self.builder.knows(name) && NUMPY.has(name) {
             true => error!(Name, "unknown name `{name}`; did you mean `np.{name}`?"),
-            false => {
-                unknown("name", name, self.frames.last().into_iter().flat_map(|frame| frame.locals.keys().copied()))
-            }
+            false => unknown("name", name, self.scopes().flat_map(|scope| scope.keys().copied())),
         }
     }
 
@@ -88,7 +91,9 @@ impl<'p> Machine<'p> {
             _ if prefix == Some(Module::Math) => Some(Value::Function(prefix, name)),
             "newaxis" => Some(Value::Data(Arg::None)),
             _ if let Some(dtype) = DType::named(name) => Some(Value::Data(Arg::DType(dtype))),
-            _ if INQUIRIES.contains(&name) || self.builder.knows(name) => Some(Value::Function(prefix, name)),
+            _ if INQUIRIES.contains(&name) || STATEMENTS.contains(&name) || self.builder.knows(name) => {
+                Some(Value::Function(prefix, name))
+            }
             _ => DType::aliased(name).map(|dtype| Value::Data(Arg::DType(dtype))),
         }
     }
@@ -99,7 +104,7 @@ impl<'p> Machine<'p> {
         }
         Ok(match (owner, name) {
             (Value::Module(Module::Python), _) if PYTHON_FUNCTIONS.contains(&name) => Value::Function(None, name),
-            (Value::Module(Module::Python), _) if BUILTINS.contains(&name) => {
+            (Value::Module(Module::Python), _) if BUILTINS.contains(&name) || ITERATION.contains(&name) => {
                 Value::Function(Some(Module::Python), name)
             }
             (Value::Module(Module::Python), _) => {
@@ -130,19 +135,29 @@ impl<'p> Machine<'p> {
                     return Err(lacking(what, name, &[NUMPY]).unwrap_or_else(misspelt));
                 }
             },
-            (Value::Data(Arg::Expr(tensor)), _) if ATTRIBUTES.contains(&name) => {
-                if matches!(name, "T" | "mT") {
-                    self.budget.op()?;
-                }
-                Value::Data(self.builder.attribute(&tensor, name)?)
+            (owner @ (Value::Data(Arg::Expr(_)) | Value::Array(_)), _) if ATTRIBUTES.contains(&name) => {
+                let (source, tensor) = (owner.as_array(), self.tensor(owner)?);
+                let result = self.builder.attribute(&tensor, name)?;
+                let op = match name {
+                    "shape" | "dtype" | "ndim" | "size" => return Ok(self.adopt(result)),
+                    "T" => "transpose",
+                    "mT" => "matrix_transpose",
+                    _ => name,
+                };
+                self.budget.op()?;
+                self.result_of(op, source, (&[tensor.into()], &[]), result)
             }
-            (Value::Data(Arg::Expr(tensor)), _) if METHODS.contains(&name) || self.builder.knows(name) => {
-                Value::Method(tensor, name)
+            (owner @ (Value::Data(Arg::Expr(_)) | Value::Array(_)), _)
+                if METHODS.contains(&name) || self.builder.knows(name) =>
+            {
+                Value::Method(owner.into(), name)
             }
-            (Value::Data(Arg::Expr(_)), _) if let Some(error) = lacking("attribute", name, &[NDARRAY, NUMPY]) => {
+            (Value::Data(Arg::Expr(_)) | Value::Array(_), _)
+                if let Some(error) = lacking("attribute", name, &[NDARRAY, NUMPY]) =>
+            {
                 return Err(error);
             }
-            (Value::Data(Arg::Expr(_)), _) => {
+            (Value::Data(Arg::Expr(_)) | Value::Array(_), _) => {
                 let error = match called {
                     true => self.unknown("method", name, false),
                     false => unknown("attribute", name, ATTRIBUTES.into_iter()),
@@ -152,9 +167,7 @@ impl<'p> Machine<'p> {
             (dtype @ Value::Data(Arg::DType(_)), "type") => dtype,
             (Value::Data(Arg::DType(dtype)), "itemsize") => self.builder.int(dtype.size() as i128).into(),
             (Value::Limits(dtype), _) => self.limit(dtype, name)?.into(),
-            (Value::List(_), "append" | "extend") => {
-                bail!(Type as NotImplementedError, "a list cannot change; write `items = items + [x]`")
-            }
+            (list @ Value::List(_), _) if LIST_METHODS.contains(&name) => Value::Method(list.into(), name),
             (owner, _) => bail!(Type as AttributeError, "{} has no attribute `{name}`", owner.describe()),
         })
     }
@@ -188,7 +201,7 @@ impl<'p> Machine<'p> {
     fn unknown(&self, what: &str, name: &str, in_scope: bool) -> Error {
         let registered = self.builder.names();
         let dtypes = DType::ALL.iter().flat_map(|dtype| [dtype.name(), dtype.numpy_name()]);
-        let scopes = self.frames.last().map(|frame| &frame.locals).into_iter().chain([&self.globals]);
+        let scopes = self.scopes().chain([&self.globals]);
         let own = scopes.flat_map(|scope| scope.keys().copied()).chain(self.size_names.iter().copied());
         let built_in = registered.iter().map(String::as_str).chain(dtypes).chain(["newaxis"]);
         unknown(what, name, built_in.chain(own.chain(PYTHON_FUNCTIONS).filter(|_| in_scope)))

@@ -1,8 +1,8 @@
 //! A def as the body of an op.
 
+use super::hints::with_hints;
 use super::machine::Machine;
 use super::parser::Parser;
-use super::value::Value;
 use crate::builder::{Arg, Builder};
 use crate::error::Result;
 
@@ -10,7 +10,7 @@ use crate::error::Result;
 pub(crate) fn required_params(source: &str) -> Result<usize> {
     let mut parser = Parser::new(source)?;
     parser.file()?;
-    let def = &parser.program.defs[parser.program.defs.len() - 1];
+    let def = parser.kernel();
     Ok(def.params[..def.positional].iter().filter(|param| !param.has_default).count())
 }
 
@@ -19,11 +19,13 @@ pub(crate) fn expand(source: &str, builder: &Builder, args: &[Arg], keywords: &[
     let mut parser = Parser::new(source)?;
     parser.file()?;
     let program = parser.into_program();
-    let mut machine = Machine::new(&program, builder.clone());
-    machine.is_op = true;
-    let closure = machine.run_top_level()?;
-    machine.stack.extend(args.iter().cloned().map(Value::Data));
-    machine.keywords.extend(keywords.iter().map(|(name, arg)| (*name, Value::Data(arg.clone()))));
-    let locals = machine.bind(&closure, 0, 0)?;
-    machine.inline(closure, locals)?.into_arg()
+    with_hints(0, |hints| {
+        let mut machine = Machine::new(&program, builder.clone(), hints);
+        machine.is_op = true;
+        let closure = machine.run_top_level()?;
+        machine.stack = args.iter().map(|arg| machine.adopt(arg.clone())).collect();
+        machine.keywords = keywords.iter().map(|(name, arg)| (*name, machine.adopt(arg.clone()))).collect();
+        let locals = machine.bind(&closure, 0, 0)?;
+        machine.inline(closure, locals).and_then(|result| machine.to_arg(&result))
+    })
 }

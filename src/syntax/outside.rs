@@ -10,10 +10,10 @@ use super::machine::Machine;
 use super::parser::Parser;
 use super::program::Program;
 use super::read::{Data, Read, ReadId, Reader};
-use super::value::{Closure, Value, integer};
+use super::value::{Closure, ListId, Value, integer};
 use super::{MAX_NESTING, MAX_SOURCE, too_deep};
 use crate::builder::{Arg, Builder, Dim, Expr};
-use crate::error::{Result, bail, error};
+use crate::error::{Result, Span, bail, error};
 use crate::host::{Key, Kind};
 use crate::source::Source;
 
@@ -41,7 +41,11 @@ pub(super) struct Outside<'p> {
     pub parsed: Vec<(Source, Option<&'p Program<'p>>)>,
     values: HashMap<ReadId, Value<'p>>,
     /// The sequences that came from outside, by the address of their items. A named tuple has attributes too.
-    sequences: HashMap<*const Arg, ReadId>,
+    sequences: HashMap<*const Value<'p>, ReadId>,
+    /// The lists that did, which the text must not change.
+    pub lists: Vec<ListId>,
+    /// The conditions on sizes that the kernel is specialised on, and whether each holds.
+    pub conditions: Vec<(Span, bool)>,
     /// What each of the kernel's parameters stands for.
     pub params: Vec<ReadId>,
 }
@@ -49,7 +53,17 @@ pub(super) struct Outside<'p> {
 impl<'p> Outside<'p> {
     pub fn new(reader: &'p mut dyn Reader, texts: &'p Chain<Arc<str>>, programs: &'p Chain<Program<'p>>) -> Self {
         let (values, sequences) = (HashMap::new(), HashMap::new());
-        Outside { reader, texts, programs, parsed: Vec::new(), values, sequences, params: Vec::new() }
+        Outside {
+            reader,
+            texts,
+            programs,
+            parsed: Vec::new(),
+            values,
+            sequences,
+            lists: Vec::new(),
+            conditions: Vec::new(),
+            params: Vec::new(),
+        }
     }
 
     fn keep(&mut self, text: impl Into<Arc<str>>) -> &'p str {
@@ -83,7 +97,14 @@ impl<'p> Outside<'p> {
             Some((_, Some(program))) => program,
             _ => self.parse(source, Parser::lone_def)?.0,
         };
-        Ok(Closure { program, def: &program.defs[0], defaults: Vec::new(), outside: Some(read), receiver: None })
+        Ok(Closure {
+            program,
+            def: &program.defs[program.defs.len() - 1],
+            defaults: Vec::new(),
+            env: None,
+            outside: Some(read),
+            receiver: None,
+        })
     }
 
     fn declare(&mut self, builder: &Builder, id: ReadId) -> Result<Expr> {
@@ -104,6 +125,12 @@ impl<'p> Outside<'p> {
             false => Dim::Named(format!("{name}.shape[{axis}]")),
         };
         let param = builder.declare(&name, *dtype, &Vec::from_iter((0..shape.len()).map(dim)))?;
+        let number = value.filter(|value| value.dtype().is_integer()).map(|value| value.to_i128() as i64);
+        builder
+            .draft()
+            .example
+            .get_or_insert_default()
+            .push(shape.iter().map(|&size| size as i64).chain(number).collect());
         self.params.push(id);
         Ok(param.weakened(*is_weak))
     }
@@ -128,7 +155,10 @@ impl<'p> Machine<'p> {
         }
         let Some(kind) = outside.reader.reads()[id].kind.clone() else { return Ok(None) };
         let value = match kind {
-            Kind::Data => outside.declare(&builder, id)?.into(),
+            Kind::Data => {
+                let param = outside.declare(&builder, id)?;
+                self.adopt_param(param)
+            }
             Kind::Int(value) => builder.int(value).into(),
             Kind::None => Value::Data(Arg::None),
             Kind::Ellipsis => Value::Data(Arg::Ellipsis),
@@ -166,10 +196,12 @@ impl<'p> Machine<'p> {
 
     fn outer_sequence(&mut self, id: ReadId, len: usize, is_list: bool, depth: usize) -> Result<Value<'p>> {
         let values = self.items_of(id, len, depth)?;
-        // The language's own sequences hold only data.
-        let Ok(items) = self.sequence(values) else { return self.opaque(id, if is_list { "list" } else { "tuple" }) };
-        self.outside()?.sequences.insert(items.as_ptr(), id);
-        Ok(if is_list { Value::List(items) } else { Value::Data(Arg::Tuple(items)) })
+        let sequence = self.sequence(values, is_list)?;
+        match &sequence {
+            Value::List(list) => self.outside()?.lists.push(*list),
+            tuple => _ = self.outside()?.sequences.insert(tuple.tuple_items().as_ptr(), id),
+        }
+        Ok(sequence)
     }
 
     fn items_of(&mut self, owner: ReadId, len: usize, depth: usize) -> Result<Vec<Value<'p>>> {
@@ -184,19 +216,8 @@ impl<'p> Machine<'p> {
         (0..len).map(item).collect()
     }
 
-    /// The items of an object, if it is a tuple or a list.
-    pub fn object_items(&mut self, id: ReadId) -> Result<Option<Vec<Value<'p>>>> {
-        match self.outside()?.reader.reads()[id].kind {
-            Some(Kind::Tuple(len) | Kind::List(len)) => self.items_of(id, len, 0).map(Some),
-            _ => Ok(None),
-        }
-    }
-
     /// `object[key]`.
     pub fn object_item(&mut self, id: ReadId, description: &str, key: &Arg) -> Result<Value<'p>> {
-        if let Some(items) = self.object_items(id)? {
-            return super::value::item(&items, key);
-        }
         let found = match (key, integer(key).map(usize::try_from)) {
             (Arg::Str(text), _) => self.member(id, Key::Entry(text.clone()))?,
             (_, Some(Ok(place))) => self.member(id, Key::Item(place))?,
@@ -209,7 +230,7 @@ impl<'p> Machine<'p> {
     pub fn object_attribute(&mut self, owner: &Value<'p>, name: &str) -> Result<Option<Value<'p>>> {
         let id = match (owner, &self.outside) {
             (Value::Object(id, _), _) => Some(*id),
-            (Value::Data(Arg::Tuple(items)), Some(outside)) => outside.sequences.get(&items.as_ptr()).copied(),
+            (Value::Tuple(items), Some(outside)) => outside.sequences.get(&items.as_ptr()).copied(),
             _ => None,
         };
         id.map_or(Ok(None), |id| self.member(id, Key::Attribute(name.into())))

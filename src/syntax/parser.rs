@@ -1,4 +1,4 @@
-//! Tokens to a program: defs, statements and annotations.
+//! Tokens to a program: files, defs and annotations.
 
 use super::advice::left_out;
 use super::lexer::{Kind, Token, tokenize};
@@ -32,10 +32,30 @@ const HINTS: [&str; 22] = [
     "type",
 ];
 
+const KEYWORDS: [&str; 23] = [
+    "False", "None", "True", "and", "as", "assert", "continue", "def", "elif", "else", "for", "from", "if", "import",
+    "in", "is", "lambda", "not", "or", "pass", "raise", "return", "with",
+];
+
+/// Python's own limit on blocks.
+const MAX_DEPTH: usize = 100;
+
 pub(super) struct Parser<'a> {
     tokens: Vec<Token<'a>>,
     at: usize,
     pub program: Program<'a>,
+    /// The instructions of the routines that are being read.
+    pub code: Vec<Instruction<'a>>,
+    pub within: Within,
+    /// How many blocks, lambdas, comprehensions and tuples of targets are open. Only those recurse.
+    depth: usize,
+}
+
+/// What a statement is inside.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Within {
+    pub def: bool,
+    pub for_loop: bool,
 }
 
 impl<'a> Parser<'a> {
@@ -46,8 +66,8 @@ impl<'a> Parser<'a> {
     /// For a source whose spans count from `start`.
     pub fn starting_at(source: &'a str, start: usize) -> Result<Self> {
         let tokens = tokenize(source, start)?;
-        let program = Program { instructions: Vec::with_capacity(tokens.len()), ..Program::default() };
-        Ok(Parser { tokens, at: 0, program })
+        let code = Vec::with_capacity(tokens.len());
+        Ok(Parser { tokens, at: 0, program: Program::default(), code, within: Within::default(), depth: 0 })
     }
 
     pub fn into_program(self) -> Program<'a> {
@@ -90,9 +110,7 @@ impl<'a> Parser<'a> {
     }
 
     pub fn is_name(token: Token<'_>) -> bool {
-        let is_keyword = matches!(token.text, "def" | "return" | "import" | "from" | "as" | "pass");
-        let is_constant = matches!(token.text, "True" | "False" | "None");
-        token.kind == Kind::Word && !is_keyword && !is_constant && left_out(token.text).is_none()
+        token.kind == Kind::Word && !KEYWORDS.contains(&token.text) && left_out(token.text).is_none()
     }
 
     pub fn name(&mut self) -> Result<(Name<'a>, Span)> {
@@ -104,13 +122,48 @@ impl<'a> Parser<'a> {
     }
 
     pub fn emit(&mut self, action: Action<'a>, span: Span) {
-        self.program.instructions.push(Instruction { action, span });
+        self.code.push(Instruction { action, span });
     }
 
     fn routine(&mut self, parse: impl FnOnce(&mut Self) -> Result<()>) -> Result<Routine> {
-        let start = self.program.instructions.len();
+        let start = self.code.len();
         parse(self)?;
-        Ok(start..self.program.instructions.len())
+        self.program.routines.push(self.code.split_off(start));
+        Ok(self.program.routines.len() - 1)
+    }
+
+    /// Reads something that may hold more of its kind.
+    pub fn nested(&mut self, parse: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        if self.depth == MAX_DEPTH {
+            let error =
+                error!(Limit, "the nesting of blocks, lambdas and comprehensions is too deep; the limit is 100");
+            return Err(error.at(self.peek().span()));
+        }
+        self.depth += 1;
+        parse(self).map(|()| self.depth -= 1)
+    }
+
+    /// From the start of `first` to the end of the last token that has been read.
+    pub fn since(&self, first: Span) -> Span {
+        Span { start: first.start, end: self.tokens[self.at.clamp(1, self.tokens.len()) - 1].span().end.max(first.end) }
+    }
+
+    /// Makes the jump at this place skip all that has been emitted after it.
+    pub fn land(&mut self, jump: usize) {
+        let distance = self.code.len() - jump - 1;
+        if let Action::If { skip }
+        | Action::Else { skip }
+        | Action::ShortCircuit { skip, .. }
+        | Action::Iterate { len: skip, .. } = &mut self.code[jump].action
+        {
+            *skip = distance;
+        }
+    }
+
+    /// Emits an instruction whose distance is for [`Parser::land`] to fill in, and gives its place.
+    pub fn jump(&mut self, action: Action<'a>, span: Span) -> usize {
+        self.emit(action, span);
+        self.code.len() - 1
     }
 
     /// Text that is one expression, or a tuple of them.
@@ -124,9 +177,15 @@ impl<'a> Parser<'a> {
     pub fn lone_def(&mut self) -> Result<()> {
         match (self.advance().kind, self.peek().text) {
             (Kind::Line(margin), "def") => self.def(margin)?,
-            (_, "lambda") => self.lambda()?,
+            (_, "lambda") => {
+                // It may have been cut out of brackets, inside which lines do not end.
+                self.tokens.retain(|token| !matches!(token.kind, Kind::Line(_)));
+                self.at = 0;
+                self.lambda()?;
+            }
             _ => return Err(self.expected("`def` or `lambda`")),
         }
+        self.program.last_def = Some(self.program.defs.len() - 1);
         match self.peek().kind {
             Kind::End => Ok(()),
             Kind::Line(_) => {
@@ -137,15 +196,12 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn lambda(&mut self) -> Result<()> {
+    pub fn lambda(&mut self) -> Result<()> {
         let span = self.advance().span();
-        // It may have been cut out of brackets, inside which lines do not end.
-        let rest = self.tokens.split_off(self.at);
-        self.tokens.extend(rest.into_iter().filter(|token| !matches!(token.kind, Kind::Line(_))));
-        let mut def =
-            Def { name: "lambda".into(), span, params: Vec::new(), positional: 0, annotation: None, body: 0..0 };
+        let mut def = Def { name: "lambda".into(), span, params: Vec::new(), positional: 0, annotation: None, body: 0 };
         self.params(&mut def, ":")?;
         def.body = self.routine(|parser| parser.expression().map(|()| parser.emit(Action::Return, span)))?;
+        self.emit(Action::Define(self.program.defs.len()), span);
         self.program.defs.push(def);
         Ok(())
     }
@@ -158,18 +214,12 @@ impl<'a> Parser<'a> {
             if self.advance().kind != margin {
                 return Err(self.misaligned());
             }
-            match self.peek().text {
-                "def" => self.def(indent)?,
-                "@" => {
-                    return Err(error!(Syntax, "a kernel has no decorators; remove this line").at(self.peek().span()));
-                }
-                _ => {
-                    let routine = self.routine(|parser| parser.line(false))?;
-                    self.program.top_level.push(routine);
-                }
-            }
+            let is_def = self.peek().text == "def";
+            let routine = self.routine(|parser| parser.statements(indent))?;
+            self.program.top_level.push(routine);
+            self.program.last_def = is_def.then(|| self.program.defs.len() - 1).or(self.program.last_def);
         }
-        if self.program.defs.is_empty() {
+        if self.program.last_def.is_none() {
             let error = error!(Syntax, "there is no `def`; write one such as `def k(x: f32[n]): return x + 1`");
             return Err(error.at(self.peek().span()));
         }
@@ -180,20 +230,18 @@ impl<'a> Parser<'a> {
         error!(Syntax, "the indentation of this line does not match the lines before it").at(self.peek().span())
     }
 
-    fn def(&mut self, margin: u32) -> Result<()> {
+    pub fn def(&mut self, margin: u32) -> Result<()> {
         self.advance();
         let (name, span) = self.name()?;
-        let mut def = Def { name, span, params: Vec::new(), positional: 0, annotation: None, body: 0..0 };
-        let header = self.routine(|parser| {
-            parser.expect("(")?;
-            parser.params(&mut def, ")")?;
-            parser.emit(Action::Define(parser.program.defs.len()), span);
-            Ok(())
-        })?;
+        let mut def = Def { name: name.clone(), span, params: Vec::new(), positional: 0, annotation: None, body: 0 };
+        self.expect("(")?;
+        self.params(&mut def, ")")?;
         def.annotation = self.eat("->").then(|| self.skip_annotation()).transpose()?;
-        self.expect(":")?;
-        def.body = self.routine(|parser| parser.body(margin))?;
-        self.program.top_level.push(header);
+        let outer = std::mem::replace(&mut self.within, Within { def: true, for_loop: false });
+        def.body = self.routine(|parser| parser.block(margin))?;
+        self.within = outer;
+        self.emit(Action::Define(self.program.defs.len()), span);
+        self.emit(Action::Store(name), span);
         self.program.defs.push(def);
         Ok(())
     }
@@ -235,7 +283,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Passes over an annotation, and gives the place where it starts.
-    fn skip_annotation(&mut self) -> Result<usize> {
+    pub fn skip_annotation(&mut self) -> Result<usize> {
         let (start, mut depth) = (self.at, 0);
         while !self.peek().ends_statement() && (depth > 0 || !matches!(self.peek().text, "," | ")" | "=" | ":")) {
             match self.advance().text {
@@ -247,100 +295,14 @@ impl<'a> Parser<'a> {
         if self.at > start { Ok(start) } else { Err(self.expected("a type, such as `f32[n]`")) }
     }
 
-    fn body(&mut self, margin: u32) -> Result<()> {
-        let first = self.peek().kind;
-        match first {
-            Kind::Line(indent) if indent > margin => {}
-            Kind::Line(_) | Kind::End => return Err(self.expected("an indented body")),
-            _ => return self.line(true),
-        }
-        while self.peek().kind == first {
-            self.advance();
-            self.line(true)?;
-        }
-        Ok(())
-    }
-
-    fn line(&mut self, in_def: bool) -> Result<()> {
-        loop {
-            self.statement(in_def)?;
-            let continues = self.eat(";");
-            match self.peek().kind {
-                Kind::Line(_) | Kind::End => return Ok(()),
-                _ if continues => {}
-                _ => return Err(self.expected("an operator or the end of the line")),
-            }
-        }
-    }
-
-    fn statement(&mut self, in_def: bool) -> Result<()> {
-        let first = self.peek();
-        let refuse = |message: &str| Err(error!(Syntax, "{message}").at(first.span()));
-        match first.text {
-            "import" => self.import()?,
-            "from" => self.import_from()?,
-            "pass" => self.at += 1,
-            "def" => return refuse("a `def` cannot be nested; move it above this one, and pass it what it needs"),
-            "return" if !in_def => return refuse("`return` is outside a `def`; indent it"),
-            "return" => {
-                self.advance();
-                self.expressions()?;
-                self.emit(Action::Return, first.span());
-            }
-            "match" if self.ahead(1).kind == Kind::Word => {
-                return refuse("`match` is left out; write `where(condition, a, b)`");
-            }
-            _ => return self.assignment(),
-        }
-        Ok(())
-    }
-
-    fn assignment(&mut self) -> Result<()> {
-        let (first, start) = (self.peek(), self.program.instructions.len());
-        self.expressions()?;
-        if self.eat(":") {
-            self.skip_annotation()?;
-        }
-        let next = self.peek();
-        if let Some(operator) = next.text.strip_suffix('=').filter(|text| !matches!(*text, "" | ":")) {
-            let name =
-                if self.program.instructions.len() == start + 2 { shorten(first.text, 40, 0) } else { "x".into() };
-            let error = error!(
-                Syntax as NotImplementedError,
-                "`{}` is left out; write `{name} = {name} {operator} (...)`, and cast it back if that widens the dtype",
-                next.text
-            );
-            return Err(error.at(next.span()));
-        }
-        if next.text != "=" {
-            let is_docstring = matches!(
-                self.program.instructions[start..],
-                [_, Instruction { action: Action::Text(_) | Action::Ellipsis, .. }]
-            );
-            self.program.instructions.truncate(start);
-            if is_docstring || !next.ends_statement() {
-                return Ok(());
-            }
-            let error =
-                error!(Syntax, "this value is not used, and nothing changes in place; assign it or `return` it");
-            return Err(error.at(first.span()));
-        }
-        let mut stores = Vec::new();
-        while self.eat("=") {
-            let target = self.program.instructions.split_off(start);
-            self.expressions()?;
-            if self.peek().text == "=" {
-                stores.push(Instruction { action: Action::Duplicate, span: next.span() });
-            }
-            store(target, &mut stores)?;
-        }
-        self.program.instructions.append(&mut stores);
-        Ok(())
+    /// The last def that is not inside anything.
+    pub fn kernel(&self) -> &Def<'a> {
+        &self.program.defs[self.program.last_def.unwrap_or_default()]
     }
 
     /// The annotations of the last def, which must give each parameter a type.
     pub fn signature(&mut self) -> Result<Signature<'a>> {
-        let kernel = &self.program.defs[self.program.defs.len() - 1];
+        let kernel = self.kernel();
         if let Some(Param { name, span, .. }) = kernel.params.iter().find(|param| param.annotation.is_none()) {
             let error = error!(Syntax, "a kernel's parameter needs a type annotation, such as `{name}: f32[n]`");
             return Err(error.at(*span));
@@ -351,7 +313,7 @@ impl<'a> Parser<'a> {
     /// The annotations of the last def, without Python's own hints. Unless every parameter has a type, `float`, `int`
     /// and `bool` are such hints too.
     pub fn partial_signature(&mut self) -> Result<Signature<'a>> {
-        let kernel = &self.program.defs[self.program.defs.len() - 1];
+        let kernel = self.kernel();
         let (params, results) = (Vec::from_iter(kernel.params.iter().map(|param| param.annotation)), kernel.annotation);
         let mut params = Vec::from_iter(params.into_iter().map(|at| at.filter(|&at| !self.has_word(at, &HINTS))));
         if params.iter().all(Option::is_some) {
@@ -374,6 +336,7 @@ impl<'a> Parser<'a> {
     }
 
     fn types(&mut self, params: Vec<Option<usize>>, results: Option<usize>) -> Result<Signature<'a>> {
+        let results = results.filter(|&at| self.tokens[at].text != "None");
         let mut annotation = |at| {
             self.at = at;
             self.annotation()
@@ -404,8 +367,12 @@ impl<'a> Parser<'a> {
         if self.eat(".") {
             dtype = self.name()?.0;
         }
-        let sizes =
-            self.eat("[").then(|| self.list_until("]", |parser| parser.routine(Self::expression))).transpose()?;
+        let size = |parser: &mut Self| {
+            let (start, routine) = (parser.at, parser.routine(Self::expression)?);
+            let words = Vec::from_iter(parser.tokens[start..parser.at].iter().map(|token| token.text));
+            Ok((routine, words.join(" ").replace("( ", "(").replace(" )", ")")))
+        };
+        let sizes = self.eat("[").then(|| self.list_until("]", size)).transpose()?;
         if !matches!(self.peek().text, "," | ")" | "]" | "=" | ":") {
             return Err(self.expected("a type, such as `f32[n]`, to end here"));
         }
@@ -421,46 +388,4 @@ impl<'a> Parser<'a> {
         }
         self.expect(close).map(|()| items)
     }
-}
-
-/// Turns the instructions that would read `target` into those that assign to it.
-fn store<'a>(target: Vec<Instruction<'a>>, stores: &mut Vec<Instruction<'a>>) -> Result<()> {
-    // The place of each tuple's `Unpack`, while its items are being counted.
-    let mut open = Vec::<usize>::new();
-    let last = target.last().map(|instruction| instruction.span);
-    if let Some(index) = target.iter().find(|instruction| instruction.action == Action::Index) {
-        let advice = "build a new tensor with `where`, `concatenate` or `pad`";
-        return Err(
-            error!(Syntax as NotImplementedError, "cannot assign to a slice or an element; {advice}").at(index.span)
-        );
-    }
-    for Instruction { action, span } in target {
-        let enclosing = open.last().map(|&at| &mut stores[at].action);
-        let action = match (action, enclosing) {
-            (Action::Nothing, _) => continue,
-            (Action::Tuple | Action::List, _) => {
-                open.pop();
-                continue;
-            }
-            (Action::Spread, Some(Action::Unpack { count, rest: rest @ None })) => {
-                *rest = Some(*count - 1);
-                continue;
-            }
-            (action @ (Action::Load { .. } | Action::Open), enclosing) => {
-                if let Some(Action::Unpack { count, .. }) = enclosing {
-                    *count += 1;
-                }
-                action
-            }
-            _ => return Err(error!(Syntax, "only a name or a tuple of names can be assigned to").at(last)),
-        };
-        let action = if let Action::Load { name, .. } = action {
-            Action::Store(name)
-        } else {
-            open.push(stores.len());
-            Action::Unpack { count: 0, rest: None }
-        };
-        stores.push(Instruction { action, span });
-    }
-    Ok(())
 }

@@ -3,12 +3,14 @@
 //! With no tree, nothing recurses to parse, evaluate or drop an expression, however long or deep it is.
 
 use std::borrow::Cow;
-use std::ops::Range;
 use std::sync::Arc;
 
-use crate::error::Span;
+use crate::error::{Exception, Span};
 
 pub(super) type Name<'a> = Cow<'a, str>;
+
+/// The name that each side of a conditional expression is assigned to, so that it is a branch like any other.
+pub(super) const CHOICE: &str = "this choice";
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Action<'a> {
@@ -32,6 +34,9 @@ pub(super) enum Action<'a> {
     /// An operator, by its op's name.
     Unary(&'static str),
     Binary(&'static str),
+    Not,
+    Is,
+    In,
     /// Takes a value and a key.
     Index,
     /// Takes a start, a stop and a step.
@@ -46,8 +51,27 @@ pub(super) enum Action<'a> {
     List,
     /// Also takes the function, from under its arguments.
     Call,
-    Duplicate,
+    /// Repeats this many values.
+    Duplicate(usize),
+    /// Turns `a, b` into `b, a, b`, for a chain of comparisons.
+    Tuck,
+    Swap,
+    /// Drops the result of a call that is a statement.
+    Discard,
+    /// Drops what a `with` has made.
+    Enter,
     Store(Name<'a>),
+    /// The first and the last step of `name += value`.
+    LoadLocal(Name<'a>),
+    StoreBack(Name<'a>),
+    /// Loads and unbinds [`CHOICE`].
+    TakeChoice,
+    /// An operator such as `+=`, by its op's name.
+    InPlace(&'static str),
+    /// Takes a value, a tensor and a key; or with `is_last`, the value after those.
+    StoreItem {
+        is_last: bool,
+    },
     /// Replaces a tuple with `count` values, the first on top. The one at `rest` is a list of all that are left over.
     Unpack {
         count: usize,
@@ -59,9 +83,46 @@ pub(super) enum Action<'a> {
         is_member: bool,
     },
     ImportAll(Box<[Name<'a>]>),
-    /// Takes the defaults of this def, and binds its name.
+    /// Takes the defaults of this def, and gives the function.
     Define(usize),
     Return,
+    Raise {
+        exception: Exception,
+        message: Arc<str>,
+        /// Whether the message is an f-string.
+        has_fields: bool,
+    },
+    /// Takes a condition. Each has its `Else`, `skip` instructions on, and that its `EndIf` likewise.
+    If {
+        skip: usize,
+    },
+    Else {
+        skip: usize,
+    },
+    EndIf,
+    /// Takes the left side of `and` or `or`. If that settles it, it skips the right side and the `Join`.
+    ShortCircuit {
+        stops_on: bool,
+        skip: usize,
+    },
+    Join {
+        stops_on: bool,
+    },
+    /// Ends `a < b < c`.
+    Both,
+    /// Takes what a `for` goes over, and gives each item to the `len` instructions that come before its `Next`.
+    Iterate {
+        len: usize,
+        may_stay: bool,
+    },
+    Next,
+    Continue,
+    /// Starts a comprehension, which has names of its own; adds an item to it; and ends it.
+    Collect,
+    Append,
+    Collected {
+        is_generator: bool,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -70,15 +131,18 @@ pub(super) struct Instruction<'a> {
     pub span: Span,
 }
 
-/// A place in [`Program::instructions`].
-pub(super) type Routine = Range<usize>;
+/// A place in [`Program::routines`].
+pub(super) type Routine = usize;
 
 #[derive(Default)]
 pub(super) struct Program<'a> {
-    pub instructions: Vec<Instruction<'a>>,
+    pub routines: Vec<Vec<Instruction<'a>>>,
     /// What is outside the defs, in order.
     pub top_level: Vec<Routine>,
+    /// One that is nested comes before the one that it is in.
     pub defs: Vec<Def<'a>>,
+    /// The place of the last def that is not inside anything.
+    pub last_def: Option<usize>,
 }
 
 pub(super) struct Def<'a> {
@@ -103,7 +167,8 @@ pub(super) struct Param<'a> {
 /// An annotation such as `f32[rows, 3]`.
 pub(super) struct Type<'a> {
     pub dtype: Name<'a>,
-    pub sizes: Vec<Routine>,
+    /// Each with its text.
+    pub sizes: Vec<(Routine, String)>,
     pub span: Span,
 }
 

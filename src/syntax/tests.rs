@@ -8,7 +8,8 @@ fn kernel(text: &str) -> String {
 }
 
 fn graph(text: &str) -> Result<String> {
-    parse(&kernel(text), &Registries::global()).map(|graph| crate::simplify::simplify(graph).to_string())
+    let simplified = |graph: Graph| if graph.is_straight() { crate::simplify::simplify(graph) } else { graph };
+    parse(&kernel(text), &Registries::global()).map(|graph| simplified(graph).to_string())
 }
 
 #[track_caller]
@@ -100,6 +101,22 @@ fn helpers_are_inlined() {
 }
 
 #[test]
+fn what_is_known_decides_while_compiling() {
+    same("return x if x.ndim == 1 else y if x.dtype == f32 else s", "y");
+    same("return x * (0 or 2 and 3), x * (not None), x * (1 < 2 <= 2 != 3)", "x * 3, x * True, x * True");
+    same("return x if 'a' in ('b', 'a') and s is not None and 3 not in [1] else y", "x");
+    same("return x if x.shape == (m, n) and n >= 0 else y", "x");
+    same("return sum(x * j for j in range(1, 4) if j != 2)", "0 + x * 1 + x * 3");
+    same("j = y; t = [a * j for j in (2, 3) for a in [x]]; return t + [j]", "x * 2, x * 3, y");
+    same("f = lambda a, b=2: lambda c: a * b + c; return f(x)(y)", "x * 2 + y");
+    same("def k(..):\n  def f(): return t\n  t = x\n  t = y\n  return f()", "y");
+    same("def k(..):\n  for j, a in enumerate((x, y)):\n    if j: return a\n  return s", "y");
+    same("def k(..):\n  t = x + y\n  for j in range(3, 0, -2): t *= j\n  return t", "(x + y) * 3 * 1");
+    refused("def k(..):\n  if x.ndim > 1: raise ValueError(f'rank {x.ndim}')", "rank {x.ndim}");
+    refused("mode = 'up'; assert mode == 'down', f'no {mode!r}'", "no 'up'");
+}
+
+#[test]
 fn numpys_spellings() {
     same("return x.sum(axis=1), x.max(0), np.max(x, 0)", "sum(x, axis=1), max(x, axis=0), max(x, axis=0)");
     same("return x.reshape(n, m), x.transpose(1, 0), x.ravel()", "reshape(x, (n, m)), x.T, reshape(x, (-1,))");
@@ -130,21 +147,25 @@ fn annotations() {
 #[test]
 fn what_is_left_out_says_what_to_write() {
     refused("return x if s > 0 else y", "where");
-    refused("def k(..):\n  if s > 0:\n    return x", "2:3: `if` is left out; write `where");
+    refused("def k(..):\n  if s > 0:\n    return x", "2:3: `if` on a tensor's values is left out; write `where");
     refused("return x > 0 and y > 0", "`&`");
     refused("return (x > 0 or y > 0)", "`|`");
     refused("return not x", "`~`");
     refused("return 0 < x + 1 < 2", "(a < b) & (b < c)");
     refused("return max(x, y)", "maximum");
     refused("return min(x, 0)", "minimum");
-    refused("y **= 2; return y", "y = y **");
-    refused("x[0] = 1; return x", "assign to a slice");
     refused("x.T = 1; return x", "only a name");
-    refused("x.sort(); return x", "not used");
-    refused("def k(..):\n  for j in range(3): x = x + j", "loops");
-    refused("return [x for j in y]", "loops");
-    refused("f = lambda a: a", "def");
-    refused("def k(..):\n  def f(a): return a", "nested");
+    refused("sort(x); return x", "not used");
+    refused("x + 1; return x", "not used");
+    refused("def k(..):\n  while s > 0: x = x / 2", "write a `for`");
+    refused("def k(..):\n  for j in range(3): break", "write `where`");
+    refused("def k(..):\n  for j in range(n): return x", "cannot leave a loop");
+    refused("def k(..):\n  t = []\n  for j in range(n): t.append(j)", "rows of an array");
+    refused("def k(..):\n  for j in range(n): x = x[1:]\n  return x", "one dtype and shape");
+    refused("def k(..):\n  for j in range(n): t = i[:j]\n  return t", "depend on its index");
+    refused("return [x for j in y]", "constant count");
+    refused("t = zip(x.shape); return list(t)[0] + list(t)[0]", "used once");
+    refused("def k(..):\n  with errstate(all='raise'): return x", "never raises");
     refused("@jit\ndef k(..): return x", "decorator");
 }
 
@@ -216,6 +237,18 @@ fn limits_hold_on_a_small_stack() {
         refused(&doubling("x,", "*t, *t"), "too large");
         refused(&doubling("x,", "t,"), "nesting");
         refused(&doubling("3", "t * t"), "128 bits");
+        refused("def k(..):\n  t = []\n  for j in range(10 ** 9): t.append(x)", "rows of an array");
+        refused("return [x for j in range(1000) for l in range(1000)]", "100,000");
+        refused("t = [x]; t.append(t); return array(t)", "nesting");
+        refused(&nested("lambda: ", "", 101), "nesting");
+        refused(&nested("[", " for j in y]", 199), "constant count");
+        refused(&nested("[x for j in ", "]", 101), "nesting");
+        refused(&nested("x if m else ", "", 201), "nesting");
+        refused(&nested("not ", "", 201), "nesting");
+        let blocks = |head: &str, depth| String::from_iter((1..=depth).map(|at| format!("\n{}{head}", " ".repeat(at))));
+        graph(&format!("def k(..):{} x += 1", blocks("for j in range(n):", 32))).unwrap();
+        refused(&format!("def k(..):{} x += 1", blocks("for j in range(n):", 33)), "nesting");
+        refused(&format!("def k(..):{} x += 1", blocks("if True:", 101)), "nesting");
         refused("return (x,) * 10 ** 30", "too large");
         refused(&format!("return x #{}", " ".repeat(MAX_SOURCE)), "1 MiB");
         refused(&format!("def k({}): pass", String::from_iter((0..1025).map(|at| format!("a{at}: f32,")))), "1,024");
@@ -227,6 +260,12 @@ fn limits_hold_on_a_small_stack() {
 fn no_mutation_panics() {
     let text = "def f(a, b=(1, [2]), *, c: t[1]=3): return a[*b[:1], ::2] ; \n\
                 def k(x: f32[n, 4]) -> tuple[f32[2]]:\n 'é'\n p, *q = r = -x.T ** 2, x < 1e1\n return f(p, c=q),";
+    let statements = "def k(x: f32[n, 4], j: i64):\n for i, (r,) in enumerate(zip(x)):\n  if 0 < i < j or not j: r[:j] += 1\n  \
+                      else: x[i], t = 2, [a for a in (1,) if a]\n assert j, 'j'\n return (lambda: x if j else -x)()";
+    [text, statements].into_iter().for_each(mutate);
+}
+
+fn mutate(text: &str) {
     graph(text).unwrap();
     let characters = Vec::from_iter(text.chars());
     for at in 0..characters.len() {

@@ -2,15 +2,17 @@
 
 use std::rc::Rc;
 
+use super::hints::with_hints;
 use super::machine::Machine;
 use super::outside::{Chain, Outside};
 use super::parser::Parser;
 use super::program::{Program, Signature, Type};
 use super::read::{ReadId, Reader, SCOPE};
 use super::value::{Closure, Value};
+use super::{MAX_NESTING, too_deep};
 use crate::builder::{Arg, Builder, Dim, Expr, Registries};
-use crate::error::{Result, Span, bail, error};
-use crate::graph::{Graph, NodeId};
+use crate::error::{Result, Span, bail, shorten};
+use crate::graph::Graph;
 use crate::host::Returned;
 use crate::source::Source;
 
@@ -40,7 +42,7 @@ pub(crate) fn outline(source: &Source, entry: Entry) -> Result<Outline> {
             Entry::Def => parser.lone_def().map(|()| false)?,
             Entry::Expression => parser.bare_expression().map(|_| false)?,
         };
-        let params = parser.program.defs.last().map_or(&[][..], |def| &def.params);
+        let params = parser.program.last_def.map_or(&[][..], |def| &parser.program.defs[def].params);
         Ok(Outline { params: params.iter().map(|param| param.name.to_string()).collect(), is_typed })
     };
     read().map_err(|error: crate::Error| error.in_source(std::slice::from_ref(source)))
@@ -52,8 +54,8 @@ pub(crate) struct Traced {
     /// What each parameter stands for.
     pub params: Vec<ReadId>,
     pub returned: Returned,
-    /// The nodes that the text asks to have in row-major order.
-    pub row_major: Vec<NodeId>,
+    /// The conditions on sizes that it is specialised on, in words.
+    pub conditions: Vec<String>,
 }
 
 /// Runs the text on the arguments that `reader` holds. The last of them are given by `keywords`.
@@ -63,22 +65,28 @@ pub(crate) fn trace(
     reader: &mut dyn Reader,
     registries: &Registries,
 ) -> Result<Traced> {
-    let (texts, programs, nothing) = (Chain::new(), Chain::new(), Program::default());
-    let mut machine = Machine::new(&nothing, Builder::with_registries("eval", registries));
-    machine.outside = Some(Outside::new(reader, &texts, &programs));
-    let finished = match entry {
-        Entry::File => machine.call_file(source, positional, keywords),
-        Entry::Def => machine.call_def(source, positional, keywords),
-        Entry::Expression if positional + keywords.len() > 0 => bail!(Argument, "an expression takes no arguments"),
-        Entry::Expression => machine.evaluate_in_scope(source),
-    };
-    let outside = machine.outside()?;
-    let sources = Vec::from_iter(outside.parsed.drain(..).map(|(source, _)| source));
-    let params = std::mem::take(&mut outside.params);
-    let (mut graph, returned) = finished.map_err(|error| error.in_source(&sources))?;
-    graph.source = Some(sources.into());
-    let row_major = std::mem::take(&mut machine.builder.draft().row_major);
-    Ok(Traced { graph, params, returned, row_major })
+    with_hints(source.text().len(), |hints| {
+        let (texts, programs, nothing) = (Chain::new(), Chain::new(), Program::default());
+        let mut machine = Machine::new(&nothing, Builder::with_registries("eval", registries), hints);
+        machine.builder.draft().example = Some(Vec::new());
+        machine.outside = Some(Outside::new(reader, &texts, &programs));
+        let finished = match entry {
+            Entry::File => machine.call_file(source, positional, keywords),
+            Entry::Def => machine.call_def(source, positional, keywords),
+            Entry::Expression if positional + keywords.len() > 0 => bail!(Argument, "an expression takes no arguments"),
+            Entry::Expression => machine.evaluate_in_scope(source),
+        };
+        let outside = machine.outside()?;
+        let sources = Vec::from_iter(outside.parsed.drain(..).map(|(source, _)| source));
+        let (mut graph, returned) = finished.map_err(|error| error.in_source(&sources))?;
+        let show = |&(span, holds): &(Span, bool)| {
+            format!("`{}` being {}", shorten(span.text(&sources), 60, 0), if holds { "true" } else { "false" })
+        };
+        let mut conditions = Vec::from_iter(outside.conditions.iter().map(show));
+        conditions.dedup();
+        graph.source = Some(sources.into());
+        Ok(Traced { graph, params: std::mem::take(&mut outside.params), returned, conditions })
+    })
 }
 
 impl<'p> Machine<'p> {
@@ -87,7 +95,7 @@ impl<'p> Machine<'p> {
         (self.program, routine) = self.outside()?.parse(source, Parser::bare_expression)?;
         self.scope = Some(SCOPE);
         let whole = Span { start: 0, end: source.text().len() as u32 };
-        self.evaluate(&routine).and_then(|result| self.finish(result, None)).map_err(|error| error.at(whole))
+        self.evaluate(routine).and_then(|result| self.finish(result, None, &[])).map_err(|error| error.at(whole))
     }
 
     fn call_def(&mut self, source: &Source, positional: usize, keywords: &'p [String]) -> Result<(Graph, Returned)> {
@@ -112,24 +120,34 @@ impl<'p> Machine<'p> {
     ) -> Result<(Graph, Returned)> {
         let def = closure.def;
         self.builder.draft().graph.name = def.name.to_string();
+        let mut arguments = Vec::new();
         for place in 0..positional + keywords.len() {
             let value = self.object(SCOPE + 1 + place, 0)?.unwrap_or(Value::Data(Arg::None));
+            arguments.push(value.clone());
             match place.checked_sub(positional) {
                 Some(keyword) => self.keywords.push((&keywords[keyword], value)),
                 None => self.stack.push(value),
             }
         }
         let mut locals = self.bind(&closure, 0, 0).map_err(|error| error.at(def.span))?;
+        let mut annotated = Vec::new();
         for (param, annotation) in def.params.iter().zip(signature.iter().flat_map(|signature| &signature.params)) {
             if let (Some(annotation), Some(value)) = (annotation, locals.get_mut(&*param.name)) {
                 let held = self.hold(&param.name, value.clone(), annotation);
-                *value = held.map_err(|error| error.at(annotation.span))?.into();
+                let held = held.map_err(|error| error.at(annotation.span))?;
+                if value.as_array().is_none() {
+                    *value = self.adopt(held.clone().into());
+                }
+                annotated.push((&param.name, held, annotation));
             }
         }
-        let returned = closure.place_of_return();
+        for (name, value, annotation) in annotated {
+            self.hold_to_formulas(name, &value, annotation).map_err(|error| error.at(annotation.span))?;
+        }
+        let returned = closure.place_of_return().or(Some(def.span));
         let result = self.inline(closure, locals)?;
         let types = signature.and_then(|signature| signature.results.as_deref());
-        self.finish(result, types).map_err(|error| error.at(returned))
+        self.finish(result, types, &arguments).map_err(|error| error.at(returned))
     }
 
     /// Holds an argument to its parameter's annotation, and gives that annotation's sizes their names.
@@ -158,23 +176,40 @@ impl<'p> Machine<'p> {
         self.builder.cast(&found, dtype)
     }
 
-    fn finish(&mut self, result: Value<'p>, types: Option<&[Type<'p>]>) -> Result<(Graph, Returned)> {
+    /// `arguments` are those of the call.
+    fn finish(
+        &mut self,
+        result: Value<'p>,
+        types: Option<&[Type<'p>]>,
+        arguments: &[Value<'p>],
+    ) -> Result<(Graph, Returned)> {
         let mut outputs = Vec::new();
-        let returned = self.flatten(result, &mut outputs)?;
+        let returned = self.flatten(result, if types.is_some() { &[] } else { arguments }, &mut outputs, 0)?;
         self.check_results(&outputs, types)?;
-        Ok((self.builder.finish(&outputs)?, returned))
+        self.update_params()?;
+        Ok((self.builder.finish_any(&outputs)?, returned))
     }
 
-    fn flatten(&mut self, value: Value<'p>, outputs: &mut Vec<Expr>) -> Result<Returned> {
-        self.budget.work(16)?;
-        if let Some(items) = value.items() {
-            let items = items.iter().map(|item| self.flatten(self.item(item), outputs)).collect::<Result<_>>()?;
+    fn flatten(
+        &mut self,
+        value: Value<'p>,
+        arguments: &[Value<'p>],
+        outputs: &mut Vec<Expr>,
+        depth: usize,
+    ) -> Result<Returned> {
+        if depth == MAX_NESTING / 4 {
+            return Err(too_deep());
+        }
+        if value.is_sequence() {
+            let items = self.items(&value)?.into_iter().map(|item| self.flatten(item, arguments, outputs, depth + 1));
+            let items = items.collect::<Result<_>>()?;
             return Ok(if matches!(value, Value::List(_)) { Returned::List(items) } else { Returned::Tuple(items) });
         }
-        match value {
-            Value::Data(Arg::None) => return Ok(Returned::None),
-            Value::Data(Arg::Expr(output)) => outputs.push(output),
-            _ => return Err(error!(Type, "a result must be a number or a tensor, but this is {}", value.describe())),
+        let updated = value.as_array().filter(|&array| self.arrays.is_written(array));
+        match arguments.iter().position(|argument| updated.is_some() && argument.as_array() == updated) {
+            Some(place) => return Ok(Returned::Argument(place)),
+            None if value.is_none() => return Ok(Returned::None),
+            None => outputs.push(self.output(value)?),
         }
         Ok(Returned::Output(outputs.len() - 1))
     }

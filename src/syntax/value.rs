@@ -1,13 +1,20 @@
 //! What an expression can stand for while the graph is being built.
 
 use std::rc::Rc;
-use std::sync::Arc;
 
+use super::arrays::ArrayId;
+use super::hints::Site;
+use super::iterable::Iterable;
+use super::machine::EnvId;
 use super::program::{Action, Def, Program};
 use super::read::ReadId;
 use crate::builder::{Arg, Expr};
 use crate::error::{Error, Result, Span, bail};
+use crate::graph::Size;
 use crate::tensor::DType;
+
+/// A place among the machine's lists.
+pub(super) type ListId = usize;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Module {
@@ -26,13 +33,16 @@ pub(super) enum Module {
 
 #[derive(Clone)]
 pub(super) enum Value<'p> {
+    /// A number, or something that is no tensor and no tuple.
     Data(Arg),
-    /// The same as a tuple, except as an index.
-    List(Arc<[Arg]>),
+    Array(ArrayId),
+    Tuple(Rc<[Value<'p>]>),
+    List(ListId),
+    Iterable(Rc<Iterable<'p>>),
     Module(Module),
     /// An op, a registered function or one of Python's own, and the prefix that it was written with.
     Function(Option<Module>, &'p str),
-    Method(Expr, &'p str),
+    Method(Rc<Value<'p>>, &'p str),
     /// A ufunc and one of its methods, as in `np.add.reduce`.
     Ufunc(&'p str, &'p str),
     /// What `finfo` or `iinfo` gives.
@@ -42,6 +52,14 @@ pub(super) enum Value<'p> {
     Object(ReadId, &'p str),
     /// What an import could not find. That is an error only if the name is used.
     Missing(Error),
+    /// What `errstate` gives.
+    Context,
+    /// The rest are only in variables. This is one that an open loop, at this depth, has yet to assign to.
+    Carried(usize, usize),
+    /// One that has its value only if the size is at least 1.
+    Provided(Rc<(Size, Value<'p>)>),
+    /// One that a loop has assigned something that it cannot pass on, unless it is unrolled.
+    Lost(Option<Site>),
 }
 
 /// A def, and what it has beside its text.
@@ -51,7 +69,10 @@ pub(super) struct Closure<'p> {
     pub def: &'p Def<'p>,
     /// One for each parameter that has one.
     pub defaults: Vec<Value<'p>>,
-    /// The object that its defaults and outer names come from instead, if it is a host's.
+    /// The variables around it, if it is nested.
+    pub env: Option<EnvId>,
+    /// The object that its outer names come from, if it is or is inside a host's. Only the former has no `env`, and has
+    /// its defaults there too.
     pub outside: Option<ReadId>,
     /// The first argument of a bound method.
     pub receiver: Option<Value<'p>>,
@@ -59,28 +80,32 @@ pub(super) struct Closure<'p> {
 
 impl Closure<'_> {
     pub fn place_of_return(&self) -> Option<Span> {
-        let body = &self.program.instructions[self.def.body.clone()];
-        body.iter().find(|instruction| instruction.action == Action::Return).map(|instruction| instruction.span)
+        let body = &self.program.routines[self.def.body];
+        body.iter().rfind(|instruction| instruction.action == Action::Return).map(|instruction| instruction.span)
     }
 }
 
 impl From<Expr> for Value<'_> {
+    /// For a number.
     fn from(expr: Expr) -> Self {
         Value::Data(Arg::Expr(expr))
     }
 }
 
-impl Value<'_> {
+impl<'p> Value<'p> {
     pub fn describe(&self) -> &str {
         match self {
-            Value::Data(Arg::Expr(_)) => "a number or a tensor",
+            Value::Data(Arg::Expr(_)) | Value::Array(_) => "a number or a tensor",
             Value::Data(Arg::None) => "`None`",
             Value::Data(Arg::Ellipsis) => "`...`",
             Value::Data(Arg::DType(_)) => "a dtype",
             Value::Data(Arg::Str(_)) => "a string",
-            Value::Data(Arg::Tuple(_)) => "a tuple",
+            Value::Data(Arg::Tuple(_)) | Value::Tuple(_) => "a tuple",
             Value::Data(Arg::Slice(_)) => "a slice",
             Value::List(_) => "a list",
+            Value::Iterable(_) => "a range or an iterator",
+            Value::Context => "a context",
+            Value::Carried(..) | Value::Provided(_) | Value::Lost(_) => "a variable",
             Value::Object(_, description) => description,
             Value::Module(_) | Value::Missing(_) => "a module",
             Value::Limits(_) => "the limits of a dtype",
@@ -94,12 +119,20 @@ impl Value<'_> {
         if let Value::Missing(error) = self { Err(error) } else { Ok(self) }
     }
 
-    /// The items of a tuple or a list.
-    pub fn items(&self) -> Option<&Arc<[Arg]>> {
-        match self {
-            Value::Data(Arg::Tuple(items)) | Value::List(items) => Some(items),
-            _ => None,
-        }
+    pub fn is_none(&self) -> bool {
+        matches!(self, Value::Data(Arg::None))
+    }
+
+    pub fn is_sequence(&self) -> bool {
+        matches!(self, Value::Tuple(_) | Value::List(_))
+    }
+
+    pub fn tuple_items(&self) -> &[Value<'p>] {
+        if let Value::Tuple(items) = self { items } else { &[] }
+    }
+
+    pub fn as_array(&self) -> Option<ArrayId> {
+        if let Value::Array(array) = self { Some(*array) } else { None }
     }
 
     pub fn is_python_number(&self) -> bool {
@@ -122,20 +155,14 @@ impl Value<'_> {
         }
     }
 
-    /// A list of `items` if this is a list, and otherwise a tuple.
-    pub fn with_items(&self, items: Arc<[Arg]>) -> Self {
-        if matches!(self, Value::List(_)) { Value::List(items) } else { Value::Data(Arg::Tuple(items)) }
-    }
-
-    pub fn into_arg(self) -> Result<Arg> {
+    pub fn as_dtype(&self) -> Option<DType> {
         match self {
-            Value::Data(arg) => Ok(arg),
-            Value::List(items) => Ok(Arg::Tuple(items)),
+            Value::Data(Arg::DType(dtype)) => Some(*dtype),
             // `astype(float)` and `dtype=int`.
-            Value::Function(None, "float") => Ok(Arg::DType(DType::F64)),
-            Value::Function(None, "int") => Ok(Arg::DType(DType::I64)),
-            Value::Function(Some(Module::Python), "bool") => Ok(Arg::DType(DType::Bool)),
-            _ => bail!(Type, "expected a value, but this is {}", self.describe()),
+            Value::Function(None, "float") => Some(DType::F64),
+            Value::Function(None, "int") => Some(DType::I64),
+            Value::Function(Some(Module::Python), "bool") => Some(DType::Bool),
+            _ => None,
         }
     }
 }
@@ -145,18 +172,17 @@ pub(super) fn integer(arg: &Arg) -> Option<i128> {
     if let Arg::Expr(expr) = arg { expr.as_index() } else { None }
 }
 
-/// `items[key]`, for an integer key.
-pub(super) fn item<T: Clone>(items: &[T], key: &Arg) -> Result<T> {
-    let Some(index) = integer(key) else { bail!(Type, "a tuple's index must be a constant integer or a slice") };
-    let counted = if index < 0 { index + items.len() as i128 } else { index };
-    match usize::try_from(counted).ok().and_then(|at| items.get(at)) {
-        Some(item) => Ok(item.clone()),
-        None => bail!(Type as IndexError, "index {index} is out of range for a tuple of length {}", items.len()),
+/// The place that an integer key names among `len` items.
+pub(super) fn place(len: usize, key: &Arg) -> Result<usize> {
+    let Some(index) = integer(key) else { bail!(Type, "the index of a tuple or a list must be a constant integer") };
+    match usize::try_from(if index < 0 { index + len as i128 } else { index }) {
+        Ok(place) if place < len => Ok(place),
+        _ => bail!(Type as IndexError, "index {index} is out of range for a tuple or a list of length {len}"),
     }
 }
 
 /// `items[start:stop:step]`.
-pub(super) fn slice(items: &[Arg], parts: &[Arg; 3]) -> Result<Arc<[Arg]>> {
+pub(super) fn slice<T: Clone>(items: &[T], parts: &[Arg; 3]) -> Result<Vec<T>> {
     let [start, stop, step] = parts.each_ref().map(|part| match (part, integer(part)) {
         (Arg::None, value) | (_, value @ Some(_)) => Ok(value),
         _ => bail!(Type, "a tuple's slice must be made of constant integers"),

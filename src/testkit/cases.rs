@@ -80,19 +80,19 @@ impl<'a> Cases<'a> {
     }
 
     fn shape(&self, param: &Parameter, sizes: &[usize]) -> Vec<usize> {
-        let size = |dim: &Dim| match dim {
-            Dim::Fixed(size) => *size,
-            Dim::Named(name) => self.names.iter().position(|known| known == name).map_or(0, |at| sizes[at]),
-        };
-        param.shape().iter().map(size).collect()
+        self.workload.shape(self.kernel, param, &|name| {
+            self.names.iter().position(|known| *known == name).map_or(0, |at| sizes[at])
+        })
     }
 
     /// The elements of the kernel's largest value, if it takes these sizes.
     pub fn elements(&self, sizes: &[usize]) -> Option<usize> {
         let params = self.kernel.params();
         let shapes = Vec::from_iter(params.iter().map(|param| self.shape(param, sizes)));
-        let view =
-            |(param, shape): (&Parameter, &Vec<usize>)| Placed::repeated(param.dtype(), shape).ok().map(Input::from);
+        let view = |(param, shape): (&Parameter, &Vec<usize>)| match self.workload.as_size(param) {
+            Some(size) => Some(size.into()),
+            None => Placed::repeated(param.dtype(), shape).ok().map(Input::from),
+        };
         let largest = self.kernel.largest_value(&params.iter().zip(&shapes).map(view).collect::<Option<Vec<_>>>()?);
         Some(shapes.iter().map(|shape| shape.iter().product()).fold(largest.ok()?, usize::max))
     }
@@ -170,6 +170,9 @@ impl<'a> Cases<'a> {
 
     /// The edges change every `period` elements, after which those of the earlier parameters start again.
     fn tensor(&mut self, param: &Parameter, shape: &[usize], fill: Fill, period: &mut usize) -> Result<Tensor> {
+        if let Some(size) = self.workload.as_size(param) {
+            return Ok(size.into());
+        }
         let (dtype, range, random) = (param.dtype(), self.workload.range(param), &mut self.random);
         let uniform = self.workload.uniform(param, shape, random)?;
         let mut edges = edges(dtype);
@@ -194,7 +197,8 @@ impl<'a> Cases<'a> {
     pub fn with_good_indices(&mut self, case: &Case) -> Result<Case> {
         let sources = case.inputs.iter().flat_map(|(tensor, _)| tensor.shape());
         let (bound, mut case) = (sources.copied().filter(|&size| size > 0).min().unwrap_or(1), case.clone());
-        for (tensor, _) in case.inputs.iter_mut().filter(|(tensor, _)| tensor.dtype().is_integer()) {
+        let inputs = case.inputs.iter_mut().zip(self.kernel.params());
+        for ((tensor, _), _) in inputs.filter(|(_, param)| param.dtype().is_integer() && !param.is_size) {
             *tensor =
                 Tensor::from_fn(tensor.dtype(), tensor.shape(), |_| (self.random.below(bound.min(128)) as u64).into())?;
         }

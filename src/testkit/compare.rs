@@ -33,7 +33,7 @@ impl Contest {
     pub fn run(&self, case: &Case) -> Result<Outcome> {
         let placed = Vec::from_iter(case.inputs.iter().map(|(tensor, layout)| Placed::new(tensor, *layout)));
         let inputs = placed.iter().map(|input| input.view().map(Input::from)).collect::<Result<Vec<_>>>()?;
-        let expected = match self.interpreter.call(&inputs) {
+        let expected = match self.interpreter.call_on_copies(&inputs) {
             Ok(expected) => expected,
             Err(error) => return Ok(self.refusal(&inputs, error)),
         };
@@ -81,7 +81,8 @@ impl Contest {
     fn refusal(&self, inputs: &[Input<'_>], error: crate::Error) -> Outcome {
         // Memory may suffice for generated code alone.
         let is_alike = |variant: &&Variant| {
-            error.kind() == ErrorKind::Limit || variant.kernel.call(inputs).is_err_and(|own| own.kind() == error.kind())
+            error.kind() == ErrorKind::Limit
+                || variant.kernel.call_on_copies(inputs).is_err_and(|own| own.kind() == error.kind())
         };
         match self.variants.iter().find(|variant| !is_alike(variant)) {
             Some(Variant { options, .. }) => {

@@ -178,7 +178,7 @@ impl<'a> Fixture<'a> {
             let expected = (result.key != "error").then(|| result.values(None)).transpose()?;
             let variants = contest.variants.iter().map(|variant| (&variant.options[..], &variant.kernel));
             for (how, kernel) in [("the interpreter", &contest.interpreter)].into_iter().chain(variants) {
-                match (kernel.call(&inputs), &expected) {
+                match (kernel.call_on_copies(&inputs), &expected) {
                     (outcome, None) => result.check_error(outcome, &format!("the call with {how}"))?,
                     (Ok(found), Some(expected)) => result.check_outputs(&found, expected, how)?,
                     (Err(error), _) => return Err(call.fail(format!("the call fails with {how}: {}", error.message()))),

@@ -39,7 +39,7 @@ pub(super) fn observe(cases: &mut Cases<'_>) -> Result<Option<Observation>> {
 }
 
 fn call(cases: &Cases<'_>, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-    cases.kernel.call(&Vec::from_iter(inputs.iter().map(Input::from)))
+    cases.kernel.call_on_copies(&Vec::from_iter(inputs.iter().map(Input::from)))
 }
 
 fn around(cases: &Cases<'_>, mut inputs: Vec<Tensor>) -> Result<Option<Observation>> {

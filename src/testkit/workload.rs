@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::values::SplitMix;
-use crate::{DType, Dim, Error, ErrorKind, Kernel, Parameter, Result, Tensor};
+use crate::graph::Size;
+use crate::{DType, Dim, Error, ErrorKind, Kernel, Parameter, Result, Scalar, Tensor};
 
 /// Sizes that nothing sets are chosen so that all of them multiply to about this.
 const DEFAULT_ELEMENTS: f64 = (1 << 20) as f64;
@@ -49,7 +50,8 @@ impl Workload {
     /// One tensor for each parameter, of rank 0 for a scalar. They are the same on every run.
     pub fn inputs(&self, kernel: &Kernel) -> Result<Vec<Tensor>> {
         let (default_size, mut random) = (self.default_size(kernel.params()), SplitMix(0));
-        kernel.params().iter().map(|param| self.input(param, default_size, &mut random)).collect()
+        let shape = |param| self.shape(kernel, param, &|name| self.size(name).unwrap_or(default_size));
+        kernel.params().iter().map(|param| self.uniform(param, &shape(param), &mut random)).collect()
     }
 
     /// Holds a parameter to this value.
@@ -66,12 +68,35 @@ impl Workload {
         self.values.get(param.name()).copied()
     }
 
-    fn input(&self, param: &Parameter, default_size: usize, random: &mut SplitMix) -> Result<Tensor> {
+    /// The value of a parameter that is a size, which no case changes: an edge value would be an endless loop.
+    pub(super) fn as_size(&self, param: &Parameter) -> Option<Scalar> {
+        param.is_size.then(|| Scalar::from(self.range(param).map_or(1.0, |range| range[0])).cast(param.dtype()))
+    }
+
+    /// `named` gives each size, but for one that an annotation has as a formula of the others.
+    pub(super) fn shape(&self, kernel: &Kernel, param: &Parameter, named: &dyn Fn(&str) -> usize) -> Vec<usize> {
+        let graph = kernel.written();
+        let formula = |name: &str| {
+            let is_it = |size: &Size| size.as_named().is_some_and(|place| graph.size_names[place] == name);
+            let sides = graph
+                .requirements
+                .iter()
+                .filter(|known| known.equal)
+                .flat_map(|known| [(&known.left, &known.right), (&known.right, &known.left)]);
+            let sizes = Vec::from_iter(graph.size_names.iter().map(|name| named(name) as i64));
+            sides.into_iter().find(|sides| is_it(sides.0))?.1.eval(&sizes).ok()?.try_into().ok()
+        };
         let size = |dim: &Dim| match dim {
             Dim::Fixed(size) => *size,
-            Dim::Named(name) => self.size(name).unwrap_or(default_size),
+            Dim::Named(name)
+                if name.contains(' ')
+                    && let Some(size) = formula(name) =>
+            {
+                size
+            }
+            Dim::Named(name) => named(name),
         };
-        self.uniform(param, &Vec::from_iter(param.shape().iter().map(size)), random)
+        param.shape().iter().map(size).collect()
     }
 
     pub(super) fn uniform(&self, param: &Parameter, shape: &[usize], random: &mut SplitMix) -> Result<Tensor> {

@@ -9,4 +9,5 @@ mod lengths;
 mod plans;
 mod rounding;
 mod selections;
+mod statements;
 mod text_ops;

@@ -100,7 +100,9 @@ impl Case {
     }
 
     pub fn returning(&self, results: &str) -> String {
-        format!("def k({}):\n{}    return {results}\n", self.declarations.join(", "), self.body.concat())
+        let body = self.body.concat();
+        let helpers = if ["put(", "running(", "carried("].iter().any(|name| body.contains(name)) { statements::HELPERS } else { "" };
+        format!("{helpers}def k({}):\n{body}    return {results}\n", self.declarations.join(", "))
     }
 }
 

@@ -10,7 +10,7 @@ pub fn any(g: &mut Generator<'_, '_>, ops: Ops) -> String {
     let families: &[Family] = match ops {
         Ops::Everything => &[
             unary, binary, binary, binary, slice, slice, axes, reshape, join, join, gather, reduce, reduce, centre,
-            matmul, host,
+            matmul, host, in_steps,
         ],
         Ops::Elementwise => &[unary, math, math, math, binary, binary, slice, axes],
     };
@@ -263,6 +263,35 @@ fn matmul(g: &mut Generator<'_, '_>, x: &Value) -> String {
     let magnitudes = template.replace('X', &format!("abs(f64({x}))")).replace('Y', &format!("abs(f64({y}))"));
     g.case.summands.extend([x.name.clone(), y.name, format!("max(pad({magnitudes}, 1))")]);
     g.choices.pick(&["P", "P", "relu(P)", "(P) % 7", "i32(P) + 1"]).replace('P', &product)
+}
+
+/// What [`in_steps`] calls.
+pub const HELPERS: &str = "
+def put(x, y, k):
+    x = x.copy()
+    old = x[-1:]
+    x[k:] = y[k:]
+    x[1:] = x[:-1]
+    x[..., ::2] *= 2
+    return where(old > 0, x, y)
+
+def running(x, y):
+    x = x.copy()
+    for i in range(1, min(len(x), 20)):
+        x[i] = where(y[i] > 0, x[i - 1], x[i])
+        if i % 3 == 0:
+            x[:i] = x[:i][::-1]
+    return x
+
+def carried(x, y):
+    for i in reversed(range(min(x.shape[-1], 20))):
+        x, y = where(y[..., i, None] > 0, roll(x, 1, 0), x), flip(y)
+    return x
+";
+
+fn in_steps(g: &mut Generator<'_, '_>, x: &Value) -> String {
+    let y = g.partner(x.shape.clone(), |other| other == x.shape);
+    fill(g, &["put(X, Y, 1)", "put(X, Y, len(X) // 2)", "running(X, Y)", "carried(X, Y)"], x, &y, 0)
 }
 
 fn host(g: &mut Generator<'_, '_>, x: &Value) -> String {

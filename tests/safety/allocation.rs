@@ -165,3 +165,23 @@ fn the_producers_of_a_scan_a_scatter_or_a_selection_are_not_stored() {
         }
     }
 }
+
+#[test]
+fn iterations_allocate_nothing() {
+    let sources = [
+        "def k(x: f32[m, n]):\n for t in range(1, m): x[t] = x[t] * 0.5 + x[t - 1]",
+        "def k(x: f32[m, n]):\n y = x[0]\n for row in x: y = roll(y, 1) + row\n return y",
+        "def k(x: f32[m, n]):\n y = zeros(m, f32)\n for i in range(m): y[i] = x[:i, 0] @ y[:i] + 1\n return y",
+    ];
+    for kernel in sources.into_iter().flat_map(kernels) {
+        cost(&kernel, &[("m", 300), ("n", 40)]);
+        assert_eq!(cost(&kernel, &[("m", 300), ("n", 40)]).0, 0, "{kernel:?}");
+    }
+}
+
+#[test]
+fn an_assignment_takes_no_memory_of_the_arrays_size() {
+    for kernel in kernels("def k(x: f32[m, n]):\n first = x[0].copy()\n x[0] = x[1] * 2\n x[1] = first") {
+        assert!(cost(&kernel, &[("m", 10_000), ("n", 100)]).1 < 1 << 20);
+    }
+}

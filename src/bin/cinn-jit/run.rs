@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::PathBuf;
 
-use cinn_jit::{Compiler, Input, Options, Parameter, Tensor};
+use cinn_jit::{Compiler, Input, Kernel, Options, Output, Parameter, Tensor};
 use clap::Args;
 
 use crate::arguments::{Argument, Arguments, Value, is_in_name};
@@ -57,13 +57,13 @@ impl Run {
         let source = Source::read(&self.kernel)?;
         let function = source.function(options)?;
         let Some(kernel) = function.kernel() else {
-            let outputs = source.bind(&function, self.data.arguments, |call| {
+            let results = source.bind(&function, self.data.arguments, |call| {
                 if let Some(destination) = &self.data.output {
                     destination.check_room(call.kernel().output_dtypes().len())?;
                 }
-                call.kernel().call(call.inputs()).map_err(|error| source.locate(error).into())
+                outputs(call.kernel(), call.inputs()).map_err(|error| source.locate(error).into())
             })?;
-            return deliver(&outputs, self.data.output, out);
+            return deliver(&results, self.data.output, out);
         };
         source.warn(kernel);
         if let Some(destination) = &self.data.output {
@@ -80,8 +80,20 @@ impl Run {
             None => Err(format!("nothing is given for `{}`; {signature}", param.name()).into()),
         };
         let tensors = kernel.params().iter().map(tensor).collect::<Result<Vec<_>>>()?;
-        deliver(&kernel.call(&Vec::from_iter(tensors.iter().map(Input::from)))?, self.data.output, out)
+        deliver(&outputs(kernel, &Vec::from_iter(tensors.iter().map(Input::from)))?, self.data.output, out)
     }
+}
+
+/// What the parameters that are assigned to hold at the end, and then the results.
+fn outputs(kernel: &Kernel, inputs: &[Input<'_>]) -> cinn_jit::Result<Vec<Tensor>> {
+    if !kernel.params().iter().any(Parameter::is_updated) {
+        return kernel.call(inputs);
+    }
+    let types = kernel.output_shapes(inputs)?.into_iter().zip(kernel.output_dtypes());
+    let mut tensors =
+        types.map(|(shape, &dtype)| Tensor::zeros(dtype, &shape)).collect::<cinn_jit::Result<Vec<_>>>()?;
+    kernel.call_into(inputs, &mut Vec::from_iter(tensors.iter_mut().map(Output::from)))?;
+    Ok(tensors)
 }
 
 /// Numbers take the parameter's dtype. So does a saved scalar, which NumPy stores as 64 bits wide.

@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::host::{Key, Kind, Object};
-use crate::runtime::Input;
+use crate::runtime::{Input, Output};
 use crate::tensor::DType;
 
 /// An argument of a [`Function`](crate::Function): an [`Input`], a string, a dtype, `None`, or a tuple of these.
@@ -65,5 +65,40 @@ impl Object for Argument<'_> {
 
     fn member(&self, key: &Key) -> Result<Option<Self>> {
         Ok(if let Key::Item(place) = key { self.items.get(*place).cloned() } else { None })
+    }
+}
+
+/// An argument of [`Function::call_mut`](crate::Function::call_mut), which has borrowed `arrays` mutably.
+pub(super) struct Lent<'a, 'o> {
+    argument: Argument<'a>,
+    array: Option<&'a Output<'o>>,
+    arrays: &'a [Output<'o>],
+}
+
+impl<'a, 'o> Lent<'a, 'o> {
+    pub fn new(mut argument: Argument<'a>, arrays: &'a [Output<'o>]) -> Result<Self> {
+        let array = argument.input.and_then(|input| arrays.get(input.as_output()?));
+        // SAFETY: it goes only to the one call for which `arrays` are borrowed.
+        argument.input = argument.input.map(|input| unsafe { input.detached(arrays) }).transpose()?;
+        Ok(Lent { argument, array, arrays })
+    }
+}
+
+impl Object for Lent<'_, '_> {
+    fn kind(&self) -> &Kind {
+        self.argument.kind()
+    }
+
+    fn input(&self) -> Option<&Input<'_>> {
+        self.argument.input()
+    }
+
+    fn output(&self) -> Option<Output<'_>> {
+        // SAFETY: as in `new`, which has found the array to be initialised.
+        self.array.map(|array| unsafe { array.alias() })
+    }
+
+    fn member(&self, key: &Key) -> Result<Option<Self>> {
+        self.argument.member(key)?.map(|member| Lent::new(member, self.arrays)).transpose()
     }
 }

@@ -7,11 +7,11 @@ use smallvec::SmallVec;
 use super::objects::Objects;
 use super::variant::Variant;
 use crate::compile::Kernel;
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::graph::Graph;
 use crate::host::{Object, Returned};
-use crate::runtime::{self, Found, Input, Sizes};
-use crate::tensor::{DType, Layout, MAX_RANK};
+use crate::runtime::{self, Found, Input, Output, Sizes};
+use crate::tensor::{DType, Layout, MAX_RANK, Tensor};
 
 /// A kernel, and the inputs that make it do what one call of a [`Function`](crate::Function) asks.
 pub struct BoundCall<'a> {
@@ -19,8 +19,20 @@ pub struct BoundCall<'a> {
     /// The variant's, or its last phase once the others have run.
     kernel: &'a Kernel,
     inputs: SmallVec<[Input<'a>; 6]>,
+    /// The objects of the parameters that the kernel assigns to.
+    updated: Vec<&'a dyn Writable>,
     sizes: Sizes,
     is_first: bool,
+}
+
+trait Writable {
+    fn output(&self) -> Option<Output<'_>>;
+}
+
+impl<O: Object> Writable for O {
+    fn output(&self) -> Option<Output<'_>> {
+        Object::output(self)
+    }
 }
 
 /// What to allocate for one output.
@@ -33,7 +45,14 @@ pub struct OutputLayout {
 impl<'a> BoundCall<'a> {
     #[inline]
     pub(super) fn new(variant: &'a Variant, is_first: bool) -> Self {
-        BoundCall { variant, kernel: &variant.kernel, inputs: SmallVec::new(), sizes: Sizes::new(), is_first }
+        BoundCall {
+            variant,
+            kernel: &variant.kernel,
+            inputs: SmallVec::new(),
+            updated: Vec::new(),
+            sizes: Sizes::new(),
+            is_first,
+        }
     }
 
     /// Fails if the kernel refuses their sizes.
@@ -41,6 +60,9 @@ impl<'a> BoundCall<'a> {
     pub(super) fn take_inputs<O: Object>(&mut self, objects: &'a Objects<'_, O>) -> Result<()> {
         for input in self.variant.params.iter().filter_map(|&id| objects.get(id)?.input()) {
             self.inputs.push(*input);
+        }
+        for object in self.variant.graph.updated.iter().filter_map(|&param| objects.get(self.variant.params[param])) {
+            self.updated.push(object);
         }
         runtime::bind_inputs(&self.variant.graph, &self.inputs, &[], &mut self.sizes)
     }
@@ -50,7 +72,13 @@ impl<'a> BoundCall<'a> {
     pub(super) fn hand_to<R>(&self, then: impl FnOnce(&BoundCall<'_>) -> R) -> Result<R> {
         let Some((kernel, findings)) = self.kernel.settle(&self.inputs, &[])? else { return Ok(then(self)) };
         let inputs = findings.after(&self.inputs)?;
-        Ok(then(&BoundCall { kernel: &kernel, sizes: kernel.sizes(&inputs)?, inputs, ..*self }))
+        Ok(then(&BoundCall {
+            kernel: &kernel,
+            sizes: kernel.sizes(&inputs)?,
+            inputs,
+            updated: self.updated.clone(),
+            ..*self
+        }))
     }
 
     pub(crate) fn graph(&self) -> &Graph {
@@ -67,7 +95,25 @@ impl<'a> BoundCall<'a> {
         &self.inputs
     }
 
-    /// How the kernel's outputs make up the result.
+    /// The arguments that it assigns to, which are the kernel's first outputs. Fails if one is read-only.
+    #[inline]
+    pub fn updated(&self) -> Result<Vec<Output<'_>>> {
+        let graph = &self.variant.graph;
+        let read_only =
+            |&param: &usize| error!(Argument, "`{}` is assigned to, but is read-only", graph.params[param].name);
+        self.updated
+            .iter()
+            .zip(&graph.updated)
+            .map(|(&object, param)| object.output().ok_or_else(|| read_only(param)))
+            .collect()
+    }
+
+    /// Runs it, and gives its results in new tensors.
+    pub fn call(&self) -> Result<Vec<Tensor>> {
+        self.kernel.call_updating(&self.inputs, self.updated()?)
+    }
+
+    /// How the kernel's other outputs make up the result.
     pub fn returned(&self) -> &Returned {
         &self.variant.returned
     }
@@ -82,10 +128,10 @@ impl<'a> BoundCall<'a> {
         self.variant.work.eval(&self.sizes).map_or(u64::MAX, i64::unsigned_abs)
     }
 
-    /// The layout of each output. It has no gaps, and keeps the inputs' order of axes as NumPy's results do.
+    /// The layout of each output after the updated ones. It has no gaps, and keeps the inputs' order of axes as NumPy's results do.
     pub fn outputs(&self) -> impl Iterator<Item = Result<OutputLayout>> {
-        let layouts = runtime::output_shapes(&self.variant.graph, &self.sizes).zip(self.kernel().output_dtypes());
-        layouts.enumerate().map(|(output, (layout, &dtype))| {
+        let layouts = runtime::output_shapes(self.kernel.written(), &self.sizes).zip(self.kernel().output_dtypes());
+        layouts.enumerate().skip(self.updated.len()).map(|(output, (layout, &dtype))| {
             let layout = layout?;
             let layout = if layout.shape().len() < 2 { layout } else { self.reordered(output, layout.shape()) };
             Ok(OutputLayout { dtype, layout })

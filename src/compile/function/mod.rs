@@ -10,12 +10,14 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use self::argument::Argument;
+use self::argument::Lent;
 pub use self::bound::{BoundCall, OutputLayout};
 use self::objects::Objects;
 use self::variant::Variant;
 use super::{Compiler, Kernel};
 use crate::error::Result;
 use crate::host::Object;
+use crate::runtime::Output;
 use crate::source::Source;
 use crate::syntax::{self, Entry};
 use crate::tensor::Tensor;
@@ -102,7 +104,27 @@ impl Function {
 
     /// Runs it into new tensors. The arguments are [`Input`](crate::Input)s, or [`Argument`]s if some are not data.
     pub fn call<O: Object>(&self, args: &[O], keywords: &[(&str, O)]) -> Result<Vec<Tensor>> {
-        self.bind(None, args, keywords, |call| call.kernel().call(call.inputs()))?
+        self.bind(None, args, keywords, |call| call.call())?
+    }
+
+    /// The same for a function that assigns to some arguments. Each of those is an
+    /// [`Input::output`](crate::Input::output), which stands for one of `arrays`.
+    ///
+    /// ```
+    /// use cinn_jit::{Compiler, Input, inputs, outputs};
+    ///
+    /// let (mut x, clear) = ([1, 2, 3], Compiler::new().function("def clear(x, k): x[:k] = 0")?);
+    /// clear.call_mut(&inputs![Input::output(0), 2], &[], &mut outputs![&mut x])?;
+    /// assert_eq!(x, [0, 0, 3]);
+    /// # Ok::<(), cinn_jit::Error>(())
+    /// ```
+    pub fn call_mut<'a, A>(&self, args: &[A], keywords: &[(&str, A)], arrays: &mut [Output<'_>]) -> Result<Vec<Tensor>>
+    where
+        A: Clone + Into<Argument<'a>>,
+    {
+        let lend = |arg: &A| Lent::new(arg.clone().into(), arrays);
+        let keywords = keywords.iter().map(|(name, arg)| Ok((*name, lend(arg)?))).collect::<Result<Vec<_>>>()?;
+        self.call(&args.iter().map(lend).collect::<Result<Vec<_>>>()?, &keywords)
     }
 
     /// Finds or compiles the kernel for a call, checks the sizes, and hands it to `then`. Nothing is run, but for

@@ -21,6 +21,8 @@ pub(super) struct Variant {
     /// As it was written.
     pub graph: Graph,
     pub returned: Returned,
+    /// The conditions on sizes that it is specialised on, in words.
+    conditions: Vec<String>,
     pub orders: Orders,
     /// The elements of all its values.
     pub work: Size,
@@ -51,17 +53,18 @@ impl Variant {
         let (versions, positional) = (function.compiler.versions(), objects.args.len());
         let keywords = Vec::from_iter(objects.keywords.iter().map(|keyword| keyword.0.to_owned()));
         let mut search = Search { function, keywords: &keywords, recorder: Recorder::new(objects, &function.params)? };
-        let Traced { mut graph, params, returned, row_major } = search.run()?;
+        let Traced { mut graph, params, returned, conditions } = search.run()?;
         let reads = search.recorder.reads;
         let pins = reads.iter().flat_map(|read| &read.data).flat_map(|data| &data.pinned).filter(|pin| **pin).count();
         let kernel = function.compiler.pipeline(graph.clone())?;
         // Sizes that this graph refuses lead to another variant, so nobody would read an excerpt.
         graph.source = None;
-        let (orders, work, last_use) = (Orders::new(&graph, &row_major), work(&graph), AtomicU64::new(0));
+        let (orders, work, last_use) = (Orders::new(&graph), work(&graph), AtomicU64::new(0));
         Ok(Variant {
             kernel,
             graph,
             returned,
+            conditions,
             orders,
             work,
             params,
@@ -76,7 +79,9 @@ impl Variant {
 
     pub fn explain(&self) -> String {
         let params = Vec::from_iter(self.kernel.params().iter().map(Parameter::to_string)).join(", ");
-        let facts = Vec::from_iter(self.reads[SCOPE + 1..].iter().flat_map(constants)).join(", ");
+        let facts =
+            Vec::from_iter(self.reads[SCOPE + 1..].iter().flat_map(constants).chain(self.conditions.iter().cloned()))
+                .join(", ");
         let facts = if facts.is_empty() { facts } else { format!("specialised on {facts}\n") };
         format!("{}({params})\n{facts}{}", self.kernel.name(), self.kernel.explain())
     }
@@ -161,6 +166,9 @@ fn constants(Read { name, kind, data, .. }: &Read) -> Vec<String> {
 }
 
 fn work(graph: &Graph) -> Size {
+    if !graph.loops.is_empty() || !graph.measures.is_empty() {
+        return Size::Const(i64::MAX);
+    }
     let mut counts = HashMap::<&Shape, i64>::new();
     graph.nodes.iter().for_each(|node| *counts.entry(&node.shape).or_default() += 1);
     let elements = counts.into_iter().map(|(shape, count)| &Size::product(shape) * &Size::Const(count));

@@ -78,6 +78,11 @@ impl Input<'_> {
         Input(Source::Scalar { dtype, bytes: Aligned(value.cast(dtype).to_bits().to_le_bytes()), weak: true })
     }
 
+    /// The index that [`Input::output`] was given, if that made it.
+    pub(crate) fn as_output(&self) -> Option<usize> {
+        if let Source::Output(index) = self.0 { Some(index) } else { None }
+    }
+
     pub(crate) fn is_weak(&self) -> bool {
         matches!(self.0, Source::Scalar { weak: true, .. })
     }
@@ -220,6 +225,14 @@ impl<'a> Output<'a> {
     pub fn uninit<T: Element>(data: &'a mut [MaybeUninit<T>], shape: &[usize]) -> Result<Self> {
         let raw = RawView::of_slice(data.as_mut_ptr().cast::<T>(), data.len()).with_shape(shape)?;
         Ok(Output { raw, memory: Memory::Uninitialised })
+    }
+
+    /// The same memory again, for an output that is initialised.
+    ///
+    /// # Safety
+    /// Nothing but the one call that is given the result may use the memory meanwhile.
+    pub(crate) unsafe fn alias(&self) -> Output<'_> {
+        Output { raw: self.raw, memory: Memory::Initialised }
     }
 
     /// For a tensor from [`Tensor::uninit`].

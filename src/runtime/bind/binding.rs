@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::signature::size_in;
 use super::{Found, Input, Output, bind_inputs, check_outputs, overlap};
 use crate::error::Result;
 use crate::graph::Graph;
@@ -44,6 +45,8 @@ impl Binding {
         outputs: &[Output<'_>],
     ) -> Result<Change> {
         let is_alike = self.is_bound && inputs.len() == graph.params.len() && outputs.len() == graph.outputs.len();
+        let keeps_value = |&(size, param): &(usize, usize)| size_in(&inputs[param], outputs) == Some(self.sizes[size]);
+        let is_alike = is_alike && graph.size_params.iter().all(keeps_value);
         let mut change = match &program.stretch {
             _ if is_alike && self.take_addresses(inputs, outputs)? => Change::Addresses,
             Some(stretch) if is_alike && self.take_length(stretch, inputs, outputs)? => Change::Length,

@@ -10,5 +10,6 @@ mod signature;
 pub(crate) use arguments::Found;
 pub use arguments::{Input, Output};
 pub(super) use binding::{Binding, Change};
-pub(crate) use overlap::check_disjoint;
+pub(super) use overlap::may_overlap;
+pub(crate) use overlap::{check_disjoint, check_updates};
 pub(crate) use signature::{bind_inputs, check_outputs, output_shapes};

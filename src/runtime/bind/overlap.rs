@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::Output;
+use super::{Input, Output};
 use crate::error::{Result, bail};
+use crate::graph::Graph;
 use crate::tensor::{MAX_AXES, RawView};
 
 /// The most choices to try. Views of one array need a few for each axis, and only contrived strides need more.
@@ -25,8 +26,22 @@ pub(crate) fn check_disjoint(outputs: &[Output<'_>], spans: &mut Vec<(Range<usiz
     Ok(())
 }
 
+/// The text takes its parameters for different arrays, so a write to one would not show in another that overlaps it.
+pub(crate) fn check_updates(graph: &Graph, inputs: &[Input<'_>], outputs: &[Output<'_>]) -> Result<()> {
+    for (&updated, input) in graph.updated.iter().filter_map(|param| Some((param, inputs.get(*param)?))) {
+        let written = input.view(outputs)?;
+        for (place, (param, other)) in graph.params.iter().zip(inputs).enumerate() {
+            if place != updated && may_overlap(written.raw(), other.view(outputs)?.raw()) {
+                let (name, other) = (&graph.params[updated].name, &param.name);
+                bail!(Argument, "`{name}` is assigned to, and shares memory with `{other}`; pass a copy of one");
+            }
+        }
+    }
+    Ok(())
+}
+
 /// Whether the views share a byte. `false` is certain, and `true` is but for strides that take too long to settle.
-pub(super) fn may_overlap(a: &RawView, b: &RawView) -> bool {
+pub(in crate::runtime) fn may_overlap(a: &RawView, b: &RawView) -> bool {
     let (a_range, b_range) = (a.addresses(), b.addresses());
     if a_range.is_empty() || b_range.is_empty() || a_range.end <= b_range.start || b_range.end <= a_range.start {
         return false;

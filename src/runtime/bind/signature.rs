@@ -61,10 +61,26 @@ pub(crate) fn bind_inputs(
             }
         }
     }
+    for &(place, param) in &graph.size_params {
+        let name = &graph.params[param].name;
+        sizes[place] =
+            size_in(&inputs[param], outputs).ok_or_else(|| error!(Limit, "the size `{name}` overflows 64 bits"))?;
+    }
+    for &param in &graph.dense {
+        if !inputs[param].view(outputs)?.raw().layout.is_dense() {
+            let problem = "must be in row-major order without gaps, since the text takes a reshape of it for a view";
+            bail!(Argument, "parameter `{}` {problem}", graph.params[param].name);
+        }
+    }
     for (place, length) in &graph.abbreviations {
         sizes[*place] = length.eval(sizes)?;
     }
     graph.check_requirements(sizes)
+}
+
+/// The value of a scalar that sets a size.
+pub(super) fn size_in(input: &Input<'_>, outputs: &[Output<'_>]) -> Option<i64> {
+    input.view(outputs).ok()?.get(&[])?.to_i128().try_into().ok()
 }
 
 fn layout_of(graph: &Graph, id: NodeId, sizes: &[i64]) -> Result<Layout> {

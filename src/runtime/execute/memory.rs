@@ -17,7 +17,8 @@ impl Memory {
     pub fn reserve(&mut self, bytes: usize) -> Result<*mut u8> {
         let lines = bytes.div_ceil(CACHE_LINE);
         if lines > self.0.capacity() {
-            self.0 = Vec::new();
+            // What grows with a loop's index should not allocate in each iteration.
+            let lines = lines.max(2 * std::mem::take(&mut self.0).capacity().min((1 << 20) / CACHE_LINE));
             self.0
                 .try_reserve_exact(lines)
                 .map_err(|_| error!(Limit, "cannot allocate {bytes} bytes for an intermediate result"))?;

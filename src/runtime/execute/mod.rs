@@ -30,7 +30,7 @@ use crate::threads;
 use crate::value::PodValue;
 
 /// The most scratch memory that is kept for the next call.
-const KEPT_BYTES: usize = 16 << 20;
+pub(super) const KEPT_BYTES: usize = 16 << 20;
 
 /// A plan, with its code and its memory.
 #[derive(Default)]
@@ -50,6 +50,8 @@ pub(super) struct Executor {
     status: Box<Status>,
     /// Set once a plan that is one call has run. The first worker then holds its values, and only addresses change.
     repeats: bool,
+    /// Whether it runs in a loop, and so gives back no memory until it is told to.
+    pub keeps_memory: bool,
 }
 
 impl Executor {
@@ -82,7 +84,9 @@ impl Executor {
             // SAFETY: this function's own condition.
             let outcome = unsafe { self.run_tasks(arguments, graph, thread_limit) };
             self.repeats = outcome.is_ok() && self.plan.only_call().is_some();
-            self.give_back_memory();
+            if !self.keeps_memory && self.bytes() > KEPT_BYTES {
+                self.give_back_memory();
+            }
             return outcome;
         }
         let args = &mut self.workers[0].args[..HEADER_VALUES + 2 * self.plan.cursors.len()];
@@ -160,11 +164,13 @@ impl Executor {
         Ok(())
     }
 
-    fn give_back_memory(&mut self) {
+    pub fn bytes(&self) -> usize {
         let shared = self.scratch.iter().chain([&self.branches]).map(Memory::bytes);
-        if shared.chain(self.workers.iter().map(Worker::bytes)).sum::<usize>() > KEPT_BYTES {
-            (self.scratch, self.workers, self.branches) = Default::default();
-            (self.equipped, self.repeats) = (0, false);
-        }
+        shared.chain(self.workers.iter().map(Worker::bytes)).sum()
+    }
+
+    pub fn give_back_memory(&mut self) {
+        (self.scratch, self.workers, self.branches) = Default::default();
+        (self.equipped, self.repeats) = (0, false);
     }
 }

@@ -1,0 +1,159 @@
+//! Assignment to slices, elements and masks, operators such as `+=`, and `out=`.
+
+use smallvec::SmallVec;
+
+use super::arrays::ArrayId;
+use super::machine::Machine;
+use super::program::Action;
+use super::statement::not_used;
+use super::value::{Module, Value};
+use crate::builder::{Arg, Expr};
+use crate::error::{Result, bail};
+use crate::tensor::DType;
+
+/// The array that a call writes its result to.
+pub(super) enum Target {
+    /// `out=`. The call gives that array.
+    Out(ArrayId),
+    /// The first argument of a function such as `add.at`, which gives `None`.
+    InPlace(ArrayId),
+}
+
+/// NumPy's rule `same_kind`.
+fn is_same_kind(from: DType, to: DType) -> bool {
+    let rank = |dtype: DType| match dtype {
+        DType::Bool => 0,
+        _ if dtype.is_unsigned() => 1,
+        _ if dtype.is_signed() => 2,
+        _ if dtype.is_float() => 3,
+        _ => 4,
+    };
+    rank(from) <= rank(to)
+}
+
+impl<'p> Machine<'p> {
+    /// `target[key] = value`.
+    pub fn store_item(&mut self, target: Value<'p>, key: Value<'p>, value: Value<'p>) -> Result<()> {
+        let array = match target {
+            Value::Array(array) => array,
+            Value::List(list) => {
+                let place = super::value::place(self.lists[list].len(), &self.to_arg(&key)?)?;
+                self.list_mut(list)?[place] = value;
+                return Ok(());
+            }
+            Value::Data(Arg::Expr(_)) => bail!(Type, "a number, or an array of rank 0, has no items to assign to"),
+            _ => bail!(Type, "cannot assign to an item of {}", target.describe()),
+        };
+        let (key, value) = (self.key(key)?, self.tensor(value)?);
+        if !key.picks_view() {
+            let whole = self.read(array)?;
+            return self.write(array, self.builder.assign_scattered(&whole, &key, &value)?);
+        }
+        let key = self.builder.with_sizes(&key)?;
+        let (part, old) = self.part(array, key)?;
+        // `x[key] += y` has written there already.
+        if old.is_node(&value) { Ok(()) } else { self.write(part, value) }
+    }
+
+    /// `left op= right`.
+    pub fn in_place(&mut self, op: &str, left: Value<'p>, right: Value<'p>) -> Result<Value<'p>> {
+        match (&left, op) {
+            (&Value::Array(array), _) => {
+                let operands = [self.read(array)?, self.tensor(right)?];
+                let result = self.builder.operator(op, &operands)?;
+                self.write_result(array, result)?;
+            }
+            (&Value::List(list), "add") => {
+                let items = self.items(&right)?;
+                self.list_mut(list)?.extend(items);
+            }
+            (&Value::List(list), _) => {
+                let repeated = self.binary(op, left.clone(), right)?;
+                *self.list_mut(list)? = self.items(&repeated)?;
+            }
+            _ => return self.binary(op, left, right),
+        }
+        Ok(left)
+    }
+
+    /// Whether the call that is being made is a statement.
+    pub fn is_statement(&self) -> bool {
+        self.code.get(self.at).is_some_and(|next| next.action == Action::Discard)
+    }
+
+    /// Finds where a call is to write, and takes an `out` off its arguments.
+    pub fn take_target(
+        &mut self,
+        function: &Value<'p>,
+        values: &mut SmallVec<[Value<'p>; 4]>,
+        named: &mut SmallVec<[(&'p str, Value<'p>); 2]>,
+    ) -> Result<Option<Target>> {
+        let out = match (function, named.iter().position(|keyword| keyword.0 == "out")) {
+            (
+                Value::Ufunc(_, "at") | Value::Function(_, "put_along_axis") | Value::Method(_, "sort" | "partition"),
+                _,
+            ) if self.is_statement() => {
+                return Ok(values.first().and_then(Value::as_array).map(Target::InPlace));
+            }
+            (_, Some(place)) => Some(named.remove(place).1),
+            (Value::Function(prefix, name), None)
+                if values.len() > 1
+                    && matches!(values.last(), Some(Value::Array(_)))
+                    && *prefix == Some(Module::Numpy)
+                    && self.builder.operands_of_ufunc(name) == Some(values.len() - 1) =>
+            {
+                values.pop()
+            }
+            _ => None,
+        };
+        match out.filter(|out| !out.is_none()) {
+            None => Ok(None),
+            Some(out) => match (&out, out.tuple_items()) {
+                (&Value::Array(array), _) | (_, &[Value::Array(array)]) => Ok(Some(Target::Out(array))),
+                _ => bail!(Type, "`out` must be an array of rank 1 or more, but is {}", out.describe()),
+            },
+        }
+    }
+
+    /// What a call gives, once its result is where it belongs.
+    pub fn deliver(&mut self, result: Value<'p>, target: Option<Target>) -> Result<Value<'p>> {
+        let Some(Target::Out(array) | Target::InPlace(array)) = target else {
+            return if self.is_statement() { Err(not_used()) } else { Ok(result) };
+        };
+        let result = self.tensor(result)?;
+        self.write_result(array, result)?;
+        Ok(if let Some(Target::Out(_)) = target { Value::Array(array) } else { Value::Data(Arg::None) })
+    }
+
+    /// `x.fill`, `copyto` and `fill_diagonal`.
+    pub fn fill(&mut self, name: &str, array: ArrayId, value: Value<'p>) -> Result<()> {
+        let (x, value) = (self.read(array)?, self.tensor(value)?);
+        match (name, &x.sizes()[..]) {
+            ("copyto", _) if !value.is_weak() || value.element().is_float() => self.write_result(array, value),
+            ("copyto" | "fill", _) if name == "copyto" || value.rank() == 0 => self.write(array, value),
+            ("fill_diagonal", [rows, columns]) if value.rank() < 2 => {
+                let places = self
+                    .builder
+                    .call("arange", &[self.builder.integer(rows.smaller(columns)).into()], &[])
+                    .checked()?;
+                self.write(array, self.builder.assign_scattered(&x, &(&places, &places).into(), &value)?)
+            }
+            _ => bail!(Type as ValueError, "`{name}` cannot put {value:?} into {x:?}"),
+        }
+    }
+
+    /// Writes a ufunc's result to the array that is to take it.
+    pub fn write_result(&mut self, array: ArrayId, result: Expr) -> Result<()> {
+        let target = self.read(array)?;
+        if !is_same_kind(result.element(), target.element()) {
+            let (from, to) = (result.element(), target.element());
+            bail!(
+                Type,
+                "the result is {from}, which NumPy would not cast to the {to} that is to hold it; cast it first"
+            );
+        } else if result.rank() > target.rank() {
+            bail!(Type as ValueError, "the result is {result:?}, which does not fit the {target:?} that is to hold it");
+        }
+        self.write(array, result)
+    }
+}

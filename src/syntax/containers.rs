@@ -1,0 +1,138 @@
+//! The functions and methods that work on Python's own values, and so see which array or list an argument is.
+
+use super::machine::Machine;
+use super::value::{self, ListId, Module, Value};
+use crate::builder::Arg;
+use crate::error::{Result, bail, error};
+use crate::graph::Size;
+use crate::tensor::DType;
+
+/// Python's functions that a registered name hides.
+pub(super) const ITERATION: [&str; 5] = ["range", "zip", "enumerate", "reversed", "isinstance"];
+/// NumPy's functions that are statements.
+pub(super) const STATEMENTS: [&str; 3] = ["errstate", "copyto", "fill_diagonal"];
+pub(super) const LIST_METHODS: [&str; 6] = ["append", "extend", "insert", "pop", "reverse", "copy"];
+
+impl<'p> Machine<'p> {
+    /// What `function` gives, if it is one of them. A method's owner is the first of `values`.
+    pub fn call_on_values(
+        &mut self,
+        function: &Value<'p>,
+        values: &[Value<'p>],
+        named: &[(&'p str, Value<'p>)],
+    ) -> Result<Option<Value<'p>>> {
+        use Value::{Array, Function, Method};
+        let is_python = matches!(function, Function(Some(Module::Python), _));
+        Ok(Some(match (function, values, named) {
+            (Method(_, name), [Value::List(list), values @ ..], []) => self.list_method(name, *list, values)?,
+            (Function(_, "isinstance"), [value, kinds], []) if is_python => {
+                self.builder.boolean(is_instance(value, kinds)?).into()
+            }
+            (Function(_, name), ..) if is_python && ITERATION.contains(name) => {
+                self.make_iterable(name, values, named)?
+            }
+            (Function(None, "len"), [value], []) => {
+                let iterable = self.iterable(value).map_err(|_| error!(Type, "{} has no `len`", describe(value)))?;
+                self.number(self.count(&iterable))?
+            }
+            (Function(None, name @ ("tuple" | "list")), [] | [_], []) => {
+                let items = values.first().map_or(Ok(Vec::new()), |value| self.items(value))?;
+                self.sequence(items, *name == "list")?
+            }
+            (Function(prefix, name @ ("any" | "all")), [items], [])
+                if (is_python && !matches!(items, Array(_)))
+                    || (prefix.is_none() && matches!(items, Value::Iterable(_))) =>
+            {
+                self.fold_truths(name, items)?
+            }
+            (Function(_, "errstate"), [], _) => {
+                let is_quiet = |mode: &Value<'_>| matches!(mode, Value::Data(Arg::Str(mode)) if matches!(&**mode, "ignore" | "warn"));
+                if !named.iter().all(|(_, mode)| is_quiet(mode) || mode.is_none()) {
+                    bail!(
+                        Type as NotImplementedError,
+                        "a kernel never raises or prints for a float, so `errstate` can only 'ignore' or 'warn'"
+                    );
+                }
+                Value::Context
+            }
+            (
+                Function(_, name @ ("copyto" | "fill_diagonal")) | Method(_, name @ "fill"),
+                [Array(array), value],
+                [],
+            ) if !self.builder.knows(name) => {
+                self.fill(name, *array, value.clone()).map(|()| Value::Data(Arg::None))?
+            }
+            (Function(_, name @ ("copyto" | "fill_diagonal" | "errstate")) | Method(_, name @ "fill"), ..)
+                if !self.builder.knows(name) =>
+            {
+                bail!(Type as NotImplementedError, "`{name}` cannot take these arguments here")
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    fn list_method(&mut self, name: &str, list: ListId, values: &[Value<'p>]) -> Result<Value<'p>> {
+        let len = self.lists[list].len();
+        self.budget.work(if name == "append" { 0 } else { len / 4 })?;
+        match (name, values) {
+            ("append", [item]) => self.list_mut(list)?.push(item.clone()),
+            ("extend", [items]) => {
+                let items = self.items(items)?;
+                self.list_mut(list)?.extend(items);
+            }
+            ("insert", [Value::Data(place), item]) if let Some(place) = value::integer(place) => {
+                let place = if place < 0 { place.saturating_add(len as i128) } else { place }.clamp(0, len as i128);
+                self.list_mut(list)?.insert(place as usize, item.clone());
+            }
+            ("pop", [] | [_]) => {
+                let place = value::place(len, &values.first().map_or(Ok((-1).into()), |place| self.to_arg(place))?)?;
+                return Ok(self.list_mut(list)?.remove(place));
+            }
+            ("reverse", []) => self.list_mut(list)?.reverse(),
+            ("copy", []) => return self.sequence(self.lists[list].clone(), true),
+            _ => bail!(Type, "a list's `{name}` cannot take these arguments"),
+        }
+        Ok(Value::Data(Arg::None))
+    }
+
+    /// Python's `any` or `all`, which stays known while compiling if its items are.
+    fn fold_truths(&mut self, name: &str, items: &Value<'p>) -> Result<Value<'p>> {
+        let items = self.items(items)?;
+        let Ok(truths) = items.iter().map(|item| self.condition(item, name, "")).collect::<Result<Vec<_>>>() else {
+            let items = self.to_arg(&Value::Tuple(items.into()))?;
+            return self.builtin(name, &[items], &[]);
+        };
+        let join = |a: Size, b: Size| {
+            self.builder.draft().abbreviate(if name == "any" { a.larger(&b) } else { a.smaller(&b) })
+        };
+        let folded = truths.into_iter().fold(Size::Const((name == "all").into()), join);
+        self.flag(folded)
+    }
+}
+
+fn describe<'v>(value: &'v Value<'_>) -> &'v str {
+    if let Value::Data(Arg::Expr(_)) = value { "a scalar" } else { value.describe() }
+}
+
+fn is_instance(value: &Value<'_>, kind: &Value<'_>) -> Result<bool> {
+    let number = if let Value::Data(Arg::Expr(x)) = value { Some((x.element(), x.is_weak())) } else { None };
+    Ok(match kind {
+        Value::Tuple(kinds) => return kinds.iter().try_fold(false, |any, kind| Ok(any || is_instance(value, kind)?)),
+        _ if matches!(value, Value::Object(..)) => {
+            bail!(Type as NotImplementedError, "cannot tell the class of {}", value.describe())
+        }
+        Value::Function(_, "ndarray") => matches!(value, Value::Array(_)),
+        Value::Function(None, "tuple") => matches!(value, Value::Tuple(_)),
+        Value::Function(None, "list") => matches!(value, Value::List(_)),
+        // NumPy's `float64` derives from Python's float, as `bool` does from `int`.
+        Value::Function(None, "float") => number.is_some_and(|(dtype, _)| dtype == DType::F64),
+        Value::Function(None, "int") => {
+            number.is_some_and(|(dtype, is_weak)| is_weak && (dtype.is_integer() || dtype == DType::Bool))
+        }
+        Value::Function(Some(Module::Python), "bool") => number == Some((DType::Bool, true)),
+        _ => bail!(
+            Type as NotImplementedError,
+            "`isinstance` knows `np.ndarray`, `tuple`, `list`, `float`, `int` and `bool`"
+        ),
+    })
+}

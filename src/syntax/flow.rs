@@ -1,0 +1,312 @@
+//! Branches and loops. What is known while compiling decides them here, and the rest is left to the call.
+
+use std::rc::Rc;
+
+use super::hints::{Hint, Site};
+use super::iterable::{Iterable, Kind};
+use super::machine::{EnvId, Machine};
+use super::program::{Action, Instruction};
+use super::value::{ListId, Value};
+use crate::builder::Arg;
+use crate::error::{Exception, Result, Span, bail};
+use crate::graph::Size;
+use crate::tensor::DType;
+
+/// A loop of a constant count is unrolled, so that it fuses, up to this many iterations; and nested ones up to this
+/// many in all.
+const MOST_UNROLLED: i64 = 16;
+const MOST_UNROLLED_IN_ALL: i64 = 64;
+/// How many first iterations may be built apart, because they change the type of something that the loop carries.
+const MOST_PEELED: i64 = 3;
+
+/// A statement that is running.
+pub(super) enum Control<'p> {
+    Decided,
+    /// A branch that only the call decides, as a loop that runs this often: once or never.
+    Branch(Size),
+    Loop(Loop<'p>),
+    Collecting(ListId, Option<EnvId>),
+}
+
+pub(super) struct Loop<'p> {
+    iterable: Rc<Iterable<'p>>,
+    site: Site,
+    /// Where its body starts and ends.
+    body: std::ops::Range<usize>,
+    /// How many iterations are behind it.
+    done: i64,
+    /// Its count, if it stays a loop.
+    stays: Option<Size>,
+    /// How often its body is built, with those around it.
+    copies: i64,
+}
+
+const WHERE: &str = "write `where(condition, a, b)`";
+
+impl<'p> Machine<'p> {
+    /// The truth of a value, as a size that is 0 or 1. The error names `what` needs it, and gives `advice`.
+    pub fn condition(&mut self, value: &Value<'p>, what: &str, advice: &str) -> Result<Size> {
+        let truth = match value {
+            Value::Data(Arg::Expr(x)) if let Some(value) = x.as_constant() => value != 0.0,
+            Value::Data(Arg::Expr(x)) if let Some(size) = self.builder.formula(x) => {
+                let truth = if x.element() == DType::Bool { size } else { size.magnitude().smaller(&Size::ONE) };
+                return Ok(self.builder.draft().abbreviate(truth));
+            }
+            Value::Data(Arg::Expr(_)) | Value::Array(_) => {
+                bail!(Type as NotImplementedError, "{what} on a tensor's values is left out; {advice}")
+            }
+            Value::Data(Arg::None) => false,
+            Value::Data(Arg::Str(text)) => !text.is_empty(),
+            Value::Tuple(items) => !items.is_empty(),
+            Value::List(list) => !self.lists[*list].is_empty(),
+            Value::Iterable(range) if let Kind::Range { count, .. } = &range.kind => {
+                return Ok(count.smaller(&Size::ONE));
+            }
+            Value::Object(_, description) => {
+                bail!(Type as NotImplementedError, "cannot tell the truth of {description}")
+            }
+            _ => true,
+        };
+        Ok(Size::Const(truth.into()))
+    }
+
+    /// The Python bool of a size that is 0 or 1.
+    pub fn flag(&mut self, truth: Size) -> Result<Value<'p>> {
+        let operands = [self.builder.integer(truth), self.builder.int(0)];
+        Ok(Value::Data(self.builder.operator("greater", &operands)?.into()))
+    }
+
+    /// Whether a condition holds, if that is known, or the kernel can be specialised on it.
+    fn decide(&mut self, truth: &Size, span: Span) -> Option<bool> {
+        if let Some(value) = truth.as_const() {
+            return Some(value > 0);
+        }
+        let decided = self.builder.decide(truth);
+        if let (Some(outcome), Some(outside)) = (decided, &mut self.outside) {
+            outside.conditions.push((span, outcome));
+        }
+        decided
+    }
+
+    /// The instructions that decide what runs next.
+    pub fn steer(&mut self, instruction: &'p Instruction<'p>) -> Result<()> {
+        const LOGIC: &str = "write `&` or `|`, with each comparison in brackets: `(a < b) & (b < c)`";
+        match instruction.action {
+            Action::If { skip } => self.branch(skip, instruction.span)?,
+            Action::Else { skip } => match self.controls.last() {
+                Some(Control::Branch(truth)) => {
+                    let truth = truth.clone();
+                    self.close_rolled(truth.clone(), None)?;
+                    self.controls.pop();
+                    if skip == 0 {
+                        self.controls.push(Control::Decided)
+                    } else {
+                        self.open_branch(&Size::ONE - &truth, skip)?
+                    }
+                }
+                _ => self.at += skip,
+            },
+            Action::EndIf => {
+                if let Some(Control::Branch(truth)) = self.controls.pop() {
+                    self.close_rolled(truth, None)?;
+                }
+            }
+            Action::ShortCircuit { stops_on, skip } => {
+                let left = self.pop();
+                let truth = self.condition(&left, if stops_on { "`or`" } else { "`and`" }, LOGIC)?;
+                let decided = self.decide(&truth, instruction.span);
+                self.at += if decided == Some(stops_on) { skip } else { 0 };
+                self.stack.push(if decided == Some(!stops_on) { Value::Data(Arg::None) } else { left });
+            }
+            Action::Join { stops_on } => {
+                let (right, left) = (self.pop(), self.pop());
+                let is_bool =
+                    |value: &Value<'_>| matches!(value, Value::Data(Arg::Expr(x)) if x.element() == DType::Bool);
+                if left.is_none() {
+                    self.stack.push(right);
+                } else if is_bool(&left) && is_bool(&right) {
+                    self.join([left, right], stops_on, "`and` or `or`", LOGIC)?;
+                } else {
+                    bail!(
+                        Type as NotImplementedError,
+                        "only the call can tell which side this gives, so both must be comparisons"
+                    );
+                }
+            }
+            Action::Both => {
+                let sides = [self.pop(), self.pop()];
+                self.join(sides, false, "a chain of comparisons", LOGIC)?;
+            }
+            Action::Not => {
+                let operand = self.pop();
+                let truth = self.condition(&operand, "`not`", "write `logical_not(a)`, or `~` before a comparison")?;
+                let negated = self.flag(&Size::ONE - &truth)?;
+                self.stack.push(negated);
+            }
+            Action::Iterate { len, may_stay } => self.start_loop(len, may_stay, instruction.span.start)?,
+            Action::Next => self.next_iteration()?,
+            Action::Continue => {
+                let own = self.controls.iter().rposition(|control| matches!(control, Control::Loop(_))).unwrap_or(0);
+                self.leave(own + 1, "continue")?;
+                if let Some(Control::Loop(own)) = self.controls.last() {
+                    self.at = own.body.end;
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn join(&mut self, sides: [Value<'p>; 2], is_either: bool, what: &str, advice: &str) -> Result<()> {
+        let (a, b) = (self.condition(&sides[0], what, advice)?, self.condition(&sides[1], what, advice)?);
+        let joined = self.flag(if is_either { a.larger(&b) } else { a.smaller(&b) })?;
+        self.stack.push(joined);
+        Ok(())
+    }
+
+    /// Ends all statements but the first `kept`, for a `return` or a `continue`.
+    pub fn leave(&mut self, kept: usize, keyword: &str) -> Result<()> {
+        let stays =
+            |control: &Control<'_>| matches!(control, Control::Branch(_) | Control::Loop(Loop { stays: Some(_), .. }));
+        if self.controls[kept..].iter().any(stays) {
+            bail!(
+                Syntax as NotImplementedError,
+                "`{keyword}` cannot leave a loop or an `if` that only the call decides; assign, and go on"
+            );
+        }
+        self.controls.truncate(kept);
+        Ok(())
+    }
+
+    fn branch(&mut self, skip: usize, span: Span) -> Result<()> {
+        let value = self.pop();
+        let truth = self.condition(&value, "`if`", WHERE)?;
+        let raised = [self.at, self.at + skip + 1].map(|first| match &self.code[first].action {
+            Action::Raise { exception, message, has_fields } if truth.as_const().is_none() => {
+                Some((*exception, self.message(message, *has_fields)))
+            }
+            _ => None,
+        });
+        // A side that raises is only a condition on the call.
+        let is_taken = match raised {
+            [Some((exception, message)), _] => {
+                self.demand(&Size::ONE - &truth, exception, &message).map(|()| Some(false))?
+            }
+            [_, Some((exception, message))] => self.demand(truth.clone(), exception, &message).map(|()| Some(true))?,
+            _ => self.decide(&truth, span),
+        };
+        let Some(is_taken) = is_taken else { return self.open_branch(truth, skip) };
+        self.controls.push(Control::Decided);
+        self.at += if is_taken { 0 } else { skip + 1 };
+        Ok(())
+    }
+
+    fn demand(&self, truth: Size, exception: Exception, message: &str) -> Result<()> {
+        self.builder.demand(Size::ONE, truth, exception, message)
+    }
+
+    /// The next `len` instructions run only where `truth` is 1.
+    fn open_branch(&mut self, truth: Size, len: usize) -> Result<()> {
+        self.open_rolled((Size::ZERO, false), &self.code[self.at..self.at + len], None)?;
+        self.controls.push(Control::Branch(truth));
+        Ok(())
+    }
+
+    /// The message of a `raise`. A field of an f-string is filled in if it is the name of a string or a number.
+    pub fn message(&self, text: &str, has_fields: bool) -> String {
+        let fill = |piece: &str| {
+            let (field, rest) = piece.split_once('}')?;
+            let shown = match self.local(field.split(['!', ':']).next()?)? {
+                Value::Data(Arg::Str(text)) if field.ends_with("!r") => format!("'{text}'"),
+                Value::Data(Arg::Str(text)) => text.to_string(),
+                Value::Data(Arg::Expr(x)) if x.as_float().is_some() => format!("{x:?}"),
+                Value::Data(Arg::None) => "None".into(),
+                _ => return None,
+            };
+            Some(shown + rest)
+        };
+        let mut pieces = text.split('{');
+        let first = pieces.next().unwrap_or_default().to_owned();
+        pieces.fold(first, |text, piece| {
+            text + &fill(piece).filter(|_| has_fields).unwrap_or_else(|| format!("{{{piece}"))
+        })
+    }
+
+    fn start_loop(&mut self, len: usize, may_stay: bool, site: Site) -> Result<()> {
+        let items = self.pop();
+        let iterable = self.iterable(&items)?;
+        let (count, may_stay) = (self.count(&iterable), may_stay && iterable.can_stay());
+        let copies = |control: &Control<'_>| if let Control::Loop(outer) = control { Some(outer.copies) } else { None };
+        let outer = self.controls.iter().rev().take(64).find_map(copies).unwrap_or(1);
+        let is_short = |count: i64| count <= 1 || (count <= MOST_UNROLLED && count * outer <= MOST_UNROLLED_IN_ALL);
+        let (stays, copies) = match count.as_const() {
+            Some(count) if !may_stay || is_short(count) || self.hints.borrow().taken.contains(&Hint::Unroll(site)) => {
+                (None, outer.saturating_mul(count).min(MOST_UNROLLED_IN_ALL + 1))
+            }
+            _ if may_stay => (Some(count), outer),
+            _ => bail!(
+                Type as NotImplementedError,
+                "a comprehension, or a loop over a list, needs a constant count; write a `for` over a `range`"
+            ),
+        };
+        self.controls.push(Control::Loop(Loop {
+            iterable,
+            site,
+            body: self.at..self.at + len,
+            done: 0,
+            stays,
+            copies,
+        }));
+        self.start_iteration()
+    }
+
+    /// Runs the innermost loop's body for its next item, or for all that are left; or else goes on after it.
+    fn start_iteration(&mut self) -> Result<()> {
+        let Some(Control::Loop(Loop { iterable, site, body, done, stays, .. })) = self.controls.last() else {
+            return Ok(());
+        };
+        let (iterable, site, body, done, stays) =
+            (iterable.clone(), *site, body.clone(), Size::Const(*done), stays.clone());
+        self.budget.op()?;
+        let item = match (stays, &iterable.kind) {
+            (None, _) if self.count(&iterable) <= done => {
+                self.controls.pop();
+                self.at = body.end + 1;
+                return Ok(());
+            }
+            (None, _) => self.check_fresh(&iterable).and_then(|()| self.item_at(&iterable, &done))?,
+            // The index counts from the lowest value, which shows that a subscript is not negative.
+            (Some(count), Kind::Range { stop, step: Size::Const(-1), .. }) => {
+                let first = &(&count - &Size::ONE) - &done;
+                let index = self.open_rolled((first, true), &self.code[body.clone()], Some((site, &count)))?;
+                self.number(&(stop + &Size::ONE) + &index)?
+            }
+            (Some(count), _) => {
+                let index = self.open_rolled((done, false), &self.code[body.clone()], Some((site, &count)))?;
+                self.item_at(&iterable, &index)?
+            }
+        };
+        self.stack.push(item);
+        self.at = body.start;
+        Ok(())
+    }
+
+    /// Whether the body that is ending is the first that its loop has built.
+    pub fn is_in_first_iteration(&self) -> bool {
+        matches!(self.controls.last(), Some(Control::Loop(Loop { done: 1, .. })))
+    }
+
+    fn next_iteration(&mut self) -> Result<()> {
+        let Some(Control::Loop(own)) = self.controls.last_mut() else { return Ok(()) };
+        let done = own.done;
+        own.done += 1;
+        if let Some(count) = own.stays.clone() {
+            let left = (&count - &Size::Const(done)).positive_part();
+            if self.close_rolled(left, Some(done < MOST_PEELED))? {
+                self.controls.pop();
+                return Ok(());
+            }
+        }
+        self.start_iteration()
+    }
+}

@@ -1,0 +1,244 @@
+//! What a `for` can go over.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use super::budget::Budget;
+use super::machine::Machine;
+use super::too_deep;
+use super::value::{ListId, Value};
+use crate::builder::Arg;
+use crate::error::{Exception, Result, bail, error};
+use crate::graph::Size;
+
+/// Each step to an item recurses.
+const MOST_NESTED: usize = 16;
+
+pub(super) struct Iterable<'p> {
+    pub kind: Kind<'p>,
+    depth: usize,
+    /// For an iterator, which Python can go over only once: how many loops were open when it was made, and if it is a
+    /// generator, when the last write before it was.
+    made: Option<(usize, Option<usize>)>,
+    is_spent: Cell<bool>,
+}
+
+pub(super) enum Kind<'p> {
+    Items(Rc<[Value<'p>]>),
+    List(ListId),
+    Range {
+        start: Size,
+        stop: Size,
+        step: Size,
+        count: Size,
+    },
+    /// An array, and its first size.
+    Rows(Value<'p>, Size),
+    Zip(Vec<Rc<Iterable<'p>>>),
+    Enumerate(Rc<Iterable<'p>>, Size),
+    Reversed(Rc<Iterable<'p>>),
+}
+
+impl<'p> Iterable<'p> {
+    fn new(kind: Kind<'p>, made: Option<(usize, Option<usize>)>) -> Result<Rc<Self>> {
+        let depth = 1 + kind.parts().iter().map(|part| part.depth).max().unwrap_or(0);
+        if depth > MOST_NESTED {
+            Err(too_deep())
+        } else {
+            Ok(Rc::new(Iterable { kind, depth, made, is_spent: Cell::new(false) }))
+        }
+    }
+
+    pub fn walk(&self, budget: &mut Budget, depth: usize) -> Result<()> {
+        budget.walk(if let Kind::Items(items) = &self.kind { items } else { &[] }, depth)?;
+        budget.work(self.kind.parts().len())?;
+        self.kind.parts().iter().try_for_each(|part| part.walk(budget, depth + 1))
+    }
+
+    /// Whether an item can be had for a position that is known only at the call.
+    pub fn can_stay(&self) -> bool {
+        !matches!(self.kind, Kind::Items(_) | Kind::List(_)) && self.kind.parts().iter().all(|part| part.can_stay())
+    }
+}
+
+impl<'p> Kind<'p> {
+    fn parts(&self) -> &[Rc<Iterable<'p>>] {
+        match self {
+            Kind::Zip(parts) => parts,
+            Kind::Enumerate(part, _) | Kind::Reversed(part) => std::slice::from_ref(part),
+            _ => &[],
+        }
+    }
+}
+
+impl<'p> Machine<'p> {
+    /// Python's `iter(value)`.
+    pub fn iterable(&mut self, value: &Value<'p>) -> Result<Rc<Iterable<'p>>> {
+        let kind = match value {
+            Value::Iterable(iterable) => {
+                let is_stale = |(depth, written): (usize, Option<usize>)| {
+                    iterable.is_spent.replace(true)
+                        || depth != self.rolled.len()
+                        || written.is_some_and(|time| time != self.arrays.written)
+                };
+                if iterable.made.is_some_and(is_stale) {
+                    bail!(
+                        Type as NotImplementedError,
+                        "an iterator must be used once, where it is made; write `list(...)` around it"
+                    );
+                }
+                return Ok(iterable.clone());
+            }
+            Value::Tuple(items) => Kind::Items(items.clone()),
+            Value::List(list) => Kind::List(*list),
+            Value::Array(array) => Kind::Rows(value.clone(), self.read(*array)?.sizes().remove(0)),
+            _ => bail!(Type, "cannot unpack or go over {}", value.describe()),
+        };
+        Iterable::new(kind, None)
+    }
+
+    /// A generator, whose items have all been computed.
+    pub fn generator(&mut self, items: Vec<Value<'p>>) -> Result<Value<'p>> {
+        self.budget.walk(&items, 0)?;
+        Iterable::new(Kind::Items(items.into()), Some((self.rolled.len(), Some(self.arrays.written))))
+            .map(Value::Iterable)
+    }
+
+    /// Fails for a generator that has missed a write which Python's, being lazy, would.
+    pub fn check_fresh(&self, iterable: &Iterable<'p>) -> Result<()> {
+        if iterable.made.and_then(|made| made.1).is_some_and(|time| time != self.arrays.written) {
+            bail!(
+                Type as NotImplementedError,
+                "an array is assigned to while a generator is in use; write a list instead"
+            );
+        }
+        iterable.kind.parts().iter().try_for_each(|part| self.check_fresh(part))
+    }
+
+    pub fn count(&self, iterable: &Iterable<'p>) -> Size {
+        match &iterable.kind {
+            Kind::Items(items) => Size::Const(items.len() as i64),
+            Kind::List(list) => Size::Const(self.lists[*list].len() as i64),
+            Kind::Range { count, .. } | Kind::Rows(_, count) => self.builder.draft().representative(count),
+            kind => {
+                let least = |a: Size, b: Size| self.builder.draft().abbreviate(a.smaller(&b));
+                kind.parts().iter().map(|part| self.count(part)).reduce(least).unwrap_or(Size::ZERO)
+            }
+        }
+    }
+
+    pub fn item_at(&mut self, iterable: &Iterable<'p>, position: &Size) -> Result<Value<'p>> {
+        self.budget.work(1)?;
+        let at = |items: &[Value<'p>]| {
+            let item = position.as_const().and_then(|place| items.get(place as usize)).cloned();
+            item.ok_or_else(|| error!(Type as NotImplementedError, "a list has changed while a loop went over it"))
+        };
+        match &iterable.kind {
+            Kind::Items(items) => at(items),
+            Kind::List(list) => at(&self.lists[*list]),
+            Kind::Range { start, step, .. } => self.number(start + &(step * position)),
+            Kind::Rows(array, _) => self.index(array.clone(), self.number(position.clone())?),
+            Kind::Zip(parts) => {
+                let items = parts.iter().map(|part| self.item_at(part, position)).collect::<Result<_>>()?;
+                self.sequence(items, false)
+            }
+            Kind::Enumerate(part, first) => {
+                let pair = vec![self.number(first + position)?, self.item_at(part, position)?];
+                self.sequence(pair, false)
+            }
+            Kind::Reversed(part) => self.item_at(part, &(&(&self.count(part) - &Size::ONE) - position)),
+        }
+    }
+
+    /// All the items of a sequence, or the rows of a tensor.
+    pub fn items(&mut self, value: &Value<'p>) -> Result<Vec<Value<'p>>> {
+        let iterable = self.iterable(value)?;
+        let Some(count) = self.count(&iterable).as_const() else {
+            bail!(
+                Type,
+                "only a tuple, or a tensor or range whose length is fixed, can be unpacked or unrolled; use `split` or an index"
+            );
+        };
+        // The items are copied, and mostly once more from there.
+        self.budget.work((count as usize).saturating_mul(3))?;
+        let is_listed = !iterable.can_stay();
+        let item = |place| {
+            if is_listed { Ok(()) } else { self.budget.op() }
+                .and_then(|()| self.item_at(&iterable, &Size::Const(place)))
+        };
+        (0..count).map(item).collect()
+    }
+
+    pub fn number(&self, size: Size) -> Result<Value<'p>> {
+        Ok(Value::Data(self.builder.integer(size).checked()?.into()))
+    }
+
+    /// Calls `range`, `zip`, `enumerate` or `reversed`.
+    pub fn make_iterable(
+        &mut self,
+        name: &str,
+        args: &[Value<'p>],
+        keywords: &[(&str, Value<'p>)],
+    ) -> Result<Value<'p>> {
+        self.budget.walk(args, 0)?;
+        let kind = match (name, args, keywords) {
+            ("range", [stop], []) => self.range(Size::ZERO, self.size(stop)?, Size::ONE)?,
+            ("range", [start, stop], []) => self.range(self.size(start)?, self.size(stop)?, Size::ONE)?,
+            ("range", [start, stop, step], []) => self.range(self.size(start)?, self.size(stop)?, self.size(step)?)?,
+            ("enumerate", [items], []) => Kind::Enumerate(self.iterable(items)?, Size::ZERO),
+            ("enumerate", [items, first], []) | ("enumerate", [items], [("start", first)]) => {
+                Kind::Enumerate(self.iterable(items)?, self.size(first)?)
+            }
+            ("reversed", [items], []) => match self.iterable(items)? {
+                ref part if let Kind::Range { start, stop, step: Size::ONE, count } = &part.kind => {
+                    let (start, stop) = (stop - &Size::ONE, start - &Size::ONE);
+                    Kind::Range { start, stop, step: Size::Const(-1), count: count.clone() }
+                }
+                part => Kind::Reversed(part),
+            },
+            ("zip", _, [] | [("strict", _)]) => {
+                let parts = args.iter().map(|part| self.iterable(part)).collect::<Result<Vec<_>>>()?;
+                let is_strict = keywords.first().is_some_and(
+                    |strict| matches!(&strict.1, Value::Data(Arg::Expr(x)) if x.as_constant() != Some(0.0)),
+                );
+                for pair in parts.windows(2).filter(|_| is_strict) {
+                    let (a, b) = (self.count(&pair[0]), self.count(&pair[1]));
+                    self.builder.draft().agree(&a, &b, |_| "the arguments of `zip` must be equally long".into())?;
+                }
+                Kind::Zip(parts)
+            }
+            _ => bail!(Type, "`{name}` cannot take these arguments"),
+        };
+        Iterable::new(kind, (name != "range").then_some((self.rolled.len(), None))).map(Value::Iterable)
+    }
+
+    fn size(&self, value: &Value<'p>) -> Result<Size> {
+        let size = if let Value::Data(Arg::Expr(x)) = value { self.builder.size_of(x)? } else { None };
+        size.ok_or_else(|| error!(Type, "expected an integer, but this is {}", value.describe()))
+    }
+
+    /// A step of unknown sign must be positive.
+    fn range(&self, start: Size, stop: Size, step: Size) -> Result<Kind<'p>> {
+        let negated = &Size::ZERO - &step;
+        let is_backwards = step != Size::ZERO && negated.is_never_negative();
+        let (distance, stride) = if is_backwards { (&start - &stop, negated) } else { (&stop - &start, step.clone()) };
+        let problem = "the step of a `range` cannot be 0, nor negative unless that shows in the text";
+        self.builder.demand(Size::ONE, stride.clone(), Exception::ValueError, problem)?;
+        let count = (&distance.positive_part() + &(&stride - &Size::ONE)).floor_div(&stride);
+        let count = self.builder.draft().abbreviate(count);
+        self.number(count.clone())?;
+        Ok(Kind::Range { start, stop, step, count })
+    }
+
+    /// An iterable where an op wants a sequence.
+    pub fn iterable_as_arg(&mut self, value: &Value<'p>) -> Result<Value<'p>> {
+        if let Value::Iterable(iterable) = value
+            && let Kind::Range { start, stop, step, count } = &iterable.kind
+            && count.as_const().is_none_or(|count| count > 64)
+        {
+            let bounds = [start, stop, step].map(|size| self.builder.integer(size.clone()).into());
+            return self.builder.apply("arange", &bounds, &[]).map(Value::Data);
+        }
+        self.items(value).map(|items| Value::Tuple(items.into()))
+    }
+}

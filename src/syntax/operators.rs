@@ -1,0 +1,167 @@
+//! Operators and subscripts, on tensors and on Python's own values.
+
+use std::rc::Rc;
+
+use super::arrays::{ArrayId, View};
+use super::machine::Machine;
+use super::value::{self, Value};
+use crate::builder::{Arg, Expr};
+use crate::error::{Result, bail};
+use crate::graph::Size;
+use crate::tensor::DType;
+
+impl<'p> Machine<'p> {
+    pub fn binary(&mut self, op: &str, left: Value<'p>, right: Value<'p>) -> Result<Value<'p>> {
+        let is_tensor = |value: &Value<'_>| matches!(value, Value::Array(_) | Value::Data(Arg::Expr(_)));
+        let is_plain = |value: &Value<'_>| !is_tensor(value) && !value.is_sequence();
+        let (like, parts, times) = match (op, left.is_sequence(), right.is_sequence()) {
+            ("add", true, true) => (&left, [Some(&left), Some(&right)], 1),
+            ("multiply", true, false) if let Some(times) = right.repeats()? => (&left, [Some(&left), None], times),
+            ("multiply", false, true) if let Some(times) = left.repeats()? => (&right, [Some(&right), None], times),
+            ("equal" | "not_equal", true, false) | ("equal" | "not_equal", false, true)
+                if left.is_python_number() || right.is_python_number() =>
+            {
+                bail!(Type, "a tuple or a list never equals a number; to compare its items, write `array(items)`")
+            }
+            ("equal" | "not_equal", a, b) if (a && b) || is_plain(&left) || is_plain(&right) => {
+                let equal = self.equals(&left, &right)?;
+                return self.flag(if op == "equal" { equal } else { &Size::ONE - &equal });
+            }
+            (_, true, true) => bail!(Type, "tuples and lists have no `{op}`; `+` joins them"),
+            _ => {
+                let operands = [self.tensor(left)?, self.tensor(right)?];
+                return Ok(self.adopt(self.builder.operator(op, &operands)?.into()));
+            }
+        };
+        let mut once = Vec::new();
+        for part in parts.into_iter().flatten() {
+            once.extend(self.items(part)?);
+        }
+        let len = once.len().saturating_mul(times.clamp(0, u32::MAX.into()) as usize);
+        self.budget.work(len.saturating_mul(2))?;
+        self.sequence((0..len).map(|at| once[at % once.len()].clone()).collect(), matches!(like, Value::List(_)))
+    }
+
+    /// Python's `a == b` where that gives one truth value, as a size that is 0 or 1.
+    fn equals(&mut self, a: &Value<'p>, b: &Value<'p>) -> Result<Size> {
+        let (mut pending, mut all) = (vec![(a.clone(), b.clone())], Size::ONE);
+        while let Some((a, b)) = pending.pop().filter(|_| all != Size::ZERO) {
+            self.budget.work(4)?;
+            let is_equal = match (&a, &b) {
+                (Value::Tuple(_), Value::Tuple(_)) | (Value::List(_), Value::List(_)) => {
+                    let (a, b) = (self.items(&a)?, self.items(&b)?);
+                    let is_as_long = a.len() == b.len();
+                    pending.extend(a.into_iter().zip(b).rev());
+                    is_as_long
+                }
+                (Value::Array(_), _) | (_, Value::Array(_)) => {
+                    bail!(Type as ValueError, "a tensor cannot be compared as a whole; for `None`, write `is`")
+                }
+                (Value::Data(Arg::Expr(_)), Value::Data(Arg::Expr(_))) => {
+                    let equal = self.binary("equal", a, b)?;
+                    all = all.smaller(&self.condition(&equal, "`==` of tuples, or `in`,", "write `any(a == b)`")?);
+                    true
+                }
+                (Value::Data(Arg::DType(dtype)), other) | (other, Value::Data(Arg::DType(dtype))) => match other {
+                    Value::Data(Arg::Str(text)) => DType::quoted(text).is_ok_and(|other| other == *dtype),
+                    // NumPy takes `None` for its default.
+                    Value::Data(Arg::None) => *dtype == DType::F64,
+                    _ => other.as_dtype() == Some(*dtype),
+                },
+                (Value::Data(Arg::Str(a)), Value::Data(Arg::Str(b))) => a == b,
+                (Value::Object(..), _) | (_, Value::Object(..)) if !a.is_none() && !b.is_none() => {
+                    bail!(Type as NotImplementedError, "cannot compare {} with {}", a.describe(), b.describe())
+                }
+                _ if std::mem::discriminant(&a) != std::mem::discriminant(&b) => false,
+                (Value::Data(a), Value::Data(b)) if std::mem::discriminant(a) != std::mem::discriminant(b) => false,
+                _ => self.is(&a, &b)? == Size::ONE,
+            };
+            all = if is_equal { self.builder.draft().abbreviate(all) } else { Size::ZERO };
+        }
+        Ok(all)
+    }
+
+    /// `a is b`, for the values whose identity Python defines.
+    pub fn is(&mut self, a: &Value<'p>, b: &Value<'p>) -> Result<Size> {
+        let is_flag =
+            |value: &Value<'_>| matches!(value, Value::Data(Arg::Expr(x)) if x.is_weak() && x.element() == DType::Bool);
+        let is_same = match (a, b) {
+            _ if a.is_none() || b.is_none() => a.is_none() && b.is_none(),
+            _ if is_flag(a) && is_flag(b) => return self.equals(a, b),
+            _ if is_flag(a) || is_flag(b) => false,
+            (Value::Data(Arg::Ellipsis), other) | (other, Value::Data(Arg::Ellipsis)) => {
+                matches!(other, Value::Data(Arg::Ellipsis))
+            }
+            (Value::List(a), Value::List(b)) => a == b,
+            (Value::Array(a), Value::Array(b)) if a == b => true,
+            (Value::Def(a), Value::Def(b)) if Rc::ptr_eq(a, b) => true,
+            (Value::Function(_, a), Value::Function(_, b)) if a == b => true,
+            _ => bail!(Type as NotImplementedError, "`is` is for `None`, `True` and `False`; compare values with `==`"),
+        };
+        Ok(Size::Const(is_same.into()))
+    }
+
+    /// `item in items`.
+    pub fn contains(&mut self, items: &Value<'p>, item: &Value<'p>) -> Result<Size> {
+        match (items, item) {
+            (Value::Data(Arg::Str(text)), Value::Data(Arg::Str(part))) => {
+                Ok(Size::Const(text.contains(&**part).into()))
+            }
+            (Value::Array(_), _) => {
+                bail!(Type as NotImplementedError, "`in` a tensor is left out; for a number `a`, write `any(a == b)`")
+            }
+            _ => self.items(items)?.iter().try_fold(Size::ZERO, |any, other| {
+                let any = if any == Size::ONE { any } else { any.larger(&self.equals(item, other)?) };
+                Ok(self.builder.draft().abbreviate(any))
+            }),
+        }
+    }
+
+    pub fn index(&mut self, indexed: Value<'p>, key: Value<'p>) -> Result<Value<'p>> {
+        match indexed {
+            Value::Array(array) => {
+                let key = self.key(key)?;
+                let (x, key) =
+                    (self.read(array)?, if self.rolled.is_empty() { key } else { self.builder.with_formulas(&key) });
+                let result = self.builder.index(&x, &key)?;
+                Ok(self.result_of("getitem", Some(array), (&[x.into(), key], &[]), result.into()))
+            }
+            Value::Object(id, description) => {
+                let key = self.to_arg(&key)?;
+                self.object_item(id, description, &key)
+            }
+            Value::Tuple(_) | Value::List(_) => {
+                let key = self.to_arg(&key)?;
+                let items = if let Value::List(list) = indexed { &self.lists[list][..] } else { indexed.tuple_items() };
+                let Arg::Slice(parts) = key else { return Ok(items[value::place(items.len(), &key)?].clone()) };
+                let items = value::slice(items, &parts)?;
+                self.sequence(items, matches!(indexed, Value::List(_)))
+            }
+            _ => {
+                let (tensor, key) = (self.tensor(indexed)?, self.key(key)?);
+                Ok(self.adopt(self.builder.index(&tensor, &key)?.into()))
+            }
+        }
+    }
+
+    /// The view that a key picks, even of one element, and what it holds.
+    pub fn part(&mut self, parent: ArrayId, key: Arg) -> Result<(ArrayId, Expr)> {
+        let whole = self.read(parent)?;
+        let value = self.builder.index(&whole, &key)?;
+        let view = View { parent, op: "getitem", args: vec![key], keywords: Vec::new(), item: None, merges: false };
+        Ok((self.new_view(value.clone(), view, false, false), value))
+    }
+
+    /// A tensor's key, in which a list, or a sequence inside a tuple, is a tensor of indices.
+    pub fn key(&mut self, key: Value<'p>) -> Result<Arg> {
+        let mut part = |part: &Value<'p>| match part.is_sequence() {
+            true => self.tensor(part.clone()).map(Arg::Expr),
+            false => self.to_arg(part),
+        };
+        if let Value::Tuple(parts) = &key {
+            parts.iter().map(part).collect::<Result<_>>().map(Arg::Tuple)
+        } else {
+            part(&key)
+        }
+    }
+}
