@@ -18,7 +18,7 @@ extern "C" {
 
 /* ---- Values. The first three structs have the layouts of CINN's. ---- */
 
-enum { cinn_type_int = 0, cinn_type_uint = 1, cinn_type_float = 2, cinn_type_bfloat = 4 };
+enum { cinn_type_int = 0, cinn_type_uint = 1, cinn_type_float = 2, cinn_type_bfloat = 4, cinn_type_complex = 5 };
 
 /* An element type: f32 is {cinn_type_float, 32, 1, 0}. bool is {cinn_type_int, 1, 1, 0} and takes a byte; it is
  * written as 0 or 1, and any other byte reads as true. */

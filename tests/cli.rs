@@ -140,6 +140,19 @@ fn every_dtype_survives_every_format() {
 }
 
 #[test]
+fn complex_numbers_are_read_and_saved() {
+    let folder = Folder::new();
+    for (dtype, file) in [("complex64", "y.npy"), ("complex128", "y.npz")] {
+        folder.prints(&format!("eval {dtype}(z*w) z=complex.npy w=1-2j -o {file}"));
+        assert_eq!(folder.prints(&format!("eval y.real-y.imag y={file}")), "[[ 3.  6.  9.]\n [12. 15. 18.]]\n");
+    }
+    folder.write("big.npy", npy(">c8", "()", &[3f32.to_be_bytes(), 4f32.to_be_bytes()].concat()));
+    folder.write("k.cinn", "def k(z: complex128[n], w: complex128): return imag(z * w)");
+    assert_eq!(folder.prints("run k.cinn z=[1,2j,1e-1+1e+0j] w=big.npy"), "[4.  6.  3.4]\n");
+    folder.fails("run scale.cinn x=plain.npy scale=1j", 1, "complex number does not fit in f32");
+}
+
+#[test]
 fn several_outputs_go_to_an_archive() {
     let folder = Folder::new();
     for file in ["y.npz", "y.safetensors"] {

@@ -10,7 +10,7 @@ from ._errors import Error, named
 
 Array = np.ndarray[Any, Any]
 
-_KINDS = "biuf"
+_KINDS = "biufc"
 
 
 def bfloat16() -> np.dtype[Any]:
@@ -134,7 +134,7 @@ def _missing(what: str, cure: str) -> Error:
 
 
 def _unmasked(items: Any) -> Any:
-    if set(map(type, items)) <= {bool, int, float}:
+    if set(map(type, items)) <= {bool, int, float, complex}:
         return items
 
     def plain(item: Any) -> Any:

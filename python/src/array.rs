@@ -16,7 +16,7 @@ pub type Strides = SmallVec<[isize; 8]>;
 const IS_LONG_WIDE: bool = size_of::<c_long>() == 8;
 
 /// NumPy's numbers for its types. The first of each dtype is the one that NumPy itself would choose.
-const TYPES: [(NPY_TYPES, DType); 14] = [
+const TYPES: [(NPY_TYPES, DType); 16] = [
     (NPY_TYPES::NPY_DOUBLE, DType::F64),
     (NPY_TYPES::NPY_FLOAT, DType::F32),
     (NPY_TYPES::NPY_INT, DType::I32),
@@ -29,6 +29,8 @@ const TYPES: [(NPY_TYPES, DType); 14] = [
     (NPY_TYPES::NPY_SHORT, DType::I16),
     (NPY_TYPES::NPY_USHORT, DType::U16),
     (NPY_TYPES::NPY_HALF, DType::F16),
+    (NPY_TYPES::NPY_CDOUBLE, DType::C128),
+    (NPY_TYPES::NPY_CFLOAT, DType::C64),
     (NPY_TYPES::NPY_LONGLONG, DType::I64),
     (NPY_TYPES::NPY_ULONGLONG, DType::U64),
 ];

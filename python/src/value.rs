@@ -1,13 +1,13 @@
 //! Python's objects, as the compiler sees them.
 
 use cinn_jit::host::{Key, Kind, Object};
-use cinn_jit::{Error, ErrorKind, Input, Output};
+use cinn_jit::{Error, ErrorKind, Input, Output, Scalar};
 use numpy::PyArrayDescr;
 use pyo3::exceptions::{PyKeyError, PyLookupError, PyTypeError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PySlice, PyString, PyTuple, PyType};
+use pyo3::types::{PyBool, PyComplex, PyDict, PyFloat, PyInt, PyList, PySlice, PyString, PyTuple, PyType};
 
 use crate::array::{self, Array, HeldInput};
 use crate::code::{Code, Import};
@@ -59,6 +59,8 @@ impl<'py> Value<'py> {
                 Ok(input) => return number(input),
                 Err(_) => Kind::Int(object.extract().map_err(|_| too_wide(object.py()))?),
             }
+        } else if let Ok(z) = object.cast_exact::<PyComplex>() {
+            return number(Input::weak(Scalar::complex(z.real(), z.imag())));
         } else if object.is_none() {
             Kind::None
         } else if let Some(known) = known(&object)? {

@@ -100,12 +100,33 @@ impl Builder {
 
     /// NumPy's function of this name.
     pub(crate) fn apply(&self, name: &str, args: &[Arg], keywords: &[(&str, Arg)]) -> Result<Arg> {
+        self.apply_found(name, self.library_step(name), args, keywords)
+    }
+
+    /// The library's op of this name, whatever the user has called so.
+    pub(crate) fn library_op(&self, name: &str, args: &[Arg]) -> Result<Expr> {
+        let result = self.apply_found(name, self.registries().ops.in_library(name), args, &[])?;
+        result.as_expr().cloned().ok_or_else(|| error!(Type, "`{name}` gives several results"))
+    }
+
+    /// `step` is the op, if it is to come from the library.
+    fn apply_found(
+        &self,
+        name: &str,
+        step: Option<Arc<Operator>>,
+        args: &[Arg],
+        keywords: &[(&str, Arg)],
+    ) -> Result<Arg> {
         args.iter().filter_map(Arg::as_expr).try_for_each(|arg| self.admit(arg))?;
         let Scope { depth, is_built_in: is_step_of_built_in, .. } = SCOPE.get();
         if depth == MAX_EXPANSION_DEPTH {
             bail!(Limit, "expansions nest more than {MAX_EXPANSION_DEPTH} deep at `{name}`; is one of them recursive?");
         }
-        let op = self.counted(name, depth)?;
+        let mut op = self.counted(name, step, depth)?;
+        if let Some(name) = op.for_complex(args, keywords) {
+            let step = self.registries().ops.in_library(&name).ok_or_else(|| op.undefined_for_complex())?;
+            op = self.counted(&name, Some(step), depth + 1)?;
+        }
         let _outer = Scope::enter(&op);
         let call = Call { builder: self, args, keywords, op: &op };
         let result = op.rule.apply(&call)?;
@@ -130,10 +151,9 @@ impl Builder {
         self.call(name, &args.into_iter().map(Arg::from).collect::<SmallVec<[_; 3]>>(), &[]).checked()
     }
 
-    fn counted(&self, name: &str, depth: usize) -> Result<Op> {
+    fn counted(&self, name: &str, step: Option<Arc<Operator>>, depth: usize) -> Result<Op> {
         let mut draft = self.draft();
         draft.count(usize::from(depth == 0), 1)?;
-        let step = self.library_step(name);
         // No name has a space in it, so these keys are apart from the user's.
         let key =
             |name: &str| -> Arc<str> { if step.is_some() { format!("library {name}").into() } else { name.into() } };

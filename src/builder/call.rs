@@ -238,6 +238,7 @@ impl Call<'_> {
         if shape.contains(&Size::Invalid) || !maps.iter().all(is_valid) {
             return Err(invalid_size());
         }
+        self.check_complex(&form, inputs, dtype)?;
         let has_selections = !self.builder.draft().graph.measured.is_empty();
         if has_selections && let Some(result) = self.before_selection(&form, inputs, dtype, &shape)? {
             return Ok(result);

@@ -214,7 +214,7 @@ impl Expr {
     pub(crate) fn as_constant(&self) -> Option<f64> {
         match (&self.value, &self.builder) {
             (Value::Node { id, rank: 0, .. }, Some(builder)) => match builder.draft().graph.nodes[*id].form {
-                Form::Const(value) => Some(value.to_f64()),
+                Form::Const(value) if !value.dtype().is_complex() => Some(value.to_f64()),
                 _ => None,
             },
             _ => self.as_float(),

@@ -91,7 +91,7 @@ impl Call<'_> {
         let (from_end, length) = (source.rank() - axis, mask.sizes()[0].clone());
         match *form {
             // The places of the true elements come straight from the mask, which arithmetic on all places would spoil.
-            Form::Map if self.builder.draft().graph.nodes[selection.inputs[0]].form != Form::Iota => {
+            Form::Map | Form::Complex if self.builder.draft().graph.nodes[selection.inputs[0]].form != Form::Iota => {
                 let whole = |input: &Expr| match self.selection(input) {
                     Some((other, axis))
                         if other.inputs[1] == selection.inputs[1] && input.rank() - axis == from_end =>
@@ -110,7 +110,7 @@ impl Call<'_> {
                 };
                 let (axis, mut whole_shape) = (shape.len() - from_end, shape.clone());
                 whole_shape[axis] = length;
-                let computed = self.builder.node_of(&self.push(Form::Map, &inputs, dtype, whole_shape)?)?;
+                let computed = self.builder.node_of(&self.push(form.clone(), &inputs, dtype, whole_shape)?)?;
                 let inputs = [computed, selection.inputs[1]][..].into();
                 let node = Node { form: Form::Compress(axis), inputs, dtype, shape: shape.clone(), ..selection };
                 let id = self.builder.draft().push(node);

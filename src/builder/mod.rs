@@ -3,6 +3,7 @@
 mod apply;
 mod arg;
 mod call;
+mod complex;
 mod control;
 mod deferred;
 mod draft;
@@ -157,6 +158,9 @@ impl Builder {
 
     /// A literal of this value.
     pub(crate) fn number(&self, value: Scalar) -> Expr {
+        if value.dtype().is_complex() {
+            return self.constant(value).weakened(true);
+        }
         self.wrap(number::Number::from(value).into())
     }
 
@@ -208,11 +212,14 @@ impl Builder {
         Ok(match name {
             "T" => self.op("transpose", [x])?.into(),
             "mT" => self.op("matrix_transpose", [x])?.into(),
+            "real" | "imag" => self.library_op(name, &[x.into()])?.into(),
             "shape" => x.shape()?.into(),
             "dtype" => x.dtype()?.into(),
             "ndim" => self.int(x.rank() as i128).into(),
             "size" => self.integer(Size::product(&x.sizes())).checked()?.into(),
-            _ => bail!(Name, "a tensor has no attribute `{name}`; it has T, mT, shape, dtype, ndim and size"),
+            _ => {
+                bail!(Name, "a tensor has no attribute `{name}`; it has T, mT, real, imag, shape, dtype, ndim and size")
+            }
         })
     }
 

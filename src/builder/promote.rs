@@ -21,6 +21,10 @@ pub(crate) fn promote(a: DType, b: DType) -> DType {
     match (a, b) {
         _ if a == b => a,
         (DType::Bool, other) | (other, DType::Bool) => other,
+        _ if a.is_complex() || b.is_complex() => match promote(promote(a.part(), DType::F32), b.part()) {
+            DType::F32 => DType::C64,
+            _ => DType::C128,
+        },
         _ if a.is_half() && b.is_half() => DType::F32,
         _ if a.is_float() && b.is_float() => wider,
         _ if a.is_float() && b.size() == 1 => a,
@@ -34,14 +38,15 @@ pub(crate) fn promote(a: DType, b: DType) -> DType {
     }
 }
 
-/// The dtype in which `values` meet. A weak number counts only if it is of a higher sort: bool, integer, float.
+/// The dtype in which `values` meet. A weak number counts only if it is of a higher sort: bool, integer, float, complex.
 pub(crate) fn common_dtype(values: &[Expr]) -> DType {
-    let sort = |dtype: DType| (dtype.is_float(), dtype.is_integer());
+    let sort = |dtype: DType| (dtype.is_complex(), dtype.is_float(), dtype.is_integer());
     let dtypes = |weak: bool| values.iter().filter(move |x| x.is_weak() == weak).map(Expr::element);
     let weak = dtypes(true).max_by_key(|&dtype| (sort(dtype), dtype.is_unsigned()));
     // With the floats first, each integer meets a float: `i8`, `u8` and `f16` give `f16`, where `i16` would need `f32`.
     let strong = dtypes(false).filter(|dtype| dtype.is_float()).chain(dtypes(false).filter(|dtype| !dtype.is_float()));
     match (strong.reduce(promote), weak) {
+        (Some(strong), Some(weak)) if weak.is_complex() && strong.is_float() => promote(strong, DType::C64),
         (Some(strong), Some(weak)) if sort(weak) > sort(strong) => weak,
         (strong, weak) => strong.or(weak).unwrap_or(DType::F64),
     }
@@ -70,6 +75,7 @@ impl Builder {
         }
         match &x.value {
             Value::Node { dtype: from, .. } if *from == dtype => Ok(x.clone().weakened(false)),
+            _ if x.element().is_complex() != dtype.is_complex() => self.cast_across(x, dtype),
             Value::Size(size) => self.cast_size(size, dtype),
             Value::Deferred { size: Some(size), .. } if dtype.is_signed() => self.cast_size(size, dtype),
             Value::Deferred { .. } => self.evaluate(x, dtype),

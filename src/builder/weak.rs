@@ -31,6 +31,9 @@ impl Builder {
             return if is_square { self.op("square", &args[..1]) } else { self.op(name, args) };
         }
         args.iter().try_for_each(|arg| self.admit(arg))?;
+        if args.iter().any(|arg| arg.element().is_complex()) {
+            return Ok(self.op(name, args)?.weakened(true));
+        }
         if let Some(value) = fold(name, args)? {
             return self.wrap(value).checked();
         }
@@ -70,6 +73,9 @@ impl Builder {
         args.iter().try_for_each(|arg| self.admit(arg))?;
         if let Some(tensor) = args.iter().find(|arg| arg.rank() > 0) {
             bail!(Type, "`math.{name}` takes numbers, not {tensor:?}; for a tensor, leave out `math.`");
+        }
+        if args.iter().any(|arg| arg.element().is_complex()) {
+            bail!(Type, "`math.{name}` takes no complex numbers; write `np.{name}`");
         }
         match (name, args) {
             ("log", [x, base]) => {

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::cache::Cache;
 use super::code::{Code, Segment};
+use super::complex::ComplexSignature;
 use super::phases::Phases;
 use super::{Backend, Kernel, Options};
 use crate::backend::{Imports, Target};
@@ -41,8 +42,11 @@ pub struct Compiler {
 }
 
 impl Compiler {
-    /// A graph whose sizes depend on values is several kernels, one after another.
+    /// Complex values become pairs of reals, and a graph whose sizes depend on values becomes several kernels.
     pub(crate) fn pipeline(&self, mut written: Graph) -> Result<Kernel> {
+        if written.has_complex() {
+            return Ok(self.pipeline(written.split_complex())?.with_signature(ComplexSignature::of(&written)));
+        }
         if written.measured.is_empty() && written.measures.is_empty() {
             return self.stages(written);
         }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::code::Code;
+use super::complex::ComplexSignature;
 use super::phases::{Findings, Phases};
 use super::{Backend, Explanation, Stage};
 use crate::builder::Dim;
@@ -23,6 +24,8 @@ pub struct Kernel {
     poll: Option<Poll>,
     /// What finds the sizes that depend on values. `shared` is then the last phase, and takes further parameters.
     phases: Option<Arc<Phases>>,
+    /// Present if it has complex values. All else here is then about their parts.
+    complex: Option<Arc<ComplexSignature>>,
 }
 
 struct Compiled {
@@ -47,6 +50,23 @@ pub struct Parameter {
 }
 
 impl Parameter {
+    pub(super) fn all_of(graph: &Graph) -> Vec<Parameter> {
+        let dim = |size: &Size| {
+            size.as_const().map_or_else(|| Dim::Named(size.show(&graph.size_names)), |size| Dim::Fixed(size as usize))
+        };
+        graph
+            .params
+            .iter()
+            .enumerate().map(|(place, param)| Parameter {
+                is_updated: graph.updated.contains(&place),
+                is_size: graph.size_params.iter().any(|known| known.1 == place),
+                name: param.name.clone(),
+                dtype: param.dtype,
+                shape: param.shape.iter().map(dim).collect(),
+            })
+            .collect()
+    }
+
     /// Its name.
     pub fn name(&self) -> &str {
         &self.name
@@ -80,29 +100,24 @@ impl fmt::Display for Parameter {
 
 impl Kernel {
     pub(super) fn new(written: Graph, code: Code, backend: Backend, threads: Option<usize>) -> Self {
-        let graph = &written;
-        let dim = |size: &Size| {
-            size.as_const().map_or_else(|| Dim::Named(size.show(&graph.size_names)), |size| Dim::Fixed(size as usize))
-        };
-        let params = graph
-            .params
-            .iter()
-            .enumerate()
-            .map(|(place, param)| Parameter {
-                is_updated: graph.updated.contains(&place),
-                is_size: graph.size_params.iter().any(|known| known.1 == place),
-                name: param.name.clone(),
-                dtype: param.dtype,
-                shape: param.shape.iter().map(dim).collect(),
-            })
-            .collect();
+ let (graph, params) = (&written, Parameter::all_of(&written));
         let output_dtypes = graph.outputs.iter().map(|&output| graph.nodes[output].dtype).collect();
         Kernel {
             shared: Arc::new(Compiled { written, code, backend, pool: interp::Pool::default(), params, output_dtypes }),
             threads,
             poll: None,
             phases: None,
+            complex: None,
         }
+    }
+
+    pub(super) fn with_signature(self, signature: ComplexSignature) -> Self {
+        Kernel { complex: Some(Arc::new(signature)), ..self }
+    }
+
+    /// The same kernel, with each complex argument as a real one whose last axis is 2.
+    pub(crate) fn on_parts(&self) -> Kernel {
+        Kernel { complex: None, ..self.clone() }
     }
 
     pub(super) fn after(self, phases: Phases) -> Self {
@@ -113,12 +128,15 @@ impl Kernel {
     #[inline]
     pub(super) fn settle(&self, inputs: &[Input<'_>], outputs: &[Output<'_>]) -> Result<Option<(Kernel, Findings)>> {
         let Some(phases) = &self.phases else { return Ok(None) };
-        let findings = phases.run(inputs, outputs, self)?;
+let findings = phases.run(inputs, outputs, self.complex.as_deref(), self)?;
         Ok(Some((Kernel { phases: None, ..self.clone() }, findings)))
     }
 
     /// The named sizes of a call, for a kernel without phases.
     pub(super) fn sizes(&self, inputs: &[Input<'_>]) -> Result<Sizes> {
+        if let Some(complex) = &self.complex {
+            return self.on_parts().sizes(&complex.inputs(inputs, &[])?);
+        }
         let mut sizes = Sizes::new();
         runtime::bind_inputs(&self.shared.written, inputs, &[], &mut sizes).map(|()| sizes)
     }
@@ -133,6 +151,12 @@ impl Kernel {
         &self.shared.written
     }
 
+    /// The rank of an output as the caller sees it.
+    pub(super) fn output_rank(&self, output: usize) -> usize {
+        let is_complex = self.output_dtypes()[output].is_complex();
+        self.written().nodes[self.written().outputs[output]].shape.len() - usize::from(is_complex)
+    }
+
     fn earlier(&self) -> impl DoubleEndedIterator<Item = &Kernel> {
         self.phases.iter().flat_map(|phases| &phases.0).map(|(kernel, _)| kernel)
     }
@@ -144,12 +168,12 @@ impl Kernel {
 
     /// What it takes, in order.
     pub fn params(&self) -> &[Parameter] {
-        &self.earlier().next().unwrap_or(self).shared.params
+        self.complex.as_ref().map_or(&self.earlier().next().unwrap_or(self).shared.params, |complex| &complex.params)
     }
 
     /// The dtype of each output.
     pub fn output_dtypes(&self) -> &[DType] {
-        &self.shared.output_dtypes
+        self.complex.as_ref().map_or(&self.shared.output_dtypes, |complex| &complex.output_dtypes)
     }
 
     /// The shape of each output for these inputs, which are checked as in a call.
@@ -158,6 +182,9 @@ impl Kernel {
     pub fn output_shapes(&self, inputs: &[Input<'_>]) -> Result<Vec<Vec<usize>>> {
         if let Some((last, findings)) = self.settle(inputs, &[])? {
             return last.output_shapes(&findings.after(inputs)?);
+        }
+        if let Some(complex) = &self.complex {
+            return Ok(complex.shapes(self.on_parts().output_shapes(&complex.inputs(inputs, &[])?)?));
         }
         let (graph, mut sizes) = (&self.shared.written, Sizes::new());
         runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
@@ -232,6 +259,12 @@ impl Kernel {
         if let Some((last, findings)) = self.settle(inputs, &[])? {
             return last.call_on_copies(&findings.after(inputs)?);
         }
+        if let Some(complex) = &self.complex {
+            let results = self.on_parts().call_on_copies(&complex.inputs(inputs, &[])?)?.into_iter().zip(&complex.output_dtypes);
+            return results
+                .map(|(result, dtype)| if dtype.is_complex() { result.into_complex() } else { Ok(result) })
+                .collect();
+        }
         let (graph, mut sizes) = (&self.shared.written, Sizes::new());
         runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
         if self.shared.backend == Backend::Interp {
@@ -260,6 +293,9 @@ impl Kernel {
     pub fn call_into(&self, inputs: &[Input<'_>], outputs: &mut [Output<'_>]) -> Result<()> {
         if let Some((last, findings)) = self.settle(inputs, outputs)? {
             return last.call_into(&findings.after(inputs)?, outputs);
+        }
+        if let Some(complex) = &self.complex {
+            return self.on_parts().call_into(&complex.inputs(inputs, outputs)?, &mut complex.outputs(outputs)?);
         }
         let Compiled { written, code, backend, .. } = &*self.shared;
         if !written.updated.is_empty() {
@@ -328,9 +364,13 @@ impl Kernel {
     /// The values that the language allows for each element of each output, in row-major order.
     ///
     /// The interpreter finds them, by carrying every op's error bound through the kernel. It is slow, and meant for tests.
+    /// A complex element counts as its two parts.
     pub fn allowed(&self, inputs: &[Input<'_>]) -> Result<Vec<Vec<Allowed>>> {
         if let Some((last, findings)) = self.settle(inputs, &[])? {
             return last.allowed(&findings.after(inputs)?);
+        }
+        if let Some(complex) = &self.complex {
+            return self.on_parts().allowed(&complex.inputs(inputs, &[])?);
         }
         let (graph, mut sizes) = (&self.shared.written, Sizes::new());
         runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
@@ -375,6 +415,9 @@ impl Kernel {
     /// Like [`Kernel::emit`], with the plan and the machine code of a [`Kernel::call`] on these inputs. Nothing is run, but
     /// for what finds a size that depends on values.
     pub fn emit_for(&self, stage: Stage, inputs: &[Input<'_>]) -> Result<String> {
+        if let Some(complex) = &self.complex {
+            return self.on_parts().emit_for(stage, &complex.inputs(inputs, &[])?);
+        }
         let findings = self.settle(inputs, &[])?.map(|(_, findings)| findings).unwrap_or_default();
         self.emit_phases(stage, Some(&findings.after(inputs)?))
     }

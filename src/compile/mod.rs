@@ -3,6 +3,7 @@
 mod cache;
 mod code;
 mod compiler;
+mod complex;
 #[cfg(all(test, feature = "wide", target_arch = "x86_64", target_os = "linux"))]
 mod encodings;
 mod explain;

@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::Kernel;
+use super::complex::ComplexSignature;
 use crate::error::Result;
 use crate::runtime::{Input, Output};
 use crate::tensor::{Tensor, TensorView};
@@ -20,9 +21,17 @@ enum Finding {
 }
 
 impl Phases {
-    pub fn run(&self, inputs: &[Input<'_>], outputs: &[Output<'_>], like: &Kernel) -> Result<Findings> {
-        let inputs =
-            &inputs.iter().map(|input| input.view(outputs).map(Input::from)).collect::<Result<SmallVec<[_; 6]>>>()?;
+    pub fn run(
+        &self,
+        inputs: &[Input<'_>],
+        outputs: &[Output<'_>],
+        complex: Option<&ComplexSignature>,
+        like: &Kernel,
+    ) -> Result<Findings> {
+        let views =
+            inputs.iter().map(|input| input.view(outputs).map(Input::from)).collect::<Result<SmallVec<[_; 6]>>>()?;
+        let parts = complex.map(|complex| complex.inputs(&views, &[])).transpose()?;
+        let inputs = parts.as_deref().unwrap_or(&views);
         let mut findings = Findings::default();
         for (kernel, counts) in &self.0 {
             let kernel = kernel.run_like(like);

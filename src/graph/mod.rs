@@ -3,6 +3,7 @@
 //! A graph carries a snapshot of whatever it took from the registries, so the later stages never look anything up,
 //! and a kernel survives any change to a registry.
 
+mod complex;
 mod control;
 mod excerpt;
 mod dot;

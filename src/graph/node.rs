@@ -150,6 +150,10 @@ pub(crate) enum Form {
     Compress(usize),
     /// Sums of products of two inputs of this node's dtype, which has 32 or 64 bits. Indices are in range, as for a view.
     Dot(Box<Dot>),
+    /// A complex value from its two parts, which broadcast. It and `Part` are gone after [`Graph::split_complex`].
+    Complex,
+    /// The real part of a complex value for 0, and the imaginary one for 1.
+    Part(usize),
     /// A place in [`Graph::host_calls`]. Only `HostResult` nodes read it, and its own dtype and shape mean nothing.
     Host(usize),
     /// One result of its input, a `Host` or a `Loop` node.

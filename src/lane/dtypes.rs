@@ -16,6 +16,7 @@ fn plain_format(dtype: DType) -> Format {
         DType::U16 | DType::F16 | DType::BF16 => Format::U16,
         DType::I32 | DType::U32 | DType::F32 => Format::Bits32,
         DType::I64 | DType::U64 | DType::F64 => Format::Bits64,
+        DType::C64 | DType::C128 => unreachable!("complex values are split before fusion"),
     }
 }
 

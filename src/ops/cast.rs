@@ -31,7 +31,7 @@ fn astype(call: &Call<'_>) -> Result<Expr> {
     let (x, dtype) = (call.required("x")?, target(call)?);
     // Each number of a list goes straight to the dtype, since their common one may not hold them all.
     let x = if let Arg::Tuple(_) = x { array_of(call, x)? } else { call.value(x)? };
-    if x.is_weak() || x.element() == dtype {
+    if x.is_weak() || x.element() == dtype || x.element().is_complex() != dtype.is_complex() {
         return call.builder.cast(&x, dtype);
     }
     call.elementwise(Form::Map, &[x], dtype)
@@ -69,6 +69,7 @@ fn convert(inputs: &[TensorView<'_>], output: &mut TensorViewMut<'_>) -> Result<
         DType::BF16 if inputs[0].dtype() == DType::F32 => return unary(inputs, output, half::bf16::from_f32),
         DType::F16 => reference!((x) all => rounded_once::<half::f16>(x.into())),
         DType::BF16 => reference!((x) all => rounded_once::<half::bf16>(x.into())),
+        DType::C64 | DType::C128 => bail!(Internal, "a complex value was not split"),
     };
     reference(inputs, output)
 }

@@ -2,7 +2,6 @@
 
 use super::Definition;
 use super::create::iota;
-use super::host::checked;
 use super::reshape::{ravel, reshape_to};
 use crate::builder::{Arg, Call, Expr};
 use crate::error::{Exception, Result, bail};
@@ -33,13 +32,6 @@ pub(super) static OPS: &[Definition] = &[
         "For each axis, the indices of the elements that are not 0",
         |call| nonzero(call, &call.tensor("a")?),
     ),
-    Definition::new("_size", NonFusible, &["count"], "", |call| {
-        Ok(call.builder.integer(call.measure(&call.value(call.required("count")?)?)?))
-    }),
-    Definition::new("_checked", NonFusible, &["value", "condition", "message"], "", |call| {
-        let Arg::Str(message) = call.required("message")? else { bail!(Internal, "a message must be a string") };
-        checked(call, &call.tensor("value")?, &call.tensor("condition")?, message)
-    }),
 ];
 
 fn compress(call: &Call<'_>) -> Result<Expr> {

@@ -78,7 +78,9 @@ pub(super) fn take_at(call: &Call<'_>, x: &Expr, lookups: &[Lookup], place: usiz
 /// A `u64` that no `i64` holds must stay out of range, not wrap to an index from the end.
 pub(super) fn as_i64(call: &Call<'_>, indices: &Expr) -> Result<Expr> {
     match indices.element() {
-        dtype if dtype.is_float() => Err(call.needs("integer indices", &indices.into()).raising(Exception::IndexError)),
+        dtype if dtype.is_float() || dtype.is_complex() => {
+            Err(call.needs("integer indices", &indices.into()).raising(Exception::IndexError))
+        }
         DType::U64 => call.builder.cast(&indices.minimum(i64::MAX), DType::I64),
         _ => call.builder.cast(indices, DType::I64),
     }

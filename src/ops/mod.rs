@@ -7,6 +7,7 @@ mod arithmetic;
 mod axes;
 mod bits;
 mod cast;
+mod complex;
 mod compress;
 mod contraction;
 mod create;
@@ -33,6 +34,7 @@ mod reshape;
 mod scan;
 mod scatter;
 mod sort;
+mod steps;
 mod subscripts;
 #[cfg(test)]
 mod tests;
@@ -65,8 +67,6 @@ static FAMILIES: &[&[Definition]] = &[
     join::OPS,
     reduce::OPS,
     matmul::OPS,
-    contraction::OPS,
-    windows::OPS,
     sort::OPS,
     scan::OPS,
 ];

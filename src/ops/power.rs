@@ -2,7 +2,7 @@
 
 use super::division::known_integer;
 use super::loops::reference;
-use super::{Definition, typing};
+use super::{Definition, complex, typing};
 use crate::builder::{Call, Expr, common_dtype};
 use crate::error::Result;
 use crate::lane::{Lane, math};
@@ -32,6 +32,9 @@ pub(super) static OPS: &[Definition] = &[Definition::binary("power", "a ** b", p
 fn power(call: &Call<'_>) -> Result<Expr> {
     let (builder, operands) = (call.builder, typing::operands(call)?);
     let dtype = typing::bool_as_i8(common_dtype(&operands));
+    if dtype.is_complex() {
+        return complex::power(call, &operands);
+    }
     let Some(exponent) = operands[1].as_float().filter(|_| dtype.is_float()) else {
         return typing::map(call, &operands, dtype, dtype);
     };
@@ -56,7 +59,7 @@ fn power(call: &Call<'_>) -> Result<Expr> {
 }
 
 /// For an exponent of 1 or more.
-fn by_squaring<T: Clone>(x: T, exponent: u64, multiply: impl Fn(T, T) -> T) -> T {
+pub(super) fn by_squaring<T: Clone>(x: T, exponent: u64, multiply: impl Fn(T, T) -> T) -> T {
     (0..exponent.ilog2()).rev().fold(x.clone(), |result, bit| {
         let squared = multiply(result.clone(), result);
         if exponent >> bit & 1 == 0 { squared } else { multiply(squared, x.clone()) }

@@ -162,7 +162,7 @@ impl<'a> Over<'a> {
 /// The dtype in which the elements of `x` are summed or multiplied.
 pub(super) fn total_dtype(call: &Call<'_>, x: &Expr) -> Result<DType> {
     Ok(call.dtype()?.unwrap_or(match x.element() {
-        dtype if dtype.is_float() => dtype,
+        dtype if dtype.is_float() || dtype.is_complex() => dtype,
         dtype if dtype.is_unsigned() => DType::U64,
         _ => DType::I64,
     }))

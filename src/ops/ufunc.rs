@@ -102,7 +102,8 @@ fn outer(call: &Call<'_>) -> Result<Expr> {
 
 fn at(call: &Call<'_>) -> Result<Expr> {
     let (x, values, name) = (call.tensor("a")?, call.value(call.required("b")?)?, ufunc(call)?);
-    if values.element().is_float() && !x.element().is_float() {
+    let sort = |dtype: DType| (dtype.is_complex(), dtype.is_float());
+    if sort(values.element()) > sort(x.element()) {
         bail!(Type, "`{name}.at` cannot keep {} values in {x:?}; cast them first", values.element());
     }
     let values = call.builder.cast(&values, x.element())?;

@@ -97,6 +97,9 @@ impl RuntimeSymbols {
     /// compiled read the new value from their next call on.
     pub fn register_var(&self, name: &str, value: impl Into<Scalar>) -> Result<()> {
         let value = value.into();
+        if value.dtype().is_complex() {
+            bail!(Type, "a variable cannot be complex; register its two parts");
+        }
         let bits = AtomicU64::new(value.to_bits());
         self.add(Target::Variable(Arc::new(Variable { name: name.into(), dtype: value.dtype(), bits })))
     }

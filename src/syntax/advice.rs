@@ -35,7 +35,7 @@ pub(super) const NDARRAY: Library = Library {
 };
 pub(super) const PYTHON: Library = Library {
     owner: "Python",
-    names: "ascii bin bytes callable chr complex dict eval filter format getattr hasattr hash hex id input
+    names: "ascii bin bytes callable chr dict eval filter format getattr hasattr hash hex id input
             iter map next oct open ord repr set slice sorted str type",
 };
 

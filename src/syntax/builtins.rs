@@ -27,7 +27,9 @@ impl<'p> Machine<'p> {
                 items.apply(name).checked()?.weakened(true).into()
             }
             ("bool", [Arg::Expr(x)], []) => self.truth(name, x)?.into(),
-            ("abs", [Arg::Expr(x)], []) if !x.is_weak() => x.apply("abs").checked()?.into(),
+            ("abs", [Arg::Expr(x)], []) if !x.is_weak() || x.element().is_complex() => {
+                x.apply("abs").checked()?.weakened(x.is_weak()).into()
+            }
             ("abs", [Arg::Expr(x)], []) if x.element().is_float() => {
                 self.builder.math("fabs", slice::from_ref(x))?.into()
             }

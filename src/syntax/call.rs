@@ -98,7 +98,7 @@ impl<'p> Machine<'p> {
             Value::Function(Some(Module::Python), name) => self.builtin(name, &args, &keywords)?,
             Value::Function(Some(Module::Math), name) => self.math(name, args, &keywords)?.into(),
             Value::Function(_, name @ ("finfo" | "iinfo")) => match only(name, &args, &keywords)? {
-                Arg::DType(dtype) if name == "finfo" && dtype.is_float() => Value::Limits(*dtype),
+                Arg::DType(dtype) if name == "finfo" && dtype.part().is_float() => Value::Limits(dtype.part()),
                 Arg::DType(dtype) if name == "iinfo" && dtype.is_integer() => Value::Limits(*dtype),
                 _ => bail!(Type, "`finfo` takes a float dtype, and `iinfo` an integer dtype"),
             },

@@ -86,6 +86,7 @@ impl<'p> Machine<'p> {
         match (self.globals.get(name), name) {
             (Some(Value::Data(Arg::DType(dtype))), _) => Ok(*dtype),
             (_, "float") => Ok(DType::F64),
+            (_, "complex") => Ok(DType::C128),
             (_, "int") => Ok(DType::I64),
             _ => DType::aliased(name).map_or_else(|| name.parse(), Ok),
         }

@@ -14,10 +14,9 @@ pub(super) fn number(text: &str) -> Result<Action<'static>> {
         [b'0', b'b' | b'B', ..] => (2, &text[2..]),
         _ => (10, text),
     };
-    let invalid = || match text.ends_with(['j', 'J']) {
-        true => error!(Syntax as NotImplementedError, "`{text}` is complex, and no dtype is; use two real tensors"),
-        false => error!(Syntax, "`{text}` is not a valid number"),
-    };
+    let invalid = || error!(Syntax, "`{text}` is not a valid number");
+    let imaginary = digits.strip_suffix(['j', 'J']).filter(|_| radix == 10);
+    let digits = imaginary.unwrap_or(digits);
     // An underscore stands between two digits, or after the prefix.
     let is_digit = |next: char| next.is_digit(radix);
     let separates = |(at, _): (usize, &str)| {
@@ -28,6 +27,9 @@ pub(super) fn number(text: &str) -> Result<Action<'static>> {
         true if digits.match_indices('_').all(separates) => digits.replace('_', "").into(),
         true => return Err(invalid()),
     };
+    if imaginary.is_some() {
+        return digits.parse().map(Action::Imaginary).map_err(|_| invalid());
+    }
     if digits.is_empty() || !digits.chars().all(is_digit) {
         return digits.parse().ok().filter(|_| radix == 10).map(Action::Float).ok_or_else(invalid);
     }

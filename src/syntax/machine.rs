@@ -234,6 +234,7 @@ impl<'p> Machine<'p> {
         let value = match action {
             Action::Int(value) => self.builder.int(*value).into(),
             Action::Float(value) => self.builder.float(*value).into(),
+            Action::Imaginary(value) => self.builder.imaginary(*value).into(),
             Action::Bool(value) => self.builder.boolean(*value).into(),
             Action::Text(value) => Value::Data(Arg::Str(value.clone())),
             Action::None => Value::Data(Arg::None),

@@ -17,7 +17,7 @@ pub(super) const CONSTANTS: [(&str, f64); 5] =
     [("pi", consts::PI), ("e", consts::E), ("tau", consts::TAU), ("inf", f64::INFINITY), ("nan", f64::NAN)];
 /// Python's own functions, which have no op.
 pub(super) const PYTHON_FUNCTIONS: [&str; 5] = ["len", "float", "int", "tuple", "list"];
-const ATTRIBUTES: [&str; 6] = ["T", "mT", "shape", "dtype", "ndim", "size"];
+const ATTRIBUTES: [&str; 8] = ["T", "mT", "real", "imag", "shape", "dtype", "ndim", "size"];
 /// NumPy's functions that ask about a type, and so have no op.
 const INQUIRIES: [&str; 7] = ["finfo", "iinfo", "shape", "ndim", "size", "dtype", "result_type"];
 /// The methods that have no op of their name.
@@ -25,7 +25,7 @@ const METHODS: [&str; 5] = ["copy", "fill", "flatten", "item", "ravel"];
 
 /// Whether a host's expression may use this name though its scope lacks it. `e` is too likely to be a missing variable.
 fn needs_no_binding(name: &str) -> bool {
-    matches!(name, "np" | "numpy" | "math" | "pi" | "inf" | "nan" | "newaxis" | "float" | "int")
+    matches!(name, "np" | "numpy" | "math" | "pi" | "inf" | "nan" | "newaxis" | "float" | "int" | "complex")
         || DType::named(name).is_some()
 }
 
@@ -103,6 +103,7 @@ impl<'p> Machine<'p> {
             return member.present();
         }
         Ok(match (owner, name) {
+            (Value::Module(Module::Python), "complex") => Value::Function(None, name),
             (Value::Module(Module::Python), _) if PYTHON_FUNCTIONS.contains(&name) => Value::Function(None, name),
             (Value::Module(Module::Python), _) if BUILTINS.contains(&name) || ITERATION.contains(&name) => {
                 Value::Function(Some(Module::Python), name)
@@ -166,6 +167,7 @@ impl<'p> Machine<'p> {
             }
             (dtype @ Value::Data(Arg::DType(_)), "type") => dtype,
             (Value::Data(Arg::DType(dtype)), "itemsize") => self.builder.int(dtype.size() as i128).into(),
+            (Value::Data(Arg::DType(dtype)), "kind") => Value::Data(dtype.kind().into()),
             (Value::Limits(dtype), _) => self.limit(dtype, name)?.into(),
             (list @ Value::List(_), _) if LIST_METHODS.contains(&name) => Value::Method(list.into(), name),
             (owner, _) => bail!(Type as AttributeError, "{} has no attribute `{name}`", owner.describe()),

@@ -18,6 +18,7 @@ pub(super) enum Action<'a> {
     Nothing,
     Int(i128),
     Float(f64),
+    Imaginary(f64),
     Bool(bool),
     Text(Arc<str>),
     None,

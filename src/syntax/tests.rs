@@ -49,7 +49,7 @@ fn literals_are_pythons() {
         refused(&format!("return x + {bad}"), "not a valid number");
     }
     refused("return x + 017", "0o");
-    refused("return x + 2j", "complex");
+    refused("return x + 0x2j", "not a valid number");
     refused(&format!("return x + {}", "9".repeat(50)), "too large");
 }
 

@@ -157,7 +157,9 @@ impl<'p> Machine<'p> {
         let dims = annotation.sizes.iter().map(|size| self.dim(size)).collect::<Result<Vec<_>>>()?;
         let sizes = Vec::from_iter(dims.iter().map(Dim::to_string)).join(", ");
         let wanted = if dims.is_empty() { dtype.to_string() } else { format!("{dtype}[{sizes}]") };
-        let is_convertible = dims.is_empty() && (dtype.is_float() || !found.element().is_float());
+        let is_convertible = dims.is_empty()
+            && (dtype.is_complex()
+                || (!found.element().is_complex() && (dtype.is_float() || !found.element().is_float())));
         if found.rank() != dims.len() {
             bail!(Argument, "parameter `{name}` must be {wanted}, but got {found:?}");
         } else if found.element() != dtype && !is_convertible {

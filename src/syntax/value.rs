@@ -159,6 +159,7 @@ impl<'p> Value<'p> {
         match self {
             Value::Data(Arg::DType(dtype)) => Some(*dtype),
             // `astype(float)` and `dtype=int`.
+            Value::Function(None, "complex") => Some(DType::C128),
             Value::Function(None, "float") => Some(DType::F64),
             Value::Function(None, "int") => Some(DType::I64),
             Value::Function(Some(Module::Python), "bool") => Some(DType::Bool),

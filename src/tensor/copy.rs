@@ -11,6 +11,10 @@ impl RawView {
         if self.layout.count() == 0 {
             return;
         }
+        if self.dtype.is_complex() {
+            // SAFETY: these are the same bytes.
+            return unsafe { self.as_parts().copy_from(&source.as_parts()) };
+        }
         let size = self.dtype.size() as isize;
         // Innermost first, as (size, stride to, stride from), with neighbours that step alike merged.
         let mut axes = [(1, size, size); MAX_AXES + 1];

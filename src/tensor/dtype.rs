@@ -1,4 +1,4 @@
-//! The 13 element types, and the Rust types that hold them.
+//! The element types, and the Rust types that hold the 13 real ones.
 
 use std::fmt;
 use std::str::FromStr;
@@ -29,32 +29,36 @@ macro_rules! dtypes {
         #[non_exhaustive]
         pub enum DType {
             $(#[doc = concat!("NumPy's `", $long, "`, held in Rust's `", stringify!($type), "`.")] $variant,)+
+            /// NumPy's `complex64`: an `f32` for the real part, then one for the imaginary part.
+            C64,
+            /// NumPy's `complex128`: two `f64`s.
+            C128,
         }
 
         impl DType {
-            /// Every dtype.
+            /// Every dtype that an [`Element`] stands for, which is all but the complex ones.
             pub const ALL: &'static [DType] = &[$(DType::$variant),+];
 
             /// The name in the kernel language, such as `f32`.
             pub fn name(self) -> &'static str {
-                match self { $(DType::$variant => stringify!($type),)+ }
+                match self { $(DType::$variant => stringify!($type),)+ DType::C64 => "complex64", DType::C128 => "complex128" }
             }
 
             /// NumPy's name, such as `float32`.
             pub fn numpy_name(self) -> &'static str {
-                match self { $(DType::$variant => $long,)+ }
+                match self { $(DType::$variant => $long,)+ DType::C64 | DType::C128 => self.name() }
             }
 
             /// The bytes in one element.
             #[inline]
             pub const fn size(self) -> usize {
-                match self { $(DType::$variant => size_of::<$type>(),)+ }
+                match self { $(DType::$variant => size_of::<$type>(),)+ DType::C64 => 8, DType::C128 => 16 }
             }
 
             /// Looks up a short or a long name.
             pub(crate) fn named(name: &str) -> Option<DType> {
                 $(if name == stringify!($type) || name == $long { return Some(DType::$variant); })+
-                None
+                [DType::C64, DType::C128].into_iter().find(|dtype| dtype.name() == name)
             }
         }
 
@@ -107,6 +111,20 @@ impl DType {
         self.is_signed() || self.is_unsigned()
     }
 
+    /// Whether this is `complex64` or `complex128`.
+    pub fn is_complex(self) -> bool {
+        matches!(self, DType::C64 | DType::C128)
+    }
+
+    /// The dtype of each part of a complex one. Any other is its own.
+    pub(crate) fn part(self) -> DType {
+        match self {
+            DType::C64 => DType::F32,
+            DType::C128 => DType::F64,
+            real => real,
+        }
+    }
+
     pub(crate) fn is_half(self) -> bool {
         matches!(self, DType::F16 | DType::BF16)
     }
@@ -129,7 +147,7 @@ impl DType {
         match self {
             DType::Bool => (0, 1),
             _ if self.is_signed() => (-1 << (self.bits() - 1), (1 << (self.bits() - 1)) - 1),
-            _ => (0, (1 << self.bits()) - 1),
+            _ => (0, (1 << self.bits().min(64)) - 1),
         }
     }
 }
@@ -145,21 +163,25 @@ impl FromStr for DType {
 
     fn from_str(name: &str) -> Result<Self, Error> {
         DType::named(name).ok_or_else(|| {
-            error!(Name as TypeError, "unknown dtype `{name}`; use bool, f16, bf16, f32, f64, i8 to i64 or u8 to u64")
+            error!(
+                Name as TypeError,
+                "unknown dtype `{name}`; use bool, f16, bf16, f32, f64, i8 to i64, u8 to u64, complex64 or complex128"
+            )
         })
     }
 }
 
-/// Evaluates `$body` with `$T` naming the Rust type of `$dtype`.
+/// Evaluates `$body` with `$T` naming the Rust type of `$dtype`. For a complex one it is that of a part, so that asking a
+/// tensor for its `$T`s is an error.
 macro_rules! with_element {
     ($dtype:expr, $T:ident => $body:expr) => {
         $crate::tensor::with_element!(@cases $dtype, $T, $body,
-            Bool bool, I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64,
-            F16 half::f16, BF16 half::bf16, F32 f32, F64 f64)
+            Bool: bool, I8: i8, I16: i16, I32: i32, I64: i64, U8: u8, U16: u16, U32: u32, U64: u64,
+            F16: half::f16, BF16: half::bf16, F32 | C64: f32, F64 | C128: f64)
     };
-    (@cases $dtype:expr, $T:ident, $body:expr, $($variant:ident $type:ty),+) => {
+    (@cases $dtype:expr, $T:ident, $body:expr, $($($variant:ident)|+: $type:ty),+) => {
         match $dtype {
-            $($crate::tensor::DType::$variant => {
+            $($($crate::tensor::DType::$variant)|+ => {
                 type $T = $type;
                 $body
             })+

@@ -30,6 +30,13 @@ impl Tensor {
             }
         }
         let mut tensor = Tensor::zeros(dtype, shape)?;
+        if dtype.is_complex() {
+            let mut parts = (0..tensor.len()).flat_map(|at| element(at).cast(dtype).parts());
+            let mut next = |_| parts.next().unwrap_or(0.into());
+            tensor = tensor.into_parts();
+            with_element!(dtype, T => fill(tensor.as_mut_slice::<T>()?, &mut next));
+            return tensor.into_complex();
+        }
         with_element!(dtype, T => fill(tensor.as_mut_slice::<T>()?, &mut element));
         Ok(tensor)
     }
@@ -77,6 +84,27 @@ impl Tensor {
     pub fn reshape(mut self, shape: &[usize]) -> Result<Self> {
         self.raw = self.raw.with_shape(shape)?;
         Ok(self)
+    }
+
+    /// The same memory as complex numbers. It must hold `f32` or `f64`, with a last axis of 2.
+    ///
+    /// ```
+    /// use cinn_jit::{Tensor, eval};
+    ///
+    /// let z = Tensor::new(vec![1f32, 2.0, 0.0, 1.0], &[2, 2])?.into_complex()?;
+    /// assert_eq!(eval!("z * z", z)?.into_parts().into_vec::<f32>()?, [-3.0, 4.0, -1.0, 0.0]);
+    /// # Ok::<(), cinn_jit::Error>(())
+    /// ```
+    pub fn into_complex(mut self) -> Result<Self> {
+        self.raw = self.raw.as_complex()?;
+        Ok(self)
+    }
+
+    /// Complex numbers as their parts, along a new last axis of 2. A real tensor stays as it is.
+    #[must_use]
+    pub fn into_parts(mut self) -> Self {
+        self.raw = self.raw.as_parts();
+        self
     }
 
     /// The type of the elements.
@@ -151,11 +179,7 @@ impl Tensor {
 
     /// The elements in row-major order, whatever their dtype.
     pub fn scalars(&self) -> impl ExactSizeIterator<Item = Scalar> + '_ {
-        self.as_bytes().chunks_exact(self.dtype().size()).map(|element| {
-            let mut bytes = [0; 8];
-            bytes[..element.len()].copy_from_slice(element);
-            Scalar::from_bits(self.dtype(), u64::from_le_bytes(bytes))
-        })
+        self.as_bytes().chunks_exact(self.dtype().size()).map(|element| Scalar::from_bytes(self.dtype(), element))
     }
 
     /// The elements, if they are `T`s. Nothing is copied.
@@ -192,17 +216,20 @@ impl<T: Element> From<Vec<T>> for Tensor {
 impl From<Scalar> for Tensor {
     /// A tensor of rank 0.
     fn from(value: Scalar) -> Self {
-        let mut tensor = with_element!(value.dtype(), T => Tensor::from(Vec::from_iter(value.get::<T>())));
-        tensor.raw.layout = Layout::default();
+        let parts = &value.parts()[..1 + usize::from(value.dtype().is_complex())];
+        let mut tensor = with_element!(value.dtype(), T => Tensor::from(Vec::from_iter(parts.iter().flat_map(|part| part.get::<T>()))));
+        (tensor.raw.dtype, tensor.raw.layout) = (value.dtype(), Layout::default());
         tensor
     }
 }
 
 impl Clone for Tensor {
     fn clone(&self) -> Self {
+        // SAFETY: these are the tensor's own elements.
+        let parts = unsafe { TensorView::from_raw(self.raw.as_parts()) };
         let mut copy =
-            with_element!(self.dtype(), T => Tensor::from(self.as_slice::<T>().unwrap_or_default().to_vec()));
-        copy.raw.layout = self.raw.layout;
+            with_element!(self.dtype(), T => Tensor::from(parts.as_slice::<T>().unwrap_or_default().to_vec()));
+        (copy.raw.dtype, copy.raw.layout) = (self.raw.dtype, self.raw.layout);
         copy
     }
 }

@@ -104,6 +104,15 @@ fn write_nested(
 
 /// The values in one notation and one width, with their points in line.
 fn aligned_words(dtype: DType, values: &[Scalar], precision: usize) -> Vec<String> {
+    if dtype.is_complex() {
+        let [real, imaginary] = [0, 1].map(|part| Vec::from_iter(values.iter().map(|value| value.parts()[part])));
+        let signed = |word: &str| if word.starts_with('-') { format!("{word}j") } else { format!("+{word}j") };
+        let imaginary =
+            Vec::from_iter(aligned_words(dtype.part(), &imaginary, precision).iter().map(|word| signed(word.trim())));
+        let width = imaginary.iter().map(String::len).max().unwrap_or(0);
+        let real = aligned_words(dtype.part(), &real, precision);
+        return real.iter().zip(imaginary).map(|(real, imaginary)| format!("{real}{imaginary:width$}")).collect();
+    }
     let words = if !dtype.is_float() {
         values.iter().map(Scalar::to_string).collect()
     } else if needs_exponents(dtype, values) {

@@ -10,17 +10,42 @@ use super::{DType, Element, with_element};
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Scalar {
     dtype: DType,
+    /// Of a complex number, those of the real part.
     bits: u64,
+    imaginary: u64,
 }
 
 impl<T: Element> From<T> for Scalar {
     #[inline]
     fn from(value: T) -> Self {
-        Scalar { dtype: T::DTYPE, bits: value.to_raw() }
+        Scalar { dtype: T::DTYPE, bits: value.to_raw(), imaginary: 0 }
     }
 }
 
 impl Scalar {
+    /// A `complex128`. [`Scalar::cast`] makes a `complex64` of it.
+    pub fn complex(real: f64, imaginary: f64) -> Self {
+        Scalar { dtype: DType::C128, bits: real.to_bits(), imaginary: imaginary.to_bits() }
+    }
+
+    /// The real and the imaginary part. A real number is the first, and the second is then 0.
+    pub fn parts(self) -> [Scalar; 2] {
+        [self.bits, self.imaginary].map(|bits| Scalar { dtype: self.dtype.part(), bits, imaginary: 0 })
+    }
+
+    /// The element's bytes, and zeros after them.
+    #[inline]
+    pub(crate) fn to_bytes(self) -> [u8; 16] {
+        (u128::from(self.bits) | u128::from(self.imaginary) << self.dtype.part().bits()).to_le_bytes()
+    }
+
+    /// From the bytes of one element.
+    pub(crate) fn from_bytes(dtype: DType, element: &[u8]) -> Self {
+        let word = |bytes: &[u8]| bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
+        let (real, imaginary) = element.split_at(dtype.part().size());
+        Scalar { imaginary: word(imaginary), ..Scalar::from_bits(dtype, word(real)) }
+    }
+
     /// The value's dtype.
     pub fn dtype(self) -> DType {
         self.dtype
@@ -31,7 +56,7 @@ impl Scalar {
         (self.dtype == T::DTYPE).then(|| T::from_raw(self.bits))
     }
 
-    /// The element's bytes, zero-extended.
+    /// The element's bytes, zero-extended. Of a complex number, they are the real part's.
     pub fn to_bits(self) -> u64 {
         self.bits
     }
@@ -41,25 +66,25 @@ impl Scalar {
         fn typed<T: Element>(bits: u64) -> Scalar {
             T::from_raw(bits).into()
         }
-        with_element!(dtype, T => typed::<T>(bits))
+        Scalar { dtype, ..with_element!(dtype, T => typed::<T>(bits)) }
     }
 
-    /// The nearest `f64`.
+    /// The nearest `f64`, to the real part of a complex number.
     pub fn to_f64(self) -> f64 {
         match self.dtype {
             DType::F16 => f16::from_bits(self.bits as u16).to_f64(),
             DType::BF16 => bf16::from_bits(self.bits as u16).to_f64(),
-            DType::F32 => f32::from_bits(self.bits as u32).into(),
-            DType::F64 => f64::from_bits(self.bits),
+            DType::F32 | DType::C64 => f32::from_bits(self.bits as u32).into(),
+            DType::F64 | DType::C128 => f64::from_bits(self.bits),
             _ => self.to_i128() as f64,
         }
     }
 
     /// The value of an integer or `bool`; a float is truncated.
     pub(crate) fn to_i128(self) -> i128 {
-        let unused = 64 - self.dtype.bits();
+        let unused = 64 - self.dtype.part().bits();
         match self.dtype {
-            dtype if dtype.is_float() => self.to_f64() as i128,
+            dtype if dtype.part().is_float() => self.to_f64() as i128,
             dtype if dtype.is_signed() => ((self.bits << unused) as i64 >> unused).into(),
             _ => self.bits.into(),
         }
@@ -69,6 +94,14 @@ impl Scalar {
     pub fn cast(self, dtype: DType) -> Self {
         match self.dtype {
             from if from == dtype => self,
+            from if from.is_complex() => {
+                let [real, imaginary] = self.parts().map(|part| part.cast(dtype.part()));
+                match dtype {
+                    DType::Bool => (real.bits | imaginary.bits != 0).into(),
+                    _ if dtype.is_complex() => Scalar { dtype, bits: real.bits, imaginary: imaginary.bits },
+                    _ => real,
+                }
+            }
             from if from.is_float() => Scalar::from_f64(dtype, self.to_f64()),
             _ => Scalar::from_i128(dtype, self.to_i128()),
         }
@@ -82,6 +115,7 @@ impl Scalar {
             DType::BF16 => bf16::from_f32(round_to_odd(value)).into(),
             DType::F32 => (value as f32).into(),
             DType::F64 => value.into(),
+            DType::C64 | DType::C128 => Scalar { dtype, ..Scalar::from_f64(dtype.part(), value) },
             _ => {
                 let (least, greatest) = dtype.integer_range();
                 Scalar::from_bits(dtype, (value as i128).clamp(least, greatest) as u64)
@@ -95,6 +129,7 @@ impl Scalar {
             DType::Bool => (value != 0).into(),
             DType::F64 => (value as f64).into(),
             DType::F32 => (value as f32).into(),
+            DType::C64 | DType::C128 => Scalar { dtype, ..Scalar::from_i128(dtype.part(), value) },
             DType::F16 | DType::BF16 => {
                 // Folding the bits that an f64 would drop into one sticky bit makes the first rounding exact.
                 let size = value.unsigned_abs();
@@ -124,6 +159,10 @@ impl fmt::Display for Scalar {
         match self.dtype {
             DType::Bool => f.pad(if self.bits == 0 { "False" } else { "True" }),
             dtype if dtype.is_integer() => self.to_i128().fmt(f),
+            dtype if dtype.is_complex() => {
+                let [real, imaginary] = self.parts().map(|part| part.to_string());
+                f.pad(&format!("({real}{}{imaginary}j)", if imaginary.starts_with('-') { "" } else { "+" }))
+            }
             _ if self.to_f64().is_nan() => f.pad("nan"),
             DType::F64 => fmt::Debug::fmt(&self.to_f64(), f),
             _ => fmt::Debug::fmt(&(self.to_f64() as f32), f),

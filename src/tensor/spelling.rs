@@ -4,6 +4,17 @@ use super::DType;
 use crate::error::{Result, bail};
 
 impl DType {
+    /// NumPy's letter for its sort. That of `bf16` is a float's.
+    pub(crate) fn kind(self) -> &'static str {
+        match self {
+            DType::Bool => "b",
+            _ if self.is_complex() => "c",
+            _ if self.is_float() => "f",
+            _ if self.is_signed() => "i",
+            _ => "u",
+        }
+    }
+
     /// The dtype that NumPy has under this name, beside its usual one.
     pub(crate) fn aliased(name: &str) -> Option<DType> {
         match name {
@@ -11,6 +22,8 @@ impl DType {
             "half" => Some(DType::F16),
             "single" => Some(DType::F32),
             "double" => Some(DType::F64),
+            "csingle" => Some(DType::C64),
+            "cdouble" => Some(DType::C128),
             "int_" | "intp" => Some(DType::I64),
             _ => None,
         }
@@ -32,6 +45,8 @@ impl DType {
             "e" | "f2" => DType::F16,
             "f" | "f4" => DType::F32,
             "d" | "f8" | "float" => DType::F64,
+            "F" | "c8" => DType::C64,
+            "D" | "c16" | "complex" => DType::C128,
             "f16" => bail!(Type, "'f16' is NumPy's float of 16 bytes; for 16 bits, write `f16` without the quotes"),
             _ => return DType::aliased(text).map_or_else(|| text.parse(), Ok),
         })

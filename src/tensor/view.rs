@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::{DType, Element, Layout, Scalar, Tensor, with_element};
+use super::{DType, Element, Layout, MAX_AXES, MAX_RANK, Scalar, Tensor};
 use crate::error::{Result, bail, error};
 
 /// An address and a layout, with no claim about what may be done with the memory.
@@ -50,10 +50,46 @@ impl RawView {
         if layout.count() == 0 {
             return Ok(RawView { dtype, data: std::ptr::dangling_mut::<u64>().cast(), layout });
         }
-        if data.is_null() || !data.addr().is_multiple_of(dtype.size()) {
+        if data.is_null() || !data.addr().is_multiple_of(dtype.part().size()) {
             bail!(Argument, "the data of a {dtype} tensor is at {data:p}, which is null or not aligned to an element");
         }
         Ok(RawView { dtype, data, layout })
+    }
+
+    /// A complex view as a real one with a last axis of 2. Any other stays as it is.
+    pub fn as_parts(&self) -> Self {
+        if !self.dtype.is_complex() {
+            return *self;
+        }
+        let (mut shape, mut strides, rank) = ([2; MAX_AXES], [1; MAX_AXES], self.layout.shape().len().min(MAX_RANK));
+        for (axis, (size, stride)) in self.layout.axes().take(rank).enumerate() {
+            (shape[axis], strides[axis]) = (size, stride.wrapping_mul(2));
+        }
+        RawView {
+            dtype: self.dtype.part(),
+            data: self.data,
+            layout: Layout::from_parts(&shape[..=rank], &strides[..=rank]),
+        }
+    }
+
+    /// The inverse of [`RawView::as_parts`].
+    pub(super) fn as_complex(&self) -> Result<Self> {
+        let (shape, strides) = (self.layout.shape(), self.layout.strides());
+        let dtype = [DType::C64, DType::C128].into_iter().find(|dtype| dtype.part() == self.dtype);
+        let is_even = |(size, stride): (&usize, &isize)| *size < 2 || stride % 2 == 0;
+        match (dtype, shape, strides) {
+            (Some(dtype), [outer @ .., 2], [steps @ .., step])
+                if self.layout.count() == 0 || (*step == 1 && outer.iter().zip(steps).all(is_even)) =>
+            {
+                let steps = Vec::from_iter(steps.iter().map(|step| step / 2));
+                Ok(RawView { dtype, data: self.data, layout: Layout::strided(dtype, outer, &steps)? })
+            }
+            _ => bail!(
+                Argument,
+                "complex numbers need f32 or f64 in adjacent pairs along a last axis of 2, not {}{shape:?}",
+                self.dtype
+            ),
+        }
     }
 
     /// The addresses from the lowest byte to just past the highest.
@@ -151,13 +187,15 @@ impl<'a> TensorView<'a> {
             return None;
         }
         let offset: isize = index.iter().zip(self.strides()).map(|(&at, stride)| at as isize * stride).sum();
+        let size = self.dtype().size();
         // SAFETY: the index is inside the shape. A `bool` is read as its byte.
-        Some(unsafe {
-            match self.dtype() {
-                DType::Bool => (*self.raw.data.offset(offset) != 0).into(),
-                dtype => with_element!(dtype, T => self.raw.data.cast::<T>().offset(offset).read().into()),
-            }
-        })
+        let element = unsafe { std::slice::from_raw_parts(self.raw.data.offset(offset * size as isize), size) };
+        Some(Scalar::from_bytes(self.dtype(), element))
+    }
+
+    /// The same memory as complex numbers. It must hold `f32` or `f64` in adjacent pairs, along a last axis of 2.
+    pub fn as_complex(&self) -> Result<Self> {
+        Ok(TensorView { raw: self.raw.as_complex()?, ..*self })
     }
 
     /// A copy in row-major order.
@@ -231,6 +269,11 @@ impl<'a> TensorViewMut<'a> {
     #[inline]
     pub(crate) fn raw(&self) -> &RawView {
         &self.raw
+    }
+
+    /// As [`TensorView::as_complex`].
+    pub fn into_complex(self) -> Result<Self> {
+        Ok(TensorViewMut { raw: self.raw.as_complex()?, ..self })
     }
 
     /// The same view for a shorter time.

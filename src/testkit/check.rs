@@ -188,7 +188,7 @@ impl<'a> Check<'a> {
 
     fn compile(&self, options: Options) -> Result<Kernel, Error> {
         let compiler = self.compiler.clone().with_options(options);
-        match &self.subject {
+        let kernel = match &self.subject {
             Subject::Text(source) => compiler.compile(source),
             Subject::Call(example) => compiler.pipeline(example.graph.clone()),
             Subject::Built(build) => {
@@ -202,7 +202,8 @@ impl<'a> Check<'a> {
                 let keywords = Vec::from_iter(self.attributes.iter().map(|(name, value)| (&name[..], value.clone())));
                 compiler.build(&builder, &builder.call_many(name, &args, &keywords)?)
             }
-        }
+        };
+        kernel.map(|kernel| kernel.on_parts())
     }
 
     fn check_groups(&self) -> Result<(), Failure> {

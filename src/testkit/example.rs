@@ -25,7 +25,7 @@ impl Example {
             if let Some(value) = view.get(&[]).filter(|value| value.dtype().is_integer()) {
                 workload = workload.with_value(&param.name, value.to_f64());
             }
-            inputs.push((view.to_tensor()?, Layout::Dense));
+            inputs.push((view.to_tensor()?.into_parts(), Layout::Dense));
         }
         Ok(Example { graph, case: Case { inputs, output_layout: Layout::Dense }, workload })
     }

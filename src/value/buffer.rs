@@ -10,7 +10,7 @@ use crate::tensor::{DType, Layout, MAX_RANK, TensorView, TensorViewMut};
 #[derive(Clone, Copy, Debug, Eq)]
 #[repr(C)]
 pub struct BufferType {
-    /// Unknown -1, int 0, uint 1, float 2, handle 3, bfloat 4.
+    /// Unknown -1, int 0, uint 1, float 2, handle 3, bfloat 4, and DLPack's complex 5.
     pub code: i32,
     /// The width of an element. `bool` is an int of 1 bit, and takes a byte.
     pub bits: u8,
@@ -24,7 +24,11 @@ impl BufferType {
     /// The dtype that this describes.
     pub fn dtype(self) -> Result<DType> {
         let scalar = BufferType { lanes: self.lanes.max(1), ..self };
-        let found = DType::ALL.iter().copied().find(|&dtype| scalar == dtype.into() && self.num_asterisks == 0);
+        let found = DType::ALL
+            .iter()
+            .copied()
+            .chain([DType::C64, DType::C128])
+            .find(|&dtype| scalar == dtype.into() && self.num_asterisks == 0);
         found.ok_or_else(|| error!(Argument, "no dtype matches {self:?}"))
     }
 }
@@ -34,6 +38,7 @@ impl From<DType> for BufferType {
     fn from(dtype: DType) -> Self {
         let code = match dtype {
             DType::BF16 => 4,
+            DType::C64 | DType::C128 => 5,
             _ if dtype.is_float() => 2,
             _ => i32::from(dtype.is_unsigned()),
         };

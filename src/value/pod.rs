@@ -22,10 +22,10 @@ macro_rules! type_codes {
             )+
             $(#[doc = concat!("The tag of ", $name, ".")] pub const $other: TypeCode = TypeCode($code);)+
 
-            /// The tag of a scalar.
+            /// The tag of a scalar. No packed value holds a complex one, whose tag is therefore that of null.
             #[inline]
             pub const fn of(dtype: DType) -> TypeCode {
-                match dtype { $(DType::$scalar => TypeCode::$scalar,)+ }
+                match dtype { $(DType::$scalar => TypeCode::$scalar,)+ DType::C64 | DType::C128 => TypeCode::NULL }
             }
 
             /// The dtype, if this is the tag of a scalar.

@@ -291,6 +291,22 @@ static void ops_and_selections(void) {
   REFUSED(cinn_jit_register_op("g", NULL, CINN_JIT_ELEMENTWISE), "`source` is null");
 }
 
+static void complex_numbers(void) {
+  cinn_jit_kernel* kernel = compile("def f(z: complex64[n]): return z * z");
+  float data[4] = {1, 2, 0, 1}, result[4] = {0};
+  const int64_t shape[] = {2};
+  cinn_jit_dltensor z = strided(data, 1, shape, NULL), y = strided(result, 1, shape, NULL);
+  cinn_type_t type;
+  REFUSED(call(kernel, DLTENSOR(&z), DLTENSOR(&y)), "complex64");
+  z.dtype.code = y.dtype.code = cinn_type_complex;
+  z.dtype.bits = y.dtype.bits = 64;
+  OK(call(kernel, DLTENSOR(&z), DLTENSOR(&y)));
+  SAME(result, -3, 4, -1, 0);
+  OK(cinn_jit_get_output_type(kernel, 0, &type));
+  EXPECT(type.code == cinn_type_complex && type.bits == 64);
+  cinn_jit_free(kernel);
+}
+
 int main(void) {
   EXPECT(strcmp(cinn_jit_version(), CINN_JIT_VERSION) == 0);
   compiling();
@@ -301,6 +317,7 @@ int main(void) {
   describing();
   symbols();
   ops_and_selections();
+  complex_numbers();
   printf("%s %s\n", cinn_jit_version(), failures ? "failed" : "passed");
   return failures != 0;
 }

@@ -4,6 +4,7 @@
 mod arrays;
 mod cache;
 mod calls;
+mod complex;
 mod functions;
 mod lengths;
 mod plans;

@@ -101,6 +101,7 @@ fn weak(number: Number) -> Option<Input<'static>> {
         Number::Bool(value) => Some(Input::weak(value)),
         Number::Int(value) => i64::try_from(value).map(Input::weak).or(u64::try_from(value).map(Input::weak)).ok(),
         Number::Float(value) => Some(Input::weak(value)),
+        Number::Complex(real, imaginary) => Some(Input::weak(cinn_jit::Scalar::complex(real, imaginary))),
     }
 }
 

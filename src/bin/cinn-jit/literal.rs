@@ -14,6 +14,7 @@ pub enum Number {
     Bool(bool),
     Int(i128),
     Float(f64),
+    Complex(f64, f64),
 }
 
 impl FromStr for Number {
@@ -26,9 +27,17 @@ impl FromStr for Number {
             "True" | "true" => Ok(Number::Bool(true)),
             "False" | "false" => Ok(Number::Bool(false)),
             _ if let Some(value) = hexadecimal.or_else(|| digits.parse().ok()) => Ok(Number::Int(value)),
+            _ if let Some(number) = complex(&digits) => Ok(number),
             _ => digits.parse().map(Number::Float).map_err(|_| format!("`{text:.60}` is not a number")),
         }
     }
+}
+
+/// `2j` or `1-2.5e-3j`.
+fn complex(text: &str) -> Option<Number> {
+    let text = text.strip_suffix('j')?.replace(' ', "");
+    let split = |(at, _)| Some(Number::Complex(text[..at].parse().ok()?, text[at..].parse().ok()?));
+    text.match_indices(['+', '-']).find_map(split).or_else(|| Some(Number::Complex(0.0, text.parse().ok()?)))
 }
 
 impl From<Scalar> for Number {
@@ -37,6 +46,7 @@ impl From<Scalar> for Number {
             DType::Bool => Number::Bool(value.to_bits() != 0),
             DType::U64 => Number::Int(value.to_bits().into()),
             dtype if dtype.is_float() => Number::Float(value.to_f64()),
+            dtype if dtype.is_complex() => Number::Complex(value.parts()[0].to_f64(), value.parts()[1].to_f64()),
             _ => Number::Int((value.cast(DType::I64).to_bits() as i64).into()),
         }
     }
@@ -48,7 +58,13 @@ impl Number {
         let whole = match self {
             Number::Bool(value) => value.into(),
             Number::Int(value) => value,
-            Number::Float(value) if dtype.is_float() => return Ok(Scalar::from(value).cast(dtype)),
+            Number::Float(value) if dtype.is_float() || dtype.is_complex() => {
+                return Ok(Scalar::from(value).cast(dtype));
+            }
+            Number::Complex(real, imaginary) if dtype.is_complex() => {
+                return Ok(Scalar::complex(real, imaginary).cast(dtype));
+            }
+            Number::Complex(..) => return Err(format!("a complex number does not fit in {dtype}").into()),
             Number::Float(value) if value.fract() == 0.0 && value.abs() <= 2f64.powi(53) => value as i128,
             Number::Float(value) => return Err(format!("{value:?} is not an exact {dtype}").into()),
         };
@@ -57,7 +73,7 @@ impl Number {
         match Number::from(value) {
             Number::Bool(held) if i128::from(held) == whole => Ok(value),
             Number::Int(held) if held == whole => Ok(value),
-            Number::Float(_) => Ok(value),
+            Number::Float(_) | Number::Complex(..) => Ok(value),
             _ => Err(format!("{whole} does not fit in {dtype}").into()),
         }
     }
@@ -97,7 +113,9 @@ impl Literal {
     /// The dtype that `numpy.array` would choose.
     pub fn natural_dtype(&self) -> DType {
         let any = |test: fn(&Number) -> bool| self.numbers.iter().any(test);
-        if self.numbers.is_empty() || any(|number| matches!(number, Number::Float(_))) {
+        if any(|number| matches!(number, Number::Complex(..))) {
+            DType::C128
+        } else if self.numbers.is_empty() || any(|number| matches!(number, Number::Float(_))) {
             DType::F64
         } else if any(|number| matches!(number, Number::Int(value) if *value > i64::MAX.into())) {
             DType::U64

@@ -140,6 +140,9 @@ fn variables(expression: &str) -> impl Iterator<Item = &str> {
 fn deliver(outputs: &[Tensor], destination: Option<Destination>, out: &mut impl Write) -> Result<()> {
     match (destination, outputs) {
         (Some(destination), _) => destination.write(outputs)?,
+        (None, _) if outputs.iter().any(|output| output.dtype().is_complex()) => {
+            return Err("a complex output is not printed; save it with `-o`, or return `z.real, z.imag`".into());
+        }
         (None, [only]) => writeln!(out, "{only}")?,
         (None, _) => {
             for (place, output) in outputs.iter().enumerate() {

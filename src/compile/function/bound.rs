@@ -133,7 +133,8 @@ impl<'a> BoundCall<'a> {
         let layouts = runtime::output_shapes(self.kernel.written(), &self.sizes).zip(self.kernel().output_dtypes());
         layouts.enumerate().skip(self.updated.len()).map(|(output, (layout, &dtype))| {
             let layout = layout?;
-            let layout = if layout.shape().len() < 2 { layout } else { self.reordered(output, layout.shape()) };
+            let shape = &layout.shape()[..self.kernel.output_rank(output)];
+            let layout = if shape.len() < 2 && !dtype.is_complex() { layout } else { self.reordered(output, shape) };
             Ok(OutputLayout { dtype, layout })
         })
     }

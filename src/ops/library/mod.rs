@@ -4,12 +4,23 @@
 
 use std::sync::LazyLock;
 
-use super::{Definition, compress, fma, order, scan, scatter, text, ufunc};
+use super::{Definition, complex, compress, contraction, fma, order, scan, scatter, steps, text, ufunc, windows};
 use crate::registry::OpRegistry;
 
-static FAMILIES: &[&[Definition]] = &[fma::OPS, scan::LIBRARY, scatter::OPS, compress::OPS, order::OPS, ufunc::OPS];
+static FAMILIES: &[&[Definition]] = &[
+    fma::OPS,
+    scan::LIBRARY,
+    scatter::OPS,
+    compress::OPS,
+    order::OPS,
+    ufunc::OPS,
+    complex::OPS,
+    steps::OPS,
+    contraction::OPS,
+    windows::OPS,
+];
 
-static FILES: &[&str] = &[include_str!("making.cinn")];
+static FILES: &[&str] = &[include_str!("making.cinn"), include_str!("complex.cinn")];
 
 pub(super) static LIBRARY: LazyLock<OpRegistry> = LazyLock::new(|| {
     let registry = OpRegistry::new();

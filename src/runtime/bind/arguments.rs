@@ -35,7 +35,7 @@ enum Source<'a> {
 
 #[derive(Clone, Copy, Debug)]
 #[repr(align(8))]
-struct Aligned([u8; 8]);
+struct Aligned([u8; 16]);
 
 /// An argument's memory, with its layout borrowed.
 pub(crate) struct Found<'a> {
@@ -73,9 +73,10 @@ impl Input<'_> {
             DType::Bool => DType::Bool,
             DType::U64 if i64::try_from(value.to_bits()).is_err() => DType::U64,
             dtype if dtype.is_float() => DType::F64,
+            dtype if dtype.is_complex() => DType::C128,
             _ => DType::I64,
         };
-        Input(Source::Scalar { dtype, bytes: Aligned(value.cast(dtype).to_bits().to_le_bytes()), weak: true })
+        Input(Source::Scalar { dtype, bytes: Aligned(value.cast(dtype).to_bytes()), weak: true })
     }
 
     /// The index that [`Input::output`] was given, if that made it.
@@ -115,6 +116,15 @@ impl Input<'_> {
         }
     }
 
+    /// As [`RawView::as_parts`]. A reference to an output stays one.
+    pub(crate) fn as_parts(&self) -> Input<'_> {
+        match self.view(&[]) {
+            // SAFETY: these are the same bytes.
+            Ok(view) if view.dtype().is_complex() => unsafe { TensorView::from_raw(view.raw().as_parts()) }.into(),
+            _ => *self,
+        }
+    }
+
     /// The same input, with a view in place of a reference to one of `outputs`.
     ///
     /// # Safety
@@ -150,7 +160,7 @@ impl<'a> From<&'a Tensor> for Input<'a> {
 impl From<Scalar> for Input<'_> {
     #[inline]
     fn from(value: Scalar) -> Self {
-        Input(Source::Scalar { dtype: value.dtype(), bytes: Aligned(value.to_bits().to_le_bytes()), weak: false })
+        Input(Source::Scalar { dtype: value.dtype(), bytes: Aligned(value.to_bytes()), weak: false })
     }
 }
 
@@ -245,6 +255,17 @@ impl<'a> Output<'a> {
         // No result has this rank, so no earlier call's checks can stand in for this one's.
         let layout = Layout::dense(DType::U8, &[0; MAX_RANK + 1]).unwrap_or_default();
         Output { raw: RawView { dtype: DType::U8, data: std::ptr::dangling_mut(), layout }, memory: Memory::TooLarge }
+    }
+
+    /// As [`RawView::as_parts`].
+    pub(crate) fn as_parts(&mut self) -> Output<'_> {
+        let memory = match &mut self.memory {
+            Memory::Initialised => Memory::Initialised,
+            Memory::Uninitialised => Memory::Uninitialised,
+            Memory::Spare { vec, len } => Memory::Spare { vec: &mut **vec, len: *len },
+            Memory::TooLarge => Memory::TooLarge,
+        };
+        Output { raw: self.raw.as_parts(), memory }
     }
 
     /// The start of output `index`, for a result of `shape`. Any mistake but a lack of room is left for the call to find.

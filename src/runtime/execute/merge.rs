@@ -91,5 +91,6 @@ unsafe fn combine_typed(monoid: Monoid, dtype: DType, totals: *mut u8, others: *
         DType::BF16 => typed!(bf16, add, mul),
         DType::F32 => typed!(f32, add, mul),
         DType::F64 => typed!(f64, add, mul),
+        DType::C64 | DType::C128 => unreachable!("complex values are split before fusion"),
     }
 }

@@ -12,7 +12,7 @@ pub const MAGIC: &[u8] = b"\x93NUMPY";
 const MAX_HEADER_BYTES: u64 = 10_000;
 
 /// `ml_dtypes` saves `bf16` as `<V2`. That cannot be plain raw bytes, which NumPy saves as `|V2`.
-const TYPES: [(DType, &str); 13] = [
+const TYPES: [(DType, &str); 15] = [
     (DType::Bool, "|b1"),
     (DType::I8, "|i1"),
     (DType::I16, "<i2"),
@@ -26,6 +26,8 @@ const TYPES: [(DType, &str); 13] = [
     (DType::BF16, "<V2"),
     (DType::F32, "<f4"),
     (DType::F64, "<f8"),
+    (DType::C64, "<c8"),
+    (DType::C128, "<c16"),
 ];
 
 pub fn read(mut file: impl Read) -> Result<Tensor> {
@@ -46,7 +48,7 @@ pub fn read(mut file: impl Read) -> Result<Tensor> {
         );
     }
     if is_swapped {
-        data.chunks_exact_mut(dtype.size()).for_each(<[u8]>::reverse);
+        data.chunks_exact_mut(dtype.size() / if dtype.is_complex() { 2 } else { 1 }).for_each(<[u8]>::reverse);
     }
     let tensor = Tensor::from_bytes(dtype, &shape, &data)?;
     drop(data);
@@ -99,7 +101,7 @@ fn element_type(described: &npyz::DType) -> Result<(DType, bool)> {
         return Ok((*dtype, order == Endianness::Big));
     }
     let sort = match plain.type_char() {
-        TypeChar::Complex => "complex numbers",
+        TypeChar::Complex => "complex numbers of this width",
         TypeChar::Float => "floats of this width",
         TypeChar::DateTime | TypeChar::TimeDelta => "dates or times",
         TypeChar::ByteStr | TypeChar::UnicodeStr => "strings",

@@ -1,0 +1,42 @@
+//! Steps that the library's defs take, and that the language itself has no words for.
+
+use super::Definition;
+use super::axes::rearrange;
+use super::host::checked;
+use super::reshape::{ravel, reshape_to};
+use crate::builder::{Arg, Call, Expr};
+use crate::error::{Result, bail};
+use crate::graph::OpPatternKind::{Injective, NonFusible};
+use crate::graph::{Shape, Size};
+
+pub(super) static OPS: &[Definition] = &[
+    Definition::new("_size", NonFusible, &["count"], "A count as a size", |call| {
+        Ok(call.builder.integer(call.measure(&call.value(call.required("count")?)?)?))
+    }),
+    Definition::new("_checked", NonFusible, &["value", "condition", "message"], "The value, or an error", |call| {
+        let Arg::Str(message) = call.required("message")? else { bail!(Internal, "a message must be a string") };
+        checked(call, &call.tensor("value")?, &call.tensor("condition")?, message)
+    }),
+    Definition::new(
+        "_merged",
+        Injective,
+        &["a", "axis"],
+        "The axes that a reduction would take, as one last axis",
+        merged,
+    ),
+    Definition::of_many("_lines", Injective, &["a", "axis"], "An axis last, and where to move it back to", |call| {
+        let x = call.tensor("a")?;
+        let Some(axis) = call.get("axis") else { return Ok(vec![ravel(call, &x)?, call.builder.int(0)]) };
+        let axis = call.axis(axis, x.rank())?;
+        Ok(vec![merged(call)?, call.builder.int(axis as i128)])
+    }),
+];
+
+fn merged(call: &Call<'_>) -> Result<Expr> {
+    let x = call.tensor("a")?;
+    let (axes, sizes) = (call.axes(x.rank())?, x.sizes());
+    let kept = || (0..sizes.len()).filter(|&axis| !axes.contains(axis));
+    let shape: Shape =
+        kept().map(|axis| sizes[axis].clone()).chain([Size::product(axes.iter().map(|axis| &sizes[axis]))]).collect();
+    reshape_to(call, &rearrange(call, &x, kept().chain(axes.iter()).map(Some))?, &shape)
+}
