@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int32Type, Int64Type};
-use arrow_array::{ArrayRef, BooleanArray, Float64Array, Int32Array, Int64Array, RecordBatch};
-use arrow_buffer::BooleanBuffer;
+use arrow_array::{ArrayRef, ArrowPrimitiveType, BooleanArray, PrimitiveArray, RecordBatch};
+use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow_schema::{DataType, Schema};
 use cinn_jit::{Builder, Compiler, DType, Element, Expr, Input, Kernel, Output, Scalar};
 
@@ -17,7 +17,7 @@ pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 pub enum Node {
     Column(&'static str),
     Literal(Scalar),
-    /// One of `+ - * < > and`.
+    /// One of `+ - * < > and`. It is null if either side is.
     Binary(Box<Node>, &'static str, Box<Node>),
 }
 
@@ -29,82 +29,182 @@ pub fn binary(left: Node, operator: &'static str, right: Node) -> Node {
     Node::Binary(left.into(), operator, right.into())
 }
 
-/// An expression that is compiled for a schema. It serves batches of any length, from any thread.
-pub struct Compiled(Kernel);
+/// A query that is compiled for a schema. It serves batches of any length, from any thread.
+///
+/// Its kernel gives the values, and then their validity bitmap if they may be null.
+pub struct Compiled {
+    kernel: Kernel,
+    /// The length of its result, unless that is at most the batch's.
+    groups: Option<usize>,
+}
 
 impl Compiled {
+    /// `SELECT node`.
     pub fn new(node: &Node, schema: &Schema) -> Result<Self> {
-        let compiler = Compiler::new();
-        let builder = compiler.builder("expression");
-        let result = translate(node, schema, &builder, &mut HashMap::new())?;
-        // An engine has threads of its own, each with its batch.
-        Ok(Compiled(compiler.build(&builder, &[result])?.with_threads(1)))
+        let mut query = Query::new(schema);
+        let column = query.translate(node)?;
+        query.compile(column, None)
+    }
+
+    /// `SELECT node WHERE filter`.
+    pub fn filtered(node: &Node, filter: &Node, schema: &Schema) -> Result<Self> {
+        let mut query = Query::new(schema);
+        let (column, filter) = (query.translate(node)?, query.translate(filter)?);
+        if column.values.dtype()? == DType::Bool {
+            return Err("this engine filters only numbers".into());
+        }
+        let keep = query.unless_null(filter);
+        let valid = column.valid.map(|valid| pack(&query.unpack(&valid).index(&keep)));
+        query.compile(Column { values: column.values.index(&keep), valid }, None)
+    }
+
+    /// `SELECT sum(node) GROUP BY key`, for keys that are below `groups`, as a dictionary's are. Nulls are skipped.
+    pub fn summed(node: &Node, key: &Node, groups: usize, schema: &Schema) -> Result<Self> {
+        let mut query = Query::new(schema);
+        let (column, key) = (query.translate(node)?, query.translate(key)?);
+        let amounts = query.unless_null(Column { values: column.values, valid: both(column.valid, key.valid.clone()) });
+        let zeros = query.builder.call("zeros", &[(groups as i64).into(), amounts.dtype()?.into()], &[]);
+        let args = ["add".into(), zeros.into(), query.unless_null(key).into(), amounts.into()];
+        query.compile(Column { values: query.builder.call("ufunc.at", &args, &[]), valid: None }, Some(groups))
     }
 
     pub fn evaluate(&self, batch: &RecordBatch) -> Result<ArrayRef> {
-        let inputs = self.0.params().iter().map(|param| borrow(batch, param.name())).collect::<Result<Vec<_>>>()?;
-        let rows = batch.num_rows();
-        Ok(match self.0.output_dtypes()[0] {
-            DType::F64 => Arc::new(Float64Array::from(self.run::<f64>(&inputs, rows)?)),
-            DType::I64 => Arc::new(Int64Array::from(self.run::<i64>(&inputs, rows)?)),
-            DType::I32 => Arc::new(Int32Array::from(self.run::<i32>(&inputs, rows)?)),
-            DType::Bool => Arc::new(pack(&self.run(&inputs, rows)?)),
-            other => return Err(format!("this engine has no columns of {other}").into()),
-        })
+        let params = self.kernel.params();
+        let bitmaps = params.iter().map(|param| bitmap(batch, param.name().strip_suffix(VALID)?)).collect::<Vec<_>>();
+        let inputs = params.iter().zip(&bitmaps).map(|(param, bitmap)| match bitmap {
+            Some(bitmap) => Ok(bitmap[..batch.num_rows().div_ceil(8)].into()),
+            None => borrow(batch, param.name()),
+        });
+        let (inputs, rows) = (inputs.collect::<Result<Vec<_>>>()?, self.groups.unwrap_or(batch.num_rows()));
+        match self.kernel.output_dtypes()[0] {
+            DType::F64 => self.primitive::<Float64Type>(&inputs, rows),
+            DType::I64 => self.primitive::<Int64Type>(&inputs, rows),
+            DType::I32 => self.primitive::<Int32Type>(&inputs, rows),
+            DType::U8 => {
+                let (bits, valid) = self.run::<u8>(&inputs, rows.div_ceil(8), rows)?;
+                Ok(Arc::new(BooleanArray::new(BooleanBuffer::new(bits.into(), 0, rows), nulls(valid, rows))))
+            }
+            other => Err(format!("this engine has no columns of {other}").into()),
+        }
     }
 
-    fn run<T: Element>(&self, inputs: &[Input<'_>], rows: usize) -> Result<Vec<T>> {
-        let mut values = Vec::new();
-        self.0.call_into(inputs, &mut [Output::append(&mut values, &[rows])?])?;
-        Ok(values)
+    fn primitive<T: ArrowPrimitiveType<Native: Element>>(&self, inputs: &[Input<'_>], rows: usize) -> Result<ArrayRef> {
+        let (values, valid) = self.run::<T::Native>(inputs, rows, rows)?;
+        let nulls = nulls(valid, values.len());
+        Ok(Arc::new(PrimitiveArray::<T>::new(values.into(), nulls)))
+    }
+
+    /// A filter's length is known only after the call, which grows each `Vec` by as much of its room as it has used.
+    fn run<T: Element>(&self, inputs: &[Input<'_>], room: usize, rows: usize) -> Result<(Vec<T>, Vec<u8>)> {
+        let (mut values, mut valid) = (Vec::new(), Vec::new());
+        let mut outputs = vec![Output::append(&mut values, &[room])?];
+        if self.kernel.output_dtypes().len() > 1 {
+            outputs.push(Output::append(&mut valid, &[rows.div_ceil(8)])?);
+        }
+        self.kernel.call_within(inputs, &mut outputs)?;
+        drop(outputs);
+        Ok((values, valid))
     }
 }
 
-/// Each column becomes a parameter at its first use.
-fn translate(node: &Node, schema: &Schema, builder: &Builder, columns: &mut HashMap<&str, Expr>) -> Result<Expr> {
-    Ok(match node {
-        Node::Column(name) => {
-            let dtype = match schema.field_with_name(name)?.data_type() {
-                DataType::Float64 => DType::F64,
-                DataType::Int64 => DType::I64,
-                DataType::Int32 => DType::I32,
-                other => return Err(format!("this engine cannot compute on `{name}`, which holds {other}").into()),
-            };
-            columns.entry(name).or_insert_with(|| builder.tensor(name, dtype, ["rows"])).clone()
-        }
-        Node::Literal(value) => builder.constant(*value),
-        Node::Binary(left, operator, right) => {
-            let (left, right) =
-                (translate(left, schema, builder, columns)?, translate(right, schema, builder, columns)?);
-            match *operator {
-                "+" => left + right,
-                "-" => left - right,
-                "*" => left * right,
-                "<" => left.lt(right),
-                ">" => left.gt(right),
-                "and" => left & right,
-                other => return Err(format!("unknown operator `{other}`").into()),
+/// What follows a column's name in that of its bitmap.
+const VALID: &str = " is valid";
+
+/// A value for each row, and, if it may be null, a bit.
+#[derive(Clone)]
+struct Column {
+    values: Expr,
+    valid: Option<Expr>,
+}
+
+struct Query<'a> {
+    schema: &'a Schema,
+    builder: Builder,
+    columns: HashMap<&'static str, Column>,
+}
+
+impl<'a> Query<'a> {
+    fn new(schema: &'a Schema) -> Self {
+        Query { schema, builder: Compiler::new().builder("query"), columns: HashMap::new() }
+    }
+
+    /// Each column becomes a parameter at its first use, and so does its bitmap.
+    fn translate(&mut self, node: &Node) -> Result<Column> {
+        Ok(match node {
+            Node::Column(name) => {
+                let (field, builder) = (self.schema.field_with_name(name)?, &self.builder);
+                let dtype = match field.data_type() {
+                    DataType::Float64 => DType::F64,
+                    DataType::Int64 => DType::I64,
+                    DataType::Int32 => DType::I32,
+                    other => return Err(format!("this engine cannot compute on `{name}`, which holds {other}").into()),
+                };
+                let declare = || Column {
+                    values: builder.tensor(name, dtype, ["rows"]),
+                    valid: field.is_nullable().then(|| builder.tensor(&format!("{name}{VALID}"), DType::U8, ["bytes"])),
+                };
+                self.columns.entry(name).or_insert_with(declare).clone()
             }
-        }
-    })
+            Node::Literal(value) => Column { values: self.builder.constant(*value), valid: None },
+            Node::Binary(left, operator, right) => {
+                let (left, right) = (self.translate(left)?, self.translate(right)?);
+                let (valid, left, right) = (both(left.valid, right.valid), left.values, right.values);
+                let values = match *operator {
+                    "+" => left + right,
+                    "-" => left - right,
+                    "*" => left * right,
+                    "<" => left.lt(right),
+                    ">" => left.gt(right),
+                    "and" => left & right,
+                    other => return Err(format!("unknown operator `{other}`").into()),
+                };
+                Column { values, valid }
+            }
+        })
+    }
+
+    fn unpack(&self, bits: &Expr) -> Expr {
+        bits.call("unpackbits", &[], &[("count", self.builder.size("rows").into()), ("bitorder", "little".into())])
+            .ne(0)
+    }
+
+    /// The values, with 0 or false for each null.
+    fn unless_null(&self, Column { values, valid }: Column) -> Expr {
+        valid.map_or_else(|| values.clone(), |valid| self.unpack(&valid).select(&values, values.apply("zeros_like")))
+    }
+
+    fn compile(&self, Column { values, valid }: Column, groups: Option<usize>) -> Result<Compiled> {
+        let values = if values.dtype()? == DType::Bool { pack(&values) } else { values };
+        let kernel = Compiler::new().build(&self.builder, &Vec::from_iter([values].into_iter().chain(valid)))?;
+        // An engine has threads of its own, each with its batch.
+        Ok(Compiled { kernel: kernel.with_threads(1), groups })
+    }
+}
+
+fn both(a: Option<Expr>, b: Option<Expr>) -> Option<Expr> {
+    a.into_iter().chain(b).reduce(|a, b| a & b)
+}
+
+fn pack(flags: &Expr) -> Expr {
+    flags.call("packbits", &[], &[("bitorder", "little".into())])
+}
+
+fn nulls(valid: Vec<u8>, rows: usize) -> Option<NullBuffer> {
+    (!valid.is_empty()).then(|| BooleanBuffer::new(valid.into(), 0, rows).into())
+}
+
+/// A column's validity from bit 0 on, which is a copy only if it has none, or if a slice starts within a byte.
+fn bitmap(batch: &RecordBatch, name: &str) -> Option<Buffer> {
+    let all_valid = || BooleanBuffer::new_set(batch.num_rows()).into_inner();
+    Some(batch.column_by_name(name)?.nulls().map_or_else(all_valid, |nulls| nulls.inner().sliced()))
 }
 
 fn borrow<'a>(batch: &'a RecordBatch, name: &str) -> Result<Input<'a>> {
     let column = batch.column_by_name(name).ok_or_else(|| format!("the batch has no column `{name}`"))?;
     Ok(match column.data_type() {
-        _ if column.null_count() > 0 => return Err(format!("this engine has no nulls, but `{name}` does").into()),
         DataType::Float64 => column.as_primitive::<Float64Type>().values()[..].into(),
         DataType::Int64 => column.as_primitive::<Int64Type>().values()[..].into(),
         DataType::Int32 => column.as_primitive::<Int32Type>().values()[..].into(),
         other => return Err(format!("this engine cannot compute on `{name}`, which holds {other}").into()),
     })
-}
-
-/// A kernel writes a byte for each `bool`, and Arrow keeps a bit. One product gathers the low bits of eight bytes.
-fn pack(flags: &[bool]) -> BooleanArray {
-    let byte =
-        |flags: &[bool; 8]| (u64::from_le_bytes(flags.map(u8::from)).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
-    let (whole, rest) = flags.as_chunks();
-    let last = std::array::from_fn(|at| rest.get(at) == Some(&true));
-    BooleanBuffer::new(whole.iter().chain([&last]).map(byte).collect::<Vec<u8>>().into(), 0, flags.len()).into()
 }

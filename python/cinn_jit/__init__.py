@@ -15,6 +15,7 @@ from ._check import check
 from ._errors import Error, Warning
 from ._evaluate import evaluate, get_num_threads, re_evaluate, set_num_threads, validate
 from ._functions import Jitted, Kernel, compile, jit
+from ._ops import register_op
 
 __version__: str = _native.VERSION
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "get_num_threads",
     "jit",
     "re_evaluate",
+    "register_op",
     "set_num_threads",
     "validate",
 ]

@@ -6,6 +6,7 @@ mod array;
 mod code;
 mod errors;
 mod function;
+mod ops;
 mod run;
 mod threads;
 mod value;
@@ -16,6 +17,8 @@ mod _native {
     use crate::code::{Code, Import};
     #[pymodule_export]
     use crate::function::{Caller, Function};
+    #[pymodule_export]
+    use crate::ops::register_op;
     #[pymodule_export]
     use crate::threads::{get_threads, set_threads, wait_for_calls};
 

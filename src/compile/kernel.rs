@@ -57,7 +57,8 @@ impl Parameter {
         graph
             .params
             .iter()
-            .enumerate().map(|(place, param)| Parameter {
+            .enumerate()
+            .map(|(place, param)| Parameter {
                 is_updated: graph.updated.contains(&place),
                 is_size: graph.size_params.iter().any(|known| known.1 == place),
                 name: param.name.clone(),
@@ -100,7 +101,7 @@ impl fmt::Display for Parameter {
 
 impl Kernel {
     pub(super) fn new(written: Graph, code: Code, backend: Backend, threads: Option<usize>) -> Self {
- let (graph, params) = (&written, Parameter::all_of(&written));
+        let (graph, params) = (&written, Parameter::all_of(&written));
         let output_dtypes = graph.outputs.iter().map(|&output| graph.nodes[output].dtype).collect();
         Kernel {
             shared: Arc::new(Compiled { written, code, backend, pool: interp::Pool::default(), params, output_dtypes }),
@@ -128,7 +129,7 @@ impl Kernel {
     #[inline]
     pub(super) fn settle(&self, inputs: &[Input<'_>], outputs: &[Output<'_>]) -> Result<Option<(Kernel, Findings)>> {
         let Some(phases) = &self.phases else { return Ok(None) };
-let findings = phases.run(inputs, outputs, self.complex.as_deref(), self)?;
+        let findings = phases.run(inputs, outputs, self.complex.as_deref(), self)?;
         Ok(Some((Kernel { phases: None, ..self.clone() }, findings)))
     }
 
@@ -260,7 +261,8 @@ let findings = phases.run(inputs, outputs, self.complex.as_deref(), self)?;
             return last.call_on_copies(&findings.after(inputs)?);
         }
         if let Some(complex) = &self.complex {
-            let results = self.on_parts().call_on_copies(&complex.inputs(inputs, &[])?)?.into_iter().zip(&complex.output_dtypes);
+            let results =
+                self.on_parts().call_on_copies(&complex.inputs(inputs, &[])?)?.into_iter().zip(&complex.output_dtypes);
             return results
                 .map(|(result, dtype)| if dtype.is_complex() { result.into_complex() } else { Ok(result) })
                 .collect();

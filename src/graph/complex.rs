@@ -59,11 +59,15 @@ impl Splitter<'_> {
         let inputs = [0, 1].map(|part| SmallVec::from_iter(node.inputs.iter().map(|&input| self.moved[input][part])));
         let on_part = |part: usize| Node { dtype: node.dtype.part(), inputs: inputs[part].clone(), ..node.clone() };
         let mut numbered = |first: usize, form: fn(usize) -> Form| {
-            let ids = Vec::from_iter((0..parts(node.dtype)).map(|part| self.push(Node { form: form(first + part), ..on_part(0) })));
+            let ids = Vec::from_iter(
+                (0..parts(node.dtype)).map(|part| self.push(Node { form: form(first + part), ..on_part(0) })),
+            );
             [ids[0], ids[ids.len() - 1]]
         };
         match node.form {
-            Form::Param(place) if is_body => numbered(old.params[..place].iter().map(|param| parts(param.dtype)).sum(), Form::Param),
+            Form::Param(place) if is_body => {
+                numbered(old.params[..place].iter().map(|param| parts(param.dtype)).sum(), Form::Param)
+            }
             Form::HostResult(slot) if let Node { form: Form::Loop(_), inputs, .. } = &old.nodes[node.inputs[0]] => {
                 numbered(inputs[..slot].iter().map(|&carried| parts(old.nodes[carried].dtype)).sum(), Form::HostResult)
             }
@@ -115,9 +119,12 @@ impl Graph {
                 false => new.moved[output][0],
             })),
         };
-        let param = |param: &Param| match Param { dtype: param.dtype.part(), ..param.clone() } {
-            real if is_body || !param.dtype.is_complex() => vec![real; parts(param.dtype)],
-            real => vec![Param { shape: with_last(&param.shape, 2), ..real }],
+        let param = |param: &Param| {
+            let real = Param { dtype: param.dtype.part(), ..param.clone() };
+            match is_body || !param.dtype.is_complex() {
+                true => vec![real; parts(param.dtype)],
+                false => vec![Param { shape: with_last(&param.shape, 2), ..real }],
+            }
         };
         let split_loop = |Loop { iterations, checks, is_foreseen, body }: &Loop| Loop {
             iterations: iterations.clone(),

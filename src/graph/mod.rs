@@ -5,8 +5,8 @@
 
 mod complex;
 mod control;
-mod excerpt;
 mod dot;
+mod excerpt;
 mod index;
 mod node;
 mod op;
@@ -17,8 +17,8 @@ mod size;
 mod verify;
 
 pub(crate) use control::{Checks, Iterations, Loop, Measure, Poll};
-pub(crate) use excerpt::Excerpt;
 pub(crate) use dot::Dot;
+pub(crate) use excerpt::Excerpt;
 pub(crate) use index::{Affine, IndexMap};
 pub(crate) use node::{Axes, Form, Graph, Monoid, Node, NodeId, Param, Requirement, Shape, with_monoid};
 pub use op::OpPatternKind;

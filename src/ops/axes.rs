@@ -45,6 +45,10 @@ pub(super) static OPS: &[Definition] = &[
         .optional(&["axis"]),
 ];
 
+pub(super) static LIBRARY: &[Definition] =
+    &[Definition::new("diagonal", Injective, &["a"], "A diagonal of two axes, as the last axis", diagonal)
+        .optional(&["offset", "axis1", "axis2"])];
+
 /// The view whose axes are these of `x`, and new ones of size 1 for each `None`. An axis left out is read at 0.
 pub(super) fn rearrange(call: &Call<'_>, x: &Expr, sources: impl IntoIterator<Item = Option<usize>>) -> Result<Expr> {
     let (sizes, mut shape) = (x.sizes(), Shape::new());
@@ -143,4 +147,26 @@ fn flip(call: &Call<'_>) -> Result<Expr> {
         map.0[axis] = Affine::fixed(&shape[axis] - &Size::ONE).plus(axis, Size::Const(-1));
     }
     call.view(&x, map, shape)
+}
+
+fn diagonal(call: &Call<'_>) -> Result<Expr> {
+    let x = call.tensor("a")?;
+    let axis = |param, default: i32| call.axis(call.get(param).unwrap_or(&default.into()), x.rank());
+    let (sizes, axes) = (x.sizes(), [axis("axis1", 0)?, axis("axis2", 1)?]);
+    if axes[0] == axes[1] {
+        bail!(Type as ValueError, "`diagonal` needs two different axes");
+    }
+    let offset = call.get("offset").map_or(Ok(Size::ZERO), |offset| call.size(offset))?;
+    let starts = [(&Size::ZERO - &offset).positive_part(), offset.positive_part()];
+    let (mut map, mut shape) = (vec![Affine::fixed(Size::ZERO); sizes.len()], Shape::new());
+    for axis in (0..sizes.len()).filter(|axis| !axes.contains(axis)) {
+        map[axis] = Affine::axis(shape.len());
+        shape.push(sizes[axis].clone());
+    }
+    let [rows, columns] = [0, 1].map(|at| {
+        map[axes[at]] = Affine::fixed(starts[at].clone()).plus(shape.len(), Size::ONE);
+        &sizes[axes[at]] - &starts[at]
+    });
+    shape.push(rows.smaller(&columns).positive_part());
+    call.view(&x, IndexMap(map), shape)
 }

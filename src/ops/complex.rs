@@ -28,7 +28,7 @@ pub(super) static OPS: &[Definition] = &[
                     .complex(&call.builder.part(&z, 0)?, &call.builder.op("negative", [&call.builder.part(&z, 1)?])?)?;
                 Ok(conjugate.weakened(z.is_weak()))
             }
-            x => Ok(x),
+            x => call.builder.cast(&x, typing::bool_as_i8(x.element())),
         }
     })
     .aliases(&["conj"]),

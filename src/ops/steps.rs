@@ -10,8 +10,18 @@ use crate::graph::OpPatternKind::{Injective, NonFusible};
 use crate::graph::{Shape, Size};
 
 pub(super) static OPS: &[Definition] = &[
+    Definition::new("_number", Injective, &["x"], "A list as a tensor. A number stays weak", |call| {
+        call.value(call.required("x")?)
+    }),
+    Definition::of_many("_tuple", Injective, &["x"], "One number as a tuple of it", |call| {
+        call.required("x")?.items().iter().map(|item| call.value(item)).collect()
+    }),
     Definition::new("_size", NonFusible, &["count"], "A count as a size", |call| {
-        Ok(call.builder.integer(call.measure(&call.value(call.required("count")?)?)?))
+        let count = call.value(call.required("count")?)?;
+        if !count.element().is_integer() {
+            return Err(call.needs("an integer for a count", &count.into()));
+        }
+        Ok(call.builder.integer(call.measure(&count)?))
     }),
     Definition::new("_checked", NonFusible, &["value", "condition", "message"], "The value, or an error", |call| {
         let Arg::Str(message) = call.required("message")? else { bail!(Internal, "a message must be a string") };

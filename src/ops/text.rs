@@ -38,6 +38,13 @@ fn expand(call: &Call<'_>, text: &str) -> Result<Arg> {
     syntax::expand(text, call.builder, call.args, call.keywords)
 }
 
+/// For a def whose parameter `rest`, as in `*items`, follows `inputs` others. The language itself has none such.
+fn expand_with_rest(call: &Call<'_>, text: &str, inputs: usize, rest: &str) -> Result<Arg> {
+    let (first, others) = call.args.split_at(inputs.min(call.args.len()));
+    let args = [first, &[Arg::Tuple(others.into())]].concat();
+    syntax::expand(&text.replacen(rest, &format!("{}, *", &rest[1..]), 1), call.builder, &args, call.keywords)
+}
+
 /// The ops of one of the library's files, of which nothing is parsed yet.
 ///
 /// Blocks are two blank lines apart. Each is a def whose docstring is `Kind: description`, or has lines `alias = name`.
@@ -54,7 +61,11 @@ pub(super) fn operators(file: &'static str) -> impl Iterator<Item = Operator> {
         let kinds = [ElementWise, Injective, Reduction, OutFusible, NonFusible];
         let needs = kinds.into_iter().find(|own| name_of(*own) == kind).unwrap_or(Broadcast);
         let inputs = signature.split(", ").take_while(|param| !param.contains(['=', '*'])).count();
-        let apply = move |call: &Call<'_>| expand(call, text).map_err(|error| from_library(error, call.name()));
+        let rest = signature.split(", ").nth(inputs).filter(|param| param.starts_with('*') && param.len() > 1);
+        let apply = move |call: &Call<'_>| {
+            let result = rest.map_or_else(|| expand(call, text), |rest| expand_with_rest(call, text, inputs, rest));
+            result.map_err(|error| from_library(error, call.name()))
+        };
         // Python's names have no dots, so `linalg.norm` is defined as `linalg__norm`.
         let operator = if name.contains("__") { Operator::new(name.replace("__", ".")) } else { Operator::new(name) };
         let operator = operator.describe(description).set_num_inputs(inputs).set_pattern(needs);

@@ -58,6 +58,11 @@ pub(super) fn lacking(what: &str, name: &str, libraries: &[Library]) -> Option<E
     ))
 }
 
+/// The error for NumPy's FFTs, solvers, random numbers and strings.
+pub(super) fn stays_out(path: &str) -> Error {
+    error!(Name as NotImplementedError, "`numpy.{path:.80}` is left out; compute it outside, and pass the result in")
+}
+
 /// The error for a name that means nothing, with the nearest of those that do. `what` says what was looked for.
 pub(super) fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Error {
     let advice = match name {

@@ -2,7 +2,7 @@
 
 use std::f64::consts;
 
-use super::advice::{NDARRAY, NUMPY, PYTHON, lacking, unknown};
+use super::advice::{NDARRAY, NUMPY, PYTHON, lacking, stays_out, unknown};
 use super::builtins::BUILTINS;
 use super::containers::{ITERATION, LIST_METHODS, STATEMENTS};
 use super::import::SPECIAL;
@@ -90,6 +90,7 @@ impl<'p> Machine<'p> {
             // The builder knows which functions `math` has.
             _ if prefix == Some(Module::Math) => Some(Value::Function(prefix, name)),
             "newaxis" => Some(Value::Data(Arg::None)),
+            "linalg" => Some(Value::Module(Module::Linalg)),
             _ if let Some(dtype) = DType::named(name) => Some(Value::Data(Arg::DType(dtype))),
             _ if INQUIRIES.contains(&name) || STATEMENTS.contains(&name) || self.builder.knows(name) => {
                 Some(Value::Function(prefix, name))
@@ -121,6 +122,9 @@ impl<'p> Machine<'p> {
             (Value::Module(Module::Lib), _) => {
                 bail!(Name as NotImplementedError, "of `numpy.lib`, the kernel language has only `sliding_window_view`")
             }
+            (Value::Module(Module::Linalg), "norm") => Value::Function(Some(Module::Numpy), "linalg.norm"),
+            (Value::Module(Module::Linalg), _) => return Err(stays_out(&format!("linalg.{name}"))),
+            (Value::Module(Module::Numpy), "fft" | "random" | "strings" | "char") => return Err(stays_out(name)),
             (Value::Module(Module::Scipy), "special") => Value::Module(Module::Special),
             (Value::Module(Module::Special), _) if SPECIAL.contains(&name) => {
                 Value::Function(Some(Module::Special), name)

@@ -21,6 +21,8 @@ pub(super) enum Module {
     Numpy,
     /// `numpy.lib`, and its `stride_tricks`.
     Lib,
+    /// `numpy.linalg`.
+    Linalg,
     Math,
     /// `builtins`.
     Python,

@@ -4,7 +4,7 @@
 
 use std::sync::LazyLock;
 
-use super::{Definition, complex, compress, contraction, fma, order, scan, scatter, steps, text, ufunc, windows};
+use super::{Definition, axes, complex, compress, contraction, fma, order, scan, scatter, steps, text, ufunc, windows};
 use crate::registry::OpRegistry;
 
 static FAMILIES: &[&[Definition]] = &[
@@ -16,11 +16,20 @@ static FAMILIES: &[&[Definition]] = &[
     ufunc::OPS,
     complex::OPS,
     steps::OPS,
+    axes::LIBRARY,
     contraction::OPS,
     windows::OPS,
 ];
 
-static FILES: &[&str] = &[include_str!("making.cinn"), include_str!("complex.cinn")];
+static FILES: &[&str] = &[
+    include_str!("arranging.cinn"),
+    include_str!("cinn.cinn"),
+    include_str!("complex.cinn"),
+    include_str!("elementwise.cinn"),
+    include_str!("making.cinn"),
+    include_str!("signals.cinn"),
+    include_str!("statistics.cinn"),
+];
 
 pub(super) static LIBRARY: LazyLock<OpRegistry> = LazyLock::new(|| {
     let registry = OpRegistry::new();
