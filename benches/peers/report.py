@@ -16,7 +16,7 @@ from html import escape
 from pathlib import Path
 
 OURS, COPY = "cinn-jit", "copy"
-PEER_NAMES = {"numpy": "NumPy", "numexpr": "numexpr", "numba": "Numba", "xla": "XLA", "inductor": "Inductor"}
+PEER_NAMES = {"numpy": "NumPy", "numexpr": "numexpr", "numba": "Numba", "xla": "XLA", "inductor": "Inductor", "gcc": "GCC"}
 COLOURS = ("#0072b2", "#56b4e9", "#d55e00", "#e69f00", "#009e73", "#cc79a7")  # Okabe and Ito's palette
 LEFT, PLOT_WIDTH, ROW_HEIGHT, MARGIN = 150, 600, 22, 24
 
@@ -67,17 +67,16 @@ def summary(races: list[Race]) -> str:
     return markdown(["against the fastest peer", "geometric mean", "wins", "worst", "best"], rows)
 
 
-def details(race: Race) -> str:
-    columns = {key: name for key, name in (PEER_NAMES | {COPY: "memcpy", OURS: OURS}).items() if race.has(key)}
-    unit, scale = ("µs", 1e6) if race.has(COPY) else ("ms", 1e3)
+def details(races: list[Race]) -> str:
+    """Every ratio, with the losses in bold, and the times behind those of the first race."""
+    series = [race.ratios() for race in races]
     rows = []
-    for workload, ratio in race.ratios().items():
-        times = race.seconds[workload]
-        winner = min(times.keys() - {COPY}, key=times.__getitem__)
-        cells = {key: figure(times[key] * scale) if key in times else "-" for key in columns}
-        cells[winner] = f"**{cells[winner]}**"
-        rows.append([f"`{workload}`", *cells.values(), f"{figure(ratio)}x"])
-    return f"### {race.title}\n\n" + markdown([unit, *columns.values(), "fastest peer / ours"], rows)
+    for workload, times in races[0].seconds.items():
+        peer = min(times.keys() & PEER_NAMES.keys(), key=times.__getitem__)
+        ratios = [ratios.get(workload) for ratios in series]
+        cells = ["-" if r is None else f"**{figure(r)}x**" if r < 1 else f"{figure(r)}x" for r in ratios]
+        rows.append([f"`{workload}`", PEER_NAMES[peer], figure(times[peer] * 1e6), figure(times[OURS] * 1e6), *cells])
+    return markdown(["workload", "fastest peer", "its µs", "our µs", *(race.title for race in races)], rows)
 
 
 def chart(races: list[Race]) -> str:
@@ -127,7 +126,7 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, metavar="SVG")
     cli = parser.parse_args()
     races = [Race.read(argument) for argument in cli.races]
-    print("\n".join([summary(races), *map(details, races)]), end="")
+    print("\n".join([summary(races), details(races)]), end="")
     if cli.chart:
         charted = [race for race in races if race.has(COPY)]
         if not charted:

@@ -33,11 +33,6 @@ fn calls(op: &Operator) -> String {
         "take" => "take(row, i), take(x, i, axis=0, mode='clip')".into(),
         "take_along_axis" => "take_along_axis(x, i, 1)".into(),
         "matmul" | "dot" => format!("{name}(x, y.T), {name}(x, row), {name}(row, y.T)"),
-        "einsum" => "einsum('ij,kj->ki', x, y), einsum('ij,j,ij', x, row, y), einsum('ij->j', x)".into(),
-        "tensordot" => "tensordot(x, y, (1, 1)), tensordot(x, y)".into(),
-        "sliding_window_view" => "sliding_window_view(pad(x, 1), 2, 1)".into(),
-        "conv2d" => "conv2d(x[None, None], pad(y, 2)[1:3, None, None, 1:4].swapaxes(2, 3), padding=2)".into(),
-        "max_pool2d" | "avg_pool2d" => format!("{name}(x[None, None], 2, 1, 1)"),
         "outer" => "outer(x[:, :1], row)".into(),
         _ if matches!(op.pattern(), Some(Reduction | NonFusible)) => {
             format!("{name}(x, axis=0), {name}(x, axis=1), {name}(x, axis=None)")
@@ -104,6 +99,20 @@ fn reductions() {
 #[test]
 fn out_fusible_ops() {
     check_all(OutFusible);
+}
+
+#[test]
+fn contractions_and_windows() {
+    let calls = [
+        "einsum('ij,kj->ki', x, y), einsum('ij,j,ij', x, y[0], y), einsum('ij->j', x)",
+        "tensordot(x, y, (1, 1)), tensordot(x, y), inner(x, y), vecdot(x, y)",
+        "sliding_window_view(x, 2, 1), conv2d(x[None, None], y[1:3, None, None, 1:4], padding=2)",
+        "max_pool2d(x[None, None], 2, 1, 1), avg_pool2d(y[None, None], (1, 3), 2)",
+    ];
+    for (dtype, calls) in DType::ALL.iter().flat_map(|dtype| calls.map(|calls| (dtype, calls))) {
+        let padded = "x, y = pad(x, 2), pad(y, 2)";
+        Check::new(&format!("def k(x: {dtype}[m, n], y: {dtype}[m, n]): {padded}; return {calls}")).most_elements(50).assert();
+    }
 }
 
 #[test]

@@ -37,8 +37,10 @@ impl Lattice {
     /// The same elements with as few axes as can be.
     pub fn merged(mut self) -> Self {
         self.axes.dedup_by(|outer, inner| {
-            let continues = inner.0 * inner.1 == outer.0;
-            inner.1 *= if continues { outer.1 } else { 1 };
+            // Stretches may overlap, as a product's vectors do.
+            let steps = outer.0.checked_div(inner.0).filter(|steps| steps * inner.0 == outer.0 && *steps <= inner.1);
+            inner.1 += steps.map_or(0, |steps| steps * (outer.1 - 1));
+            let continues = steps.is_some();
             continues
         });
         self

@@ -60,7 +60,7 @@ impl Draft<'_> {
             let is_wanted = own.extent <= if is_window { WIDEST_WINDOW } else { MAX_SHORT }
                 && if own.is_reduced { !adds_to_outputs } else { !has_spread && self.is_interleaved(at) };
             if is_wanted && self.has_room(own.extent) {
-                self.repeat(at, own.extent);
+                self.repeat(at, own.extent, 1);
                 self.loops.remove(at);
                 has_spread |= !own.is_reduced;
             } else {
@@ -82,10 +82,16 @@ impl Draft<'_> {
 
     /// Makes a loop step by `count`, which divides it, with a member for each index between.
     pub fn take_rows(&mut self, at: usize, count: usize) {
-        self.repeat(at, count);
+        self.repeat(at, count, 1);
         self.loops[at].extent /= count;
         let (axis, cursors) = (usize::from(self.loops[at].axis), self.plan.cursors[self.first_cursor..].iter_mut());
         cursors.for_each(|cursor| cursor.strides[axis] = cursor.strides[axis].wrapping_mul(count as isize));
+    }
+
+    /// Cuts a loop down to `length`, with members for its start and for its end, which overlap to cover it.
+    pub fn take_overlapping(&mut self, at: usize, length: usize) {
+        self.repeat(at, 2, self.loops[at].extent - length);
+        self.loops[at].extent = length;
     }
 
     /// Whether some operand steps less along a short loop than along a long one, and not just as a dense array would.
@@ -102,15 +108,15 @@ impl Draft<'_> {
         in_memory().any(is_inside) && !folds
     }
 
-    /// Repeats the members for the first `times` indices of a loop.
-    fn repeat(&mut self, at: usize, times: usize) {
+    /// Repeats the members for `times` indices of a loop, `step` apart.
+    fn repeat(&mut self, at: usize, times: usize, step: usize) {
         let (axis, plan) = (usize::from(self.loops[at].axis), &mut *self.plan);
         let (cursors, members) = (self.first_cursor..plan.cursors.len(), self.first_member..plan.members.len());
         for index in 1..times {
             plan.members.extend_from_within(members.clone());
             plan.cursors.extend_from_within(cursors.clone());
             for cursor in plan.cursors.iter_mut().rev().take(cursors.len()) {
-                cursor.offset = cursor.offset.wrapping_add(cursor.strides[axis].wrapping_mul(index as isize));
+                cursor.offset = cursor.offset.wrapping_add(cursor.strides[axis].wrapping_mul((index * step) as isize));
             }
         }
     }

@@ -25,6 +25,7 @@ const ADD_LANES: f64 = 4.0;
 /// For each element.
 const COPY: f64 = 0.12;
 const TRANSPOSE: f64 = 0.5;
+const WAIT: f64 = 0.7;
 
 #[derive(Clone, Copy)]
 pub struct Form {
@@ -40,6 +41,8 @@ pub struct Form {
     pub unpacks: bool,
     /// How many vectors of lanes a row of the register tile has.
     pub copies: usize,
+    /// A run that two of them cover by overlapping, or 0.
+    pub overlapped_run: usize,
     /// Whether the operand `across` is read where it lies, and only once.
     pub is_streamed: bool,
     cycles: f64,
@@ -53,7 +56,8 @@ pub(super) fn is_batch_of_tiny(sides: &Sides) -> bool {
 
 impl Form {
     /// `None` if the product is best planned like any other reduction.
-    pub(super) fn choose(sides: &Sides, target: &Target) -> Option<Form> {
+    /// With `is_cold`, the operands are likely to come from main memory.
+    pub(super) fn choose(sides: &Sides, target: &Target, is_cold: bool) -> Option<Form> {
         let ([left, right], depth) = (sides.own.map(|own| sides.count(own)), sides.count(sides.depth));
         let is_thin = depth <= MAX_SHORT && left.min(right) <= MAX_SHORT;
         if is_thin || depth < 2 || left.max(right) == 1 || sides.extents.contains(&0) {
@@ -61,8 +65,8 @@ impl Form {
         }
         let [wide, narrow, _] = target.widths(4);
         let forms = [wide, narrow].into_iter().take(1 + usize::from(wide != narrow)).flat_map(|width| {
-            let estimate = Estimate { sides, width, registers: target.registers(width), parts: sides.size.div_ceil(4) };
-            [estimate.down_rows(1), estimate.down_rows(0), estimate.along_run()]
+            let estimate = Estimate { sides, is_cold, width, registers: target.registers(width), parts: sides.size.div_ceil(4) };
+            [estimate.down_rows(1), estimate.down_rows(0), estimate.along_run(MAX_VECTORS), estimate.along_run(MAX_ROWS)]
         });
         forms.flatten().min_by(|a, b| a.cycles.total_cmp(&b.cycles))
     }
@@ -70,6 +74,7 @@ impl Form {
 
 struct Estimate<'a> {
     sides: &'a Sides,
+    is_cold: bool,
     width: Width,
     registers: usize,
     /// The machine vectors in a vector of lanes.
@@ -100,7 +105,9 @@ impl Estimate<'_> {
 
     /// `step` is that of the source along the panel's rows.
     fn packing(&self, side: usize, step: usize) -> f64 {
-        let cycles = self.producing(side, if step <= MAX_SHORT { COPY } else { COPY + TRANSPOSE });
+        // The larger operand is the likelier to be far away, and a copy has no work to do while it waits.
+        let waits = if self.is_cold && self.extent(side) > self.extent(1 - side) { WAIT } else { 0.0 };
+        let cycles = self.producing(side, waits + if step <= MAX_SHORT { COPY } else { COPY + TRANSPOSE });
         cycles + NEST / self.sides.count(self.sides.batch) as f64
     }
 
@@ -136,9 +143,11 @@ impl Estimate<'_> {
         let inline = if packs[across] { 0.0 } else { self.producing(across, 0.0) };
         let spare = if inline > 0.0 { 3 } else { 1 };
         let forms = (1..=MAX_ROWS.min(reuse).min((self.registers - 4) / self.parts)).rev().map(|height| {
-            let copies =
-                (((self.registers - spare) / (height + 1)).min(MAX_VECTORS) / self.parts).clamp(1, run / lanes);
-            let (wide, narrow) = (run / (copies * lanes), (run % (copies * lanes)).div_ceil(lanes));
+            let most = (((self.registers - spare) / (height + 1)).min(MAX_VECTORS) / self.parts).max(1);
+            let overlaps = most >= 2 && run / lanes == 1 && run > lanes;
+            let copies = if overlaps { 2 } else { most.min(run / lanes) };
+            let overlapped_run = if overlaps { run } else { 0 };
+            let (wide, narrow) = if overlaps { (1, 0) } else { (run / (copies * lanes), (run % (copies * lanes)).div_ceil(lanes)) };
             let tile = |height: usize| {
                 let turn = |copies: usize| {
                     let vectors = copies * self.parts;
@@ -155,19 +164,20 @@ impl Estimate<'_> {
             rows[other] = height;
             let is_streamed = !packs[across] && is_far(vector.depth_step);
             let (order, width, own) = (Order::DownRows, self.width, sides.own);
-            Form { order, width, across, own, rows, packs, unpacks, copies, is_streamed, cycles }
+            Form { order, width, across, own, rows, packs, unpacks, copies, overlapped_run, is_streamed, cycles }
         });
         forms.min_by(|a, b| a.cycles.total_cmp(&b.cycles))
     }
 
-    fn along_run(&self) -> Option<Form> {
+    /// `most_rows` is for the operand that has fewer.
+    fn along_run(&self, most_rows: usize) -> Option<Form> {
         let (sides, lanes) = (self.sides, self.width.lanes());
         let (across, depth) = (usize::from(self.extent(1) > self.extent(0)), sides.count(sides.depth));
         let (many, few) = (self.extent(across), self.extent(1 - across));
         let sums = (self.registers - 4) / self.parts;
         let mut rows = [0; 2];
-        rows[1 - across] = few.div_ceil(few.div_ceil(MAX_VECTORS.min(sums / 2)));
-        rows[across] = many.div_ceil(many.div_ceil(MAX_VECTORS.min(sums / rows[1 - across])));
+        rows[1 - across] = few.div_ceil(few.div_ceil(most_rows.min(sums)));
+        rows[across] = many.div_ceil(many.div_ceil(MAX_VECTORS.min(sums / rows[1 - across]).min(MAX_ROWS + 1 - rows[1 - across])));
 
         let (mut packs, mut cycles) = ([false; 2], 0.0);
         for (side, own) in sides.of.iter().enumerate() {
@@ -177,9 +187,15 @@ impl Estimate<'_> {
             let (inline, packing) = (loading * uses as f64, self.packing(side, own.depth_step));
             packs[side] = !is_loadable || packing < inline;
             cycles += if packs[side] { packing } else { inline };
-            if packs[side] && self.extent(1 - side) == 1 && self.extent(side) > 1 {
+            // A copy that is used once pays only by joining stretches that already fill vectors.
+            let joins_runs = own.depth_step == 1 && own.depth_run >= 2 * lanes;
+            if packs[side] && self.extent(1 - side) == 1 && self.extent(side) > 1 && !joins_runs {
                 return None;
             }
+        }
+        // Only a tile that has all the few rows prefetches.
+        if self.is_cold && !packs[across] && few > rows[1 - across] {
+            cycles += many as f64 * depth as f64 * WAIT * self.parts as f64;
         }
         let copies = (8 / (rows[0] * rows[1] * self.parts)).clamp(1, 2);
         let tile = |a: usize, b: usize| {
@@ -196,7 +212,7 @@ impl Estimate<'_> {
             own,
             rows,
             packs,
-            unpacks: false,
+            unpacks: false, overlapped_run: 0,
             copies,
             is_streamed,
             cycles,

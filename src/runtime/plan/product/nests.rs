@@ -12,8 +12,8 @@ use crate::runtime::plan::nest::Scope;
 use crate::runtime::plan::planner::Planner;
 use crate::tensor::MAX_AXES;
 
-/// Up to this many, a product takes about as long as its larger operand does to come from memory.
-const FEW_COLUMNS: usize = 64;
+/// Up to this many, the wait for its larger operand to come from memory is a good part of a product's time.
+const FEW_COLUMNS: usize = 256;
 
 /// An axis, part of it, and the rows of a register tile there.
 type Rows = (usize, Range<usize>, usize);
@@ -60,6 +60,10 @@ impl Planner<'_> {
             scope.pass.reduced.iter().rev().chain(first.iter().rev()).chain(second.iter().rev()).chain(others.rev());
         draft.loops = order.filter(|&axis| ranges[axis].len() > 1 && !is_unrolled(axis)).map(own_loop).collect();
         loops::merge(&mut draft.loops, &draft.plan.cursors[draft.first_cursor..]);
+        let run = draft.loops.iter().position(|own| first.contains(own.axis.into()));
+        if let Some(run) = run.filter(|&run| draft.loops[run].extent == form.overlapped_run) {
+            draft.take_overlapping(run, form.width.lanes());
+        }
         let broadcast = rows.iter().flatten().next().filter(|_| form.order == Order::DownRows).cloned();
         for (axis, _, count) in rows.into_iter().flatten() {
             draft.loops.push(own_loop(axis));

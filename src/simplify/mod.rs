@@ -1,13 +1,15 @@
 //! Makes a graph smaller and easier to fuse, without changing any value.
 
+mod reshapes;
+
 use std::hash::BuildHasher;
 use std::mem;
 
 use hashbrown::hash_table::Entry;
-use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
+use hashbrown::{DefaultHashBuilder, HashTable};
 use smallvec::{SmallVec, smallvec};
 
-use crate::graph::{Form, Graph, IndexMap, Monoid, Node, NodeId, OpInfo, OpPatternKind, Shape};
+use crate::graph::{Form, Graph, IndexMap, Node, NodeId, OpInfo};
 use crate::tensor::{Scalar, Tensor};
 
 /// Merges equal nodes, folds constants, moves reshapes out of the way of fusion, and drops what no output needs.
@@ -16,9 +18,10 @@ pub(crate) fn simplify(mut graph: Graph) -> Graph {
     remove_dead(&mut graph);
     // This needs to know each node's users, so it follows the merging and the removal.
     if graph.nodes.iter().any(|node| node.form == Form::Reshape) {
-        reduce_through_reshapes(&mut graph);
+        reshapes::multiply_through_reshapes(&mut graph);
+        reshapes::reduce_through_reshapes(&mut graph);
         remove_dead(&mut graph);
-        raise_reshapes(&mut graph);
+        reshapes::raise_reshapes(&mut graph);
     }
     graph
 }
@@ -127,103 +130,6 @@ fn remove_dead(graph: &mut Graph) {
         keep
     });
     graph.outputs.iter_mut().for_each(|output| *output = moved[*output]);
-}
-
-/// Turns `sum(reshape(a) * 2)` into `sum(a * 2)`: a reduction over all axes does not care for their shape.
-fn reduce_through_reshapes(graph: &mut Graph) {
-    // For each new node, one that has the same elements in the same order, in the shape from before a reshape.
-    let mut sources = HashMap::<NodeId, NodeId>::new();
-    rewrite(graph, |new, _, node| {
-        let source_of = |input: &NodeId| sources.get(input).copied();
-        let shape = node.inputs.iter().find_map(source_of).map(|source| new.nodes[source].shape.clone());
-        let source = match (&node.form, shape) {
-            (Form::Reshape, _) => source_of(&node.inputs[0]).or(Some(node.inputs[0])),
-            (Form::Map | Form::Call(_), Some(shape)) => {
-                let unshaped = |input: &NodeId| match &new.nodes[*input].shape {
-                    own if own.is_empty() => Some(*input),
-                    own => source_of(input).filter(|&source| *own == node.shape && new.nodes[source].shape == shape),
-                };
-                let inputs = node.inputs.iter().map(unshaped).collect::<Option<_>>();
-                inputs.map(|inputs| new.add(Node { inputs, shape, ..node.clone() }))
-            }
-            (&Form::Reduce { monoid, axes }, Some(shape))
-                if monoid != Monoid::First && axes.iter().count() == new.nodes[node.inputs[0]].shape.len() =>
-            {
-                let (form, inputs) =
-                    (Form::Reduce { monoid, axes: (0..shape.len()).collect() }, smallvec![sources[&node.inputs[0]]]);
-                let total = new.add(Node { form, inputs, shape: Shape::new(), ..node.clone() });
-                let (form, kind) = (Form::View(IndexMap(vec![])), OpPatternKind::Broadcast);
-                return new.fold(Node { form, kind, inputs: smallvec![total], ..node });
-            }
-            _ => None,
-        };
-        let id = new.add(node);
-        sources.extend(source.filter(|&source| !new.nodes[source].shape.is_empty()).map(|source| (id, source)));
-        id
-    });
-}
-
-/// Turns `reshape(a * b + 1)` into `reshape(a) * reshape(b) + 1`.
-///
-/// A reshape reads stored elements, so left where it is, it would cut the chain off from its consumer.
-fn raise_reshapes(graph: &mut Graph) {
-    let chains = chains(graph);
-    let reshapes: Vec<Option<Node>> = chains.iter().map(|chain| chain.map(|id| graph.nodes[id].clone())).collect();
-    let old_inputs: Vec<_> = graph.nodes.iter().map(|node| node.inputs.clone()).collect();
-    rewrite(graph, |new, id, mut node| {
-        let Some(reshape) = &reshapes[id] else { return new.add(node) };
-        if chains[id] == Some(id) {
-            return node.inputs[0];
-        }
-        for (input, &old) in node.inputs.iter_mut().zip(&old_inputs[id]) {
-            let Node { dtype, shape, .. } = &new.nodes[*input];
-            if chains[old] != chains[id] && !shape.is_empty() {
-                *input = new.add(Node { inputs: smallvec![*input], dtype: *dtype, ..reshape.clone() });
-            }
-        }
-        new.add(Node { shape: reshape.shape.clone(), ..node })
-    });
-}
-
-/// For each reshape that should move, and each node that it should move above, the reshape's id.
-fn chains(graph: &Graph) -> Vec<Option<NodeId>> {
-    #[derive(Clone, Copy, PartialEq)]
-    enum Users {
-        None,
-        /// All are in the chain that ends with this reshape.
-        Chain(NodeId),
-        Others,
-    }
-    let nodes = &graph.nodes;
-    let (mut users, mut chains) = (vec![Users::None; nodes.len()], vec![None; nodes.len()]);
-    graph.outputs.iter().for_each(|&output| users[output] = Users::Others);
-    for (id, node) in nodes.iter().enumerate().rev() {
-        let lines_up = |&input: &NodeId| nodes[input].shape.is_empty() || nodes[input].shape == node.shape;
-        chains[id] = match (&node.form, users[id]) {
-            (Form::Reshape, _) => Some(id),
-            (Form::Map, Users::Chain(reshape)) if !node.shape.is_empty() && node.inputs.iter().all(lines_up) => {
-                Some(reshape)
-            }
-            _ => None,
-        };
-        let user = chains[id].map_or(Users::Others, Users::Chain);
-        for &input in &node.inputs {
-            users[input] = if users[input] == Users::None || users[input] == user { user } else { Users::Others };
-        }
-    }
-    // Above a view, a matrix product or an op that nothing else stores, the reshape would only move the cut.
-    let mut stays = vec![false; nodes.len()];
-    for (id, reshape) in chains.iter().enumerate().filter_map(|(id, chain)| Some((id, (*chain)?))) {
-        for &input in nodes[id].inputs.iter().filter(|&&input| chains[input] != Some(reshape)) {
-            let fuses = match nodes[input].form {
-                Form::View(_) | Form::Dot(_) => true,
-                Form::Map | Form::Call(_) => users[input] == Users::Chain(reshape),
-                _ => false,
-            };
-            stays[reshape] |= id == reshape || (fuses && !nodes[input].shape.is_empty());
-        }
-    }
-    chains.into_iter().map(|chain| chain.filter(|&reshape| !stays[reshape])).collect()
 }
 
 #[cfg(test)]
