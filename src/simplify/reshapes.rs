@@ -25,20 +25,24 @@ pub(super) fn multiply_through_reshapes(graph: &mut Graph) {
 /// The same product, of the value from before the reshape that `input` is a view of; and that value.
 fn unmerged(nodes: &[Node], dot: &Dot, mut input: NodeId, slot: usize) -> Option<(Dot, NodeId)> {
     let (mut map, operand) = (dot.maps[slot].clone(), &nodes[input].shape);
-    while let Form::View(view) = &nodes[input].form && nodes[input].kind <= OpPatternKind::Injective {
+    while let Form::View(view) = &nodes[input].form
+        && nodes[input].kind <= OpPatternKind::Injective
+    {
         (map, input) = (view.after(&map), nodes[input].inputs[0]);
     }
     let (merged, &source) = (&nodes[input].shape, nodes[input].inputs.first()?);
     let (apart, is_computed) = (&nodes[source].shape, matches!(nodes[source].form, Form::Map | Form::Concat(_)));
     let added = apart.len().checked_sub(merged.len()).filter(|_| nodes[input].form == Form::Reshape && is_computed)?;
-    let at = (0..merged.len()).find(|&at| merged[..at] == apart[..at] && merged[at + 1..] == apart[at + added + 1..])?;
+    let at =
+        (0..merged.len()).find(|&at| merged[..at] == apart[..at] && merged[at + 1..] == apart[at + added + 1..])?;
     let (axis, rank) = (map.0[at].plain_axis()?, dot.summed.iter().next_back()? + 1);
     // A slice of the merged axis would need part of a group.
     let is_whole = |(index, size): (&Affine, &Size)| index.plain_axis() == Some(axis) && *size == merged[at];
     let is_summed = dot.summed.contains(axis) && dot.maps[slot].0.iter().zip(operand).any(is_whole);
     let sizes = [&vec![Size::ONE; axis][..], &apart[at..=at + added]].concat();
     let whole = Affine::row_major(&sizes, axis..axis + added + 1);
-    let moved = |old: usize| if old == axis { whole.clone() } else { Affine::axis(if old < axis { old } else { old + added }) };
+    let moved =
+        |old: usize| if old == axis { whole.clone() } else { Affine::axis(if old < axis { old } else { old + added }) };
     let space = IndexMap((0..rank).map(moved).collect());
     let mut maps = dot.maps.each_ref().map(|own| own.after(&space));
     maps[slot] = map.after(&space);
@@ -143,4 +147,3 @@ fn chains(graph: &Graph) -> Vec<Option<NodeId>> {
     }
     chains.into_iter().map(|chain| chain.filter(|&reshape| !stays[reshape])).collect()
 }
-

@@ -111,7 +111,9 @@ fn contractions_and_windows() {
     ];
     for (dtype, calls) in DType::ALL.iter().flat_map(|dtype| calls.map(|calls| (dtype, calls))) {
         let padded = "x, y = pad(x, 2), pad(y, 2)";
-        Check::new(&format!("def k(x: {dtype}[m, n], y: {dtype}[m, n]): {padded}; return {calls}")).most_elements(50).assert();
+        Check::new(&format!("def k(x: {dtype}[m, n], y: {dtype}[m, n]): {padded}; return {calls}"))
+            .most_elements(50)
+            .assert();
     }
 }
 

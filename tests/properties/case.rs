@@ -101,7 +101,11 @@ impl Case {
 
     pub fn returning(&self, results: &str) -> String {
         let body = self.body.concat();
-        let helpers = if ["put(", "running(", "carried("].iter().any(|name| body.contains(name)) { statements::HELPERS } else { "" };
+        let helpers = if ["put(", "running(", "carried("].iter().any(|name| body.contains(name)) {
+            statements::HELPERS
+        } else {
+            ""
+        };
         format!("{helpers}def k({}):\n{body}    return {results}\n", self.declarations.join(", "))
     }
 }

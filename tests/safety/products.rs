@@ -107,7 +107,10 @@ fn what_fuses_into_a_product_is_never_stored() {
             "(x: f32[b, c, h, h], w: f32[o, c, 3, 3]): return relu(conv2d(x, w, padding=1))",
             &[&[16, 16, 64, 64], &[4, 16, 3, 3]],
         ),
-        ("(x: f32[m, k], q: i8[n, k], s: f32[n, g, 1]): return x @ (f32(q).reshape(n, g, 32) * s).reshape(n, k).T", &[&[3, 2048], &[2048, 2048], &[2048, 64, 1]]),
+        (
+            "(x: f32[m, k], q: i8[n, k], s: f32[n, g, 1]): return x @ (f32(q).reshape(n, g, 32) * s).reshape(n, k).T",
+            &[&[3, 2048], &[2048, 2048], &[2048, 64, 1]],
+        ),
     ];
     for (text, shapes) in cases {
         for kernel in kernels(&format!("def k{text}")) {

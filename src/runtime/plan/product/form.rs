@@ -65,8 +65,14 @@ impl Form {
         }
         let [wide, narrow, _] = target.widths(4);
         let forms = [wide, narrow].into_iter().take(1 + usize::from(wide != narrow)).flat_map(|width| {
-            let estimate = Estimate { sides, is_cold, width, registers: target.registers(width), parts: sides.size.div_ceil(4) };
-            [estimate.down_rows(1), estimate.down_rows(0), estimate.along_run(MAX_VECTORS), estimate.along_run(MAX_ROWS)]
+            let estimate =
+                Estimate { sides, is_cold, width, registers: target.registers(width), parts: sides.size.div_ceil(4) };
+            [
+                estimate.down_rows(1),
+                estimate.down_rows(0),
+                estimate.along_run(MAX_VECTORS),
+                estimate.along_run(MAX_ROWS),
+            ]
         });
         forms.flatten().min_by(|a, b| a.cycles.total_cmp(&b.cycles))
     }
@@ -147,7 +153,8 @@ impl Estimate<'_> {
             let overlaps = most >= 2 && run / lanes == 1 && run > lanes;
             let copies = if overlaps { 2 } else { most.min(run / lanes) };
             let overlapped_run = if overlaps { run } else { 0 };
-            let (wide, narrow) = if overlaps { (1, 0) } else { (run / (copies * lanes), (run % (copies * lanes)).div_ceil(lanes)) };
+            let (wide, narrow) =
+                if overlaps { (1, 0) } else { (run / (copies * lanes), (run % (copies * lanes)).div_ceil(lanes)) };
             let tile = |height: usize| {
                 let turn = |copies: usize| {
                     let vectors = copies * self.parts;
@@ -177,7 +184,8 @@ impl Estimate<'_> {
         let sums = (self.registers - 4) / self.parts;
         let mut rows = [0; 2];
         rows[1 - across] = few.div_ceil(few.div_ceil(most_rows.min(sums)));
-        rows[across] = many.div_ceil(many.div_ceil(MAX_VECTORS.min(sums / rows[1 - across]).min(MAX_ROWS + 1 - rows[1 - across])));
+        rows[across] =
+            many.div_ceil(many.div_ceil(MAX_VECTORS.min(sums / rows[1 - across]).min(MAX_ROWS + 1 - rows[1 - across])));
 
         let (mut packs, mut cycles) = ([false; 2], 0.0);
         for (side, own) in sides.of.iter().enumerate() {
@@ -212,7 +220,8 @@ impl Estimate<'_> {
             own,
             rows,
             packs,
-            unpacks: false, overlapped_run: 0,
+            unpacks: false,
+            overlapped_run: 0,
             copies,
             is_streamed,
             cycles,

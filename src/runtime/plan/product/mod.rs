@@ -30,7 +30,9 @@ impl Planner<'_> {
         if form::is_batch_of_tiny(&sides) {
             return self.across_batch(scope, product, &sides);
         }
-        let Some(form) = Form::choose(&sides, self.request.target, self.exceeds_cache) else { return self.loops(scope) };
+        let Some(form) = Form::choose(&sides, self.request.target, self.exceeds_cache) else {
+            return self.loops(scope);
+        };
         let is_symmetric = product.is_symmetric && scope.tiling.count == 1 && cuts::halves_work(&sides);
         let blocks = cuts::cut_blocks(&sides, &form, is_symmetric);
         let result = self.buffers[product.result];
