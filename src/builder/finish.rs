@@ -68,6 +68,12 @@ struct Part<'d> {
     captured: Vec<NodeId>,
 }
 
+impl<'d> Part<'d> {
+    fn new(whole: &'d Graph) -> Box<Self> {
+        Box::new(Part { excerpt: Excerpt::new(whole), captured: Vec::new() })
+    }
+}
+
 impl<'d> Sorter<'d> {
     fn new(draft: &'d Draft, outputs: &[NodeId]) -> Self {
         let nodes = &draft.graph.nodes;
@@ -112,7 +118,7 @@ impl<'d> Sorter<'d> {
 
     fn top(mut self, outputs: Vec<NodeId>) -> Result<Graph> {
         let whole = &self.draft.graph;
-        let mut part = Part { excerpt: Excerpt::new(whole), captured: Vec::new() };
+        let mut part = Part::new(whole);
         // A global becomes a parameter where it is first met, which may be in a loop.
         (0..whole.nodes.len())
             .filter(|&id| matches!(whole.nodes[id].form, Form::Param(_)))
@@ -159,7 +165,7 @@ impl<'d> Sorter<'d> {
         let (form, inputs) = match node.form {
             Form::Loop(place) => {
                 let (made, inputs) = self.body(place)?;
-                part.excerpt.graph.loops.push(Arc::new(made));
+                part.excerpt.graph.loops.push(made);
                 (Form::Loop(part.excerpt.graph.loops.len() - 1), inputs)
             }
             Form::HostResult(slot) if let Form::Loop(by) = draft.graph.nodes[node.inputs[0]].form => {
@@ -234,15 +240,15 @@ impl<'d> Sorter<'d> {
         Ok(part.excerpt.moved[&id])
     }
 
-    /// A loop, and the nodes that are its inputs.
-    fn body(&mut self, place: usize) -> Result<(Loop, Vec<NodeId>)> {
+    /// A loop, and the nodes that are its inputs. It recurses, so it keeps what is large off the stack.
+    fn body(&mut self, place: usize) -> Result<(Arc<Loop>, Vec<NodeId>)> {
         let (draft, own) = (self.draft, &self.draft.stages.loops[place]);
         let is_live = |(slot, _): &(usize, &Slot)| self.live_slots.contains(&(place, *slot));
         let slots = Vec::from_iter(own.slots.iter().enumerate().filter(is_live).map(|(_, slot)| *slot));
         if !self.has_value(&own.iterations.count) {
             return Err(escaped());
         }
-        let mut part = Part { excerpt: Excerpt::new(&draft.graph), captured: Vec::new() };
+        let mut part = Part::new(&draft.graph);
         for Slot { initial, current, .. } in &slots {
             part.excerpt.param(current.unwrap_or(*initial));
             if current.is_none() {
@@ -255,11 +261,16 @@ impl<'d> Sorter<'d> {
         slots.iter().try_for_each(|slot| self.reach(&mut part, slot.next).map(drop))?;
         self.open.pop();
         self.has_measured = !is_foreseen;
+        Ok(self.close_body(part, place, &slots))
+    }
+
+    fn close_body(&self, part: Box<Part<'d>>, place: usize, slots: &[Slot]) -> (Arc<Loop>, Vec<NodeId>) {
+        let (draft, own, is_foreseen) = (self.draft, &self.draft.stages.loops[place], !self.has_measured);
         let mut body = part.excerpt.finish(slots.iter().map(|slot| slot.next));
         unify(&mut body, &own.simpler);
         let (iterations, checks) = (own.iterations.clone(), draft.stages.list[own.stage - 1].checks.clone());
         let inputs = slots.iter().map(|slot| slot.initial).chain(part.captured).collect();
-        Ok((Loop { iterations, checks, is_foreseen, body }, inputs))
+        (Arc::new(Loop { iterations, checks, is_foreseen, body }), inputs)
     }
 }
 

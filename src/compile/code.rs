@@ -6,27 +6,28 @@ use crate::fuse::Fusion;
 use crate::graph::Graph;
 use crate::runtime::{Executable, Input, Sequencer};
 
-/// A graph that only computes, after simplifying, with its groups and its code.
+/// A graph that only computes, after simplifying, with its groups and its code. The large parts are boxed, since a
+/// host's thread may have only 128 KiB of stack.
 pub(super) struct Segment {
-    pub graph: Graph,
+    pub graph: Box<Graph>,
     pub fusion: Fusion,
     /// `None` for the interpreter.
-    pub executable: Option<Executable>,
+    pub executable: Option<Box<Executable>>,
 }
 
 pub(super) enum Code {
-    Straight(Box<Segment>),
+    Straight(Segment),
     /// For a graph with loops or updates.
     Steps(Sequencer, Vec<Segment>),
 }
 
 impl Segment {
     pub fn compiled(&self) -> Result<(&Graph, &Executable)> {
-        Ok((&self.graph, self.executable.as_ref().ok_or_else(|| error!(Internal, "a segment has no code"))?))
+        Ok((&self.graph, self.executable.as_deref().ok_or_else(|| error!(Internal, "a segment has no code"))?))
     }
 
     fn emit(&self, stage: Stage, inputs: Option<&[Input<'_>]>) -> Result<String> {
-        explain::emit(stage, &self.graph, &self.fusion, self.executable.as_ref(), inputs)
+        explain::emit(stage, &self.graph, &self.fusion, self.executable.as_deref(), inputs)
     }
 }
 

@@ -63,28 +63,33 @@ impl Compiler {
         }
         written.verify()?;
         let code = if written.is_straight() {
-            Code::Straight(Box::new(self.segment(written.clone(), Executable::new)?))
+            Code::Straight(self.segment(self.prepare(written.clone())?, Executable::new)?)
         } else {
             let (sequence, segments) = sequence::sequence(&written);
             let uncompiled = |_: &Graph, program, target, imports| Ok(Executable::uncompiled(program, target, imports));
-            let segments = segments.into_iter().map(|segment| self.segment(segment, uncompiled));
+            let segments = segments.into_iter().map(|segment| self.segment(self.prepare(segment)?, uncompiled));
             Code::Steps(Sequencer::new(sequence), segments.collect::<Result<_>>()?)
         };
         Ok(Kernel::new(written, code, backend, threads))
     }
 
-    /// The stages, in order.
-    fn segment(
-        &self,
-        written: Graph,
-        link: fn(&Graph, Program, Target, Imports) -> Result<Executable>,
-    ) -> Result<Segment> {
-        let Options { isa, backend, fuse, contract, .. } = self.options;
-        let mut graph = sweep::absorb(simplify::simplify(written), fuse, &|producers| {
+    /// Simplifies a graph, and compiles the producers of its sweeps as kernels of their own.
+    fn prepare(&self, written: Graph) -> Result<Box<Graph>> {
+        let graph = sweep::absorb(simplify::simplify(written), self.options.fuse, &|producers| {
             let kernel = self.stages(producers)?.with_threads(1);
             Ok(Box::new(move |inputs, outputs| kernel.call_into(inputs, outputs)))
         })?;
         debug_assert!(graph.verify().is_ok(), "simplifying keeps the types");
+        Ok(Box::new(graph))
+    }
+
+    /// The later stages, in order.
+    fn segment(
+        &self,
+        mut graph: Box<Graph>,
+        link: fn(&Graph, Program, Target, Imports) -> Result<Box<Executable>>,
+    ) -> Result<Segment> {
+        let Options { isa, backend, fuse, contract, .. } = self.options;
         let mut fusion = fuse::fuse(&mut graph, fuse);
         let executable = match backend {
             Backend::Interp => None,

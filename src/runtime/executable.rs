@@ -37,7 +37,7 @@ struct Workspace {
 
 impl Executable {
     /// Compiles the code for a typical call: one on row-major arguments that fit the cache.
-    pub fn new(graph: &Graph, program: Program, target: Target, imports: Imports) -> Result<Self> {
+    pub fn new(graph: &Graph, program: Program, target: Target, imports: Imports) -> Result<Box<Self>> {
         let executable = Executable::uncompiled(program, target, imports);
         // A kernel that cannot take such sizes gets all its code at its first call.
         if let Ok(plan) = executable.typical_plan(graph) {
@@ -47,8 +47,9 @@ impl Executable {
     }
 
     /// For a segment, whose layouts cannot be guessed: it gets its code when it first runs.
-    pub fn uncompiled(program: Program, target: Target, imports: Imports) -> Self {
-        Executable { program, library: Library::new(target, imports), first: Mutex::default(), spare: Mutex::default() }
+    pub fn uncompiled(program: Program, target: Target, imports: Imports) -> Box<Self> {
+        let library = Library::new(target, imports);
+        Box::new(Executable { program, library, first: Mutex::default(), spare: Mutex::default() })
     }
 
     fn typical_plan(&self, graph: &Graph) -> Result<Plan> {

@@ -351,7 +351,7 @@ impl<'p> Machine<'p> {
                 self.stack.extend(values.into_iter().rev());
             }
             Action::Return => {
-                self.fell_off = None;
+                self.fell_off = self.fell_off.filter(|_| self.stack.last().is_some_and(Value::is_none));
                 self.leave_frame()?;
             }
             Action::Raise { exception, message, has_fields } => {

@@ -37,8 +37,8 @@ const KEYWORDS: [&str; 23] = [
     "in", "is", "lambda", "not", "or", "pass", "raise", "return", "with",
 ];
 
-/// Python's own limit on blocks.
-const MAX_DEPTH: usize = 100;
+/// The parser recurses for these, on a stack that may be small. Python's own limit on nested loops is 20.
+const MAX_DEPTH: usize = 40;
 
 pub(super) struct Parser<'a> {
     tokens: Vec<Token<'a>>,
@@ -135,8 +135,10 @@ impl<'a> Parser<'a> {
     /// Reads something that may hold more of its kind.
     pub fn nested(&mut self, parse: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         if self.depth == MAX_DEPTH {
-            let error =
-                error!(Limit, "the nesting of blocks, lambdas and comprehensions is too deep; the limit is 100");
+            let error = error!(
+                Limit,
+                "the nesting of blocks, lambdas and comprehensions is too deep; the limit is {MAX_DEPTH}"
+            );
             return Err(error.at(self.peek().span()));
         }
         self.depth += 1;

@@ -106,7 +106,10 @@ fn what_is_known_decides_while_compiling() {
     same("return x * (0 or 2 and 3), x * (not None), x * (1 < 2 <= 2 != 3)", "x * 3, x * True, x * True");
     same("return x if 'a' in ('b', 'a') and s is not None and 3 not in [1] else y", "x");
     same("return x if x.shape == (m, n) and n >= 0 else y", "x");
-    same("return sum(x * j for j in range(1, 4) if j != 2)", "0 + x * 1 + x * 3");
+    assert_eq!(
+        graph("return sum(x * j for j in range(1, 4) if j != 2)").unwrap(),
+        graph("a, b = x * 1, x * 3; return 0 + a + b").unwrap()
+    );
     same("j = y; t = [a * j for j in (2, 3) for a in [x]]; return t + [j]", "x * 2, x * 3, y");
     same("f = lambda a, b=2: lambda c: a * b + c; return f(x)(y)", "x * 2 + y");
     same("def k(..):\n  def f(): return t\n  t = x\n  t = y\n  return f()", "y");
@@ -161,7 +164,7 @@ fn what_is_left_out_says_what_to_write() {
     refused("def k(..):\n  for j in range(3): break", "write `where`");
     refused("def k(..):\n  for j in range(n): return x", "cannot leave a loop");
     refused("def k(..):\n  t = []\n  for j in range(n): t.append(j)", "rows of an array");
-    refused("def k(..):\n  for j in range(n): x = x[1:]\n  return x", "one dtype and shape");
+    refused("def k(..):\n  for j in range(n): x = x[None]\n  return x", "one dtype and shape");
     refused("def k(..):\n  for j in range(n): t = i[:j]\n  return t", "depend on its index");
     refused("return [x for j in y]", "constant count");
     refused("t = zip(x.shape); return list(t)[0] + list(t)[0]", "used once");

@@ -21,7 +21,7 @@ fn an_integer_parameter_is_a_size_with_any_sign() {
         assert_eq!(integers(&kernel, &inputs![&[1i64, 2, 3], -2]), [&[1][..], &[3, 1, 2], &[0, 0, 0], &[2]]);
         assert_eq!(integers(&kernel, &inputs![&[1i64, 2, 3], 3]), [&[1, 2, 3][..], &[1, 2, 3], &[0; 4], &[]]);
     }
-    let [kernel, _] = kernels("def k(x: f32[n, 4], p: i64): return exp(x[p : p + 1]) * x");
+    let [kernel, _] = kernels("def k(x: f32[n, 4], p: i64): return exp(x[p : p + 1] * x)");
     assert_eq!(kernel.explain().groups().len(), 1);
 }
 

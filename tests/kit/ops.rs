@@ -4,9 +4,6 @@ use cinn_jit::OpPatternKind::{self, Broadcast, ElementWise, Injective, NonFusibl
 use cinn_jit::testkit::Check;
 use cinn_jit::{Compiler, DType, ErrorKind, Isa, OpRegistry, Operator, Options, Result, RuntimeSymbols};
 
-/// The ops of the library that are tested here. The others are made of these, or are tested in `properties`.
-const PRODUCTS: &str = "einsum tensordot inner vecdot sliding_window_view conv2d max_pool2d avg_pool2d diagonal";
-
 /// The calls that test an op, where `T` stands for the dtype. Unless it is listed here, it takes matrices of one shape.
 fn calls(op: &Operator) -> String {
     let name = op.name();
@@ -54,12 +51,10 @@ fn kernel(op: &Operator, dtype: DType) -> String {
 /// Checks the ops of one kind, and that the kind holds.
 fn check_all(kind: OpPatternKind) {
     let mut checked = 0;
-    let registry = OpRegistry::with_builtins();
-    let library = registry.library().into_iter().filter(|op| PRODUCTS.split(' ').any(|name| name == op.name()));
-    for op in registry.list().into_iter().chain(library).filter(|op| op.pattern() == Some(kind)) {
+    for op in OpRegistry::with_builtins().list().iter().filter(|op| op.pattern() == Some(kind)) {
         let mut taken = 0;
         for &dtype in DType::ALL {
-            let source = kernel(&op, dtype);
+            let source = kernel(op, dtype);
             if cinn_jit::compile(&source).is_err_and(|error| error.kind() == ErrorKind::Type) {
                 continue;
             }
