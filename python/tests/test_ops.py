@@ -34,9 +34,9 @@ CALLS = {
     **dict.fromkeys("var std".split(), f"{SPREAD}; x, correction=1"),
     **dict.fromkeys("nanvar nanstd".split(), SPREAD),
     **dict.fromkeys("all any".split(), MASKED),
-    **dict.fromkeys("count_nonzero ptp median".split(), REDUCTION),
+    **dict.fromkeys("count_nonzero ptp median nanmedian".split(), REDUCTION),
     **dict.fromkeys("argmax argmin nanargmax nanargmin".split(), "x; x, 0; f, axis=-1, keepdims=True"),
-    **dict.fromkeys("cumsum cumprod nancumsum".split(), "x; x, 0; t, axis=1; f, -1, dtype='complex128'"),
+    **dict.fromkeys("cumsum cumprod nancumsum nancumprod".split(), "x; x, 0; t, axis=1; f, -1, dtype='complex128'"),
     **dict.fromkeys("real imag sinc isposinf isneginf ravel fliplr flipud matrix_transpose".split(), "x"),
     **dict.fromkeys("nonzero flatnonzero argwhere atleast_1d atleast_2d atleast_3d".split(), "x; u; t; x.sum()[None]"),
     **dict.fromkeys("zeros_like ones_like array ascontiguousarray".split(), "x; f, dtype='complex64'"),
@@ -50,6 +50,18 @@ CALLS = {
     **dict.fromkeys("convolve correlate".split(), SIGNALS),
     **dict.fromkeys("dot inner".split(), "u, u; f.T @ f, f.T @ f; f, 2"),
     **dict.fromkeys("outer vdot".split(), "f, f; g, g"),
+    **dict.fromkeys("bartlett hanning hamming blackman".split(), "len(x); x.size"),
+    **dict.fromkeys("tril_indices triu_indices".split(), "len(x); len(x), k=1, m=3; 4, -1"),
+    **dict.fromkeys("hsplit vsplit".split(), "x, 1; t, [1, 3]; u, 1"),
+    "diag_indices": "len(x); 2, ndim=3",
+    "indices": "x.shape; (2, len(x), 3), dtype='int32', sparse=True",
+    "vander": "u[:3]; g[:4], N=3, increasing=True",
+    "array_split": "x, 2; x, 4, axis=1; v, [1, 3]; x, 0",
+    "kron": "x, y; u, f; f, 2",
+    "extract": "m, x; x, y",
+    "unravel_index": "i, (2, x.size); i.sum(), (7, 8, 99); i + 6, (2, 3)",
+    "trapezoid": "x; f, dx=0.5, axis=0; f, x=arange(f.shape[1]) ** 2; f, f, axis=0",
+    "unwrap": "f * 1.0; f * 1.0, discont=4, axis=0; f * 1.0, period=2.5",
     "sort": "x; x, 0; x, axis=None, kind='stable'; x, stable=True",
     "argsort": "x, kind='stable'; x, axis=0, stable=True",
     "partition": "x, arange(x.shape[1]); x, arange(len(x)), axis=0, kind='introselect'",
@@ -247,6 +259,16 @@ def test_every_keyword_is_tried(name):
     optional = re.split(r"\[|\*, |(?=\b\w+=)", OPS[name], maxsplit=1)[1:]
     keywords = re.findall(r"(?:^|, )(\w+)", "".join(optional))
     assert [keyword for keyword in keywords if f"{keyword}=" not in CALLS[name]] == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    """mgrid[0:3, 1 : len(x)]; mgrid[-1:1:5j, :2]; mgrid[2:9:3]; ogrid[:2, 0:1:0.25]; r_[0, u, 1:4]; r_[x, y]; c_[u, u]
+    c_[x, u]; mgrid[x]""".replace("\n    ", "; ").split("; "),
+)
+def test_grids(text):
+    for dtype in ("int32", "float32"):
+        assert difference(f"np.{text}", variables(dtype, (3, 5))) is None
 
 
 def test_cinns_ops():

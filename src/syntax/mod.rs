@@ -11,6 +11,7 @@ mod call;
 mod containers;
 mod expression;
 mod flow;
+mod grids;
 mod hints;
 mod import;
 mod iterable;

@@ -5,6 +5,7 @@ use std::f64::consts;
 use super::advice::{NDARRAY, NUMPY, PYTHON, lacking, stays_out, unknown};
 use super::builtins::BUILTINS;
 use super::containers::{ITERATION, LIST_METHODS, STATEMENTS};
+use super::grids::GRIDS;
 use super::import::SPECIAL;
 use super::machine::Machine;
 use super::value::{Module, Value};
@@ -92,6 +93,7 @@ impl<'p> Machine<'p> {
             "newaxis" => Some(Value::Data(Arg::None)),
             "linalg" => Some(Value::Module(Module::Linalg)),
             _ if let Some(dtype) = DType::named(name) => Some(Value::Data(Arg::DType(dtype))),
+            _ if prefix == Some(Module::Numpy) && GRIDS.contains(&name) => Some(Value::Function(prefix, name)),
             _ if INQUIRIES.contains(&name) || STATEMENTS.contains(&name) || self.builder.knows(name) => {
                 Some(Value::Function(prefix, name))
             }

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::arrays::{ArrayId, View};
+use super::grids::GRIDS;
 use super::machine::Machine;
 use super::value::{self, Value};
 use crate::builder::{Arg, Expr};
@@ -130,6 +131,7 @@ impl<'p> Machine<'p> {
                 let key = self.to_arg(&key)?;
                 self.object_item(id, description, &key)
             }
+            Value::Function(_, name) if GRIDS.contains(&name) => self.grid(name, &key),
             Value::Tuple(_) | Value::List(_) => {
                 let key = self.to_arg(&key)?;
                 let items = if let Value::List(list) = indexed { &self.lists[list][..] } else { indexed.tuple_items() };
