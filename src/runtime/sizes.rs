@@ -9,11 +9,15 @@ pub(crate) type Sizes = smallvec::SmallVec<[i64; 8]>;
 
 /// The dense layout of a symbolic shape.
 pub(super) fn evaluate(dtype: DType, shape: &[Size], sizes: &[i64]) -> Result<Layout> {
-    let mut extents = [0; MAX_AXES];
+    Layout::dense(dtype, evaluate_into(&mut [0; MAX_AXES], shape, sizes)?)
+}
+
+#[inline]
+pub(super) fn evaluate_into<'e>(extents: &'e mut [usize; MAX_AXES], shape: &[Size], sizes: &[i64]) -> Result<&'e [usize]> {
     for (extent, size) in extents.iter_mut().zip(shape) {
         let value = size.eval(sizes)?;
         *extent =
             usize::try_from(value).map_err(|_| error!(Argument, "a tensor would have the negative size {value}"))?;
     }
-    Layout::dense(dtype, &extents[..shape.len()])
+    Ok(&extents[..shape.len()])
 }

@@ -127,6 +127,14 @@ pub(crate) fn sequence(graph: &Graph) -> (Sequence, Vec<Graph>) {
     (draft.sequence, draft.segments)
 }
 
+impl Sequence {
+    /// Calls `visit` on each named size that the layout of a window depends on.
+    pub fn visit_layout(&self, Window { store, index, shape }: &Window, visit: &mut impl FnMut(usize)) {
+        let steps = index.iter().flat_map(|map| &map.0).flat_map(|index| &index.terms).map(|term| &term.1);
+        shape.iter().chain(&self.stores[*store].shape).chain(steps).for_each(|size| size.visit_names(visit));
+    }
+}
+
 impl Draft {
     fn store(&mut self, dtype: DType, shape: &Shape) -> StoreId {
         self.sequence.stores.push(Store { dtype, shape: shape.clone(), argument: None, is_replaced: false });
@@ -139,15 +147,13 @@ impl Draft {
 
     fn step(&mut self, action: Action, inputs: Vec<Operand>, outputs: Vec<Window>) -> Step {
         let mut depends = BTreeSet::new();
-        let mut note = |size: &Size| size.visit_names(&mut |named| _ = depends.insert(named));
-        for Window { store, index, shape } in inputs.iter().filter_map(Operand::window).chain(&outputs) {
-            let steps = index.iter().flat_map(|map| &map.0).flat_map(|index| &index.terms).map(|term| &term.1);
-            shape.iter().chain(&self.sequence.stores[*store].shape).chain(steps).for_each(&mut note);
-        }
+        let mut note = |named| _ = depends.insert(named);
+        let windows = inputs.iter().filter_map(Operand::window).chain(&outputs);
+        windows.for_each(|window| self.sequence.visit_layout(window, &mut note));
         if let Action::Compute(segment) = action {
             let Graph { nodes, host_calls, .. } = &self.segments[segment];
             let results = host_calls.iter().flat_map(|call| &call.results).flat_map(|result| &result.1);
-            nodes.iter().flat_map(Node::sizes).chain(results).for_each(note);
+            nodes.iter().flat_map(Node::sizes).chain(results).for_each(|size| size.visit_names(&mut note));
         }
         self.sequence.transfers.push(Transfer { action, inputs, outputs, depends: depends.into_iter().collect() });
         Step::Transfer(self.sequence.transfers.len() - 1)

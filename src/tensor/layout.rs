@@ -33,6 +33,12 @@ impl Layout {
         }
     }
 
+    /// Like an assignment, but it copies only the axes that there are.
+    #[inline]
+    pub fn copy(&mut self, other: &Layout) {
+        self.set(other.shape(), other.strides());
+    }
+
     /// Changes the size of the first axis, and gives the old one. Only a layout that some tensor has may be kept.
     #[inline]
     pub fn replace_length(&mut self, length: usize) -> usize {
@@ -54,38 +60,53 @@ impl Layout {
     /// Row-major order with no gaps.
     #[inline]
     pub fn dense(dtype: DType, shape: &[usize]) -> Result<Self> {
-        if shape.len() > MAX_AXES {
-            bail!(Limit, "a tensor has rank {}, but the limit is {MAX_RANK}", shape.len());
-        }
-        let mut layout = Layout { rank: shape.len(), ..Layout::default() };
-        let mut count = 1usize;
-        for (axis, &size) in shape.iter().enumerate().rev() {
-            (layout.shape[axis], layout.strides[axis]) = (size, count as isize);
-            count = count.saturating_mul(size.max(1));
-        }
-        if count.saturating_mul(dtype.size()) > isize::MAX as usize {
-            bail!(Limit, "the size of a tensor of shape {shape:?} overflows");
-        }
+        let mut layout = Layout::default();
+        layout.set_dense(dtype, shape)?;
         Ok(layout)
     }
 
     #[inline]
     pub fn strided(dtype: DType, shape: &[usize], strides: &[isize]) -> Result<Self> {
+        let mut layout = Layout::default();
+        layout.set_strided(dtype, shape, strides)?;
+        Ok(layout)
+    }
+
+    /// This and the next spare a copy. After an error the layout must not be used.
+    #[inline]
+    pub fn set_dense(&mut self, dtype: DType, shape: &[usize]) -> Result<()> {
+        if shape.len() > MAX_AXES {
+            bail!(Limit, "a tensor has rank {}, but the limit is {MAX_RANK}", shape.len());
+        }
+        self.rank = shape.len();
+        let mut count = 1usize;
+        for (axis, &size) in shape.iter().enumerate().rev() {
+            (self.shape[axis], self.strides[axis]) = (size, count as isize);
+            count = count.saturating_mul(size.max(1));
+        }
+        if count.saturating_mul(dtype.size()) > isize::MAX as usize {
+            bail!(Limit, "the size of a tensor of shape {shape:?} overflows");
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn set_strided(&mut self, dtype: DType, shape: &[usize], strides: &[isize]) -> Result<()> {
         if shape.len() != strides.len() {
             bail!(Argument, "shape {shape:?} needs {} strides, but got {strides:?}", shape.len());
         }
-        let mut layout = Layout::dense(dtype, shape)?;
+        self.set_dense(dtype, shape)?;
         // The stride of an axis that is never stepped along may be anything, so keep it out of later arithmetic.
         if !shape.contains(&0) {
             for axis in (0..shape.len()).filter(|&axis| shape[axis] > 1) {
-                layout.strides[axis] = strides[axis];
+                self.strides[axis] = strides[axis];
             }
         }
-        let reach = layout.axes().map(|(size, stride)| size.saturating_sub(1).saturating_mul(stride.unsigned_abs()));
+        let reach = self.axes().map(|(size, stride)| size.saturating_sub(1).saturating_mul(stride.unsigned_abs()));
         if reach.fold(1, usize::saturating_add).saturating_mul(dtype.size()) > isize::MAX as usize {
             bail!(Limit, "strides {strides:?} overflow with shape {shape:?}");
         }
-        Ok(layout)
+        Ok(())
     }
 
     #[inline]

@@ -8,11 +8,13 @@ mod host;
 mod memory;
 mod merge;
 mod reduce;
+mod shelf;
 mod staging;
 mod symbols;
 mod walk;
 
 pub(crate) use crate::threads::DefaultFloatMode;
+pub(super) use shelf::Shelf;
 pub(crate) use symbols::{register_symbols, symbols_used};
 
 use self::groups::Running;

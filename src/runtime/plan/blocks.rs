@@ -47,7 +47,7 @@ fn traffic(cursors: &[Cursor]) -> usize {
 pub(super) fn cut(nest: &mut Nest, cost: usize, cursors: &mut [Cursor]) {
     let ([run, rows], lanes) = (block_shape(nest, cost, cursors), nest.width.lanes());
     let columns = nest.loops[RUN].extent;
-    nest.longest_run = run;
+    (nest.longest_run, nest.kept_blocks, nest.reduced_blocks, nest.moving) = (run, 1, 1, Default::default());
     nest.loops[RUN].cut(if run >= columns { columns } else { (run / (4 * lanes)).max(1) * 4 * lanes }, lanes);
     nest.loops[ROW].cut(rows, if nest.is_folded { lanes.div_ceil(columns) } else { 1 });
     nest.loops[ROW + 1..].iter_mut().for_each(|own| own.cut(1, 1));
@@ -126,6 +126,7 @@ fn block_shape(nest: &Nest, cost: usize, cursors: &[Cursor]) -> [usize; 2] {
 
 fn lay_out_staging(nest: &mut Nest, cursors: &mut [Cursor]) {
     let shape = [RUN, ROW].map(|at| nest.loops[at].longest());
+    (nest.has_partials, nest.partials, nest.level_bytes) = (false, 0, 0);
     for cursor in cursors.iter_mut() {
         if let Some(bytes) = cursor.partial_bytes() {
             nest.has_partials |= nest.reduced_blocks != 1

@@ -49,6 +49,7 @@ impl Planner<'_> {
                 let scope = Scope { group, pass, tiling, shape, block: None };
                 // One product's panels are free again for the next.
                 this.tile_end = buffers_end;
+                this.plan.first_nests.push(this.plan.nests.len());
                 if let Some(product) = &pass.product { this.product(scope, product) } else { this.loops(scope) }
             })
         })

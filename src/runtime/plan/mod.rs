@@ -13,6 +13,7 @@ mod group;
 mod loops;
 mod model;
 mod nest;
+mod occasion;
 mod planner;
 mod print;
 mod product;
@@ -27,6 +28,7 @@ pub(super) use model::{
     Aliasing, Argument, Base, Cursor, Known, LOOPS, Located, Nest, Origin, Part, Plan, PlannedGroup, PlannedProduct,
     PlannedTask, ROW, RUN, StagedShape,
 };
+pub(super) use occasion::{Occasion, Variables};
 pub(super) use planner::{Drafts, Request, plan};
 
 pub(super) use crate::threads::WORK_PER_THREAD;

@@ -36,6 +36,8 @@ pub struct Plan {
     pub tasks: Vec<PlannedTask>,
     /// What the ranges in a task or a nest are of.
     pub nests: Vec<Nest>,
+    /// Where those of each pass start, for each shape of tile in turn.
+    pub first_nests: Vec<usize>,
     pub products: Vec<PlannedProduct>,
     pub cursors: Vec<Cursor>,
     pub members: Vec<usize>,
@@ -224,6 +226,15 @@ impl Default for Argument {
 }
 
 impl Argument {
+    /// Like `clone_from`, but it copies only the axes that there are.
+    pub fn copy_all(to: &mut Vec<Argument>, from: &[Argument]) {
+        to.resize_with(from.len(), Argument::default);
+        for (to, from) in to.iter_mut().zip(from) {
+            to.dtype = from.dtype;
+            to.layout.copy(&from.layout);
+        }
+    }
+
     /// From the lowest byte to just past the highest, counted from the first element.
     #[inline]
     pub fn bytes(&self) -> Range<isize> {
@@ -266,6 +277,12 @@ impl Plan {
             nests.start = nests.start.max(self.products[product].group.all_nests().end);
             Some(Part::Product(&self.products[product]))
         })
+    }
+
+    /// The place of a pass's nest, if it has just one. Each group must be one tile.
+    pub fn only_nest(&self, pass: usize) -> Option<usize> {
+        let (start, end) = (*self.first_nests.get(pass)?, self.first_nests.get(pass + 1));
+        (end.map_or(self.nests.len(), |&end| end) == start + 1).then_some(start)
     }
 
     /// The nest, if the whole plan is one call of a strip on the arguments themselves.
@@ -364,6 +381,11 @@ impl Nest {
     /// Of the tree in which partial results are merged.
     pub fn levels(&self) -> usize {
         if self.has_partials { self.reduced_blocks.max(1).ilog2() as usize + 2 } else { 0 }
+    }
+
+    /// What a thread needs for its staged copies and its partial results.
+    pub fn staging_bytes(&self) -> usize {
+        self.partials + self.levels() * self.level_bytes
     }
 
     /// Whether it has no element, and so only writes the identities of its reductions.

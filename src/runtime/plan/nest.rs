@@ -169,7 +169,7 @@ impl Planner<'_> {
         } else if target.steers_cache() && self.exceeds_cache {
             blocks::steer_cache(&mut nest, cost, cursors);
         }
-        plan.staging_bytes = plan.staging_bytes.max(nest.partials + nest.levels() * nest.level_bytes);
+        plan.staging_bytes = plan.staging_bytes.max(nest.staging_bytes());
         debug_assert!(reduces || nest.order == Order::Elementwise);
         plan.nests.push(nest);
     }

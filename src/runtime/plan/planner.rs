@@ -65,6 +65,7 @@ pub fn plan(request: Request<'_>, plan: &mut Plan, drafts: &mut Drafts) -> Resul
 fn clear(plan: &mut Plan, program: &Program) {
     plan.tasks.clear();
     plan.nests.clear();
+    plan.first_nests.clear();
     plan.products.clear();
     plan.cursors.clear();
     plan.members.clear();
@@ -79,6 +80,7 @@ fn clear(plan: &mut Plan, program: &Program) {
         let pieces = || program.groups().flat_map(|group| &group.passes).flat_map(|pass| &pass.pieces).take(64);
         let (nests, operands) = (4 * pieces().count(), 4 * pieces().map(|piece| piece.operands.len()).sum::<usize>());
         plan.nests.reserve(nests);
+        plan.first_nests.reserve(nests);
         plan.members.reserve(nests);
         plan.cursors.reserve(operands);
         plan.wiring.reserve(operands);

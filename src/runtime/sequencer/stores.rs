@@ -3,8 +3,7 @@
 use crate::backend::CACHE_LINE;
 use crate::error::Result;
 use crate::runtime::address::Address;
-use crate::runtime::sizes::evaluate;
-use crate::sequence::{Sequence, Store, StoreId};
+use crate::sequence::{Sequence, StoreId};
 use crate::tensor::{DType, Layout, RawView, Tensor};
 
 /// Beyond this, memory that has to grow gets no more than it needs.
@@ -76,11 +75,8 @@ impl Stores {
         self.arguments[place]
     }
 
-    pub fn layout(&self, store: &Store, sizes: &[i64]) -> Result<(DType, Layout)> {
-        match store.argument {
-            Some(place) => Ok((self.arguments[place].dtype, self.arguments[place].layout)),
-            None => Ok((store.dtype, evaluate(store.dtype, &store.shape, sizes)?)),
-        }
+    pub fn layout(&self, argument: usize) -> (DType, &Layout) {
+        (self.arguments[argument].dtype, &self.arguments[argument].layout)
     }
 
     /// The first element of a store, which has room for `bytes` unless it is an argument.

@@ -7,8 +7,8 @@ use crate::error::{Result, bail};
 use crate::lower::Program;
 use crate::runtime::address::Address;
 use crate::runtime::bind::may_overlap;
-use crate::runtime::execute::Executor;
-use crate::runtime::plan::{self, Aliasing, Argument, Request};
+use crate::runtime::execute::{Executor, Shelf};
+use crate::runtime::plan::{Aliasing, Argument, Request};
 use crate::sequence::{Action, Operand, Sequence, Transfer};
 use crate::tensor::{DType, Layout, RawView};
 
@@ -33,6 +33,7 @@ pub(super) struct Running {
     is_settled: bool,
     is_planned: bool,
     executor: Executor,
+    shelf: Shelf,
     work: usize,
 }
 
@@ -81,11 +82,11 @@ impl Run<'_> {
         }
         match (&transfer.action, segment) {
             (_, Some((graph, executable))) => {
-                let Running { executor, arguments, aliasing, is_planned, .. } = running;
+                let Running { executor, shelf, arguments, aliasing, is_planned, .. } = running;
                 if !*is_planned {
                     let (program, library) = (&executable.program, &executable.library);
                     let request = Request { program, target: &library.target, sizes, arguments, aliasing };
-                    executor.load(request, library, |plan| plan::plan(request, plan, drafts))?;
+                    shelf.load(executor, request, library, drafts)?;
                     (*is_planned, executor.keeps_memory) = (true, repeats);
                 }
                 // SAFETY: the plan was proved for these layouts and overlaps. Each address is that of a window that is
@@ -123,6 +124,7 @@ impl Run<'_> {
 impl Running {
     pub fn forget_layouts(&mut self) {
         self.is_fitted = false;
+        self.frames.iter_mut().for_each(|frame| frame.is_fitted = false);
     }
 
     pub fn bytes(&self) -> usize {
@@ -144,7 +146,7 @@ impl Running {
         let windows = inputs.iter().map(Operand::window).chain(outputs.iter().map(Some));
         for ((window, frame), argument) in windows.zip(&mut self.frames).zip(&mut self.windows) {
             if let Some(window) = window {
-                *argument = frame.fit(window, sequence, stores, sizes)?;
+                frame.fit((window, argument), sequence, stores, sizes)?;
             }
         }
         let is_tangled = |layout: &Layout| !layout.is_dense() && layout.may_overlap_itself();
@@ -175,7 +177,8 @@ impl Running {
             self.pairs.extend(output.map(pair));
         }
         let count = inputs.len() + outputs.len();
-        self.frames.resize_with(count, Frame::default);
+        let windows = inputs.iter().map(Operand::window).chain(outputs.iter().map(Some));
+        self.frames.extend(windows.map(|window| window.map_or_else(Frame::default, |own| Frame::new(own, sequence))));
         self.windows.resize(count, Argument { dtype: DType::I64, layout: Layout::default() });
         self.addresses.resize(count, Address::NULL);
         self.numbers.resize(inputs.len(), 0);
@@ -218,7 +221,7 @@ impl Running {
     #[inline(never)]
     fn settle(&mut self, program: Option<&Program>) -> Result<()> {
         self.is_planned = false;
-        self.arguments.clone_from(&self.windows);
+        Argument::copy_all(&mut self.arguments, &self.windows);
         self.aliasing.fill(Aliasing::None);
         let inputs = self.aliasing.len();
         for (output, detour) in (inputs..).zip(&mut self.detours) {
@@ -229,12 +232,12 @@ impl Running {
                 self.aliasing[input] = if is_safe { Aliasing::InPlace(output) } else { Aliasing::Copied };
                 copied = if is_safe { copied } else { self.windows[input].layout.count().saturating_add(copied) };
             }
-            let (Argument { dtype, layout }, frame) = (self.windows[output], &self.frames[output]);
+            let (Argument { dtype, layout }, frame) = (&self.windows[output], &self.frames[output]);
             let is_free = program.is_none() || (frame.is_whole && frame.argument.is_none());
             detour.is_taken = copied > 0 && (is_free || copied >= layout.count());
             if detour.is_taken {
                 pairs().for_each(|pair| self.aliasing[pair.input] = Aliasing::None);
-                self.arguments[output].layout = Layout::dense(dtype, layout.shape())?;
+                self.arguments[output].layout.set_dense(*dtype, layout.shape())?;
             }
         }
         (self.has_detour, self.is_settled) = (self.detours.iter().any(|detour| detour.is_taken), true);

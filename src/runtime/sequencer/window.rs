@@ -10,9 +10,9 @@ use super::stores::Stores;
 use crate::error::{Error, Result, error};
 use crate::graph::Size;
 use crate::runtime::plan::Argument;
-use crate::runtime::sizes::evaluate;
+use crate::runtime::sizes::{evaluate, evaluate_into};
 use crate::sequence::{Sequence, StoreId, Window};
-use crate::tensor::{Layout, MAX_AXES};
+use crate::tensor::MAX_AXES;
 
 /// All about a window that stays while only its offsets move.
 #[derive(Default)]
@@ -27,6 +27,9 @@ pub(super) struct Frame {
     slides: SmallVec<[Slide; 2]>,
     /// The bytes that it reaches from its first element.
     pub reach: Range<isize>,
+    /// The named sizes that its layout depends on, and their values when it was fitted.
+    depends: Vec<(usize, i64)>,
+    pub is_fitted: bool,
 }
 
 /// An offset along one of the store's axes that is not a constant.
@@ -39,24 +42,50 @@ struct Slide {
 }
 
 impl Frame {
-    /// Becomes the frame of `window`, and gives its type and layout.
-    pub fn fit(&mut self, window: &Window, sequence: &Sequence, stores: &Stores, sizes: &[i64]) -> Result<Argument> {
-        let store = &sequence.stores[window.store];
-        let (dtype, whole) = stores.layout(store, sizes)?;
-        let mut layout = evaluate(dtype, &window.shape, sizes)?;
-        (self.store, self.argument, self.is_whole) = (window.store, store.argument, window.index.is_none());
-        (self.store_bytes, self.offset) = (whole.count() * dtype.size(), 0);
+    pub fn new(window: &Window, sequence: &Sequence) -> Self {
+        let mut depends = Vec::new();
+        sequence.visit_layout(window, &mut |named| depends.push((named, 0)));
+        depends.sort_unstable();
+        depends.dedup();
+        let (argument, is_whole) = (sequence.stores[window.store].argument, window.index.is_none());
+        Frame { store: window.store, argument, is_whole, depends, ..Frame::default() }
+    }
+
+    /// Fits it to `sizes`, and sets the type and layout of its `window` in `argument`, which must be the same each time.
+    pub fn fit(
+        &mut self,
+        (window, argument): (&Window, &mut Argument),
+        sequence: &Sequence,
+        stores: &Stores,
+        sizes: &[i64],
+    ) -> Result<()> {
+        if self.is_fitted && self.depends.iter().all(|&(named, old)| sizes[named] == old) {
+            return Ok(());
+        }
+        self.is_fitted = false;
+        let (store, made);
+        let (dtype, whole) = match self.argument {
+            Some(place) => stores.layout(place),
+            None => {
+                store = &sequence.stores[self.store];
+                made = evaluate(store.dtype, &store.shape, sizes)?;
+                (store.dtype, &made)
+            }
+        };
+        let mut extents = [0; MAX_AXES];
+        let shape = evaluate_into(&mut extents, &window.shape, sizes)?;
+        (self.store_bytes, self.offset, argument.dtype) = (whole.count() * dtype.size(), 0, dtype);
         self.slides.clear();
         match &window.index {
-            None if layout.shape() == whole.shape() => layout = whole,
-            Some(_) if layout.count() == 0 => {}
+            None if shape == whole.shape() => argument.layout.copy(whole),
+            Some(_) if shape.contains(&0) => argument.layout.set_dense(dtype, shape)?,
             Some(map) if map.0.len() == whole.shape().len() => {
                 let mut strides = [0isize; MAX_AXES];
                 for (index, (size, stride)) in map.0.iter().zip(whole.axes()) {
                     let (mut least, mut most) = (0i128, size as i128 - 1);
-                    for (axis, step) in index.terms.iter().filter(|term| layout.shape()[term.0] > 1) {
+                    for (axis, step) in index.terms.iter().filter(|term| shape[term.0] > 1) {
                         let step = step.eval(sizes)?;
-                        let span = i128::from(step) * (layout.shape()[*axis] as i128 - 1);
+                        let span = i128::from(step) * (shape[*axis] as i128 - 1);
                         (least, most) = (least.saturating_sub(span.min(0)), most.saturating_sub(span.max(0)));
                         strides[*axis] = strides[*axis].wrapping_add(stride.wrapping_mul(step as isize));
                     }
@@ -70,13 +99,13 @@ impl Frame {
                         _ => self.slides.push(slide),
                     }
                 }
-                layout = Layout::strided(dtype, layout.shape(), &strides[..window.shape.len()])?;
+                argument.layout.set_strided(dtype, shape, &strides[..shape.len()])?;
             }
             _ => return Err(outside()),
         }
-        let argument = Argument { dtype, layout };
-        self.reach = argument.bytes();
-        Ok(argument)
+        self.depends.iter_mut().for_each(|(named, value)| *value = sizes[*named]);
+        (self.reach, self.is_fitted) = (argument.bytes(), true);
+        Ok(())
     }
 
     /// Its first element, at these sizes. Those that it was fitted to must not have changed.
