@@ -386,3 +386,24 @@ def test_a_signal_ends_a_long_loop():
 
 def test_check_takes_a_function_that_assigns():
     cinn_jit.check(same_array, vector(), 20)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int16"])
+def test_lengths_that_follow_the_index(dtype):
+    def sweeps(a, x, order):
+        y, most = np.zeros_like(x), np.zeros_like(x)
+        for k in order:
+            y[k] = a[k, :k] @ x[:k] - a[k:, k] @ x[k:]
+            most[k] = (a[k, : k + 1] - x[k::-1]).max()
+            a[k, :k] += np.concatenate((x[:40], -x))[:k]
+            x[k:] -= x[k:][::-1] > 0
+        return y, most
+
+    rng = np.random.default_rng(0)
+    jitted = cinn_jit.jit(sweeps)
+    for n in (150, 3000 if dtype == "float64" else 70, 150):
+        a, x = rng.integers(-3, 4, (n, n)).astype(dtype), rng.integers(-3, 4, n).astype(dtype)
+        order = np.concatenate((np.arange(60), rng.integers(0, n, 90), rng.integers(0, 20, 60)))
+        ours, numpys = (a.copy(), x.copy()), (a, x)
+        for found, wanted in zip(jitted(*ours, order) + ours, sweeps(*numpys, order) + numpys):
+            assert_array_equal(found, wanted, strict=True)

@@ -194,6 +194,13 @@ impl Builder {
             && pairs.iter().all(|(a, b)| self.draft().agree(a, b, problem).is_ok())
     }
 
+    /// The last axis of its source that an axis of a view walks along. For any other tensor, that axis itself.
+    pub(crate) fn source_axis(&self, x: &Expr, axis: usize) -> usize {
+        let Ok(id) = self.node_of(x) else { return axis };
+        let Form::View(map) = &self.draft().graph.nodes[id].form else { return axis };
+        map.0.iter().rposition(|index| index.terms.iter().any(|term| term.0 == axis)).unwrap_or(0)
+    }
+
     /// `key`, with each single integer as a size, so that it picks a view.
     pub(crate) fn with_sizes(&self, key: &Arg) -> Result<Arg> {
         let item = |item: &Arg| match item.as_expr().map(|index| self.size_of(index)).transpose()?.flatten() {

@@ -96,6 +96,8 @@ pub(super) fn contract(call: &Call<'_>, pair: [&Labelled; 2], kept: &[Label]) ->
             labels.push(label);
         }
     }
+    // The summed axes go in the order in which memory is likely to have them, which is not that of a window's view.
+    labels[kept.len()..].sort_by_key(|&label| a.axis(label).map(|axis| call.builder.source_axis(&a.x, axis)));
     let reuses = |[own, other]: [&Labelled; 2]| {
         kept.iter().any(|&label| own.size(label) != Size::ONE && other.size(label) == Size::ONE)
     };

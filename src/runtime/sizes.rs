@@ -13,7 +13,11 @@ pub(super) fn evaluate(dtype: DType, shape: &[Size], sizes: &[i64]) -> Result<La
 }
 
 #[inline]
-pub(super) fn evaluate_into<'e>(extents: &'e mut [usize; MAX_AXES], shape: &[Size], sizes: &[i64]) -> Result<&'e [usize]> {
+pub(super) fn evaluate_into<'e>(
+    extents: &'e mut [usize; MAX_AXES],
+    shape: &[Size],
+    sizes: &[i64],
+) -> Result<&'e [usize]> {
     for (extent, size) in extents.iter_mut().zip(shape) {
         let value = size.eval(sizes)?;
         *extent =

@@ -24,7 +24,11 @@ impl<'p> Machine<'p> {
         let (builder, dtype) = (&self.builder, common_dtype(&parts));
         let parts = parts.iter().map(|part| builder.cast(part, dtype).map(Arg::from)).collect::<Result<Vec<_>>>()?;
         let lattice = |is_sparse: bool| {
-            builder.apply("meshgrid", &parts, &[("indexing", "ij".into()), ("sparse", builder.boolean(is_sparse).into())])
+            builder.apply(
+                "meshgrid",
+                &parts,
+                &[("indexing", "ij".into()), ("sparse", builder.boolean(is_sparse).into())],
+            )
         };
         let made = match name {
             "r_" => {
@@ -44,7 +48,8 @@ impl<'p> Machine<'p> {
 
     /// The numbers of a slice. An imaginary step is their count, and the stop is then the last of them.
     fn ruler(&mut self, [start, stop, step]: &[Arg; 3]) -> Result<Expr> {
-        let or = |bound: &Arg, default| if let Arg::None = bound { self.builder.int(default).into() } else { bound.clone() };
+        let or =
+            |bound: &Arg, default| if let Arg::None = bound { self.builder.int(default).into() } else { bound.clone() };
         let (op, third) = match step.as_expr().filter(|step| step.element().is_complex()) {
             Some(count) => {
                 let count = self.builder.cast(&self.builder.part(count, 1)?.apply("abs").checked()?, DType::I64)?;

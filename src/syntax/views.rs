@@ -28,8 +28,8 @@ fn sharing(op: &str, source: &Expr, args: &[Arg], keywords: &[(&str, Arg)], resu
     match op {
         "getitem" if args.first().is_some_and(Arg::picks_view) => Sharing::View,
         "transpose" | "permute_dims" | "matrix_transpose" | "swapaxes" | "moveaxis" | "squeeze" | "expand_dims"
-        | "flip" | "fliplr" | "flipud" | "rot90" | "split" | "array_split" | "hsplit" | "vsplit"
-        | "atleast_1d" | "atleast_2d" | "atleast_3d"
+        | "flip" | "fliplr" | "flipud" | "rot90" | "split" | "array_split" | "hsplit" | "vsplit" | "atleast_1d"
+        | "atleast_2d" | "atleast_3d"
             if !op.starts_with("atleast") || args.is_empty() =>
         {
             Sharing::View

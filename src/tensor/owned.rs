@@ -2,7 +2,7 @@
 
 use std::alloc;
 
-use super::{DType, Element, Layout, RawView, Scalar, TensorView, TensorViewMut, with_element};
+use super::{DType, Element, Layout, RawView, Scalar, TensorView, TensorViewMut, ask_for_huge_pages, with_element};
 use crate::error::{Result, bail};
 
 /// A tensor that owns its elements, in row-major order.
@@ -72,6 +72,7 @@ impl Tensor {
             if raw.data.is_null() {
                 bail!(Limit as MemoryError, "cannot allocate {} bytes for {dtype}{shape:?}", memory.size());
             }
+            ask_for_huge_pages(raw.data, memory.size());
         }
         Ok(Tensor { raw })
     }

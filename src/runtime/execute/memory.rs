@@ -4,6 +4,7 @@ use std::mem::MaybeUninit;
 
 use crate::backend::CACHE_LINE;
 use crate::error::{Result, error};
+use crate::tensor::ask_for_huge_pages;
 
 #[repr(align(64))]
 struct Line(#[allow(dead_code, reason = "reached through raw pointers")] [u8; CACHE_LINE]);
@@ -22,6 +23,7 @@ impl Memory {
             self.0
                 .try_reserve_exact(lines)
                 .map_err(|_| error!(Limit, "cannot allocate {bytes} bytes for an intermediate result"))?;
+            ask_for_huge_pages(self.start(), self.bytes());
         }
         Ok(self.start())
     }

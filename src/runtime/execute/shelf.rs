@@ -45,7 +45,8 @@ impl Shelf {
         let follows = |occasion: &Occasion, plan: &CheckedPlan| occasion.may_lengthen(plan, request, variables, values);
         let mut is_near = follows(current, &executor.plan);
         if !is_near {
-            let found = others.iter().position(|own| own.occasion.is(request, values) || follows(&own.occasion, &own.plan));
+            let found =
+                others.iter().position(|own| own.occasion.is(request, values) || follows(&own.occasion, &own.plan));
             is_near = found.is_some();
             let has_room = others.len() < MOST_SHELVED && executor.is_worth_shelving();
             if !is_near && has_room {

@@ -14,7 +14,9 @@ const CHAIN: usize = 64;
 const MAX_TURNS: usize = 248;
 /// Rows further apart than this are each a stream for the prefetcher, which can follow only so many.
 const CLOSE_ROWS: usize = 2048;
-const FAR_ROWS: usize = 16;
+const FAR_ROWS: usize = 12;
+/// Such streams are followed for this many columns, since each start costs a wait.
+const MOST_COLUMNS: usize = 8192;
 /// Rows that are about a multiple of this apart fall into one cache set, which has only so many ways.
 const SET_PERIOD: usize = 4096;
 const WAYS: usize = 8;
@@ -113,7 +115,8 @@ fn block_shape(nest: &Nest, cost: usize, cursors: &[Cursor]) -> [usize; 2] {
             };
             let direct = cursors.iter().filter(|cursor| matches!(cursor.access, Access::Step(_) | Access::Updated));
             let rows = direct.map(most_rows).min().unwrap_or(CHAIN);
-            [(elements / rows.min(nest.loops[ROW].extent).max(1)).clamp(SHORT_RUN, 2048), rows]
+            let most = if rows == CHAIN { MOST_COLUMNS / 4 } else { MOST_COLUMNS };
+            [(elements / rows.min(nest.loops[ROW].extent).max(1)).clamp(SHORT_RUN, most), rows]
         }
         _ if is_transposed => {
             let rows = nest.loops[ROW].extent.clamp(1, SHORT_RUN);
@@ -152,7 +155,7 @@ pub(super) fn prefetch_for_tile(nest: &Nest, cursors: &mut [Cursor], arguments: 
         let row = cursor.strides[ROW].max(0) as usize;
         // Each distance is a variant, so only a few may occur.
         cursor.lookahead = match nest.order {
-            Order::DownRows if nest.is_streamed => 2 * CACHE_LINE,
+            Order::DownRows if nest.is_streamed => 4 * CACHE_LINE,
             Order::DownRows if is_argument || row > CLOSE_ROWS || !row.is_multiple_of(CACHE_LINE) => 0,
             Order::DownRows if row * nest.loops[ROW].extent > STAGING_BYTES => ROWS_AHEAD * row,
             Order::AlongRun if nest.is_streamed && is_argument && exceeds_cache && row > 0 => {

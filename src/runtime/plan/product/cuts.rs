@@ -15,9 +15,12 @@ use crate::tensor::{DType, MAX_AXES};
 const PANEL_BYTES: usize = 160 << 10;
 /// The terms that a register adds up before they are added to the result, as in a BLAS.
 const DEPTH: usize = 384;
-/// The same along the run, where each lane takes only its share; and for rows that are each a stream from memory.
+/// The same along the run, where each lane takes only its share.
 const RUN_DEPTH: usize = 4096;
-const STREAMS: usize = 16;
+/// The same for rows that are each a stream from memory. A tile with much to do for each vector waits less, and has twice
+/// as many. Nothing of theirs stays in cache, so they are cut only for the sake of threads.
+const STREAMS: usize = 8;
+const STREAM_BYTES: usize = 32 << 10;
 /// The multiplications in a task that is worth a thread's while, and in a tile beyond which it gains nothing.
 const TASK_WORK: usize = 2 << 20;
 const TILE_WORK: usize = 16 << 20;
@@ -107,8 +110,9 @@ pub(super) fn cut_blocks(sides: &Sides, form: &Form, is_symmetric: bool) -> Tili
     let mut blocks = Tiling::whole(&sides.extents[..sides.rank], MAX_AXES);
     let (axes, across, other) = (&mut blocks.axes[..], form.across, 1 - form.across);
     let whole_depth = sides.count(sides.depth);
+    let has_streams = form.order == Order::DownRows && form.is_streamed;
     let wanted = match form.order {
-        Order::DownRows if form.is_streamed => STREAMS,
+        _ if has_streams => STREAMS << usize::from(sides.count(sides.own[other]) > 4),
         // Each term of such an operand takes a cache line of its own.
         Order::DownRows if sides.of[other].own_step == 1 => DEPTH / 2,
         Order::DownRows => DEPTH,
@@ -119,11 +123,24 @@ pub(super) fn cut_blocks(sides: &Sides, form: &Form, is_symmetric: bool) -> Tili
     let is_enough = |&axis: &usize| whole_depth / sides.extents[axis] <= wanted;
     let cut = sides.depth.iter().find(is_enough).or(sides.depth.iter().max_by_key(|&axis| sides.extents[axis]));
     let rest = cut.map_or(1, |axis| whole_depth / sides.extents[axis]);
-    let depth = rest.saturating_mul(spread(axes, cut.into_iter().collect(), wanted / rest, true));
+    let terms = match cut.filter(|_| has_streams) {
+        Some(axis) => {
+            axes[axis].tile = (wanted / rest).clamp(1, axes[axis].extent);
+            axes[axis].tile
+        }
+        None => spread(axes, cut.into_iter().collect(), wanted / rest, true),
+    };
+    let depth = rest.saturating_mul(terms);
 
-    let rows_in_panel = PANEL_BYTES / sides.size / depth;
+    let rows_in_panel = match has_streams && !form.packs[other] {
+        true => (STREAM_BYTES / sides.size).min(sides.count(sides.own[across]).div_ceil(2)).max(512),
+        false => PANEL_BYTES / sides.size / depth,
+    };
     if is_symmetric {
-        axes[0].tile = (sides.extents[0] / 64 * 16).clamp(48, 192);
+        // Blocks that are nearly alike leave no sliver, which would cost a whole panel of the other operand.
+        let (extent, lanes) = (sides.extents[0], form.width.lanes() * form.copies);
+        let count = (extent / (extent / 4).clamp(48, 192)).max(2);
+        axes[0].tile = extent.div_ceil(count).next_multiple_of(lanes).min(extent - 1);
         axes[1].tile = axes[0].tile;
     } else {
         let first = spread(axes, sides.own[across], rows_in_panel.max(form.rows[across] * 4), false);
