@@ -16,7 +16,14 @@ from html import escape
 from pathlib import Path
 
 OURS, COPY = "cinn-jit", "copy"
-PEER_NAMES = {"numpy": "NumPy", "numexpr": "numexpr", "numba": "Numba", "xla": "XLA", "inductor": "Inductor", "gcc": "GCC"}
+PEER_NAMES = {
+    "numpy": "NumPy",
+    "numexpr": "numexpr",
+    "numba": "Numba",
+    "xla": "XLA",
+    "inductor": "Inductor",
+    "gcc": "GCC",
+}
 COLOURS = ("#0072b2", "#56b4e9", "#d55e00", "#e69f00", "#009e73", "#cc79a7")  # Okabe and Ito's palette
 LEFT, PLOT_WIDTH, ROW_HEIGHT, MARGIN = 150, 600, 22, 24
 

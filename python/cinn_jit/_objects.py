@@ -34,7 +34,8 @@ def describe(value: Any, is_variable: bool) -> Any:
     if isinstance(value, np.dtype):
         raise named("TypeError", f"a kernel cannot compute with the dtype {value}")
     if not isinstance(value, np.generic):
-        for number in (int, float, complex):
+        numbers: tuple[type[Any], ...] = (int, float, complex)
+        for number in numbers:
             if isinstance(value, number):
                 return number(value)
     array = None if isinstance(value, type | types.ModuleType) else _arrays.to_array(value)

@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 FUNCTIONS = """sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh arccosh
     arctanh sign reciprocal square abs angle""".split()
 DTYPES = (np.complex64, np.complex128)
-EXPRESSIONS = """z + x; z - 1j; -z; z * x; z * (2 - 1j); x * 1j; x / (z + 9); z / 2; z**2; z**3; (z + 9) ** -2; z**0.5; z**0; z**x
+EXPRESSIONS = """z + x; z - 1j; -z; z * x; z * (2 - 1j); x * 1j; x / (z + 9); z / 2; z**2; z**3; (z + 9) ** -2; z**0.5
+    z**0; z**x
     z ** (1 + 1j); 2**z; z.real + z.imag; np.real(x); np.imag(x); z.conj(); np.conjugate(z); np.round(z); np.round(z, 1)
     np.angle(z, deg=True); np.angle(x); z == z[0]; z != 2.5; np.where(x > 0, z, 0); np.where(z, 1j, x); np.isnan(z)
     z.sum(); z.sum(0); z.mean(1); z.var(); z.std(0); z.prod(1); np.prod(z + 1); z.cumsum(1); z.cumprod(0); z.any(0)

@@ -1,4 +1,4 @@
-"""Every op that has a namesake in NumPy, against it. The registry's list is docs/ops.md, which a Rust test keeps true."""
+"""Every op that has a namesake in NumPy, against it. A Rust test keeps docs/ops.md true to the registry."""
 
 import functools
 import pathlib
@@ -68,7 +68,7 @@ CALLS = {
     "argpartition": "arange(len(x))[::-1], arange(len(x)), axis=0, kind='introselect'",
     "quantile": QUANTILE.format(0.3, 1),
     "percentile": QUANTILE.format(62.5, 100),
-    "average": "x; x, 0, returned=True; f, 1, weights=i + 1, keepdims=True; f, 0, arange(len(x)); f, weights=0 * i",
+    "average": "x; x, axis=0, returned=True; f, 1, weights=i + 1, keepdims=True; f, 0, arange(len(x)); f, weights=0 * i",
     "cov": "f; g; f, rowvar=False; f, y=f[::-1], bias=True; g, g[::-1], ddof=2; f, dtype='complex128'",
     "corrcoef": "f; g; f, rowvar=False; g, y=g[::-1]; f, dtype='complex128'",
     "linalg.norm": """x; t; x, axis=0; f, 1, 1, keepdims=True; g, inf; g, -inf; g, 0; g, ord=3; f, 'fro'; f, 1; f, -1
@@ -128,12 +128,13 @@ CALLS = {
     "packbits": "x; x, axis=1, bitorder='little'; t, 0",
     "unpackbits": "x; x, axis=0, bitorder='little'; x, 1, count=5; x, count=-3; x, count=100",
     "diff": "x; x, 2, axis=0; x, n=0; x, prepend=1; x, 1, 0, append=y; t, 3, 1",
-    "gradient": "x; f, 0.5, axis=1; f, 2, 3, edge_order=2; g, arange(len(g)) ** 2; g, arange(len(g)) ** 2, edge_order=2",
+    "gradient": """x; f, 0.5, axis=1; f, 2, 3, edge_order=2; g, arange(len(g)) ** 2
+        g, arange(len(g)) ** 2, edge_order=2""",
     "cross": "t, t[::-1]; t, [1, 2, 3], axisc=0; t.T, t.T * t.T, axis=0; t.T, t.transpose(1, 0, 2), axisa=0, axisb=2",
     "matmul": "f, f.T; g, g; f.real.T, f.real, dtype='float64'",
     "vecdot": "f, f; f, f, axis=0",
     "tensordot": "f, f; f, f, axes=(0, 0)",
-    "einsum": "'ij,kj', f, f; 'ij->j', f",
+    "einsum": "'ij,kj', f, f; 'ij->j', f; 'ij,ij', f, f, dtype='complex128', optimize=True",
     "sliding_window_view": "v, 2; x, 2, axis=1",
     "ufunc.reduce": """add: x; maximum: x, axis=1, keepdims=True; multiply: f, None, dtype='complex128'; logical_or: x
         minimum: x, 1, where=m, initial=1""",
@@ -221,7 +222,8 @@ def difference(text, given):
         slack = 16 * max(np.finfo(dtype).eps for dtype in dtypes) if ours.dtype.kind in "fc" else 0
         with np.errstate(all="ignore"):
             scale = abs(numpys[np.isfinite(numpys)]).max(initial=0) if slack else 0
-            is_elementwise = isinstance(namesake(text.partition("(")[0].removeprefix("np.")), np.ufunc) and "matmul" not in text
+            function = namesake(text.partition("(")[0].removeprefix("np."))
+            is_elementwise = isinstance(function, np.ufunc) and function.signature is None
             if not np.allclose(ours, numpys, slack, 0 if is_elementwise else slack * scale, equal_nan=True):
                 return f"{ours.ravel()[:9]}, but in NumPy {numpys.ravel()[:9]}"
     return None
@@ -252,12 +254,10 @@ def test_against_numpy(name):
     assert not failures, "\n".join(failures)
 
 
-@pytest.mark.parametrize("name", [name for name in NAMESAKES if name in CALLS])
+@pytest.mark.parametrize("name", [name for name in NAMESAKES if not isinstance(namesake(name), np.ufunc)])
 def test_every_keyword_is_tried(name):
-    if isinstance(namesake(name), np.ufunc):
-        return
-    optional = re.split(r"\[|\*, |(?=\b\w+=)", OPS[name], maxsplit=1)[1:]
-    keywords = re.findall(r"(?:^|, )(\w+)", "".join(optional))
+    optional = re.split(r"\[|\*, |(?=\b\w+=)", OPS[name].replace("[, b, c, d, e, f, g, h]", ""), maxsplit=1)[1:]
+    keywords = re.findall(r"(?:^|, )([A-Za-z]\w*)", "".join(optional))
     assert [keyword for keyword in keywords if f"{keyword}=" not in CALLS[name]] == []
 
 

@@ -50,7 +50,9 @@ class Writer:
         if kind == "number":
             element = lambda: f"{self.view('vector')}[{self.index()}]"  # noqa: E731
             part = lambda: f"{self.view('vector')}[{self.pick(':{}', '{}:').format(self.index())}].sum()"  # noqa: E731
-            return self.pick("t", "np.int64(s)", "np.int64(3)", element, element, part, lambda: f"np.int64({self.index()})")
+            return self.pick(
+                "t", "np.int64(s)", "np.int64(3)", element, element, part, lambda: f"np.int64({self.index()})"
+            )
         total = lambda: f"{self.view('matrix')}.sum(axis={self.pick(0, 1)})"  # noqa: E731
         own = self.view(kind)
         return self.pick(own, own, own, f"{own}.copy()", f"np.roll({own}, k)", total if kind == "vector" else own)

@@ -6,7 +6,7 @@ import signal
 import cinn_jit
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 RANDOM = np.random.default_rng(0)
 CASES = []
@@ -395,8 +395,8 @@ def test_lengths_that_follow_the_index(dtype):
         for k in order:
             y[k] = a[k, :k] @ x[:k] - a[k:, k] @ x[k:]
             most[k] = (a[k, : k + 1] - x[k::-1]).max()
-            a[k, :k] += np.concatenate((x[:40], -x))[:k]
-            x[k:] -= x[k:][::-1] > 0
+            a[k, :k] = (a[k, :k] + np.concatenate((x[:40], -x))[:k]) % 5
+            x[k:] = (x[k:] - x[k:][::-1] + 1) % 3
         return y, most
 
     rng = np.random.default_rng(0)

@@ -37,7 +37,7 @@ impl<'p> Machine<'p> {
         let array = match target {
             Value::Array(array) => array,
             Value::List(list) => {
-                let place = super::value::place(self.lists[list].len(), &self.to_arg(&key)?)?;
+                let place = super::value::place(self.lists[list].len(), &self.argument(&key)?)?;
                 self.list_mut(list)?[place] = value;
                 return Ok(());
             }

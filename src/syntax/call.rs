@@ -65,9 +65,9 @@ impl<'p> Machine<'p> {
         }
         let source = values.iter().find_map(Value::as_array);
         let is_generator = matches!(values.first(), Some(Value::Iterable(_)));
-        let args = values.iter().map(|value| self.to_arg(value)).collect::<Result<Args>>()?;
+        let args = values.iter().map(|value| self.argument(value)).collect::<Result<Args>>()?;
         let mut keywords =
-            named.iter().map(|(name, value)| Ok((*name, self.to_arg(value)?))).collect::<Result<Keywords<'_>>>()?;
+            named.iter().map(|(name, value)| Ok((*name, self.argument(value)?))).collect::<Result<Keywords<'_>>>()?;
         let is_number = |arg: &Arg| arg.as_expr().is_some_and(|x| x.rank() == 0);
         let result = match function {
             Value::Method(_, name) => self.method(name, source, args, keywords)?,

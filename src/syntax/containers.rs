@@ -85,7 +85,7 @@ impl<'p> Machine<'p> {
                 self.list_mut(list)?.insert(place as usize, item.clone());
             }
             ("pop", [] | [_]) => {
-                let place = value::place(len, &values.first().map_or(Ok((-1).into()), |place| self.to_arg(place))?)?;
+                let place = value::place(len, &values.first().map_or(Ok((-1).into()), |place| self.argument(place))?)?;
                 return Ok(self.list_mut(list)?.remove(place));
             }
             ("reverse", []) => self.list_mut(list)?.reverse(),
@@ -99,7 +99,7 @@ impl<'p> Machine<'p> {
     fn fold_truths(&mut self, name: &str, items: &Value<'p>) -> Result<Value<'p>> {
         let items = self.items(items)?;
         let Ok(truths) = items.iter().map(|item| self.condition(item, name, "")).collect::<Result<Vec<_>>>() else {
-            let items = self.to_arg(&Value::Tuple(items.into()))?;
+            let items = self.argument(&Value::Tuple(items.into()))?;
             return self.builtin(name, &[items], &[]);
         };
         let join = |a: Size, b: Size| {

@@ -104,7 +104,7 @@ impl<'p> Machine<'p> {
         if self.is_formula(*routine) {
             return Ok(Dim::Named(text.clone()));
         }
-        let value = self.evaluate(*routine).and_then(|value| self.to_arg(&value))?;
+        let value = self.evaluate(*routine).and_then(|value| self.argument(&value))?;
         match integer(&value).map(|value| i64::try_from(value).ok().and_then(|value| usize::try_from(value).ok())) {
             Some(Some(size)) => Ok(Dim::Fixed(size)),
             Some(None) => Err(error!(Type, "a size cannot be negative, or overflow 64 bits").at(instructions[0].span)),

@@ -404,13 +404,13 @@ impl<'p> Machine<'p> {
     /// A part of a slice.
     fn bound(&mut self, value: &Value<'p>) -> Result<Arg> {
         match value {
-            Value::Data(Arg::Expr(_) | Arg::None) | Value::Array(_) => self.to_arg(value),
+            Value::Data(Arg::Expr(_) | Arg::None) | Value::Array(_) => self.argument(value),
             _ => bail!(Type, "a slice is made of integers, but this is {}", value.describe()),
         }
     }
 
     /// What an op gets for a value, with what each array in it holds now.
-    pub fn to_arg(&mut self, value: &Value<'p>) -> Result<Arg> {
+    pub fn argument(&mut self, value: &Value<'p>) -> Result<Arg> {
         self.nested_arg(value, 0)
     }
 
@@ -440,7 +440,7 @@ impl<'p> Machine<'p> {
     /// An operand. As in NumPy, a sequence of numbers stands for an array.
     pub fn tensor(&mut self, value: Value<'p>) -> Result<Expr> {
         let is_data = matches!(value, Value::Data(_) | Value::Array(_) | Value::Iterable(_)) || value.is_sequence();
-        match is_data.then(|| self.to_arg(&value)).transpose()? {
+        match is_data.then(|| self.argument(&value)).transpose()? {
             Some(Arg::Expr(x)) => Ok(x),
             Some(Arg::Tuple(items)) => {
                 (0..items.len()).try_for_each(|_| self.budget.op())?;

@@ -26,6 +26,6 @@ pub(crate) fn expand(source: &str, builder: &Builder, args: &[Arg], keywords: &[
         machine.stack = args.iter().map(|arg| machine.adopt(arg.clone())).collect();
         machine.keywords = keywords.iter().map(|(name, arg)| (*name, machine.adopt(arg.clone()))).collect();
         let locals = machine.bind(&closure, 0, 0)?;
-        machine.inline(closure, locals).and_then(|result| machine.to_arg(&result))
+        machine.inline(closure, locals).and_then(|result| machine.argument(&result))
     })
 }

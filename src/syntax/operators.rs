@@ -128,12 +128,12 @@ impl<'p> Machine<'p> {
                 Ok(self.result_of("getitem", Some(array), (&[x.into(), key], &[]), result.into()))
             }
             Value::Object(id, description) => {
-                let key = self.to_arg(&key)?;
+                let key = self.argument(&key)?;
                 self.object_item(id, description, &key)
             }
             Value::Function(_, name) if GRIDS.contains(&name) => self.grid(name, &key),
             Value::Tuple(_) | Value::List(_) => {
-                let key = self.to_arg(&key)?;
+                let key = self.argument(&key)?;
                 let items = if let Value::List(list) = indexed { &self.lists[list][..] } else { indexed.tuple_items() };
                 let Arg::Slice(parts) = key else { return Ok(items[value::place(items.len(), &key)?].clone()) };
                 let items = value::slice(items, &parts)?;
@@ -158,7 +158,7 @@ impl<'p> Machine<'p> {
     pub fn key(&mut self, key: Value<'p>) -> Result<Arg> {
         let mut part = |part: &Value<'p>| match part.is_sequence() {
             true => self.tensor(part.clone()).map(Arg::Expr),
-            false => self.to_arg(part),
+            false => self.argument(part),
         };
         if let Value::Tuple(parts) = &key {
             parts.iter().map(part).collect::<Result<_>>().map(Arg::Tuple)

@@ -39,6 +39,9 @@ enum Slot<'a> {
     Constant(&'a Step),
 }
 
+/// A constant, and the block in which it was made.
+type ConstantKey = (Reg, Option<Block>);
+
 struct Emitter<'a> {
     builder: FunctionBuilder<'a>,
     steps: &'a Steps,
@@ -48,7 +51,7 @@ struct Emitter<'a> {
     callees: Vec<(FuncRef, &'a Callee)>,
     routines: Vec<FuncRef>,
     values: Vec<Slot<'a>>,
-    recent_constants: [Option<((Reg, Option<Block>), Value)>; 2],
+    recent_constants: [Option<(ConstantKey, Value)>; 2],
     rows: Value,
     run: Value,
     /// Each operand's address in the current row, and in the first, and its row stride if it has one.

@@ -40,8 +40,7 @@ impl Lattice {
             // Stretches may overlap, as a product's vectors do.
             let steps = outer.0.checked_div(inner.0).filter(|steps| steps * inner.0 == outer.0 && *steps <= inner.1);
             inner.1 += steps.map_or(0, |steps| steps * (outer.1 - 1));
-            let continues = steps.is_some();
-            continues
+            steps.is_some()
         });
         self
     }

@@ -30,7 +30,7 @@ pub(crate) type Segment<'a> = (&'a Graph, &'a Executable);
 pub(crate) struct Sequencer {
     pub sequence: Sequence,
     /// One for each call that has run at once.
-    idle: Mutex<Vec<Box<Workspace>>>,
+    idle: Mutex<Vec<Workspace>>,
 }
 
 /// All that one call needs, kept for the next.
