@@ -32,6 +32,22 @@ fn is_huge(x: Lane<'_>, reach: u32) -> Lane<'_> {
     x.abs().gt((1u64 << x.by_width(reach, if x.has_fma() { 40 } else { 22 })) as f64)
 }
 
+/// What `finish` makes of a huge `x`, as `r + (n - offset) * unit * pi`. It gets `r`, and the sign bit where `n` is odd.
+/// Most such `f32` are ordinary as `f64`, which spares them the longest way.
+fn after_huge<'a>(x: Lane<'a>, unit: f64, offset: f64, finish: impl Fn(Lane<'a>, Lane<'a>) -> Lane<'a>) -> Lane<'a> {
+    let of_any_size = || {
+        let (rounded, r) = reduce_huge(x, unit, offset);
+        finish(r, sign_if_odd(rounded))
+    };
+    if x.ty.is_64() {
+        return of_any_size();
+    }
+    let wide = x.convert(Ty::F64);
+    let rounded = wide.mul_add(FRAC_1_PI / unit, offset) + wide.rounder();
+    let r = reduce(wide, rounded - wide.rounder() - offset, unit);
+    finish(r.convert(x.ty), sign_if_odd(rounded).convert(x.ty)).or_else(is_huge(x, 40), of_any_size)
+}
+
 /// The sine of a reduced `r`. It must not pass 1, since callers go on to `arcsin` or `sqrt(1 - s * s)`: with FMA, the
 /// fit leaves room for every rounding.
 fn small_sine(r: Lane<'_>) -> Lane<'_> {
@@ -48,10 +64,7 @@ fn sine<'a>(x: Lane<'a>, offset: f64, rounded: Lane<'a>, name: &str) -> Lane<'a>
         let r = reduce(wide(x), wide(n), 1.0) ^ wide(sign);
         return small_sine(r).convert(x.ty).or_call(is_huge(x, 20), &symbol(name, x), &[x]);
     }
-    let r = (reduce(x, n, 1.0) ^ sign).or_else(is_huge(x, 20), || {
-        let (rounded, r) = reduce_huge(x, 1.0, offset);
-        r ^ sign_if_odd(rounded)
-    });
+    let r = (reduce(x, n, 1.0) ^ sign).or_else(is_huge(x, 20), || after_huge(x, 1.0, offset, |r, sign| r ^ sign));
     small_sine(r)
 }
 
@@ -65,12 +78,10 @@ pub(crate) fn cos(x: Lane<'_>) -> Lane<'_> {
     sine(x, 0.5, x.mul_add(FRAC_1_PI, 0.5) + x.rounder(), "cos")
 }
 
-/// The tangent of `r + n pi / 2`, where `rounded` has `n` in its low bits: a rational function, upside down for an
-/// odd `n`.
-fn tangent<'a>(rounded: Lane<'a>, r: Lane<'a>) -> Lane<'a> {
+/// The tangent of `r + n pi / 2`, where `sign` has the sign bit for an odd `n`: a rational function, then upside down.
+fn tangent<'a>(r: Lane<'a>, sign: Lane<'a>) -> Lane<'a> {
     let z = r.square();
     let (above, below) = (TAN_ABOVE.odd(r, z), TAN_BELOW.at(z).mul_add(z, 1.0));
-    let sign = sign_if_odd(rounded);
     let odd = sign.has_sign_bit();
     (odd.select(below, above) / odd.select(above, below)) ^ sign
 }
@@ -81,8 +92,6 @@ pub(crate) fn tan(x: Lane<'_>) -> Lane<'_> {
         return x.lanes.call(&symbol("tan", x), &[x], x.ty);
     }
     let rounded = x.mul_add(2.0 * FRAC_1_PI, x.rounder());
-    tangent(rounded, reduce(x, rounded - x.rounder(), 0.5)).or_else(is_huge(x, 18), || {
-        let (rounded, r) = reduce_huge(x, 0.5, 0.0);
-        tangent(rounded, r)
-    })
+    let usual = tangent(reduce(x, rounded - x.rounder(), 0.5), sign_if_odd(rounded));
+    usual.or_else(is_huge(x, 18), || after_huge(x, 0.5, 0.0, tangent))
 }
