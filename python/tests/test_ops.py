@@ -53,6 +53,12 @@ CALLS = {
     **dict.fromkeys("bartlett hanning hamming blackman".split(), "len(x); x.size"),
     **dict.fromkeys("tril_indices triu_indices".split(), "len(x); len(x), k=1, m=3; 4, -1"),
     **dict.fromkeys("hsplit vsplit".split(), "x, 1; t, [1, 3]; u, 1"),
+    "nanquantile": "x, 0.3; f, [1, 0.3, 0], axis=1, keepdims=True; t, [0.25, 0.5], (0, 2); f, 2",
+    "nanpercentile": "x, 62.5; x, [10, 90], axis=0, keepdims=True",
+    "ix_": "i.ravel(), [0, 1]; m.ravel(); i",
+    "choose": "i % 2, [x, y]; m, (x, f, y); i + 1, [x]",
+    "array_equal": "x, y; x, x; x, x, equal_nan=True; f, f.T; f, g; f, f[:2]",
+    "ediff1d": "x; u, to_end=g, to_begin=g[:1]",
     "diag_indices": "len(x); 2, ndim=3",
     "indices": "x.shape; (2, len(x), 3), dtype='int32', sparse=True",
     "vander": "u[:3]; g[:4], N=3, increasing=True",
@@ -213,8 +219,10 @@ def difference(text, given):
     if isinstance(wanted, Exception):
         return None if is_extended(text, given, wanted) else f"NumPy raises {wanted!r}"
     types = [[(x.dtype, x.shape) for x in results] for results in (found, wanted)]
-    if given["x"].size == 0 and re.match(r"np\.(bincount|cov|corrcoef)", text):
-        return None  # NumPy gives them a dtype or a shape of their own.
+    if given["x"].size == 0 and re.match(
+        r"np\.(bincount|cov|corrcoef|nanquantile|nanpercentile|unpackbits.*count)", text
+    ):
+        return None  # NumPy gives them a dtype or a shape of their own, or leaves the padding uninitialised.
     if types[0] != types[1]:
         return f"{types[0]}, but in NumPy {types[1]}"
     for ours, numpys in zip(found, wanted):
@@ -231,7 +239,7 @@ def difference(text, given):
 
 def is_refused(text, given, message):
     """Whether it is one of the documented errors where NumPy has an answer."""
-    of_nothing = "median" in text or "repeat(x, -1)" in text or "count=" in text
+    of_nothing = re.search(r"median|nanquantile|nanpercentile|repeat\(x, -1\)", text)
     return "not defined for complex numbers" in message or of_nothing and given["x"].size == 0
 
 
@@ -269,6 +277,14 @@ def test_every_keyword_is_tried(name):
 def test_grids(text):
     for dtype in ("int32", "float32"):
         assert difference(f"np.{text}", variables(dtype, (3, 5))) is None
+
+
+def test_several_tensors_of_indices():
+    t, i, j = np.arange(60.0).reshape(3, 4, 5), np.array([[2], [-3]]), np.array([-4, 3, 1])
+    for text in "t[i, j]; t[:, i, j]; t[i, j, j]; t[i, :, j]; t.T[j, i]; t[1:, i, None, j]; t[i, 1, j]".split("; "):
+        assert_array_equal(evaluate(text, {"t": t, "i": i, "j": j}), eval(text), strict=True)
+    with pytest.raises(IndexError, match="index 4 "):
+        evaluate("t[i * 0, j + 1]")
 
 
 def test_cinns_ops():

@@ -2,7 +2,8 @@
 
 use super::Definition;
 use super::axes::{drop_axes, rearrange};
-use super::reshape::ravel;
+use super::create::iota;
+use super::reshape::{ravel, reshape_to};
 use crate::builder::{Arg, Call, Expr};
 use crate::error::{Exception, Result, bail};
 use crate::graph::OpPatternKind::Injective;
@@ -57,6 +58,17 @@ fn along(call: &Call<'_>) -> Result<Expr> {
 /// NumPy's advanced indexing: the indices broadcast, and their axes go at `place` among those that are not indexed.
 pub(super) fn take_at(call: &Call<'_>, x: &Expr, lookups: &[Lookup], place: usize, clip: bool) -> Result<Expr> {
     let index_rank = lookups.iter().map(|lookup| lookup.indices.rank()).max().unwrap_or(0);
+    // One gather after another would copy a whole row for each element.
+    if let [Lookup { axis, .. }, _, ..] = *lookups
+        && index_rank > 0
+        && (axis..).zip(lookups).all(|(next, lookup)| lookup.axis == next)
+    {
+        let (sizes, indexed) = (x.sizes(), axis..axis + lookups.len());
+        let indices = Vec::from_iter(lookups.iter().map(|lookup| lookup.indices.clone()));
+        let indices = flat_indices(call, &indices, &sizes[indexed.clone()])?;
+        let merged = [&sizes[..axis], &[Size::product(&sizes[indexed.clone()])], &sizes[indexed.end..]].concat();
+        return take_at(call, &reshape_to(call, x, &merged)?, &[Lookup { axis, indices }], place, clip);
+    }
     let block = index_rank.max(1);
     let kept = Vec::from_iter((0..x.rank()).filter(|&axis| lookups.iter().all(|lookup| lookup.axis != axis)).map(Some));
     // The first indexed axis lies where the result's new axes start. The others wait at the end, and shrink to 1.
@@ -73,6 +85,18 @@ pub(super) fn take_at(call: &Call<'_>, x: &Expr, lookups: &[Lookup], place: usiz
         result = gather(call, &result, &aligned, axis, clip)?;
     }
     drop_axes(call, &result, (waiting..rank).chain((index_rank == 0).then_some(place)).collect())
+}
+
+/// One index into the axes of these sizes together, from an index into each.
+pub(super) fn flat_indices(call: &Call<'_>, indices: &[Expr], sizes: &[Size]) -> Result<Expr> {
+    if let [only] = indices {
+        return as_i64(call, only);
+    }
+    indices.iter().zip(sizes).try_fold(call.builder.constant(0i64), |flat, (index, size)| {
+        // The sum could be in range where a term is not. Reading the axis's own numbers checks and wraps each.
+        let checked = iota(call, size.clone())?.index(as_i64(call, index)?);
+        (flat * call.builder.integer(size.clone()) + checked).checked()
+    })
 }
 
 /// A `u64` that no `i64` holds must stay out of range, not wrap to an index from the end.

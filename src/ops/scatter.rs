@@ -4,7 +4,7 @@ use super::Definition;
 use super::axes::broadcast_to;
 use super::compress::without_masks;
 use super::create::iota;
-use super::gather::as_i64;
+use super::gather::{as_i64, flat_indices};
 use super::host::checked;
 use super::reshape::{ravel, reshape_to};
 use crate::builder::{Arg, Call, Expr};
@@ -85,7 +85,8 @@ pub(super) fn at_key(call: &Call<'_>, x: &Expr, key: &Arg, values: &Expr, monoid
         return reshape_to(call, &scatter(call, [&ravel(call, x)?, &flat, &values], flat.sizes(), 0, monoid)?, &sizes);
     }
     let (before, own, after) = (&sizes[..axis], &sizes[axis..axis + indexed], &sizes[axis + indexed..]);
-    let indices = flat_indices(call, &key[axis..axis + indexed], own)?;
+    let indices = key[axis..axis + indexed].iter().map(|item| call.builder.strong(&call.value(item)?));
+    let indices = flat_indices(call, &indices.collect::<Result<Vec<_>>>()?, own)?;
     let around = |middle: &[Size]| Shape::from([before, middle, after].concat());
     let (count, values) = ([Size::product(&indices.sizes())], fitted(call, values, around(&indices.sizes()))?);
     let aligned = Shape::from_iter(count.iter().cloned().chain(after.iter().map(|_| Size::ONE)));
@@ -102,20 +103,6 @@ fn fitted(call: &Call<'_>, values: &Expr, shape: Shape) -> Result<Expr> {
     let spare =
         sizes.iter().take(sizes.len().saturating_sub(shape.len())).take_while(|size| **size == Size::ONE).count();
     broadcast_to(call, &reshape_to(call, values, &sizes[spare..])?, shape)
-}
-
-/// One index into the axes of these sizes together, from an index into each.
-fn flat_indices(call: &Call<'_>, key: &[Arg], sizes: &[Size]) -> Result<Expr> {
-    let index = |item: &Arg| as_i64(call, &call.builder.strong(&call.value(item)?)?);
-    if let [only] = key {
-        return index(only);
-    }
-    key.iter().zip(sizes).try_fold(call.builder.constant(0i64), |flat, (item, size)| {
-        let (index, length) = (index(item)?, call.builder.integer(size.clone()));
-        // The sum could be in range where a term is not, so each is checked by reading a 0 at it.
-        let zeros = broadcast_to(call, &call.builder.constant(0i64), [size.clone()][..].into())?;
-        (flat * &length + index.lt(0).select(&index + &length, &index) + zeros.index(&index)).checked()
-    })
 }
 
 fn bincount(call: &Call<'_>) -> Result<Expr> {

@@ -42,7 +42,8 @@ fn expand(call: &Call<'_>, text: &str) -> Result<Arg> {
 fn expand_with_rest(call: &Call<'_>, text: &str, inputs: usize, rest: &str) -> Result<Arg> {
     let (first, others) = call.args.split_at(inputs.min(call.args.len()));
     let args = [first, &[Arg::Tuple(others.into())]].concat();
-    syntax::expand(&text.replacen(rest, &format!("{}, *", &rest[1..]), 1), call.builder, &args, call.keywords)
+    let text = text.replacen(rest, &format!("{}, *", &rest[1..]), 1).replacen(", *):", "):", 1);
+    syntax::expand(&text, call.builder, &args, call.keywords)
 }
 
 /// The ops of one of the library's files, of which nothing is parsed yet.

@@ -117,6 +117,12 @@ impl<'p> Machine<'p> {
                 return Err(error.raising(Exception::NotImplementedError));
             }
             (Value::Function(_, ufunc), "reduce" | "accumulate" | "outer" | "at") => Value::Ufunc(ufunc, name),
+            (Value::Function(..), "reduceat") => {
+                bail!(
+                    Name as NotImplementedError,
+                    "`reduceat` is left out; write `np.add.at(totals, groups, x)` or its kin"
+                )
+            }
             (Value::Module(Module::Numpy), "lib") | (Value::Module(Module::Lib), "stride_tricks") => {
                 Value::Module(Module::Lib)
             }
