@@ -1,4 +1,4 @@
-"""Times examples/minilm.cinn against ONNX Runtime on one thread. It needs the package `cinn_jit`, and downloads the model."""
+"""Times examples/minilm.cinn against ONNX Runtime on one thread. It needs `cinn_jit`, and downloads the model."""
 
 from __future__ import annotations
 

@@ -74,7 +74,8 @@ CALLS = {
     "argpartition": "arange(len(x))[::-1], arange(len(x)), axis=0, kind='introselect'",
     "quantile": QUANTILE.format(0.3, 1),
     "percentile": QUANTILE.format(62.5, 100),
-    "average": "x; x, axis=0, returned=True; f, 1, weights=i + 1, keepdims=True; f, 0, arange(len(x)); f, weights=0 * i",
+    "average": """x; x, axis=0, returned=True; f, 1, weights=i + 1, keepdims=True; f, 0, arange(len(x))
+        f, weights=0 * i""",
     "cov": "f; g; f, rowvar=False; f, y=f[::-1], bias=True; g, g[::-1], ddof=2; f, dtype='complex128'",
     "corrcoef": "f; g; f, rowvar=False; g, y=g[::-1]; f, dtype='complex128'",
     "linalg.norm": """x; t; x, axis=0; f, 1, 1, keepdims=True; g, inf; g, -inf; g, 0; g, ord=3; f, 'fro'; f, 1; f, -1
