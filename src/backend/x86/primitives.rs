@@ -115,7 +115,9 @@ impl Emitter<'_> {
         let overwritten =
             spent.or([2, 0, 1].into_iter().find(|&at| !self.registers.is_in_register(args[at]))).unwrap_or(2);
         let (mut y, mut z) = if overwritten == 2 { (args[0], args[1]) } else { (args[1 - overwritten], args[2]) };
-        let swaps = !self.registers.is_in_register(y) && self.registers.is_in_register(z);
+        // One of them must be in a register, which is best given to what is needed again sooner.
+        let swaps = !self.registers.is_in_register(y)
+            && (self.registers.is_in_register(z) || self.registers.next_use(z) < self.registers.next_use(y));
         if swaps {
             std::mem::swap(&mut y, &mut z);
         }

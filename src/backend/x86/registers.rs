@@ -255,6 +255,10 @@ impl Registers {
         value >= self.accumulators && !is_pinned && next_use == NEVER
     }
 
+    pub fn next_use(&self, value: Reg) -> u32 {
+        self.values[value as usize].next_use
+    }
+
     fn release(&mut self, value: Reg) {
         if let Some(register) = self.values[value as usize].register.take()
             && self.holders[usize::from(register.0)] == value
