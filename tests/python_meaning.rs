@@ -176,7 +176,7 @@ fn dtypes_and_shapes_are_numpys() {
 
 #[test]
 fn advice_never_changes_the_answer() {
-    for lacking in ["roots(f)", "np.polyfit(f, f, 1)", "f.choose(f)", "f.nbytes"] {
+    for lacking in ["roots(f)", "np.polyfit(f, f, 1)", "f.byteswap()", "f.nbytes"] {
         fails(lacking, "NumPy has it, but the kernel language does not");
     }
     fails("map(exp, f)", "Python has it");

@@ -144,7 +144,7 @@ pub(crate) enum Form {
     Scan { monoid: Monoid, axis: usize },
     /// The first input, with the third written along `axis` at the `i64` indices of the second, in row-major order. With a
     /// monoid, each is combined with what is there. The last two have one shape, which is the first's but along `axis`.
-    /// A negative index counts from the end, and one out of range fails the call.
+    /// A negative index counts from the end, and one out of range fails the call. Along the last axis, `i32`s will do.
     Scatter { monoid: Option<Monoid>, axis: usize },
     /// The slices of the first input along this axis at which the second, a vector of `bool`s, is true.
     Compress(usize),

@@ -63,7 +63,8 @@ impl Graph {
             }
             (Form::Scan { axis, .. }, [input]) => keeps_dtype() && *axis < shape.len() && input.shape == node.shape,
             (Form::Scatter { axis, .. }, [base, indices, values]) => {
-                dtypes[..] == [dtype, DType::I64, dtype]
+                (dtypes[..] == [dtype, DType::I64, dtype]
+                    || dtypes[..] == [dtype, DType::I32, dtype] && *axis + 1 == shape.len())
                     && (&base.shape, &indices.shape) == (&node.shape, &values.shape)
                     && differ_only_along(&values.shape, shape, *axis)
             }

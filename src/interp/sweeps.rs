@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::graph::{Graph, Monoid, with_monoid};
-use crate::tensor::{Element, Tensor, TensorView, TensorViewMut, with_element};
+use crate::tensor::{DType, Element, Tensor, TensorView, TensorViewMut, with_element};
 
 /// The size of `axis`, and the elements of the axes after it.
 fn around(shape: &[usize], axis: usize) -> (usize, usize) {
@@ -32,10 +32,14 @@ pub(super) fn scatter(
     output.view_mut().assign(base)?;
     let (indices, values) = (indices.to_tensor()?, values.to_tensor()?);
     let ((len, inner), size) = (around(indices.shape(), axis), base.shape()[axis] as i64);
+    let indices = match indices.dtype() {
+        DType::I32 => indices.as_slice::<i32>()?.iter().map(|&index| index.into()).collect(),
+        _ => indices.into_vec::<i64>()?,
+    };
     with_element!(base.dtype(), T => {
         let combine = monoid.map(|monoid| with_monoid!(monoid, combine => combine as fn(T, T) -> T));
         let table = output.as_mut_slice::<T>()?;
-        for (at, (&index, &value)) in indices.as_slice::<i64>()?.iter().zip(values.as_slice::<T>()?).enumerate() {
+        for (at, (&index, &value)) in indices.iter().zip(values.as_slice::<T>()?).enumerate() {
             if !(-size..size).contains(&index) {
                 return Err(Graph::index_error(index, size));
             }

@@ -47,9 +47,15 @@ fn scatter(
     let (any, size) = (Size::product(&shape).smaller(&Size::ONE), &base.sizes()[axis]);
     let has_room = || call.at_most(&any, size, &[], "has no index to write, since the axis has size 0");
     call.builder.raising(Exception::IndexError, has_room)?;
-    let indices = broadcast_to(call, &as_i64(call, indices)?, shape.clone())?;
+    let indices = if axis + 1 == shape.len() { as_line_index(call, indices)? } else { as_i64(call, indices)? };
+    let indices = broadcast_to(call, &indices, shape.clone())?;
     let inputs = [base.clone(), indices, broadcast_to(call, values, shape)?];
     call.push(Form::Scatter { monoid, axis }, &inputs, base.element(), base.sizes())
+}
+
+/// Along the last axis, `i32` indices are read where they lie.
+fn as_line_index(call: &Call<'_>, indices: &Expr) -> Result<Expr> {
+    if indices.element() == DType::I32 { Ok(indices.clone()) } else { as_i64(call, indices) }
 }
 
 fn along(call: &Call<'_>) -> Result<Expr> {
@@ -86,7 +92,10 @@ pub(super) fn at_key(call: &Call<'_>, x: &Expr, key: &Arg, values: &Expr, monoid
     }
     let (before, own, after) = (&sizes[..axis], &sizes[axis..axis + indexed], &sizes[axis + indexed..]);
     let indices = key[axis..axis + indexed].iter().map(|item| call.builder.strong(&call.value(item)?));
-    let indices = flat_indices(call, &indices.collect::<Result<Vec<_>>>()?, own)?;
+    let indices = match &indices.collect::<Result<Vec<_>>>()?[..] {
+        [only] => as_line_index(call, only)?,
+        several => flat_indices(call, several, own)?,
+    };
     let around = |middle: &[Size]| Shape::from([before, middle, after].concat());
     let (count, values) = ([Size::product(&indices.sizes())], fitted(call, values, around(&indices.sizes()))?);
     let aligned = Shape::from_iter(count.iter().cloned().chain(after.iter().map(|_| Size::ONE)));
@@ -111,7 +120,7 @@ fn bincount(call: &Call<'_>) -> Result<Expr> {
         return Err(call.needs("a vector", &x.into()).raising(Exception::ValueError));
     }
     let least = call.get("minlength").map_or(Ok(Size::ZERO), |least| call.length(call.size(least)?))?;
-    let (indices, (_, greatest)) = (as_i64(call, &x)?, x.element().integer_range());
+    let (indices, (_, greatest)) = (as_line_index(call, &x)?, x.element().integer_range());
     let size = match least.as_const() {
         Some(least) if !x.element().is_signed() && i128::from(least) > greatest => Size::Const(least),
         _ => {

@@ -1,5 +1,6 @@
 //! Gives a sweep its operands as slices, a chunk at a time.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use smallvec::SmallVec;
@@ -12,8 +13,13 @@ use crate::threads;
 /// A kernel from the leaves to the operands that are computed.
 pub(crate) type Producer = dyn Fn(&[Input<'_>], &mut [Output<'_>]) -> Result<()> + Send + Sync;
 
-/// The elements of a chunk, which then stays in the first-level cache.
-pub(super) const CHUNK: usize = 2048;
+/// The elements of a chunk: enough to hide the call of the producer, and few enough for the second-level cache.
+pub(super) const CHUNK: usize = 8192;
+
+thread_local! {
+    /// The buffers of this thread's last sweep, since clearing new ones would be a tenth of a short one.
+    static SPARE: Cell<Vec<Tensor>> = const { Cell::new(Vec::new()) };
+}
 
 type PerAxis = SmallVec<[usize; MAX_AXES]>;
 
@@ -104,12 +110,19 @@ impl Chunks<'_> {
         visit: &mut dyn FnMut(usize, &[TensorView<'_>]) -> Result<()>,
     ) -> Result<()> {
         let Space { operands, leaves, shape: whole } = self.space;
-        let buffer = |operand: &Operand| match *operand {
-            Operand::Leaf(leaf) if leaves[leaf].raw().layout.is_dense() => Ok(None),
-            Operand::Leaf(leaf) => Tensor::zeros(leaves[leaf].dtype(), &[self.step * self.inner]).map(Some),
-            Operand::Computed(dtype) => Tensor::zeros(dtype, &[self.step * self.inner]).map(Some),
-        };
-        let mut buffers = operands.list.iter().map(buffer).collect::<Result<SmallVec<[_; 2]>>>()?;
+        let (mut spare, room) = (SPARE.try_with(Cell::take).unwrap_or_default(), self.step * self.inner);
+        let mut buffers = SmallVec::<[Option<Tensor>; 2]>::new();
+        for operand in &operands.list {
+            let dtype = match *operand {
+                Operand::Leaf(leaf) => Some(leaves[leaf].dtype()).filter(|_| !leaves[leaf].raw().layout.is_dense()),
+                Operand::Computed(dtype) => Some(dtype),
+            };
+            let take = |dtype| match spare.iter().position(|old| old.dtype() == dtype && old.len() >= room) {
+                Some(place) => Ok(spare.swap_remove(place)),
+                None => Tensor::zeros(dtype, &[room]),
+            };
+            buffers.push(dtype.map(take).transpose()?);
+        }
         // Of the chunks so far. An operand that repeats one value is still in its buffer up to there.
         let mut longest = 0;
         for chunk in chunks {
@@ -149,6 +162,10 @@ impl Chunks<'_> {
             }
             visit(self.start(chunk), &runs)?;
         }
+        spare.clear();
+        spare.extend(buffers.into_iter().flatten());
+        // A thread that is ending keeps nothing.
+        let _ = SPARE.try_with(|kept| kept.set(spare));
         Ok(())
     }
 

@@ -76,11 +76,13 @@ fn keep<T>(mask: &[bool], kept: &mut [T], element: impl Fn(usize) -> T) -> usize
     let ((words, rest), mut filled) = (mask.as_chunks::<64>(), 0);
     let whole = words.iter().map(|word| word.as_chunks().0.iter().rev().fold(0, |bits, flags| bits << 8 | byte(flags)));
     let last = rest.iter().rev().fold(0, |bits, &flag| bits << 1 | u64::from(flag));
-    for (word, mut bits) in whole.chain([last]).enumerate() {
-        while bits != 0 {
-            kept[filled] = element(64 * word + bits.trailing_zeros() as usize);
-            (bits, filled) = (bits & (bits - 1), filled + 1);
+    whole.chain([last]).enumerate().for_each(|(word, mut bits): (usize, u64)| {
+        let slots = &mut kept[filled..][..bits.count_ones() as usize];
+        filled += slots.len();
+        for slot in slots {
+            *slot = element(64 * word + bits.trailing_zeros() as usize);
+            bits &= bits - 1;
         }
-    }
+    });
     filled
 }

@@ -27,7 +27,7 @@ type Extend<'a, T> = dyn Fn(&[T], &mut [T], usize) + Sync + 'a;
 
 fn sweep<T: Element>(space: &Space<'_>, axis: usize, mut totals: &mut [T], extend: &Extend<'_, T>) -> Result<()> {
     let ([_, len, inner], threads) = (space.around(axis), space.threads());
-    let chunks = space.chunks(if inner == 1 && len <= 4 * CHUNK { CHUNK.max(LINES * len) } else { CHUNK });
+    let chunks = space.chunks(if inner == 1 && len <= CHUNK { CHUNK.max(LINES * len) } else { CHUNK });
     let parts = chunks.parts(parts_for(threads), axis).map_while(|part| {
         totals.split_off_mut(..chunks.start(part.end) - chunks.start(part.start)).map(|totals| (part, totals))
     });

@@ -3,7 +3,7 @@
 use super::chunks::{CHUNK, Space, parts_for};
 use crate::error::Result;
 use crate::graph::{Graph, Monoid, with_monoid};
-use crate::tensor::{Element, TensorView, TensorViewMut, with_element};
+use crate::tensor::{DType, Element, TensorView, TensorViewMut, with_element};
 use crate::threads;
 
 /// A thread fills a table of its own only if it has this many values for each element of that.
@@ -87,32 +87,50 @@ fn place<T: Element>(
     table: &mut [T],
     start: usize,
     Extents { len, size, inner }: Extents,
-    combine: impl Fn(T, T) -> T,
+    combine: impl Fn(T, T) -> T + Copy,
 ) -> Result<()> {
-    let (mut indices, mut values) = (runs[0].as_slice::<i64>()?, runs[1].as_slice::<T>()?);
-    let (mut block, mut into) = (start / (len * inner), start % (len * inner));
-    let row = |index: i64| if index < 0 { index + size as i64 } else { index } as usize;
-    let refuse = |index: i64| Graph::index_error(index, size as i64);
-    while !indices.is_empty() {
-        let (count, table) =
-            (indices.len().min(len * inner - into), &mut table[block * size * inner..][..size * inner]);
-        let pairs = indices[..count].iter().zip(values);
-        if inner == 1 {
-            for (&index, &value) in pairs {
-                let slot = table.get_mut(row(index)).ok_or_else(|| refuse(index))?;
-                *slot = combine(*slot, value);
-            }
+    let (indices, values) = (&runs[0], runs[1].as_slice::<T>()?);
+    let (mut block, mut into, mut done) = (start / (len * inner), start % (len * inner), 0);
+    while done < values.len() {
+        let run = done..values.len().min(done + len * inner - into);
+        let (table, values) = (&mut table[block * size * inner..][..size * inner], &values[run.clone()]);
+        if indices.dtype() == DType::I32 {
+            into_line(&indices.as_slice::<i32>()?[run], values, table, combine)?;
+        } else if inner == 1 {
+            into_line(&indices.as_slice::<i64>()?[run], values, table, combine)?;
         } else {
             let mut column = into % inner;
-            for (&index, &value) in pairs {
-                if row(index) >= size {
-                    return Err(refuse(index));
-                }
-                let slot = &mut table[row(index) * inner + column];
+            for (&index, &value) in indices.as_slice::<i64>()?[run].iter().zip(values) {
+                let slot = &mut table[row(index, size)? * inner + column];
                 (*slot, column) = (combine(*slot, value), if column + 1 == inner { 0 } else { column + 1 });
             }
         }
-        (indices, values, block, into) = (&indices[count..], &values[count..], block + 1, 0);
+        (block, into, done) = (block + 1, 0, done + values.len());
     }
     Ok(())
+}
+
+fn into_line<T: Copy>(
+    indices: &[impl Into<i64> + Copy],
+    values: &[T],
+    line: &mut [T],
+    combine: impl Fn(T, T) -> T,
+) -> Result<()> {
+    for (&index, &value) in indices.iter().zip(values) {
+        if let Some(slot) = line.get_mut(index.into() as usize) {
+            *slot = combine(*slot, value);
+        } else {
+            // Indices from the end are rare, so the others take one comparison.
+            std::hint::cold_path();
+            let slot = &mut line[row(index.into(), line.len())?];
+            *slot = combine(*slot, value);
+        }
+    }
+    Ok(())
+}
+
+#[inline]
+fn row(index: i64, size: usize) -> Result<usize> {
+    let row = if index < 0 { index + size as i64 } else { index } as usize;
+    if row < size { Ok(row) } else { Err(Graph::index_error(index, size as i64)) }
 }

@@ -7,7 +7,7 @@ use crate::regressions::{agrees, agrees_on};
 
 /// Rows that are shorter than a chunk, longer than one, and enough for threads.
 const SHAPES: [[usize; 2]; 9] =
-    [[0, 3], [3, 0], [1, 1], [7, 5], [3, 2049], [2049, 3], [9, 600], [2, 70_001], [401, 403]];
+    [[0, 3], [3, 0], [1, 1], [7, 5], [3, 8193], [2731, 3], [9, 2100], [2, 70_001], [401, 403]];
 
 fn on_all_shapes(params: &str, bodies: &[&str]) {
     for (body, shape) in bodies.iter().flat_map(|body| SHAPES.map(|shape| (body, shape))) {
@@ -38,8 +38,19 @@ fn scatters() {
             "bincount(x.ravel()), bincount(u8(x).ravel(), minlength=256), bincount(x.ravel(), (x * y).ravel(), 4)",
             "np.add.at(zeros((11, n)), sum(x, 1) % 11, x), np.maximum.at(full(11, 3), x, arange(n))",
             "scatter(x, x > 4, 0), np.add.at(zeros((11, 11), i16), (x, -1 - x[::-1]), 1)",
+            "np.add.at(zeros(11), x - 5, y), np.add.at(zeros(11), i64(x) - 11, 1)",
         ],
     );
+}
+
+#[test]
+fn a_scatter_refuses_an_index_past_either_end() {
+    for (dtype, index) in [DType::I32, DType::I64].into_iter().flat_map(|dtype| [4, -5, i32::MIN].map(|i| (dtype, i))) {
+        let source = format!("def k(i: {dtype}[n]): return np.add.at(zeros(4), i, 1)");
+        let indices = Tensor::from_fn(dtype, &[3], |at| i64::from([3, -4, index][at]).into()).unwrap();
+        let error = compile(&source, &Options::default()).unwrap().call(&[Input::from(&indices)]).unwrap_err();
+        assert!(error.to_string().contains(&format!("index {index} ")), "{error}");
+    }
 }
 
 #[test]
