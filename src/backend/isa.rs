@@ -55,6 +55,10 @@ pub(super) fn host_has_fma() -> bool {
     cfg!(target_arch = "aarch64") || cpu_has!("avx", "fma")
 }
 
+pub(super) fn host_has_avx() -> bool {
+    cpu_has!("avx")
+}
+
 impl fmt::Display for Isa {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&format!("{self:?}").to_lowercase())

@@ -11,6 +11,7 @@ pub(crate) struct Target {
     /// Of the widest vectors.
     vector_bytes: usize,
     has_fma: bool,
+    has_avx: bool,
     pub(super) permutes_bytes: bool,
     /// A guess at the last-level cache that one call can count on.
     pub cache_bytes: usize,
@@ -54,6 +55,7 @@ impl Target {
             triple: Triple::host(),
             vector_bytes,
             has_fma: isa::host_has_fma(),
+            has_avx: isa::host_has_avx(),
             permutes_bytes: isa::host_permutes_bytes(),
             cache_bytes: 32 << 20,
         }
@@ -91,6 +93,11 @@ impl Target {
 
     pub fn registers(&self, width: Width) -> usize {
         if self.is_x86() && width.vector_bytes < 64 { 16 } else { 32 }
+    }
+
+    /// Whether an instruction faults on an operand in memory that is not aligned, as SSE's do.
+    pub(super) fn needs_aligned_operands(&self) -> bool {
+        self.is_x86() && !self.has_avx
     }
 
     pub(super) fn is_x86(&self) -> bool {

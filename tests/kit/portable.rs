@@ -75,6 +75,7 @@ fn every_tail_of_every_kind_of_loop() -> Result<()> {
     let results = [
         "x + x[:, ::-1]",
         "x.T * x[:, 0]",
+        "3 < x[:, 1:]",
         "take(x, arange(n) * 7 % n, axis=1)",
         "sum(x, axis=1)",
         "sum(x, axis=0)",

@@ -38,6 +38,12 @@ impl Emitter<'_> {
     pub(super) fn load_bytes(&mut self, (base, offset): Address, bytes: usize, whole: Type) -> Value {
         // As floats, which go straight to a vector register on every target.
         let holder = match bytes {
+            16 if self.needs_aligned_operands => {
+                // Cranelift 0.135 folds an unaligned load into `cmpps` and `cmppd`, but not through a cast.
+                let other = if whole == types::I8X16 { types::I16X8 } else { types::I8X16 };
+                let loaded = self.builder.ins().load(other, UNALIGNED, base, offset);
+                return self.cast(loaded, whole);
+            }
             16 => return self.builder.ins().load(whole, UNALIGNED, base, offset),
             8 => types::F64X2,
             _ => types::F32X4,

@@ -48,6 +48,7 @@ struct Emitter<'a> {
     is_x86: bool,
     /// Whether x86's own byte shuffle, and its blends that look at one bit, are there.
     has_sse4: bool,
+    needs_aligned_operands: bool,
     callees: Vec<(FuncRef, &'a Callee)>,
     routines: Vec<FuncRef>,
     values: Vec<Slot<'a>>,
@@ -110,6 +111,7 @@ pub(super) fn emit(
         steps,
         is_x86: target.is_x86(),
         has_sse4: jit.isa().has_blendv_lowering(types::I8X16),
+        needs_aligned_operands: target.needs_aligned_operands(),
         callees,
         routines,
         values: vec![Slot::Empty; steps.registers as usize],
