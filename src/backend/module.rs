@@ -85,6 +85,8 @@ impl Module {
         listing: Option<&mut Listing>,
     ) -> Result<Self> {
         let mut builder = JITBuilder::with_isa(host()?, default_libcall_names());
+        #[cfg(target_arch = "x86_64")]
+        cranelift::sse2::provide_byte_shuffle(&mut builder);
         for (name, &address) in imports {
             builder.symbol(name, address as *const u8);
         }

@@ -4,6 +4,8 @@ mod calls;
 mod loops;
 mod memory;
 mod primitives;
+#[cfg(target_arch = "x86_64")]
+pub(super) mod sse2;
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Block, Endianness, FuncRef, Function, InstBuilder, MemFlagsData, Type, Value, types};
