@@ -89,9 +89,6 @@ pub(super) fn take_at(call: &Call<'_>, x: &Expr, lookups: &[Lookup], place: usiz
 
 /// One index into the axes of these sizes together, from an index into each.
 pub(super) fn flat_indices(call: &Call<'_>, indices: &[Expr], sizes: &[Size]) -> Result<Expr> {
-    if let [only] = indices {
-        return as_i64(call, only);
-    }
     indices.iter().zip(sizes).try_fold(call.builder.constant(0i64), |flat, (index, size)| {
         // The sum could be in range where a term is not. Reading the axis's own numbers checks and wraps each.
         let checked = iota(call, size.clone())?.index(as_i64(call, index)?);
