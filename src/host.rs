@@ -25,6 +25,11 @@ pub trait Object: Sized {
 
     /// What it holds under `key`, if anything.
     fn member(&self, key: &Key) -> Result<Option<Self>>;
+
+    /// Fails unless the elements of these foreign arrays go together by their places, whatever labels they have.
+    fn check_aligned(_arrays: &[&Self]) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// All that a kernel depends on about an [`Object`], apart from the dtype and shape of data.
@@ -47,6 +52,19 @@ pub enum Kind {
     Tuple(usize),
     /// A list of this many.
     List(usize),
+    /// A long sequence of numbers, whose length is not compiled in. It has a [`Key::Length`] and a [`Key::Array`] too.
+    Numbers {
+        /// What it is, what its items are if they are sequences too, and so on.
+        layers: Vec<Sequence>,
+        /// Whether `layers` holds for all of it, it is rectangular, and its numbers are all of one of Python's types.
+        is_uniform: bool,
+    },
+    /// An instance of a class that derives from one of Python's numbers, which is its item 0.
+    Derived,
+    /// Another library's array or table, with the name of its type. Its methods are not compiled.
+    Foreign(Arc<str>),
+    /// A foreign array that is pandas' Series, of one of NumPy's dtypes.
+    Series,
     /// A slice, whose items are its start, stop and step.
     Slice,
     /// What this dotted path would import, such as `numpy`, `math.sqrt` or `builtins.sum`.
@@ -59,12 +77,43 @@ pub enum Kind {
     Other(Arc<str>),
 }
 
+/// One of Python's sequences.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sequence {
+    /// `list`.
+    List,
+    /// `tuple`.
+    Tuple,
+    /// `bytes`.
+    Bytes,
+}
+
+/// A way to get an array from an object that is none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Conversion {
+    /// Its elements, for text that takes it for an array without saying so. It is an error if they are not all of its
+    /// meaning, as where it has missing values or units.
+    Plain,
+    /// `np.asarray(object)`.
+    AsArray,
+    /// `np.frombuffer(object)`.
+    FromBuffer,
+    /// `np.from_dlpack(object)`.
+    FromDlpack,
+    /// `object.to_numpy()`.
+    ToNumpy,
+    /// `object.numpy()`.
+    Numpy,
+}
+
 /// A way from one [`Object`] to another.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Key {
     /// What a name means in a def or a scope, where the text does not bind it.
     Name(Arc<str>),
+    /// The same in the scope of an expression that calls the name, where only what can be called counts.
+    Function(Arc<str>),
     /// The default of a def's parameter.
     Default(Arc<str>),
     /// `object.name`.
@@ -73,6 +122,10 @@ pub enum Key {
     Item(usize),
     /// `object['name']`.
     Entry(Arc<str>),
+    /// `len(object)`.
+    Length,
+    /// The object as an array, of this dtype if the text asks for one.
+    Array(Conversion, Option<DType>),
 }
 
 /// How a function's result is made of its kernel's outputs.
@@ -81,8 +134,13 @@ pub enum Key {
 pub enum Returned {
     /// The one at this place among [`BoundCall::outputs`](crate::BoundCall::outputs).
     Output(usize),
-    /// An argument that the function has assigned to, by its place among the positional ones and then the keywords.
+    /// An object of the caller's, by its place among the positional arguments, the keywords, and then the members that
+    /// [`Function::bind_objects`](crate::Function::bind_objects) gives.
     Argument(usize),
+    /// An output, as a sequence of Python's numbers.
+    Numbers(usize, Sequence),
+    /// An output, as the Series that is computed from the objects at these places.
+    Series(usize, Vec<usize>),
     /// `None`.
     None,
     /// A tuple.

@@ -1,5 +1,6 @@
 """The test kit, for pytest."""
 
+import contextlib
 import copy
 import types
 from collections.abc import Iterator
@@ -7,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from . import _arrays
-from ._errors import named
+from . import _arrays, _classes, _series
+from ._errors import Error, named
 from ._functions import Jitted, Kernel, jit
+from ._plain import Array
 
 _NUMPY_ULPS = 4
 
@@ -46,32 +48,41 @@ def check(function: Any, /, *args: Any, **keywords: Any) -> None:
             raise named("AssertionError", f"{label} has {found[at]} at {list(at)}, but in NumPy {wanted[at]}")
 
 
-def _outcome(run: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Iterator[tuple[str, _arrays.Array]]:
+def _outcome(run: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Iterator[tuple[str, Array]]:
     args, keywords = copy.deepcopy((args, keywords))
-    args, keywords = tuple(map(_as_passed, args)), {name: _as_passed(value) for name, value in keywords.items()}
     yield from _leaves("the result", run(*args, **keywords))
     for name, value in (*enumerate(args), *keywords.items()):
-        if isinstance(value, np.ndarray):
-            yield f"argument {name}", value
+        yield from _arrays_in(f"argument {name}", value, set())
 
 
-def _as_passed(value: Any) -> Any:
-    """The array that a kernel takes `value` for, if it does."""
-    if isinstance(value, list) and _arrays.holds_numbers(value):
-        return _arrays.of_sequence(value)
-    array = None if isinstance(value, np.generic | str | type) else _arrays.to_array(value)
-    return value if array is None else array
-
-
-def _leaves(label: str, value: Any) -> Iterator[tuple[str, _arrays.Array]]:
+def _leaves(label: str, value: Any) -> Iterator[tuple[str, Array]]:
     if isinstance(value, list | tuple):
         for place, item in enumerate(value):
             yield from _leaves(f"{label}[{place}]", item)
+    elif _series.is_of_numbers(value):
+        yield f"{label}, a Series named {value.name!r}", np.asarray(value)
     elif value is not None:
         yield label, np.asarray(value)
 
 
-def _is_close(found: _arrays.Array, wanted: _arrays.Array) -> _arrays.Array:
+def _arrays_in(label: str, value: Any, seen: set[int]) -> Iterator[tuple[str, Array]]:
+    """Those that a function could have assigned to."""
+    if id(value) in seen or isinstance(value, np.generic | type | types.ModuleType | types.FunctionType):
+        return
+    seen.add(id(value))
+    if _classes.is_array(value):
+        with contextlib.suppress(Error):
+            if (array := _arrays.convert(value, "asarray")).dtype.kind != "O":
+                yield label, array
+    elif isinstance(value, list | tuple | dict):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _arrays_in(f"{label}[{key!r}]", item, seen)
+    else:
+        for name, item in getattr(value, "__dict__", {}).items():
+            yield from _arrays_in(f"{label}.{name}", item, seen)
+
+
+def _is_close(found: Array, wanted: Array) -> Array:
     """NumPy's own math functions are a few ULPs off."""
     with np.errstate(all="ignore"):
         same = (found == wanted) | (found != found) & (wanted != wanted)

@@ -4,6 +4,7 @@ import functools
 import operator
 import sys
 import threading
+import weakref
 from typing import Any
 
 from . import _native
@@ -16,6 +17,23 @@ _this_thread = threading.local()
 @functools.lru_cache(256)
 def _parsed(text: str) -> _native.Function:
     return _native.Function.of_expression(text.strip())
+
+
+class _Unheld:
+    """The last `out`, which `re_evaluate` needs, and must not keep alive."""
+
+    __slots__ = ("_array", "_is_owner")
+
+    def __init__(self, out: Any) -> None:
+        self._array = weakref.ref(out) if type(out).__weakrefoffset__ else None
+        self._is_owner = getattr(out, "base", out) is None
+
+    def get(self) -> Any:
+        """`None` if nobody could see the result there any more."""
+        out = self._array and self._array()
+        if out is None and not self._is_owner:
+            raise named("RuntimeError", "`out` is not kept alive; give it a name, and keep that for `re_evaluate`")
+        return out
 
 
 def evaluate(
@@ -31,14 +49,14 @@ def evaluate(
 ) -> Any:
     """The value that NumPy gives the expression `ex`, computed in one pass.
 
-    Its variables come from `local_dict`, which may be a DataFrame, and then from `global_dict`. By default these are
+    Its variables, and the functions that numexpr does not have, come from `local_dict`, which may be a DataFrame, and then from `global_dict`. By default these are
     the caller's. With `out`, the result is cast by the rule `casting` and written there; otherwise it is a new array
     in the memory order `order`. `optimization` and `truediv` are numexpr's, and are ignored.
     """
     if not isinstance(ex, str) or casting not in _CASTINGS:
         raise _misuse(ex, casting)
     function, caller = _parsed(ex), sys._getframe(1)
-    _this_thread.last = function, out, order, casting
+    _this_thread.last = function, out if out is None else _Unheld(out), order, casting
     local_dict = caller.f_locals if local_dict is None else local_dict
     global_dict = caller.f_globals if global_dict is None else global_dict
     return function.evaluate(local_dict, global_dict, out, order, casting, True)
@@ -66,7 +84,7 @@ def validate(
         function.evaluate(local_dict, global_dict, out, order, casting, False)
     except Error as error:
         return error
-    _this_thread.last = function, out, order, casting
+    _this_thread.last = function, out if out is None else _Unheld(out), order, casting
     return None
 
 
@@ -77,7 +95,7 @@ def re_evaluate(local_dict: Any = None, global_dict: Any = None) -> Any:
     (function, out, order, casting), caller = _this_thread.last, sys._getframe(1)
     local_dict = caller.f_locals if local_dict is None else local_dict
     global_dict = caller.f_globals if global_dict is None else global_dict
-    return function.evaluate(local_dict, global_dict, out, order, casting, True)
+    return function.evaluate(local_dict, global_dict, out and out.get(), order, casting, True)
 
 
 def get_num_threads() -> int:

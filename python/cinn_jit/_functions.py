@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, overlo
 
 import numpy as np
 
-from . import _arrays, _native, _objects, _pickling
+from . import _arrays, _native, _objects, _pickling, _plain
 from ._errors import named
 
 P = ParamSpec("P")
@@ -88,8 +88,8 @@ class Kernel(_native.Caller):
         def typed(name: str, value: Any) -> Any:
             if not isinstance(value, list) or name not in self._dtypes:
                 return value
-            dtype = _arrays.bfloat16() if self._dtypes[name] == "bfloat16" else np.dtype(self._dtypes[name])
-            array = _arrays.of_sequence(value)
+            dtype = _plain.bfloat16() if self._dtypes[name] == "bfloat16" else np.dtype(self._dtypes[name])
+            array = _arrays.convert(value, "plain")
             cast = array.astype(dtype)
             cast.flags.writeable = False
             return array if dtype.kind in "biu" and not np.array_equal(cast, array) else cast

@@ -12,6 +12,14 @@ class Code:
 class Import:
     def __new__(cls, path: str) -> Self: ...
 
+class Sort:
+    Derived: Sort
+    Foreign: Sort
+    Other: Sort
+    Series: Sort
+    Str: Sort
+    Tuple: Sort
+
 class Function:
     @staticmethod
     def of_text(text: str, options: str) -> Function: ...

@@ -9,41 +9,58 @@ from typing import Any
 
 import numpy as np
 
-from . import _arrays, _native, _source
+from . import _arrays, _classes, _native, _series, _source
 from ._errors import named
+from ._native import Sort
 
 KNOWN: dict[int, Any] = {}
 """What `describe` gave, by the `id` of the object, or of a function's code. The native part looks here first."""
 
 _kept: list[Any] = []
+_NUMBERS: tuple[type[Any], ...] = (int, float, complex)
 _LIBRARIES = ("numpy", "numpy.linalg", "numpy.lib.stride_tricks", "numpy.fft", "numpy.random", "scipy.special")
 
 
 def describe(value: Any, is_variable: bool) -> Any:
-    """An `Import`, a `Code`, another object to use instead, or `None` for one that has only members."""
-    if isinstance(value, list | tuple):
-        return _arrays.of_sequence(value) if is_variable or _arrays.holds_numbers(value) else None
+    """An `Import`, a `Code` or a `Sort`; or else the array or the function to use instead."""
+    kind = type(value)
+    if kind is np.ndarray or kind is np.memmap:
+        return _arrays.regular(np.asarray(value))
     if isinstance(value, type) and issubclass(value, np.generic) and value in np.sctypeDict.values():
-        return _keep(value, np.dtype(value))
+        name = np.dtype(value).name
+        return _keep(value, _native.Import(f"numpy.{'bf16' if name == 'bfloat16' else name}"))
     if path := library_path(value):
         return _keep(value, _native.Import(path))
     if isinstance(value, types.FunctionType):
         return code_of(value)
     if isinstance(value, _native.Caller):
-        return getattr(value, "__wrapped__", None)
-    if isinstance(value, np.dtype):
-        raise named("TypeError", f"a kernel cannot compute with the dtype {value}")
-    if not isinstance(value, np.generic):
-        numbers: tuple[type[Any], ...] = (int, float, complex)
-        for number in numbers:
-            if isinstance(value, number):
-                return number(value)
-    array = None if isinstance(value, type | types.ModuleType) else _arrays.to_array(value)
-    if array is None and is_variable:
-        if isinstance(value, range):
-            return _arrays.of_sequence(value)
-        raise named("TypeError", f"a variable must be an array or a number, not {type(value).__name__}")
-    return array
+        return getattr(value, "__wrapped__", Sort.Other)
+    if isinstance(value, str) and (kind is np.str_ or not _classes.has_own_operators(kind, str)):
+        return Sort.Str
+    if isinstance(value, np.dtype) or isinstance(value, np.generic) and kind is value.dtype.type:
+        raise named("TypeError", f"a kernel cannot compute with the dtype {getattr(value, 'dtype', value)}")
+    if any(isinstance(value, base) and not _classes.has_own_operators(kind, base) for base in _NUMBERS):
+        return Sort.Derived
+    if _series.is_of_numbers(value):
+        return Sort.Series
+    if not isinstance(value, type | types.ModuleType) and _classes.is_array(value):
+        return Sort.Foreign
+    if is_variable and isinstance(value, list | tuple | range):
+        return Sort.Foreign
+    if is_variable:
+        raise named("TypeError", f"a variable must be an array or a number, not {kind.__name__}")
+    is_tuple = isinstance(value, tuple) and not _classes.has_own_operators(kind, tuple)
+    return Sort.Tuple if is_tuple or _classes.is_instance(value, "torch", "Size") else Sort.Other
+
+
+def underived(number: Any) -> Any:
+    return next(base(number) for base in _NUMBERS if isinstance(number, base))
+
+
+def lacks_column(table: Any, name: str) -> bool:
+    """For the tables that raise something else than a `KeyError` then."""
+    columns = table.dtype.names if isinstance(table, np.ndarray) else getattr(table, "columns", None)
+    return columns is not None and name not in columns
 
 
 def library_path(value: Any) -> str | None:

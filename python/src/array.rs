@@ -50,12 +50,21 @@ pub fn dtype_of(descr: &Bound<'_, PyArrayDescr>) -> Option<DType> {
 #[inline]
 pub fn descr_of(py: Python<'_>, dtype: DType) -> PyResult<Bound<'_, PyArrayDescr>> {
     let Some(&(number, _)) = TYPES.iter().find(|known| known.1 == dtype) else {
-        return Ok(py.import("cinn_jit._arrays")?.call_method0("bfloat16")?.cast_into()?);
+        return Ok(py.import("cinn_jit._plain")?.call_method0("bfloat16")?.cast_into()?);
     };
     // SAFETY: this gives a new reference to a descriptor, or null with an exception set.
     unsafe {
         let descr = PY_ARRAY_API.PyArray_DescrFromType(py, number as c_int);
         Ok(Bound::from_owned_ptr_or_err(py, descr.cast())?.cast_into_unchecked())
+    }
+}
+
+/// Whether it is one of NumPy's scalars.
+pub fn is_scalar(object: &Bound<'_, PyAny>) -> bool {
+    // SAFETY: both pointers are to live objects.
+    unsafe {
+        let generic = npyffi::get_type_object(object.py(), NpyTypes::PyGenericArrType_Type);
+        pyo3::ffi::PyObject_TypeCheck(object.as_ptr(), generic) != 0
     }
 }
 
@@ -76,18 +85,17 @@ impl<'py> Array<'py> {
         (array.has(NPY_ARRAY_ALIGNED) && is_regular).then_some(array)
     }
 
-    /// One of NumPy's scalars, as an array of rank 0.
+    /// One of NumPy's scalars, of no subclass, as an array of rank 0.
     pub fn of_scalar(object: &Bound<'py, PyAny>) -> PyResult<Option<Self>> {
         let py = object.py();
-        // SAFETY: the object is checked to be a scalar, of which NumPy makes a new array, or sets an exception.
+        if !is_scalar(object) {
+            return Ok(None);
+        }
+        // SAFETY: the object is a scalar, of which NumPy makes a new array, or sets an exception.
         let array = unsafe {
-            let generic = npyffi::get_type_object(py, NpyTypes::PyGenericArrType_Type);
-            if pyo3::ffi::PyObject_TypeCheck(object.as_ptr(), generic) == 0 {
-                return Ok(None);
-            }
             Bound::from_owned_ptr_or_err(py, PY_ARRAY_API.PyArray_FromScalar(py, object.as_ptr(), ptr::null_mut()))?
         };
-        Ok(Array::of(&array))
+        Ok(Array::of(&array).filter(|array| object.is_exact_instance(&array.object.dtype().typeobj())))
     }
 
     /// An array whose elements are yet to be written. `strides` are those of a layout without gaps.
@@ -190,6 +198,15 @@ impl<'py> HeldInput<'py> {
     #[inline]
     pub fn get(&self) -> &Input<'_> {
         &self.input
+    }
+
+    pub fn object(&self) -> Option<&Bound<'py, PyAny>> {
+        self.array.as_ref().map(Array::object)
+    }
+
+    /// Whether its elements are those of `other`, as far as it has any.
+    pub fn is_at(&self, other: &Array<'_>) -> bool {
+        self.array.as_ref().is_some_and(|own| own.data() == other.data() || own.object.is_empty())
     }
 
     /// Its array, if that may be written.

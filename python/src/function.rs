@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use crate::array::Array;
 use crate::code::Code;
 use crate::errors::{self, OrRaise};
-use crate::run::{self, Order};
+use crate::run::{self, Objects, Order};
 use crate::threads;
 use crate::value::{Role, Value};
 
@@ -76,8 +76,8 @@ impl Function {
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
         let py = locals.py();
         let order = Order::parse(py, order)?;
-        self.bind(py, Some(&Value::Variables([locals, globals])), &[], &[], |call| match (out, run) {
-            (None, true) => run::into_new(py, call, order, self.threads(), &|_| None).map(Some),
+        self.bind(py, Some(&Value::Variables([locals, globals])), &[], &[], |call, objects| match (out, run) {
+            (None, true) => run::into_new(py, call, order, self.threads(), objects).map(Some),
             (Some(out), true) => run::into_given(call, &out, Some(casting), self.threads()).map(|()| Some(out)),
             (Some(out), false) => run::targets(call, &out, Some(casting)).map(|_| None),
             (None, false) => Ok(None),
@@ -105,13 +105,13 @@ impl Function {
         scope: Option<&Value<'py>>,
         args: &[Value<'py>],
         keywords: &[(&str, Value<'py>)],
-        then: impl FnOnce(&BoundCall<'_>) -> PyResult<T>,
+        then: impl FnOnce(&BoundCall<'_>, &Objects<'_, 'py>) -> PyResult<T>,
     ) -> PyResult<T> {
-        let bound = self.inner.bind(scope, args, keywords, |call| {
+        let bound = self.inner.bind_objects(scope, args, keywords, |call, objects| {
             if call.is_first() && self.inner.kernel().is_none() {
                 errors::warn(py, call.kernel().warnings())?;
             }
-            then(call)
+            then(call, &|place| objects(place)?.object().cloned())
         });
         bound.or_raise(py)?
     }
@@ -140,9 +140,8 @@ impl Caller {
         args: &Bound<'py, PyTuple>,
         keywords: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let argument = |place| args.iter().chain(keywords.into_iter().flatten().map(|keyword| keyword.1)).nth(place);
-        self.bind(args, keywords, |call| {
-            run::into_new(args.py(), call, Order::Keep, self.function.get().threads(), &argument)
+        self.bind(args, keywords, |call, objects| {
+            run::into_new(args.py(), call, Order::Keep, self.function.get().threads(), objects)
         })
     }
 
@@ -152,17 +151,17 @@ impl Caller {
         keywords: Keywords<'_, 'py>,
         out: &Bound<'py, PyAny>,
     ) -> PyResult<()> {
-        self.bind(args, keywords, |call| run::into_given(call, out, None, self.function.get().threads()))
+        self.bind(args, keywords, |call, _| run::into_given(call, out, None, self.function.get().threads()))
     }
 
     fn _explain<'py>(&self, args: &Bound<'py, PyTuple>, keywords: Keywords<'_, 'py>) -> PyResult<String> {
-        self.bind(args, keywords, |call| Ok(call.explain()))
+        self.bind(args, keywords, |call, _| Ok(call.explain()))
     }
 
     /// Runs the test kit on the kernel of this call.
     fn _check<'py>(&self, args: &Bound<'py, PyTuple>, keywords: Keywords<'_, 'py>) -> PyResult<()> {
         let py = args.py();
-        self.bind(args, keywords, |call| match Check::call(call).or_raise(py)?.run() {
+        self.bind(args, keywords, |call, _| match Check::call(call).or_raise(py)?.run() {
             Ok(_) => Ok(()),
             Err(failure) => Err(errors::named(py, "AssertionError", &failure.to_string())),
         })
@@ -182,7 +181,7 @@ impl Caller {
             array.view().and_then(|view| view.to_tensor()).or_raise(py)
         };
         let (ours, values) = (tensor(ours)?, tensor(values)?);
-        let outputs = self.bind(args, keywords, |call| call.kernel().allowed(call.inputs()).or_raise(py))?;
+        let outputs = self.bind(args, keywords, |call, _| call.kernel().allowed(call.inputs()).or_raise(py))?;
         let is_ours = |allowed: &&Vec<Allowed>| {
             allowed.len() == ours.len()
                 && allowed.iter().zip(ours.scalars()).all(|(allowed, value)| allowed.contains(value))
@@ -202,21 +201,22 @@ impl Caller {
         &self,
         args: &Bound<'py, PyTuple>,
         keywords: Keywords<'_, 'py>,
-        then: impl FnOnce(&BoundCall<'_>) -> PyResult<T>,
+        then: impl FnOnce(&BoundCall<'_>, &Objects<'_, 'py>) -> PyResult<T>,
     ) -> PyResult<T> {
         let py = args.py();
         let scope = self.scope.as_ref();
         let scope =
             scope.map(|(function, code)| Value::Function(Kind::None, function.bind(py).clone(), code.bind(py).clone()));
+        let role = if scope.is_some() { Role::Python } else { Role::Text };
         let mut values = SmallVec::<[Value<'py>; 6]>::new();
         for arg in args {
-            values.push(Value::new(arg, Role::Argument)?);
+            values.push(Value::new(arg, role)?);
         }
         let Some(keywords) = keywords else { return self.function.get().bind(py, scope.as_ref(), &values, &[], then) };
         let given = Vec::from_iter(keywords);
         let named = given
             .iter()
-            .map(|(name, value)| Ok((name.cast::<PyString>()?.to_str()?, Value::new(value.clone(), Role::Argument)?)));
+            .map(|(name, value)| Ok((name.cast::<PyString>()?.to_str()?, Value::new(value.clone(), role)?)));
         self.function.get().bind(py, scope.as_ref(), &values, &named.collect::<PyResult<Vec<_>>>()?, then)
     }
 }

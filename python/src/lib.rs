@@ -8,6 +8,7 @@ mod errors;
 mod function;
 mod ops;
 mod run;
+mod sequence;
 mod threads;
 mod value;
 
@@ -21,6 +22,8 @@ mod _native {
     use crate::ops::register_op;
     #[pymodule_export]
     use crate::threads::{get_threads, set_threads, wait_for_calls};
+    #[pymodule_export]
+    use crate::value::Sort;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,6 +1,6 @@
 //! Running a call's kernel into NumPy's arrays.
 
-use cinn_jit::host::Returned;
+use cinn_jit::host::{Returned, Sequence};
 use cinn_jit::{BoundCall, Output, OutputLayout};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
@@ -13,8 +13,8 @@ use crate::threads;
 /// Less work than this takes a few microseconds, and getting the GIL back from a busy thread takes milliseconds.
 const TINY: u64 = 1 << 14;
 
-/// Gives one of a call's arguments by its place, with the keywords last.
-pub type Argument<'a, 'py> = dyn Fn(usize) -> Option<Bound<'py, PyAny>> + 'a;
+/// Gives one of a call's objects by the place that [`Returned`] has for it.
+pub type Objects<'a, 'py> = dyn Fn(usize) -> Option<Bound<'py, PyAny>> + 'a;
 
 /// NumPy's argument `order`.
 #[derive(Clone, Copy)]
@@ -64,7 +64,7 @@ pub fn into_new<'py>(
     call: &BoundCall<'_>,
     order: Order,
     threads: Option<usize>,
-    argument: &Argument<'_, 'py>,
+    objects: &Objects<'_, 'py>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let mut arrays = SmallVec::<[Array<'py>; 4]>::new();
     for layout in call.outputs() {
@@ -76,7 +76,7 @@ pub fn into_new<'py>(
     {
         return only.into_result();
     }
-    arrange(py, call.returned(), &arrays.into_iter().map(Array::into_result).collect::<PyResult<Vec<_>>>()?, argument)
+    arrange(py, call.returned(), &arrays.into_iter().map(Array::into_result).collect::<PyResult<Vec<_>>>()?, objects)
 }
 
 /// Runs the call into `out`, which is one array or a tuple of them. With a rule for `casting`, a result is cast and
@@ -156,14 +156,22 @@ fn arrange<'py>(
     py: Python<'py>,
     returned: &Returned,
     results: &[Bound<'py, PyAny>],
-    argument: &Argument<'_, 'py>,
+    objects: &Objects<'_, 'py>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let all = |items: &[Returned]| {
-        items.iter().map(|item| arrange(py, item, results, argument)).collect::<PyResult<Vec<_>>>()
-    };
+    let all =
+        |items: &[Returned]| items.iter().map(|item| arrange(py, item, results, objects)).collect::<PyResult<Vec<_>>>();
     Ok(match returned {
         Returned::Output(place) => results[*place].clone(),
-        Returned::Argument(place) if let Some(argument) = argument(*place) => argument,
+        Returned::Argument(place) if let Some(object) = objects(*place) => object,
+        Returned::Numbers(place, Sequence::Bytes) => results[*place].call_method0("tobytes")?,
+        Returned::Numbers(place, sequence) => {
+            let list = results[*place].call_method0("tolist")?.cast_into::<PyList>()?;
+            if *sequence == Sequence::Tuple { list.to_tuple().into_any() } else { list.into_any() }
+        }
+        Returned::Series(place, sources) => {
+            let sources = Vec::from_iter(sources.iter().filter_map(|&source| objects(source)));
+            py.import("cinn_jit._series")?.call_method1("labelled", (&results[*place], sources))?
+        }
         Returned::Tuple(items) => PyTuple::new(py, all(items)?)?.into_any(),
         Returned::List(items) => PyList::new(py, all(items)?)?.into_any(),
         _ => py.None().into_bound(py),

@@ -1,31 +1,49 @@
-//! Python's objects, as the compiler sees them.
+//! Python's objects, as the compiler sees them. What an object is goes by its exact type, never by what it converts to.
 
-use cinn_jit::host::{Key, Kind, Object};
-use cinn_jit::{Error, ErrorKind, Input, Output, Scalar};
+use cinn_jit::host::{Conversion, Key, Kind, Object, Sequence};
+use cinn_jit::{DType, Error, ErrorKind, Input, Output, Scalar};
 use numpy::PyArrayDescr;
 use pyo3::exceptions::{PyKeyError, PyLookupError, PyTypeError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBool, PyComplex, PyDict, PyFloat, PyInt, PyList, PySlice, PyString, PyTuple, PyType};
+use pyo3::types::{PyBool, PyBytes, PyComplex, PyDict, PyFloat, PyInt, PySlice, PyString, PyType};
 
 use crate::array::{self, Array, HeldInput};
 use crate::code::{Code, Import};
 use crate::errors::{self, OrRaise};
+use crate::sequence;
 
-/// Where an object was found, which decides what a sequence of numbers is.
+/// Where an object was found, which decides which sequences stand for arrays.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
-    /// A list is an array.
-    Argument,
-    /// A variable of `evaluate`. A list or a tuple is an array, and there are no functions or other objects.
+    /// An argument of a jitted function, or a member of any object: none does.
+    Python,
+    /// An argument of kernel text: a list of numbers does, and so do `bytes`.
+    Text,
+    /// A variable of `evaluate`: any list or tuple does, and so do `bytes` and a `range`.
     Variable,
-    /// What the function's own text refers to, and so means what it does in Python.
-    Member,
 }
+
+/// What `describe` says of an object that is not to be replaced by another.
+#[pyclass(frozen, from_py_object, module = "cinn_jit._native")]
+#[derive(Clone, Copy)]
+pub enum Sort {
+    Derived,
+    Foreign,
+    Other,
+    Series,
+    Str,
+    Tuple,
+}
+
+/// A conversion, and the dtype that it is asked for.
+type Way = (Conversion, Option<DType>);
 
 pub enum Value<'py> {
     Data(HeldInput<'py>),
+    /// The array that was made of another object in this way.
+    Converted(HeldInput<'py>, Bound<'py, PyAny>, Way),
     /// Anything whose members, if it has any, are its attributes and items.
     Plain(Kind, Bound<'py, PyAny>),
     Function(Kind, Bound<'py, PyAny>, Bound<'py, Code>),
@@ -33,19 +51,24 @@ pub enum Value<'py> {
     Variables([Bound<'py, PyAny>; 2]),
 }
 
+type Found<'py> = PyResult<Option<Bound<'py, PyAny>>>;
+
 impl<'py> Value<'py> {
     #[inline]
     pub fn new(object: Bound<'py, PyAny>, role: Role) -> PyResult<Self> {
         match Array::of(&object) {
-            Some(array) => Value::array(array),
+            Some(array) => Ok(Value::Data(held(array)?)),
             None => Value::other(object, role),
         }
     }
 
-    #[inline]
-    fn array(array: Array<'py>) -> PyResult<Self> {
-        let py = array.object().py();
-        HeldInput::array(array).or_raise(py).map(Value::Data)
+    /// The object that a function gives back where it returns this.
+    pub fn object(&self) -> Option<&Bound<'py, PyAny>> {
+        match self {
+            Value::Converted(_, object, (Conversion::Plain, _)) | Value::Plain(_, object) => Some(object),
+            Value::Data(held) | Value::Converted(held, ..) => held.object(),
+            _ => None,
+        }
     }
 
     fn other(object: Bound<'py, PyAny>, role: Role) -> PyResult<Self> {
@@ -65,14 +88,22 @@ impl<'py> Value<'py> {
             Kind::None
         } else if let Some(known) = known(&object)? {
             return Value::described(object, known, role);
-        } else if let Ok(text) = object.cast::<PyString>() {
+        } else if let Ok(text) = object.cast_exact::<PyString>() {
             Kind::Str(text.to_string_lossy().into())
         } else if let Some(array) = Array::of_scalar(&object)? {
-            return Value::array(array);
-        } else if let Some(tuple) = object.cast::<PyTuple>().ok().filter(|_| role != Role::Variable) {
-            Kind::Tuple(tuple.len())
-        } else if let Some(list) = object.cast::<PyList>().ok().filter(|_| role == Role::Member) {
-            Kind::List(list.len())
+            return Ok(Value::Data(held(array)?));
+        } else if let Some((own, len)) = sequence::exactly(&object) {
+            let is_array = role == Role::Variable || (role == Role::Text && own == Sequence::List);
+            match sequence::as_numbers(&object, if is_array { 0 } else { sequence::SHORT + 1 }) {
+                Some(numbers) => numbers,
+                None if role == Role::Variable || (is_array && len == 0) => {
+                    Kind::Numbers { layers: vec![own], is_uniform: false }
+                }
+                None if own == Sequence::List => Kind::List(len),
+                None => Kind::Tuple(len),
+            }
+        } else if role == Role::Python && object.is_exact_instance_of::<PyBytes>() {
+            Kind::Numbers { layers: vec![Sequence::Bytes], is_uniform: true }
         } else if let Some(dtype) = object.cast::<PyArrayDescr>().ok().and_then(array::dtype_of) {
             Kind::DType(dtype)
         } else if object.is_exact_instance_of::<PySlice>() {
@@ -91,38 +122,74 @@ impl<'py> Value<'py> {
     /// `description` is what `describe` gives for `object`.
     fn described(object: Bound<'py, PyAny>, description: Bound<'py, PyAny>, role: Role) -> PyResult<Self> {
         static METHOD: PyOnceLock<Py<PyType>> = PyOnceLock::new();
-        let py = object.py();
+        let type_name = || PyResult::Ok(object.get_type().name()?.to_string().into());
         let kind = if let Ok(import) = description.cast_exact::<Import>() {
             Kind::Import(import.get().0.clone())
         } else if let Ok(code) = description.cast::<Code>() {
             return Ok(Value::Function(Kind::Def(code.get().source.clone()), object, code.clone()));
-        } else if !description.is_none() {
+        } else if let Ok(sort) = description.cast_exact::<Sort>() {
+            match sort.get() {
+                Sort::Derived => Kind::Derived,
+                Sort::Foreign => Kind::Foreign(type_name()?),
+                Sort::Series => Kind::Series,
+                Sort::Str => Kind::Str(object.cast::<PyString>()?.to_string_lossy().into()),
+                Sort::Tuple => Kind::Tuple(object.len()?),
+                Sort::Other if object.is_exact_instance(METHOD.import(object.py(), "types", "MethodType")?) => {
+                    Kind::Method
+                }
+                Sort::Other => Kind::Other(type_name()?),
+            }
+        } else if description.is_callable() {
             return Value::new(description, role);
-        } else if let Ok(list) = object.cast::<PyList>() {
-            Kind::List(list.len())
-        } else if object.is_exact_instance(METHOD.import(py, "types", "MethodType")?) {
-            Kind::Method
         } else {
-            Kind::Other(object.get_type().name()?.to_string().into())
+            return Value::converted(object, &description, (Conversion::Plain, None));
         };
         Ok(Value::Plain(kind, object))
     }
 
-    fn find(&self, key: &Key) -> PyResult<Option<Bound<'py, PyAny>>> {
+    fn converted(object: Bound<'py, PyAny>, array: &Bound<'py, PyAny>, way: Way) -> PyResult<Self> {
+        let Some(array) = Array::of(array) else {
+            let message = format!("a kernel cannot compute with the dtype {}", array.getattr("dtype")?);
+            return Err(errors::named(object.py(), "TypeError", &message));
+        };
+        Ok(Value::Converted(held(array)?, object, way))
+    }
+
+    fn find(&self, key: &Key) -> Found<'py> {
         match (self, key) {
             (Value::Function(_, function, code), Key::Name(name)) => code.get().name(function, name),
             (Value::Function(_, function, code), Key::Default(param)) => code.get().default(function, param),
-            (Value::Variables([locals, globals]), Key::Name(name)) => {
+            (Value::Variables([locals, globals]), Key::Name(name) | Key::Function(name)) => {
                 let name = PyString::new(locals.py(), name);
-                variable(locals, &name)?.map_or_else(|| variable(globals, &name), |found| Ok(Some(found)))
+                let is_wanted = |found: &Bound<'py, PyAny>| matches!(key, Key::Name(_)) || found.is_callable();
+                match variable(locals, &name)?.filter(is_wanted) {
+                    None => Ok(variable(globals, &name)?.filter(is_wanted)),
+                    found => Ok(found),
+                }
             }
             (Value::Plain(Kind::Slice, slice), Key::Item(place)) => part(slice, &["start", "stop", "step"], *place),
             (Value::Plain(Kind::Method, method), Key::Item(place)) => part(method, &["__func__", "__self__"], *place),
+            (Value::Plain(Kind::Derived, number), Key::Item(_)) => {
+                number.py().import("cinn_jit._objects")?.call_method1("underived", (number,)).map(Some)
+            }
             (Value::Plain(_, object), Key::Attribute(name)) => object.getattr_opt(&**name),
             (Value::Plain(_, object), Key::Item(place)) => item(object.py(), object.get_item(place)),
             (Value::Plain(_, object), Key::Entry(name)) => item(object.py(), object.get_item(&**name)),
+            (Value::Plain(_, object), Key::Length) => {
+                item(object.py(), object.len().map(|len| PyInt::new(object.py(), len).into_any()))
+            }
             _ => Ok(None),
         }
+    }
+
+    fn try_member(&self, key: &Key) -> PyResult<Option<Self>> {
+        if let (Value::Plain(_, object), &Key::Array(conversion, dtype)) = (self, key) {
+            let way = (conversion, dtype);
+            return Value::converted(object.clone(), &convert(object, way)?, way).map(Some);
+        }
+        let role =
+            if matches!((self, key), (Value::Variables(_), Key::Name(_))) { Role::Variable } else { Role::Python };
+        self.find(key)?.map(|found| Value::new(found, role)).transpose()
     }
 }
 
@@ -130,7 +197,7 @@ impl Object for Value<'_> {
     #[inline]
     fn kind(&self) -> &Kind {
         match self {
-            Value::Data(_) => &Kind::Data,
+            Value::Data(_) | Value::Converted(..) => &Kind::Data,
             Value::Plain(kind, _) | Value::Function(kind, ..) => kind,
             Value::Variables(_) => &Kind::None,
         }
@@ -138,27 +205,62 @@ impl Object for Value<'_> {
 
     #[inline]
     fn input(&self) -> Option<&Input<'_>> {
-        if let Value::Data(held) = self { Some(held.get()) } else { None }
+        if let Value::Data(held) | Value::Converted(held, ..) = self { Some(held.get()) } else { None }
     }
 
     fn output(&self) -> Option<Output<'_>> {
-        if let Value::Data(held) = self { held.output() } else { None }
+        match self {
+            Value::Data(held) => held.output(),
+            // A conversion that copies gives other memory each time, and a write to that would be lost.
+            Value::Converted(held, object, way) => {
+                let again = convert(object, *way).ok().as_ref().and_then(Array::of)?;
+                held.output().filter(|_| held.is_at(&again))
+            }
+            _ => None,
+        }
     }
 
     fn member(&self, key: &Key) -> cinn_jit::Result<Option<Self>> {
-        let role = if matches!(self, Value::Variables(_)) { Role::Variable } else { Role::Member };
-        let Some(found) = self.find(key).map_err(errors::from_python)? else { return Ok(None) };
-        match Value::new(found, role).map_err(errors::from_python)? {
-            Value::Function(..) if role == Role::Variable => {
+        match (self, key, self.try_member(key).map_err(errors::from_python)?) {
+            (Value::Variables(_), Key::Name(_), Some(Value::Function(..))) => {
                 Err(Error::new(ErrorKind::Type, "a variable of an expression cannot be a function"))
             }
-            value => Ok(Some(value)),
+            (.., member) => Ok(member),
         }
+    }
+
+    fn check_aligned(arrays: &[&Self]) -> cinn_jit::Result<()> {
+        static CHECK: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        let objects = Vec::from_iter(arrays.iter().filter_map(|array| array.object()));
+        let Some(py) = objects.first().map(|first| first.py()) else { return Ok(()) };
+        let checked = CHECK.import(py, "cinn_jit._series", "check_aligned").and_then(|check| check.call1((objects,)));
+        checked.map(drop).map_err(errors::from_python)
     }
 }
 
+#[inline]
+fn held(array: Array<'_>) -> PyResult<HeldInput<'_>> {
+    let py = array.object().py();
+    HeldInput::array(array).or_raise(py)
+}
+
+fn convert<'py>(object: &Bound<'py, PyAny>, (conversion, dtype): Way) -> PyResult<Bound<'py, PyAny>> {
+    static CONVERT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let py = object.py();
+    let name = match conversion {
+        Conversion::Plain => intern!(py, "plain"),
+        Conversion::AsArray => intern!(py, "asarray"),
+        Conversion::FromBuffer => intern!(py, "frombuffer"),
+        Conversion::FromDlpack => intern!(py, "from_dlpack"),
+        Conversion::ToNumpy => intern!(py, "to_numpy"),
+        Conversion::Numpy => intern!(py, "numpy"),
+    };
+    let dtype = dtype.map(|dtype| array::descr_of(py, dtype)).transpose()?;
+    CONVERT.import(py, "cinn_jit._arrays", "convert")?.call1((object, name, dtype))
+}
+
 /// What `describe` has said before about this object, or about its code if it is a function.
-fn known<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>>> {
+fn known<'py>(object: &Bound<'py, PyAny>) -> Found<'py> {
     static KNOWN: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
     static FUNCTION: PyOnceLock<Py<PyType>> = PyOnceLock::new();
     let py = object.py();
@@ -169,21 +271,23 @@ fn known<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>>>
     KNOWN.import(py, "cinn_jit._objects", "KNOWN")?.get_item(address.addr())
 }
 
-fn variable<'py>(mapping: &Bound<'py, PyAny>, name: &Bound<'py, PyString>) -> PyResult<Option<Bound<'py, PyAny>>> {
+fn variable<'py>(mapping: &Bound<'py, PyAny>, name: &Bound<'py, PyString>) -> Found<'py> {
+    let py = mapping.py();
     if let Ok(dict) = mapping.cast_exact::<PyDict>() {
         return dict.get_item(name);
     }
+    let lacks = || py.import("cinn_jit._objects")?.call_method1("lacks_column", (mapping, name))?.is_truthy();
     match mapping.get_item(name) {
-        Err(error) if error.is_instance_of::<PyKeyError>(mapping.py()) => Ok(None),
+        Err(error) if error.is_instance_of::<PyKeyError>(py) || lacks()? => Ok(None),
         found => found.map(Some),
     }
 }
 
-fn part<'py>(object: &Bound<'py, PyAny>, names: &[&str], place: usize) -> PyResult<Option<Bound<'py, PyAny>>> {
+fn part<'py>(object: &Bound<'py, PyAny>, names: &[&str], place: usize) -> Found<'py> {
     names.get(place).map(|name| object.getattr(*name)).transpose()
 }
 
-fn item<'py>(py: Python<'py>, found: PyResult<Bound<'py, PyAny>>) -> PyResult<Option<Bound<'py, PyAny>>> {
+fn item<'py>(py: Python<'py>, found: PyResult<Bound<'py, PyAny>>) -> Found<'py> {
     match found {
         Err(error) if error.is_instance_of::<PyLookupError>(py) || error.is_instance_of::<PyTypeError>(py) => Ok(None),
         found => found.map(Some),

@@ -1,8 +1,11 @@
+import gc
 import threading
+import weakref
 
 import cinn_jit
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from cinn_jit import evaluate
 from numpy.testing import assert_allclose, assert_array_equal
@@ -23,6 +26,48 @@ def test_names_come_from_the_caller():
 def test_answers_are_numpys(text):
     names = {"f": np.float32([1, 2, 7]), "i": np.int32([1, -2, 3]), "u": np.uint8([200, 100, 1])}
     assert_array_equal(evaluate(text, names), eval(text, dict(vars(np)), names), strict=True)
+
+
+def test_a_called_name_is_looked_up():
+    x = np.array([1.0, 4.0])
+    own = {"x": x, "scale": lambda x: x / x.max(), "sqrt": lambda x: 0, "cumsum": np.cumprod, "mean": 10, "std": dict}
+    assert_array_equal(evaluate("scale(x) + sqrt(x)", own), [1.25, 3])
+    assert_array_equal(evaluate("cumsum(x) + mean(x) + mean", {}, own), [13.5, 16.5])
+    assert_array_equal(evaluate("scale(x) + sqrt(x)", own | {"scale": np.negative}), [0, -2])
+    assert_array_equal(evaluate("(lambda t: exp2(t) + x)(x)", own), [3, 20])
+    with pytest.raises(NotImplementedError, match="dict"):
+        evaluate("std(x)", own)
+    with pytest.raises(TypeError, match="to_numpy"):
+        evaluate("scale(x)", own | {"x": pd.Series(x)})
+    with pytest.raises(TypeError, match=r"np\.sum"):
+        evaluate("sum([x, x])", own)
+
+
+@pytest.mark.parametrize(
+    "text", ["pow(10, -3)", "pow(k, 2)", "abs(k)", "abs(n)", "round(k)", "round(k, 2)", "round(n, 1)"]
+)
+def test_python_numbers_get_pythons_functions(text):
+    names = {"x": np.ones(1, np.float32), "k": -2.675, "n": -3}
+    assert_array_equal(evaluate(f"x * {text}", names), eval(f"x * {text}", names), strict=True)
+
+
+def test_a_table_without_a_column_leaves_it_to_the_globals():
+    for table in (pl.DataFrame({"a": [1.0, 2, 3]}), np.array([(1.0,), (2,), (3,)], [("a", "f8")])):
+        assert_array_equal(evaluate("cumsum(a) + OFFSET", table), [11, 23, 36])
+
+
+def test_out_is_not_kept_alive():
+    a, out = np.arange(3.0), np.zeros(3)
+    evaluate("a + 1", {"a": a}, out=out)
+    assert cinn_jit.re_evaluate({"a": a + 1}) is out and out[0] == 2
+    gone = weakref.ref(out)
+    del out
+    gc.collect()
+    assert gone() is None
+    assert_array_equal(cinn_jit.re_evaluate({"a": a}), a + 1)
+    evaluate("a + 1", {"a": a}, out=np.zeros(6)[::2])
+    with pytest.raises(RuntimeError, match="not kept alive"):
+        cinn_jit.re_evaluate({"a": a})
 
 
 def test_a_dataframe_holds_the_variables():

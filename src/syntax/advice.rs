@@ -1,5 +1,6 @@
 //! What to write instead.
 
+use super::libraries::Library;
 use crate::error::{Error, error, shorten};
 
 /// The error for a keyword or symbol that belongs to a part of Python, or of C, that kernels do without.
@@ -20,36 +21,8 @@ pub(super) fn left_out(token: &str) -> Option<Error> {
     Some(error!(Syntax as NotImplementedError, "`{token}` is left out; {advice}"))
 }
 
-/// Names that are real elsewhere. The nearest name to one of them means something else, as `mean` does for `median`.
-pub(super) struct Library {
-    owner: &'static str,
-    names: &'static str,
-}
-
-/// `numpy.__all__` of NumPy 2.4.
-pub(super) const NUMPY: Library = Library { owner: "NumPy", names: include_str!("numpy_names.txt") };
-pub(super) const NDARRAY: Library = Library {
-    owner: "NumPy",
-    names: "base byteswap ctypes data device dump dumps flags flat getfield item itemsize nbytes setfield setflags
-            strides to_device tobytes tofile tolist",
-};
-pub(super) const PYTHON: Library = Library {
-    owner: "Python",
-    names: "ascii bin bytes callable chr dict eval filter format getattr hasattr hash hex id input
-            iter map next oct open ord repr set slice sorted str type",
-};
-
-impl Library {
-    pub fn names(&self) -> impl Iterator<Item = &'static str> {
-        self.names.split_ascii_whitespace()
-    }
-
-    pub fn has(&self, name: &str) -> bool {
-        self.names().any(|known| known == name)
-    }
-}
-
-/// The error for a name that the kernel language lacks, if one of `libraries` has it.
+/// The error for a name that the kernel language lacks, if one of `libraries` has it. The nearest name would mean
+/// something else, as `mean` does for `median`.
 pub(super) fn lacking(what: &str, name: &str, libraries: &[Library]) -> Option<Error> {
     let Library { owner, .. } = libraries.iter().find(|library| library.has(name))?;
     Some(error!(

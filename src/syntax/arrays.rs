@@ -253,6 +253,7 @@ impl<'p> Machine<'p> {
     }
 
     fn note_access(&mut self, array: ArrayId, is_write: bool) {
+        self.note_for_generators(array, is_write);
         if !self.rolled.is_empty() {
             self.arrays.accesses.push((self.arrays.storage_of(array), is_write));
         }

@@ -1,22 +1,47 @@
 //! Assignment to slices, elements and masks, operators such as `+=`, and `out=`.
 
-use smallvec::SmallVec;
-
 use super::arrays::ArrayId;
+use super::call::{Named, Values};
 use super::machine::Machine;
+use super::numbers::unchangeable;
 use super::program::Action;
 use super::statement::not_used;
 use super::value::{Module, Value};
-use crate::builder::{Arg, Expr};
+use crate::builder::{Arg, Expr, promote};
 use crate::error::{Result, bail};
+use crate::host::Sequence;
 use crate::tensor::DType;
 
 /// The array that a call writes its result to.
 pub(super) enum Target {
-    /// `out=`. The call gives that array.
-    Out(ArrayId),
+    /// `out=`, and whether the result may be broadcast to fill it. The call gives that array.
+    Out(ArrayId, bool),
     /// The first argument of a function such as `add.at`, which gives `None`.
     InPlace(ArrayId),
+}
+
+/// The functions that add or multiply in the dtype of their `out`, where that is the wider.
+const ACCUMULATING: [&str; 16] = [
+    "sum",
+    "prod",
+    "cumsum",
+    "cumprod",
+    "cumulative_sum",
+    "cumulative_prod",
+    "nansum",
+    "nanprod",
+    "nancumsum",
+    "nancumprod",
+    "mean",
+    "var",
+    "std",
+    "nanmean",
+    "nanvar",
+    "nanstd",
+];
+
+fn is_mean(name: &str) -> bool {
+    matches!(name.trim_start_matches("nan"), "mean" | "var" | "std")
 }
 
 /// NumPy's rule `same_kind`.
@@ -41,6 +66,8 @@ impl<'p> Machine<'p> {
                 self.list_mut(list)?[place] = value;
                 return Ok(());
             }
+            Value::Foreign(foreign) => return Err(self.refusal(&foreign, "assignment")),
+            Value::Numbers(numbers) if numbers.sequence() == Sequence::List => return Err(unchangeable()),
             Value::Data(Arg::Expr(_)) => bail!(Type, "a number, or an array of rank 0, has no items to assign to"),
             _ => bail!(Type, "cannot assign to an item of {}", target.describe()),
         };
@@ -58,6 +85,18 @@ impl<'p> Machine<'p> {
     /// `left op= right`.
     pub fn in_place(&mut self, op: &str, left: Value<'p>, right: Value<'p>) -> Result<Value<'p>> {
         match (&left, op) {
+            (Value::Foreign(foreign), _) if !self.reads_plainly() && !foreign.series.is_empty() => {
+                bail!(Type, "a Series cannot be changed in place; write `s = s + ...` or the like")
+            }
+            (Value::Foreign(_), _) => {
+                let array = self.plain(left, "assignment")?;
+                return self.in_place(op, array, right);
+            }
+            // NumPy's operator comes before the list's own.
+            (Value::List(_), _) if right.as_array().is_some() || right.as_foreign().is_some() => {
+                return self.binary(op, left, right);
+            }
+            (Value::Numbers(numbers), _) if numbers.sequence() == Sequence::List => return Err(unchangeable()),
             (&Value::Array(array), _) => {
                 let operands = [self.read(array)?, self.tensor(right)?];
                 let result = self.builder.operator(op, &operands)?;
@@ -85,8 +124,8 @@ impl<'p> Machine<'p> {
     pub fn take_target(
         &mut self,
         function: &Value<'p>,
-        values: &mut SmallVec<[Value<'p>; 4]>,
-        named: &mut SmallVec<[(&'p str, Value<'p>); 2]>,
+        values: &mut Values<'p>,
+        named: &mut Named<'p>,
     ) -> Result<Option<Target>> {
         let out = match (function, named.iter().position(|keyword| keyword.0 == "out")) {
             (
@@ -109,20 +148,74 @@ impl<'p> Machine<'p> {
         match out.filter(|out| !out.is_none()) {
             None => Ok(None),
             Some(out) => match (&out, out.tuple_items()) {
-                (&Value::Array(array), _) | (_, &[Value::Array(array)]) => Ok(Some(Target::Out(array))),
+                (&Value::Array(array), _) | (_, &[Value::Array(array)]) => {
+                    self.accumulate_for(array, function, values, named)?;
+                    let broadcasts = match function {
+                        Value::Function(_, name) | Value::Method(_, name) => {
+                            matches!(*name, "clip" | "round" | "around")
+                                || self.builder.operands_of_ufunc(name).is_some()
+                        }
+                        _ => matches!(function, Value::Ufunc(_, "outer")),
+                    };
+                    Ok(Some(Target::Out(array, broadcasts)))
+                }
                 _ => bail!(Type, "`out` must be an array of rank 1 or more, but is {}", out.describe()),
             },
         }
     }
 
+    /// Gives a sum or a product the `dtype` that NumPy takes for one with an `out`.
+    fn accumulate_for(
+        &mut self,
+        out: ArrayId,
+        function: &Value<'p>,
+        values: &[Value<'p>],
+        named: &mut Named<'p>,
+    ) -> Result<()> {
+        let (operands, place_of_dtype) = match *function {
+            Value::Function(_, "einsum") => (values.get(1..), None),
+            Value::Function(_, "trace") | Value::Method(_, "trace") => (values.get(..1), Some(4)),
+            Value::Function(_, name) | Value::Method(_, name) if ACCUMULATING.contains(&name) => {
+                (values.get(..1), Some(2))
+            }
+            Value::Ufunc(name, "reduce" | "accumulate") if !name.starts_with("logical") => (values.get(..1), Some(2)),
+            _ => return Ok(()),
+        };
+        let by_keyword =
+            named.iter().filter(|keyword| matches!(keyword.0, "a" | "x" | "array")).map(|keyword| &keyword.1);
+        let mut dtype = self.peek(out)?.element();
+        for operand in Vec::from_iter(operands.into_iter().flatten().chain(by_keyword).cloned()) {
+            dtype = promote(dtype, self.tensor(operand)?.element());
+        }
+        named.retain(|keyword| keyword.0 != "dtype" || !keyword.1.is_none());
+        // A mean of integers is in `f64` whatever it goes to.
+        let is_mean = matches!(function, Value::Function(_, name) | Value::Method(_, name) if is_mean(name));
+        let is_given =
+            named.iter().any(|keyword| keyword.0 == "dtype") || place_of_dtype.is_some_and(|at| at < values.len());
+        if !is_given && (!is_mean || dtype == DType::F64 || dtype == DType::C128) {
+            named.push(("dtype", Value::Data(dtype.into())));
+        }
+        Ok(())
+    }
+
     /// What a call gives, once its result is where it belongs.
     pub fn deliver(&mut self, result: Value<'p>, target: Option<Target>) -> Result<Value<'p>> {
-        let Some(Target::Out(array) | Target::InPlace(array)) = target else {
+        let Some(Target::Out(array, _) | Target::InPlace(array)) = target else {
             return if self.is_statement() { Err(not_used()) } else { Ok(result) };
         };
         let result = self.tensor(result)?;
+        if let Some(Target::Out(_, false)) = target {
+            let room = self.peek(array)?;
+            let problem = format!("the result is {result:?}, but `out` is {room:?}");
+            if result.rank() != room.rank() {
+                bail!(Type as ValueError, "{problem}");
+            }
+            for (size, other) in result.sizes().iter().zip(&room.sizes()) {
+                self.builder.draft().agree(size, other, |_| problem.clone())?;
+            }
+        }
         self.write_result(array, result)?;
-        Ok(if let Some(Target::Out(_)) = target { Value::Array(array) } else { Value::Data(Arg::None) })
+        Ok(if let Some(Target::Out(..)) = target { Value::Array(array) } else { Value::Data(Arg::None) })
     }
 
     /// `x.fill`, `copyto` and `fill_diagonal`.

@@ -5,7 +5,7 @@ use std::slice;
 use super::machine::Machine;
 use super::value::Value;
 use crate::builder::{Arg, Expr, common_dtype};
-use crate::error::{Result, bail};
+use crate::error::{Result, bail, error};
 use crate::tensor::DType;
 
 pub(super) const BUILTINS: [&str; 11] =
@@ -52,6 +52,12 @@ impl<'p> Machine<'p> {
                 };
                 self.builder.math("trunc", &[whole])?.into()
             }
+            ("round", [Arg::Expr(x), Arg::Expr(digits)], [])
+            | ("round", [Arg::Expr(x)], [("ndigits", Arg::Expr(digits))])
+                if x.rank() == 0 =>
+            {
+                self.round_to(x, digits)?.into()
+            }
             ("slice", [stop], []) => Arg::slice(Arg::None, stop.clone(), Arg::None),
             ("slice", [start, stop], []) => Arg::slice(start.clone(), stop.clone(), Arg::None),
             ("slice", [start, stop, step], []) => Arg::slice(start.clone(), stop.clone(), step.clone()),
@@ -59,13 +65,29 @@ impl<'p> Machine<'p> {
         }))
     }
 
+    /// Python rounds a float's exact decimal value, where NumPy scales it first: 2.675 gives 2.67 and 2.68.
+    fn round_to(&mut self, x: &Expr, digits: &Expr) -> Result<Expr> {
+        match (x.as_float(), digits.as_index()) {
+            _ if !x.is_weak() => x.call("round", &[digits.into()], &[]).checked(),
+            (_, Some(0..)) if x.element().is_integer() => Ok(x.clone()),
+            (Some(literal), Some(digits @ 0..)) if x.element().is_float() => {
+                // No float has more decimals than this.
+                let decimal = format!("{literal:.*}", digits.min(1074) as usize);
+                Ok(self.builder.float(decimal.parse().unwrap_or(literal)))
+            }
+            _ => bail!(
+                Type as NotImplementedError,
+                "Python's own `round` to digits takes a constant, and a count that is not negative; try `np.round`"
+            ),
+        }
+    }
+
     fn add_up(&mut self, items: &Arg, start: &Arg) -> Result<Expr> {
-        let start = self.tensor(Value::Data(start.clone()))?;
+        let start = python_operand("sum", start)?;
         match items {
             Arg::Tuple(items) => items.iter().try_fold(start, |total, item| {
                 self.budget.op()?;
-                let item = self.tensor(Value::Data(item.clone()))?;
-                self.builder.operator("add", &[total, item])
+                self.builder.operator("add", &[total, python_operand("sum", item)?])
             }),
             // The rows are added with `+`, which widens nothing.
             Arg::Expr(x) if x.rank() > 0 => {
@@ -125,6 +147,12 @@ impl<'p> Machine<'p> {
             None => Ok(self.builder.cast(x, DType::Bool)?.weakened(true)),
         }
     }
+}
+
+/// An item that one of Python's functions applies an operator to, which converts no list.
+pub(super) fn python_operand(function: &str, item: &Arg) -> Result<Expr> {
+    let wrong = || error!(Type, "Python's own `{function}` takes numbers or tensors as items, not {}", item.describe());
+    item.as_expr().cloned().ok_or_else(wrong)
 }
 
 fn require_vector(name: &str, x: &Expr) -> Result<()> {

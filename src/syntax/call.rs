@@ -6,17 +6,21 @@ use smallvec::SmallVec;
 
 use super::advice::unknown;
 use super::arrays::ArrayId;
+use super::builtins::python_operand;
 use super::import::as_in_scipy;
+use super::libraries::UFUNCS;
 use super::machine::{Machine, Scope};
 use super::names::PYTHON_FUNCTIONS;
 use super::value::{Closure, Module, Value};
 use crate::builder::{Arg, Expr, common_dtype};
 use crate::error::{Exception, Result, bail, error};
-use crate::host::Key;
+use crate::host::{Key, Sequence};
 use crate::tensor::DType;
 
 type Args = SmallVec<[Arg; 4]>;
 type Keywords<'p> = SmallVec<[(&'p str, Arg); 2]>;
+pub(super) type Values<'p> = SmallVec<[Value<'p>; 4]>;
+pub(super) type Named<'p> = SmallVec<[(&'p str, Value<'p>); 2]>;
 
 impl<'p> Machine<'p> {
     /// Calls the function under `first` on the stack, with what is above it, and the keywords from `first_keyword` on.
@@ -33,41 +37,74 @@ impl<'p> Machine<'p> {
             let locals = self.bind(closure, first - 1, first_keyword)?;
             return self.enter(closure, locals);
         }
-        let mut values = SmallVec::<[_; 4]>::from_iter(self.stack.drain(first - 1..));
-        let mut named = SmallVec::<[_; 2]>::from_iter(self.keywords.drain(first_keyword..));
+        let mut values = Values::from_iter(self.stack.drain(first - 1..));
+        let named = Named::from_iter(self.keywords.drain(first_keyword..));
         if let Value::Method(owner, _) = &function {
             values.insert(0, Value::clone(owner));
         }
-        let result = match self.call_on_values(&function, &values, &named)? {
-            Some(result) => result,
-            None => {
-                let target = self.take_target(&function, &mut values, &mut named)?;
-                let result = self.call_on_args(function, values, &named)?;
-                self.deliver(result, target)?
-            }
-        };
+        let result = self.call_function(function, values, named)?;
         self.stack.push(result);
         Ok(())
+    }
+
+    /// Calls anything but a def. A method's owner is the first of `values`.
+    pub fn call_function(
+        &mut self,
+        function: Value<'p>,
+        mut values: Values<'p>,
+        mut named: Named<'p>,
+    ) -> Result<Value<'p>> {
+        if let Some(result) = self.convert(&function, &values, &named)? {
+            return Ok(result);
+        }
+        if let Value::Function(prefix, name) = function
+            && values.iter().any(|value| value.as_foreign().is_some())
+            && named.is_empty()
+            && prefix != Some(Module::Math)
+            && UFUNCS.has(name)
+            && self.builder.operands_of_ufunc(name).is_none_or(|count| count == values.len())
+        {
+            return self
+                .elementwise(name, &values, |machine, plain| machine.call_function(function, plain.into(), named));
+        }
+        let takes_numbers = matches!(function, Value::Function(Some(Module::Math), _))
+            || matches!((&function, &values[..]), (Value::Function(Some(Module::Python), _), [_]));
+        for value in values.iter_mut().chain(named.iter_mut().map(|keyword| &mut keyword.1)) {
+            match value {
+                Value::Foreign(_) => *value = self.plain(value.clone(), &function.as_called())?,
+                Value::Derived(..) if takes_numbers => *value = value.clone().underived(),
+                _ => {}
+            }
+        }
+        if let Some(result) = self.call_on_values(&function, &values, &named)? {
+            return Ok(result);
+        }
+        let target = self.take_target(&function, &mut values, &mut named)?;
+        let result = self.call_on_args(function, values, &named)?;
+        self.deliver(result, target)
     }
 
     /// Calls a function that takes only what its arguments hold now.
     fn call_on_args(
         &mut self,
         function: Value<'p>,
-        mut values: SmallVec<[Value<'p>; 4]>,
+        mut values: Values<'p>,
         named: &[(&'p str, Value<'p>)],
     ) -> Result<Value<'p>> {
         // As a key, a list is one tensor of indices, where a tuple has an item for each axis.
-        if let (Value::Ufunc(_, "at") | Value::Function(_, "scatter"), Some(key @ Value::List(_))) =
-            (&function, values.get_mut(1))
-        {
-            *key = Value::Tuple([key.clone()].into());
+        if let (Value::Ufunc(_, "at") | Value::Function(_, "scatter"), Some(key)) = (&function, values.get_mut(1)) {
+            *key = match key.sequence() {
+                Some(Sequence::List) => Value::Tuple([key.clone()].into()),
+                _ => self.spelt_out(key.clone())?,
+            };
         }
         let source = values.iter().find_map(Value::as_array);
         let is_generator = matches!(values.first(), Some(Value::Iterable(_)));
-        let args = values.iter().map(|value| self.argument(value)).collect::<Result<Args>>()?;
+        let is_pythons = matches!(function, Value::Function(Some(Module::Python | Module::Math), _));
+        let mut argument = |value| if is_pythons { self.python_argument(value) } else { self.argument(value) };
+        let args = values.iter().map(&mut argument).collect::<Result<Args>>()?;
         let mut keywords =
-            named.iter().map(|(name, value)| Ok((*name, self.argument(value)?))).collect::<Result<Keywords<'_>>>()?;
+            named.iter().map(|(name, value)| Ok((*name, argument(value)?))).collect::<Result<Keywords<'_>>>()?;
         let is_number = |arg: &Arg| arg.as_expr().is_some_and(|x| x.rank() == 0);
         let result = match function {
             Value::Method(_, name) => self.method(name, source, args, keywords)?,
@@ -77,6 +114,11 @@ impl<'p> Machine<'p> {
             Value::Function(None, name @ ("max" | "min")) if args.len() > 1 && args.iter().all(is_number) => {
                 self.builtin(name, &args, &keywords)?
             }
+            Value::Function(None, name @ ("abs" | "pow" | "round"))
+                if self.is_expression && keywords.is_empty() && values.iter().all(Value::is_python_number) =>
+            {
+                self.builtin(name, &args, &keywords)?
+            }
             Value::Ufunc(ufunc, method) => {
                 let args = Args::from_iter([ufunc.into()].into_iter().chain(args));
                 Value::Data(self.builder.apply(&format!("ufunc.{method}"), &args, &keywords)?)
@@ -84,7 +126,7 @@ impl<'p> Machine<'p> {
             Value::Function(_, "where") if args.len() == 1 && keywords.is_empty() => {
                 self.apply("nonzero", None, args, keywords)?
             }
-            Value::Data(Arg::DType(dtype)) => {
+            Value::Data(Arg::DType(dtype)) | Value::Class(dtype) => {
                 let value = only(dtype.name(), &args, &keywords)?.clone();
                 Value::Data(self.builder.apply("astype", &[value, Arg::DType(dtype)], &[])?)
             }
@@ -114,14 +156,12 @@ impl<'p> Machine<'p> {
             }
             Value::Function(prefix, name) => {
                 match prefix {
-                    None if name == "sum" && is_pythons_sum(&args, &keywords) => self.builder.warn(
-                        "this is NumPy's `sum`, which adds all the elements, where Python's would add the tensors; \
-                         write `np.sum(...)` for the one, or `a + b` for the other",
+                    None if name == "sum" && is_pythons_sum(&args, &keywords) => bail!(
+                        Type,
+                        "NumPy's `sum` would add all the elements, and Python's the tensors; write `np.sum(...)` for \
+                         the one, or `a + b` for the other"
                     ),
                     Some(Module::Special) => keywords.extend(as_in_scipy(name, &args, &keywords)?),
-                    Some(Module::Unknown) => self.builder.warn(format!(
-                        "this is the kernel language's `{name}`, which may differ from that of the module it is from"
-                    )),
                     _ => {}
                 }
                 self.apply(name, source, args, keywords)?
@@ -213,10 +253,7 @@ impl<'p> Machine<'p> {
             }
             ("item", _) => {
                 let element = tensor.reshape(Arg::Tuple([].into())).checked()?;
-                return match element.element() {
-                    DType::Bool => Ok(element.weakened(true).into()),
-                    dtype => self.python(if dtype.is_float() { "float" } else { "int" }, &element.into()),
-                };
+                return self.python_number(element).map(Value::from);
             }
             ("flatten" | "ravel", _) => {
                 let flat = self.builder.apply("reshape", &[tensor.clone().into(), [-1].into()], &[])?;
@@ -262,7 +299,7 @@ impl<'p> Machine<'p> {
         if let ("prod", [Arg::Tuple(items)]) = (name, &args[..]) {
             return items.iter().try_fold(self.builder.int(1), |product, item| {
                 self.budget.op()?;
-                let factor = self.tensor(Value::Data(item.clone()))?;
+                let factor = python_operand("math.prod", item)?;
                 self.builder.operator("multiply", &[product, factor])
             });
         }

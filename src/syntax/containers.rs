@@ -1,10 +1,12 @@
 //! The functions and methods that work on Python's own values, and so see which array or list an argument is.
 
 use super::machine::Machine;
+use super::numbers::unchangeable;
 use super::value::{self, ListId, Module, Value};
 use crate::builder::Arg;
-use crate::error::{Result, bail, error};
+use crate::error::{Result, bail};
 use crate::graph::Size;
+use crate::host::Sequence;
 use crate::tensor::DType;
 
 /// Python's functions that a registered name hides.
@@ -23,7 +25,14 @@ impl<'p> Machine<'p> {
     ) -> Result<Option<Value<'p>>> {
         use Value::{Array, Function, Method};
         let is_python = matches!(function, Function(Some(Module::Python), _));
+        if let ([Value::Numbers(numbers), rest @ ..], []) = (values, named)
+            && let Some(result) = self.builtin_of_numbers(function, numbers, rest)?
+        {
+            return Ok(Some(result));
+        }
         Ok(Some(match (function, values, named) {
+            (Method(_, "copy"), [list @ Value::Numbers(_)], []) => list.clone(),
+            (Method(..), [Value::Numbers(_), ..], _) => return Err(unchangeable()),
             (Method(_, name), [Value::List(list), values @ ..], []) => self.list_method(name, *list, values)?,
             (Function(_, "isinstance"), [value, kinds], []) if is_python => {
                 self.builder.boolean(is_instance(value, kinds)?).into()
@@ -31,10 +40,7 @@ impl<'p> Machine<'p> {
             (Function(_, name), ..) if is_python && ITERATION.contains(name) => {
                 self.make_iterable(name, values, named)?
             }
-            (Function(None, "len"), [value], []) => {
-                let iterable = self.iterable(value).map_err(|_| error!(Type, "{} has no `len`", describe(value)))?;
-                self.number(self.count(&iterable))?
-            }
+            (Function(None, "len"), [value], []) => self.length_of(value)?,
             (Function(None, name @ ("tuple" | "list")), [] | [_], []) => {
                 let items = values.first().map_or(Ok(Vec::new()), |value| self.items(value))?;
                 self.sequence(items, *name == "list")?
@@ -89,7 +95,7 @@ impl<'p> Machine<'p> {
                 return Ok(self.list_mut(list)?.remove(place));
             }
             ("reverse", []) => self.list_mut(list)?.reverse(),
-            ("copy", []) => return self.sequence(self.lists[list].clone(), true),
+            ("copy", []) => return self.items(&Value::List(list)).and_then(|items| self.sequence(items, true)),
             _ => bail!(Type, "a list's `{name}` cannot take these arguments"),
         }
         Ok(Value::Data(Arg::None))
@@ -110,20 +116,20 @@ impl<'p> Machine<'p> {
     }
 }
 
-fn describe<'v>(value: &'v Value<'_>) -> &'v str {
-    if let Value::Data(Arg::Expr(_)) = value { "a scalar" } else { value.describe() }
-}
-
 fn is_instance(value: &Value<'_>, kind: &Value<'_>) -> Result<bool> {
-    let number = if let Value::Data(Arg::Expr(x)) = value { Some((x.element(), x.is_weak())) } else { None };
+    let number = if let Value::Data(Arg::Expr(x)) | Value::Derived(_, x) = value {
+        Some((x.element(), x.is_weak()))
+    } else {
+        None
+    };
     Ok(match kind {
         Value::Tuple(kinds) => return kinds.iter().try_fold(false, |any, kind| Ok(any || is_instance(value, kind)?)),
         _ if matches!(value, Value::Object(..)) => {
             bail!(Type as NotImplementedError, "cannot tell the class of {}", value.describe())
         }
         Value::Function(_, "ndarray") => matches!(value, Value::Array(_)),
-        Value::Function(None, "tuple") => matches!(value, Value::Tuple(_)),
-        Value::Function(None, "list") => matches!(value, Value::List(_)),
+        Value::Function(None, "tuple") => value.sequence() == Some(Sequence::Tuple),
+        Value::Function(None, "list") => value.sequence() == Some(Sequence::List),
         // NumPy's `float64` derives from Python's float, as `bool` does from `int`.
         Value::Function(None, "float") => number.is_some_and(|(dtype, _)| dtype == DType::F64),
         Value::Function(None, "int") => {

@@ -58,7 +58,10 @@ impl<'p> Machine<'p> {
             Value::Data(Arg::None) => false,
             Value::Data(Arg::Str(text)) => !text.is_empty(),
             Value::Tuple(items) => !items.is_empty(),
-            Value::List(list) => !self.lists[*list].is_empty(),
+            Value::List(list) => !self.list(*list).is_empty(),
+            Value::Numbers(numbers) => return Ok(self.count_numbers(numbers)?.smaller(&Size::ONE)),
+            Value::Derived(..) => return self.condition(&value.clone().underived(), what, advice),
+            Value::Foreign(foreign) => return Err(self.refusal(foreign, what)),
             Value::Iterable(range) if let Kind::Range { count, .. } = &range.kind => {
                 return Ok(count.smaller(&Size::ONE));
             }
@@ -235,6 +238,8 @@ impl<'p> Machine<'p> {
     fn start_loop(&mut self, len: usize, may_stay: bool, site: Site) -> Result<()> {
         let items = self.pop();
         let iterable = self.iterable(&items)?;
+        iterable.check_fresh()?;
+        self.generators.start_loop();
         let (count, may_stay) = (self.count(&iterable), may_stay && iterable.can_stay());
         let copies = |control: &Control<'_>| if let Control::Loop(outer) = control { Some(outer.copies) } else { None };
         let outer = self.controls.iter().rev().take(64).find_map(copies).unwrap_or(1);
@@ -274,7 +279,7 @@ impl<'p> Machine<'p> {
                 self.at = body.end + 1;
                 return Ok(());
             }
-            (None, _) => self.check_fresh(&iterable).and_then(|()| self.item_at(&iterable, &done))?,
+            (None, _) => iterable.check_fresh().and_then(|()| self.item_at(&iterable, &done))?,
             // The index counts from the lowest value, which shows that a subscript is not negative.
             (Some(count), Kind::Range { stop, step: Size::Const(-1), .. }) => {
                 let first = &(&count - &Size::ONE) - &done;

@@ -1,6 +1,6 @@
 //! `import` statements: how they are read, and what they bind.
 
-use super::advice::NUMPY;
+use super::libraries::NUMPY;
 use super::machine::Machine;
 use super::names::CONSTANTS;
 use super::parser::Parser;
@@ -8,6 +8,7 @@ use super::program::{Action, Name};
 use super::value::{Module, Value};
 use crate::builder::Arg;
 use crate::error::{Result, bail, error};
+use crate::tensor::DType;
 
 /// The functions of `scipy.special` that are ops.
 pub(super) const SPECIAL: [&str; 11] =
@@ -87,11 +88,14 @@ impl<'p> Machine<'p> {
             "builtins" => self.members(Module::Python, &path[1..]),
             "scipy" => self.members(Module::Scipy, &path[1..]),
             module => {
-                // Another module may stand in for the host, or for the ops that NumPy lacks. But its `sqrt` or `mean`
-                // is its own.
+                // Another module may stand in for the host's variables, or for the dtypes that NumPy spells otherwise.
+                // But its functions are its own.
                 let name = path[path.len() - 1];
-                let own = (is_member && !NUMPY.has(name)).then(|| self.built_in(Some(Module::Unknown), name));
-                let own = own.and_then(|own| own.or_else(|| self.builder.variable(name).map(Value::from)));
+                let own = (is_member && !NUMPY.has(name)).then(|| {
+                    let dtype = DType::named(name).map(|dtype| Value::Data(Arg::DType(dtype)));
+                    self.builder.variable(name).map(Value::from).or(dtype)
+                });
+                let own = own.flatten();
                 own.ok_or_else(|| {
                     error!(Name, "this comes from `{module:.80}`, and only numpy, math and scipy.special are known")
                 })
@@ -122,9 +126,7 @@ impl<'p> Machine<'p> {
                 self.globals.extend(MATH.split_ascii_whitespace().map(function(Module::Math)));
             }
             Value::Module(Module::Special) => self.globals.extend(SPECIAL.map(function(Module::Special))),
-            _ => self
-                .builder
-                .warn("the names that this imports are not known, so all keep the kernel language's meaning"),
+            _ => bail!(Name, "the names that this imports are not known; only numpy, math and scipy.special are"),
         }
         Ok(())
     }

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use super::budget::Budget;
+use super::generators::{Place, Watch};
 use super::machine::Machine;
 use super::too_deep;
 use super::value::{ListId, Value};
@@ -17,14 +18,14 @@ const MOST_NESTED: usize = 16;
 pub(super) struct Iterable<'p> {
     pub kind: Kind<'p>,
     depth: usize,
-    /// For an iterator, which Python can go over only once: how many loops were open when it was made, and if it is a
-    /// generator, when the last write before it was.
-    made: Option<(usize, Option<usize>)>,
+    /// For an iterator, which Python can go over only once: how many loops were open when it was made.
+    made: Option<usize>,
     is_spent: Cell<bool>,
 }
 
 pub(super) enum Kind<'p> {
-    Items(Rc<[Value<'p>]>),
+    /// For a generator, with what must not change while it is in use.
+    Items(Rc<[Value<'p>]>, Option<Rc<Watch<'p>>>),
     List(ListId),
     Range {
         start: Size,
@@ -40,7 +41,7 @@ pub(super) enum Kind<'p> {
 }
 
 impl<'p> Iterable<'p> {
-    fn new(kind: Kind<'p>, made: Option<(usize, Option<usize>)>) -> Result<Rc<Self>> {
+    fn new(kind: Kind<'p>, made: Option<usize>) -> Result<Rc<Self>> {
         let depth = 1 + kind.parts().iter().map(|part| part.depth).max().unwrap_or(0);
         if depth > MOST_NESTED {
             Err(too_deep())
@@ -50,14 +51,22 @@ impl<'p> Iterable<'p> {
     }
 
     pub fn walk(&self, budget: &mut Budget, depth: usize) -> Result<()> {
-        budget.walk(if let Kind::Items(items) = &self.kind { items } else { &[] }, depth)?;
+        budget.walk(if let Kind::Items(items, _) = &self.kind { items } else { &[] }, depth)?;
         budget.work(self.kind.parts().len())?;
         self.kind.parts().iter().try_for_each(|part| part.walk(budget, depth + 1))
     }
 
+    /// Fails for a generator that has missed a change which Python's, being lazy, would see.
+    pub fn check_fresh(&self) -> Result<()> {
+        match &self.kind {
+            Kind::Items(_, Some(watch)) => watch.check(),
+            kind => kind.parts().iter().try_for_each(|part| part.check_fresh()),
+        }
+    }
+
     /// Whether an item can be had for a position that is known only at the call.
     pub fn can_stay(&self) -> bool {
-        !matches!(self.kind, Kind::Items(_) | Kind::List(_)) && self.kind.parts().iter().all(|part| part.can_stay())
+        !matches!(self.kind, Kind::Items(..) | Kind::List(_)) && self.kind.parts().iter().all(|part| part.can_stay())
     }
 }
 
@@ -76,12 +85,7 @@ impl<'p> Machine<'p> {
     pub fn iterable(&mut self, value: &Value<'p>) -> Result<Rc<Iterable<'p>>> {
         let kind = match value {
             Value::Iterable(iterable) => {
-                let is_stale = |(depth, written): (usize, Option<usize>)| {
-                    iterable.is_spent.replace(true)
-                        || depth != self.rolled.len()
-                        || written.is_some_and(|time| time != self.arrays.written)
-                };
-                if iterable.made.is_some_and(is_stale) {
+                if iterable.made.is_some_and(|depth| iterable.is_spent.replace(true) || depth != self.rolled.len()) {
                     bail!(
                         Type as NotImplementedError,
                         "an iterator must be used once, where it is made; write `list(...)` around it"
@@ -89,8 +93,14 @@ impl<'p> Machine<'p> {
                 }
                 return Ok(iterable.clone());
             }
-            Value::Tuple(items) => Kind::Items(items.clone()),
-            Value::List(list) => Kind::List(*list),
+            Value::Tuple(items) => Kind::Items(items.clone(), None),
+            Value::List(list) => {
+                self.generators.note_read(Place::List(*list));
+                Kind::List(*list)
+            }
+            Value::Numbers(numbers) if numbers.is_uniform => Kind::Rows(value.clone(), self.count_numbers(numbers)?),
+            Value::Numbers(_) => return self.spelt_out(value.clone()).and_then(|items| self.iterable(&items)),
+            Value::Foreign(_) => return self.plain(value.clone(), "iteration").and_then(|rows| self.iterable(&rows)),
             Value::Array(array) => Kind::Rows(value.clone(), self.read(*array)?.sizes().remove(0)),
             _ => bail!(Type, "cannot unpack or go over {}", value.describe()),
         };
@@ -98,26 +108,27 @@ impl<'p> Machine<'p> {
     }
 
     /// A generator, whose items have all been computed.
-    pub fn generator(&mut self, items: Vec<Value<'p>>) -> Result<Value<'p>> {
+    pub fn generator(&mut self, items: Vec<Value<'p>>, watch: Rc<Watch<'p>>) -> Result<Value<'p>> {
         self.budget.walk(&items, 0)?;
-        Iterable::new(Kind::Items(items.into()), Some((self.rolled.len(), Some(self.arrays.written))))
-            .map(Value::Iterable)
+        Iterable::new(Kind::Items(items.into(), Some(watch)), Some(self.rolled.len())).map(Value::Iterable)
     }
 
-    /// Fails for a generator that has missed a write which Python's, being lazy, would.
-    pub fn check_fresh(&self, iterable: &Iterable<'p>) -> Result<()> {
-        if iterable.made.and_then(|made| made.1).is_some_and(|time| time != self.arrays.written) {
-            bail!(
-                Type as NotImplementedError,
-                "an array is assigned to while a generator is in use; write a list instead"
-            );
-        }
-        iterable.kind.parts().iter().try_for_each(|part| self.check_fresh(part))
+    /// Python's `len(value)`.
+    pub fn length_of(&mut self, value: &Value<'p>) -> Result<Value<'p>> {
+        let count = match value {
+            Value::Numbers(numbers) => self.count_numbers(numbers)?,
+            Value::Data(Arg::Expr(_)) => bail!(Type, "a scalar has no `len`"),
+            _ => {
+                let iterable = self.iterable(value).map_err(|_| error!(Type, "{} has no `len`", value.describe()))?;
+                self.count(&iterable)
+            }
+        };
+        self.number(count)
     }
 
     pub fn count(&self, iterable: &Iterable<'p>) -> Size {
         match &iterable.kind {
-            Kind::Items(items) => Size::Const(items.len() as i64),
+            Kind::Items(items, _) => Size::Const(items.len() as i64),
             Kind::List(list) => Size::Const(self.lists[*list].len() as i64),
             Kind::Range { count, .. } | Kind::Rows(_, count) => self.builder.draft().representative(count),
             kind => {
@@ -134,8 +145,8 @@ impl<'p> Machine<'p> {
             item.ok_or_else(|| error!(Type as NotImplementedError, "a list has changed while a loop went over it"))
         };
         match &iterable.kind {
-            Kind::Items(items) => at(items),
-            Kind::List(list) => at(&self.lists[*list]),
+            Kind::Items(items, _) => at(items),
+            Kind::List(list) => at(self.list(*list)),
             Kind::Range { start, step, .. } => self.number(start + &(step * position)),
             Kind::Rows(array, _) => self.index(array.clone(), self.number(position.clone())?),
             Kind::Zip(parts) => {
@@ -161,6 +172,7 @@ impl<'p> Machine<'p> {
         };
         // The items are copied, and mostly once more from there.
         self.budget.work((count as usize).saturating_mul(3))?;
+        iterable.check_fresh()?;
         let is_listed = !iterable.can_stay();
         let item = |place| {
             if is_listed { Ok(()) } else { self.budget.op() }
@@ -209,11 +221,12 @@ impl<'p> Machine<'p> {
             }
             _ => bail!(Type, "`{name}` cannot take these arguments"),
         };
-        Iterable::new(kind, (name != "range").then_some((self.rolled.len(), None))).map(Value::Iterable)
+        Iterable::new(kind, (name != "range").then_some(self.rolled.len())).map(Value::Iterable)
     }
 
     fn size(&self, value: &Value<'p>) -> Result<Size> {
-        let size = if let Value::Data(Arg::Expr(x)) = value { self.builder.size_of(x)? } else { None };
+        let size =
+            if let Value::Data(Arg::Expr(x)) | Value::Derived(_, x) = value { self.builder.size_of(x)? } else { None };
         size.ok_or_else(|| error!(Type, "expected an integer, but this is {}", value.describe()))
     }
 

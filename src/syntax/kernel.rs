@@ -63,7 +63,7 @@ impl<'p> Machine<'p> {
     pub fn output(&mut self, value: Value<'p>) -> Result<Expr> {
         self.budget.work(16)?;
         match value {
-            Value::Data(Arg::Expr(_)) | Value::Array(_) => self.tensor(value),
+            Value::Data(Arg::Expr(_)) | Value::Array(_) | Value::Derived(..) => self.tensor(value),
             _ => bail!(Type, "a result must be a number or a tensor, but this is {}", value.describe()),
         }
     }
@@ -84,7 +84,7 @@ impl<'p> Machine<'p> {
 
     pub fn dtype(&self, name: &str) -> Result<DType> {
         match (self.globals.get(name), name) {
-            (Some(Value::Data(Arg::DType(dtype))), _) => Ok(*dtype),
+            (Some(Value::Data(Arg::DType(dtype)) | Value::Class(dtype)), _) => Ok(*dtype),
             (_, "float") => Ok(DType::F64),
             (_, "complex") => Ok(DType::C128),
             (_, "int") => Ok(DType::I64),

@@ -9,6 +9,7 @@ use hashbrown::HashMap;
 use super::arrays::Arrays;
 use super::budget::Budget;
 use super::flow::Control;
+use super::generators::{Generators, Place};
 use super::hints::Hints;
 use super::outside::Outside;
 use super::program::{Action, CHOICE, Def, Instruction, Program, Routine};
@@ -60,6 +61,8 @@ pub(super) struct Machine<'p> {
     pub held_sizes: HashMap<String, Size>,
     /// Whether this is the body of an op, whose text is not the kernel's.
     pub is_op: bool,
+    /// Whether the kernel is a bare expression.
+    pub is_expression: bool,
     pub last_def: Option<Rc<Closure<'p>>>,
     /// The last def that has ended without a `return`.
     pub fell_off: Option<&'p Def<'p>>,
@@ -76,6 +79,7 @@ pub(super) struct Machine<'p> {
     pub rolled: Vec<Rolled<'p>>,
     pub arrays: Arrays<'p>,
     pub lists: Vec<Vec<Value<'p>>>,
+    pub generators: Generators<'p>,
     pub stack: Vec<Value<'p>>,
     pub keywords: Vec<(&'p str, Value<'p>)>,
     /// The lengths of `stack` and `keywords` at each `Open`.
@@ -95,6 +99,7 @@ impl<'p> Machine<'p> {
             size_names: Vec::new(),
             held_sizes: HashMap::new(),
             is_op: false,
+            is_expression: false,
             last_def: None,
             fell_off: None,
             frames: Vec::new(),
@@ -107,6 +112,7 @@ impl<'p> Machine<'p> {
             rolled: Vec::new(),
             arrays: Arrays::default(),
             lists: Vec::new(),
+            generators: Generators::default(),
             stack: Vec::with_capacity(8),
             keywords: Vec::new(),
             marks: Vec::new(),
@@ -209,6 +215,14 @@ impl<'p> Machine<'p> {
         std::iter::successors(self.env, |&env| self.envs[env].parent).map(|env| &self.envs[env].variables)
     }
 
+    /// The variable of that name in the running def or one that it is inside.
+    pub fn read_local(&mut self, name: &'p str) -> Option<Value<'p>> {
+        let mut envs = std::iter::successors(self.env, |&env| self.envs[env].parent);
+        let (env, variable) = envs.find_map(|env| Some((env, self.envs[env].variables.get(name)?.clone())))?;
+        self.generators.note_read(Place::Variable(Some(env), name));
+        Some(variable)
+    }
+
     pub fn local(&self, name: &str) -> Option<&Value<'p>> {
         self.scopes().chain(self.env.is_none().then_some(&self.globals)).find_map(|scope| scope.get(name))
     }
@@ -260,8 +274,7 @@ impl<'p> Machine<'p> {
             }
             Action::Unary(op) => {
                 let operand = self.pop();
-                let operand = self.tensor(operand)?;
-                self.adopt(self.builder.operator(op, &[operand])?.into())
+                self.unary(op, operand)?
             }
             Action::Binary(_) | Action::InPlace(_) | Action::Index | Action::Is | Action::In => {
                 let (right, left) = (self.pop(), self.pop());
@@ -326,6 +339,7 @@ impl<'p> Machine<'p> {
             }
             Action::Store(name) | Action::StoreBack(name) => {
                 let value = self.pop();
+                self.generators.note_change(Place::Variable(self.env, name));
                 self.variables().insert(name, value);
             }
             Action::StoreItem { is_last } => {
@@ -358,6 +372,7 @@ impl<'p> Machine<'p> {
                 return Err(Error::new(ErrorKind::Argument, self.message(message, *has_fields)).raising(*exception));
             }
             Action::Collect => {
+                self.open_comprehension();
                 self.controls.push(Control::Collecting(self.lists.len(), self.env));
                 self.lists.push(Vec::new());
                 self.open_env(Scope::new(), self.env);
@@ -370,7 +385,7 @@ impl<'p> Machine<'p> {
                 }
             }
             Action::Collected { is_generator } if let Some(Control::Collecting(list, env)) = self.controls.pop() => {
-                let made = if *is_generator { self.generator(self.lists[list].clone())? } else { Value::List(list) };
+                let made = self.close_comprehension(list, *is_generator)?;
                 self.env = env;
                 self.stack.push(made);
             }
@@ -388,6 +403,11 @@ impl<'p> Machine<'p> {
         Ok(Value::List(self.lists.len() - 1))
     }
 
+    pub fn list(&mut self, list: ListId) -> &[Value<'p>] {
+        self.generators.note_read(Place::List(list));
+        &self.lists[list]
+    }
+
     pub fn list_mut(&mut self, list: ListId) -> Result<&mut Vec<Value<'p>>> {
         if self.outside.as_ref().is_some_and(|outside| outside.lists.contains(&list)) {
             bail!(Type as NotImplementedError, "a list from outside the function cannot be changed; return a new one");
@@ -398,6 +418,7 @@ impl<'p> Machine<'p> {
                 "a list cannot change in a loop whose count is not a constant; assign to the rows of an array"
             );
         }
+        self.generators.note_change(Place::List(list));
         Ok(&mut self.lists[list])
     }
 
@@ -405,23 +426,38 @@ impl<'p> Machine<'p> {
     fn bound(&mut self, value: &Value<'p>) -> Result<Arg> {
         match value {
             Value::Data(Arg::Expr(_) | Arg::None) | Value::Array(_) => self.argument(value),
+            Value::Derived(_, number) => Ok(number.into()),
             _ => bail!(Type, "a slice is made of integers, but this is {}", value.describe()),
         }
     }
 
     /// What an op gets for a value, with what each array in it holds now.
     pub fn argument(&mut self, value: &Value<'p>) -> Result<Arg> {
-        self.nested_arg(value, 0)
+        self.nested_arg(value, 0, false)
     }
 
-    fn nested_arg(&mut self, value: &Value<'p>, depth: usize) -> Result<Arg> {
+    /// The same for one of Python's own functions, which convert nothing.
+    pub fn python_argument(&mut self, value: &Value<'p>) -> Result<Arg> {
+        self.nested_arg(value, 0, true)
+    }
+
+    fn nested_arg(&mut self, value: &Value<'p>, depth: usize, is_for_python: bool) -> Result<Arg> {
         let items = match value {
+            Value::Numbers(_) if is_for_python => {
+                return self.spelt_out(value.clone()).and_then(|items| self.nested_arg(&items, depth + 1, true));
+            }
+            Value::Derived(..) if is_for_python => {
+                bail!(Type, "this number is of a class of its own; write `int(...)` or `float(...)` around it")
+            }
             Value::Data(arg) => return Ok(arg.clone()),
             Value::Array(array) => return self.read(*array).map(Arg::Expr),
             Value::Tuple(items) => items.clone(),
-            Value::List(list) => self.lists[*list].as_slice().into(),
+            Value::List(list) => self.list(*list).into(),
+            Value::Numbers(numbers) => return self.numbers_as_array(numbers).and_then(|array| self.argument(&array)),
+            Value::Foreign(_) => return self.plain(value.clone(), "this").and_then(|array| self.argument(&array)),
+            Value::Derived(_, number) => return self.builder.strong(number).map(Arg::Expr),
             Value::Iterable(_) => {
-                return self.iterable_as_arg(value).and_then(|items| self.nested_arg(&items, depth + 1));
+                return self.iterable_as_arg(value).and_then(|items| self.nested_arg(&items, depth + 1, is_for_python));
             }
             _ if let Some(dtype) = value.as_dtype() => return Ok(Arg::DType(dtype)),
             _ => bail!(Type, "expected a value, but this is {}", value.describe()),
@@ -432,14 +468,16 @@ impl<'p> Machine<'p> {
         self.budget.work(items.len())?;
         let mut args = Vec::with_capacity(items.len());
         for item in items.iter() {
-            args.push(self.nested_arg(item, depth + 1)?);
+            args.push(self.nested_arg(item, depth + 1, is_for_python)?);
         }
         Ok(Arg::Tuple(args.into()))
     }
 
     /// An operand. As in NumPy, a sequence of numbers stands for an array.
     pub fn tensor(&mut self, value: Value<'p>) -> Result<Expr> {
-        let is_data = matches!(value, Value::Data(_) | Value::Array(_) | Value::Iterable(_)) || value.is_sequence();
+        use Value::{Array, Data, Derived, Foreign, Iterable};
+        let is_data =
+            matches!(value, Data(_) | Array(_) | Iterable(_) | Foreign(_) | Derived(..)) || value.sequence().is_some();
         match is_data.then(|| self.argument(&value)).transpose()? {
             Some(Arg::Expr(x)) => Ok(x),
             Some(Arg::Tuple(items)) => {

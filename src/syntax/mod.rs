@@ -11,15 +11,19 @@ mod call;
 mod containers;
 mod expression;
 mod flow;
+mod foreign;
+mod generators;
 mod grids;
 mod hints;
 mod import;
 mod iterable;
 mod kernel;
 mod lexer;
+mod libraries;
 mod literal;
 mod machine;
 mod names;
+mod numbers;
 mod op;
 mod operators;
 mod outside;
@@ -27,6 +31,7 @@ mod parser;
 mod program;
 mod read;
 mod rolled;
+mod series;
 mod statement;
 #[cfg(test)]
 mod tests;
@@ -84,6 +89,7 @@ pub(crate) fn parse_expression(text: &str, params: &[ExpressionParam<'_>], regis
         let routine = parser.bare_expression()?;
         let program = parser.into_program();
         let mut machine = Machine::new(&program, Builder::with_registries("eval", registries), Default::default());
+        machine.is_expression = true;
         for ExpressionParam { name, dtype, shape, weak } in params {
             let builder = &mut machine.builder;
             let param = if *weak { builder.declare_weak(name, *dtype) } else { builder.declare(name, *dtype, shape) };

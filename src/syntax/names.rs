@@ -2,16 +2,19 @@
 
 use std::f64::consts;
 
-use super::advice::{NDARRAY, NUMPY, PYTHON, lacking, stays_out, unknown};
+use super::advice::{lacking, stays_out, unknown};
 use super::builtins::BUILTINS;
 use super::containers::{ITERATION, LIST_METHODS, STATEMENTS};
+use super::foreign::CONVERTERS;
+use super::generators::Place;
 use super::grids::GRIDS;
 use super::import::SPECIAL;
+use super::libraries::{NDARRAY, NUMEXPR, NUMPY, PYTHON};
 use super::machine::Machine;
 use super::value::{Module, Value};
 use crate::builder::{Arg, Expr};
 use crate::error::{Error, Exception, Result, bail, error};
-use crate::host::Key;
+use crate::host::{Key, Sequence};
 use crate::tensor::{DType, Scalar};
 
 pub(super) const CONSTANTS: [(&str, f64); 5] =
@@ -32,13 +35,16 @@ fn needs_no_binding(name: &str) -> bool {
 
 impl<'p> Machine<'p> {
     pub fn load(&mut self, name: &'p str, called: bool) -> Result<Value<'p>> {
-        let local = self.scopes().find_map(|scope| scope.get(name)).cloned();
-        if let Some(local) = local {
+        if let Some(local) = self.read_local(name) {
             return self.resolve(name, local);
         }
         if let Some(scope) = self.scope {
-            let is_expression = self.frames.is_empty();
-            let found = if is_expression && called { None } else { self.member(scope, Key::Name(name.into()))? };
+            let is_expression = self.is_in_expression();
+            let found = match is_expression && called {
+                true if NUMEXPR.has(name) => None,
+                true => self.member(scope, Key::Function(name.into()))?,
+                false => self.member(scope, Key::Name(name.into()))?,
+            };
             match found {
                 Some(value) => return value.present(),
                 None if is_expression && (called || needs_no_binding(name)) => {}
@@ -48,6 +54,7 @@ impl<'p> Machine<'p> {
         }
         // A def and a size may share a name, as in `def k(x: f32[k])`, since only one of them can be called.
         let global = self.globals.get(name).cloned();
+        self.generators.note_read(Place::Variable(None, name));
         if !called
             && matches!(global, None | Some(Value::Def(_) | Value::Missing(_)))
             && let Some(size) = self.named_size(name)
@@ -87,17 +94,20 @@ impl<'p> Machine<'p> {
         if let Some((_, value)) = CONSTANTS.iter().find(|constant| constant.0 == name) {
             return Some(self.builder.float(*value).into());
         }
+        let of_dtype = |dtype| if prefix.is_some() { Value::Class(dtype) } else { Value::Data(Arg::DType(dtype)) };
         match name {
             // The builder knows which functions `math` has.
             _ if prefix == Some(Module::Math) => Some(Value::Function(prefix, name)),
             "newaxis" => Some(Value::Data(Arg::None)),
             "linalg" => Some(Value::Module(Module::Linalg)),
-            _ if let Some(dtype) = DType::named(name) => Some(Value::Data(Arg::DType(dtype))),
+            _ if let Some(dtype) = DType::named(name) => Some(of_dtype(dtype)),
             _ if prefix == Some(Module::Numpy) && GRIDS.contains(&name) => Some(Value::Function(prefix, name)),
-            _ if INQUIRIES.contains(&name) || STATEMENTS.contains(&name) || self.builder.knows(name) => {
+            _ if [&INQUIRIES[..], &STATEMENTS, &CONVERTERS].iter().any(|names| names.contains(&name))
+                || self.builder.knows(name) =>
+            {
                 Some(Value::Function(prefix, name))
             }
-            _ => DType::aliased(name).map(|dtype| Value::Data(Arg::DType(dtype))),
+            _ => DType::aliased(name).map(of_dtype),
         }
     }
 
@@ -106,6 +116,7 @@ impl<'p> Machine<'p> {
             return member.present();
         }
         Ok(match (owner, name) {
+            (Value::Foreign(foreign), _) => self.foreign_attribute(foreign, name, called)?,
             (Value::Module(Module::Python), "complex") => Value::Function(None, name),
             (Value::Module(Module::Python), _) if PYTHON_FUNCTIONS.contains(&name) => Value::Function(None, name),
             (Value::Module(Module::Python), _) if BUILTINS.contains(&name) || ITERATION.contains(&name) => {
@@ -177,11 +188,16 @@ impl<'p> Machine<'p> {
                 };
                 return Err(error.raising(Exception::AttributeError));
             }
-            (dtype @ Value::Data(Arg::DType(_)), "type") => dtype,
+            (Value::Data(Arg::DType(dtype)), "type") => Value::Class(dtype),
+            (Value::Class(dtype), "itemsize" | "kind" | "type") if self.reads_plainly() => {
+                self.attribute(Value::Data(Arg::DType(dtype)), name, called)?
+            }
             (Value::Data(Arg::DType(dtype)), "itemsize") => self.builder.int(dtype.size() as i128).into(),
             (Value::Data(Arg::DType(dtype)), "kind") => Value::Data(dtype.kind().into()),
             (Value::Limits(dtype), _) => self.limit(dtype, name)?.into(),
-            (list @ Value::List(_), _) if LIST_METHODS.contains(&name) => Value::Method(list.into(), name),
+            (list, _) if list.sequence() == Some(Sequence::List) && LIST_METHODS.contains(&name) => {
+                Value::Method(list.into(), name)
+            }
             (owner, _) => bail!(Type as AttributeError, "{} has no attribute `{name}`", owner.describe()),
         })
     }

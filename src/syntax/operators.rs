@@ -9,13 +9,83 @@ use super::value::{self, Value};
 use crate::builder::{Arg, Expr};
 use crate::error::{Result, bail};
 use crate::graph::Size;
+use crate::host::Sequence;
 use crate::tensor::DType;
 
 impl<'p> Machine<'p> {
+    pub fn unary(&mut self, op: &str, operand: Value<'p>) -> Result<Value<'p>> {
+        let operand = match operand.underived() {
+            foreign @ Value::Foreign(_) => {
+                return self.elementwise(op, &[foreign], |machine, mut plain| machine.unary(op, plain.remove(0)));
+            }
+            other if !other.is_numpys() && !other.is_python_number() && !self.reads_plainly() => {
+                bail!(Type, "{} has no `{op}`", other.describe())
+            }
+            operand => self.tensor(operand)?,
+        };
+        Ok(self.adopt(self.builder.operator(op, &[operand])?.into()))
+    }
+
     pub fn binary(&mut self, op: &str, left: Value<'p>, right: Value<'p>) -> Result<Value<'p>> {
+        use Value::{Derived, Foreign, Numbers};
+        let (left, right) = match (left, right) {
+            (left @ Derived(..), right) if right.is_numpys() || right.as_foreign().is_some() => {
+                (self.tensor(left)?.into(), right)
+            }
+            (left, right @ Derived(..)) if left.is_numpys() || left.as_foreign().is_some() => {
+                (left, self.tensor(right)?.into())
+            }
+            (left, right) => (left.underived(), right.underived()),
+        };
+        match (&left, &right) {
+            (Foreign(_), _) | (_, Foreign(_)) => {
+                // pandas has these as ufuncs alone.
+                let name = match op {
+                    "left_shift" => "<<",
+                    "right_shift" => ">>",
+                    _ => op,
+                };
+                self.elementwise(name, &[left, right], |machine, mut plain| {
+                    machine.binary(op, plain.remove(0), plain.remove(0))
+                })
+            }
+            (Numbers(_), _) | (_, Numbers(_)) if self.reads_plainly() => self.arithmetic(op, left, right),
+            (Numbers(_), other) | (other, Numbers(_)) => match self.join_numbers(op, &left, &right)? {
+                Some(joined) => Ok(joined),
+                None if other.sequence().is_some() || (op == "multiply" && other.is_integer()) => {
+                    let (left, right) = (self.spelt_out(left)?, self.spelt_out(right)?);
+                    self.binary_of_own(op, left, right)
+                }
+                None => self.arithmetic(op, left, right),
+            },
+            _ => self.binary_of_own(op, left, right),
+        }
+    }
+
+    /// An operator of numbers and tensors. In a host's def, it takes one of NumPy's to make an array of a list.
+    fn arithmetic(&mut self, op: &str, left: Value<'p>, right: Value<'p>) -> Result<Value<'p>> {
+        let converts = |own: &Value<'_>, other: &Value<'_>| {
+            own.as_array().is_some() || (own.is_numpys() && (op != "multiply" || other.sequence().is_none()))
+        };
+        let is_numeric = |value: &Value<'_>| value.is_numpys() || value.is_python_number();
+        let is_defined =
+            (is_numeric(&left) && is_numeric(&right)) || converts(&left, &right) || converts(&right, &left);
+        if !is_defined && !self.reads_plainly() {
+            let other = if is_numeric(&left) { &right } else { &left }.describe();
+            bail!(Type, "Python has no `{op}` of {other} and this; to compute with its items, write `np.array(...)`");
+        }
+        let operands = [self.tensor(left)?, self.tensor(right)?];
+        Ok(self.adopt(self.builder.operator(op, &operands)?.into()))
+    }
+
+    /// An operator of values that the text could have made itself.
+    fn binary_of_own(&mut self, op: &str, left: Value<'p>, right: Value<'p>) -> Result<Value<'p>> {
         let is_tensor = |value: &Value<'_>| matches!(value, Value::Array(_) | Value::Data(Arg::Expr(_)));
         let is_plain = |value: &Value<'_>| !is_tensor(value) && !value.is_sequence();
         let (like, parts, times) = match (op, left.is_sequence(), right.is_sequence()) {
+            ("add", true, true) if left.sequence() != right.sequence() && !self.reads_plainly() => {
+                bail!(Type, "`+` cannot join {} and {}", left.describe(), right.describe())
+            }
             ("add", true, true) => (&left, [Some(&left), Some(&right)], 1),
             ("multiply", true, false) if let Some(times) = right.repeats()? => (&left, [Some(&left), None], times),
             ("multiply", false, true) if let Some(times) = left.repeats()? => (&right, [Some(&right), None], times),
@@ -29,10 +99,7 @@ impl<'p> Machine<'p> {
                 return self.flag(if op == "equal" { equal } else { &Size::ONE - &equal });
             }
             (_, true, true) => bail!(Type, "tuples and lists have no `{op}`; `+` joins them"),
-            _ => {
-                let operands = [self.tensor(left)?, self.tensor(right)?];
-                return Ok(self.adopt(self.builder.operator(op, &operands)?.into()));
-            }
+            _ => return self.arithmetic(op, left, right),
         };
         let mut once = Vec::new();
         for part in parts.into_iter().flatten() {
@@ -48,7 +115,11 @@ impl<'p> Machine<'p> {
         let (mut pending, mut all) = (vec![(a.clone(), b.clone())], Size::ONE);
         while let Some((a, b)) = pending.pop().filter(|_| all != Size::ZERO) {
             self.budget.work(4)?;
+            let (a, b) = (self.spelt_out(a.underived())?, self.spelt_out(b.underived())?);
             let is_equal = match (&a, &b) {
+                (Value::Foreign(foreign), _) | (_, Value::Foreign(foreign)) => {
+                    return Err(self.refusal(foreign, "this"));
+                }
                 (Value::Tuple(_), Value::Tuple(_)) | (Value::List(_), Value::List(_)) => {
                     let (a, b) = (self.items(&a)?, self.items(&b)?);
                     let is_as_long = a.len() == b.len();
@@ -63,12 +134,16 @@ impl<'p> Machine<'p> {
                     all = all.smaller(&self.condition(&equal, "`==` of tuples, or `in`,", "write `any(a == b)`")?);
                     true
                 }
-                (Value::Data(Arg::DType(dtype)), other) | (other, Value::Data(Arg::DType(dtype))) => match other {
-                    Value::Data(Arg::Str(text)) => DType::quoted(text).is_ok_and(|other| other == *dtype),
-                    // NumPy takes `None` for its default.
-                    Value::Data(Arg::None) => *dtype == DType::F64,
-                    _ => other.as_dtype() == Some(*dtype),
-                },
+                (Value::Data(Arg::DType(dtype)), other) | (other, Value::Data(Arg::DType(dtype)))
+                    if !matches!(other, Value::Object(..)) =>
+                {
+                    match other {
+                        Value::Data(Arg::Str(text)) => DType::quoted(text).is_ok_and(|other| other == *dtype),
+                        // NumPy takes `None` for its default.
+                        Value::Data(Arg::None) => *dtype == DType::F64,
+                        _ => other.as_dtype() == Some(*dtype),
+                    }
+                }
                 (Value::Data(Arg::Str(a)), Value::Data(Arg::Str(b))) => a == b,
                 (Value::Object(..), _) | (_, Value::Object(..)) if !a.is_none() && !b.is_none() => {
                     bail!(Type as NotImplementedError, "cannot compare {} with {}", a.describe(), b.describe())
@@ -94,6 +169,8 @@ impl<'p> Machine<'p> {
                 matches!(other, Value::Data(Arg::Ellipsis))
             }
             (Value::List(a), Value::List(b)) => a == b,
+            (Value::Class(a), Value::Class(b)) => a == b,
+            (Value::Class(_), Value::Function(..)) | (Value::Function(..), Value::Class(_)) => false,
             (Value::Array(a), Value::Array(b)) if a == b => true,
             (Value::Def(a), Value::Def(b)) if Rc::ptr_eq(a, b) => true,
             (Value::Function(_, a), Value::Function(_, b)) if a == b => true,
@@ -108,6 +185,7 @@ impl<'p> Machine<'p> {
             (Value::Data(Arg::Str(text)), Value::Data(Arg::Str(part))) => {
                 Ok(Size::Const(text.contains(&**part).into()))
             }
+            (Value::Foreign(foreign), _) => Err(self.refusal(foreign, "`in`")),
             (Value::Array(_), _) => {
                 bail!(Type as NotImplementedError, "`in` a tensor is left out; for a number `a`, write `any(a == b)`")
             }
@@ -122,8 +200,7 @@ impl<'p> Machine<'p> {
         match indexed {
             Value::Array(array) => {
                 let key = self.key(key)?;
-                let (x, key) =
-                    (self.read(array)?, if self.rolled.is_empty() { key } else { self.builder.with_formulas(&key) });
+                let (x, key) = (self.read(array)?, self.in_loop_terms(key));
                 let result = self.builder.index(&x, &key)?;
                 Ok(self.result_of("getitem", Some(array), (&[x.into(), key], &[]), result.into()))
             }
@@ -131,10 +208,12 @@ impl<'p> Machine<'p> {
                 let key = self.argument(&key)?;
                 self.object_item(id, description, &key)
             }
+            Value::Foreign(foreign) => self.foreign_item(&foreign, &key),
+            Value::Numbers(numbers) => self.numbers_item(numbers, key),
             Value::Function(_, name) if GRIDS.contains(&name) => self.grid(name, &key),
             Value::Tuple(_) | Value::List(_) => {
                 let key = self.argument(&key)?;
-                let items = if let Value::List(list) = indexed { &self.lists[list][..] } else { indexed.tuple_items() };
+                let items = if let Value::List(list) = indexed { self.list(list) } else { indexed.tuple_items() };
                 let Arg::Slice(parts) = key else { return Ok(items[value::place(items.len(), &key)?].clone()) };
                 let items = value::slice(items, &parts)?;
                 self.sequence(items, matches!(indexed, Value::List(_)))
@@ -144,6 +223,11 @@ impl<'p> Machine<'p> {
                 Ok(self.adopt(self.builder.index(&tensor, &key)?.into()))
             }
         }
+    }
+
+    /// Inside a loop, an index that is a formula of sizes makes a view, and not a gather.
+    pub fn in_loop_terms(&self, key: Arg) -> Arg {
+        if self.rolled.is_empty() { key } else { self.builder.with_formulas(&key) }
     }
 
     /// The view that a key picks, even of one element, and what it holds.
@@ -156,6 +240,7 @@ impl<'p> Machine<'p> {
 
     /// A tensor's key, in which a list, or a sequence inside a tuple, is a tensor of indices.
     pub fn key(&mut self, key: Value<'p>) -> Result<Arg> {
+        let key = if key.sequence() == Some(Sequence::Tuple) { self.spelt_out(key)? } else { key };
         let mut part = |part: &Value<'p>| match part.is_sequence() {
             true => self.tensor(part.clone()).map(Arg::Expr),
             false => self.argument(part),

@@ -6,7 +6,10 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
+use super::arrays::ArrayId;
+use super::foreign::{Elements, Foreign};
 use super::machine::Machine;
+use super::numbers::{Held, Numbers};
 use super::parser::Parser;
 use super::program::Program;
 use super::read::{Data, Read, ReadId, Reader};
@@ -48,6 +51,8 @@ pub(super) struct Outside<'p> {
     pub conditions: Vec<(Span, bool)>,
     /// What each of the kernel's parameters stands for.
     pub params: Vec<ReadId>,
+    /// The groups of foreign arrays whose elements are paired by their places. The first are those that are read plainly.
+    aligned: Vec<Vec<ReadId>>,
 }
 
 impl<'p> Outside<'p> {
@@ -63,7 +68,39 @@ impl<'p> Outside<'p> {
             lists: Vec::new(),
             conditions: Vec::new(),
             params: Vec::new(),
+            aligned: vec![Vec::new()],
         }
+    }
+
+    pub fn read_plainly(&mut self, array: ReadId) {
+        if !self.aligned[0].contains(&array) {
+            self.aligned[0].push(array);
+        }
+    }
+
+    pub fn align(&mut self, arrays: &[ReadId]) {
+        self.aligned[1..].iter().all(|group| group != arrays).then(|| self.aligned.push(arrays.into()));
+    }
+
+    /// The groups that each call must check, without those that are part of another.
+    pub fn alignments(&self) -> Vec<Vec<ReadId>> {
+        let is_within =
+            |part: &[ReadId], all: &[ReadId]| part.len() < all.len() && part.iter().all(|id| all.contains(id));
+        let is_needed = |group: &&Vec<_>| group.len() > 1 && !self.aligned.iter().any(|other| is_within(group, other));
+        self.aligned.iter().filter(is_needed).cloned().collect()
+    }
+
+    /// The description of what is computed from `foreign`.
+    pub fn derived(&mut self, foreign: &Foreign<'p>) -> &'p str {
+        match foreign.elements {
+            Elements::Outside(_) => self.keep(format!("a value computed from {}", foreign.description)),
+            Elements::Computed(_) => foreign.description,
+        }
+    }
+
+    /// The object that was read as this array.
+    pub fn object_of(&self, array: ArrayId) -> Option<ReadId> {
+        self.values.iter().find(|(_, value)| value.as_array() == Some(array)).map(|(id, _)| *id)
     }
 
     fn keep(&mut self, text: impl Into<Arc<str>>) -> &'p str {
@@ -165,6 +202,16 @@ impl<'p> Machine<'p> {
             Kind::Str(text) => Value::Data(Arg::Str(text)),
             Kind::DType(dtype) => Value::Data(Arg::DType(dtype)),
             Kind::Tuple(len) | Kind::List(len) => self.outer_sequence(id, len, kind == Kind::List(len), depth)?,
+            Kind::Numbers { layers, is_uniform } if !layers.is_empty() => {
+                Value::Numbers(Rc::new(Numbers { layers, is_uniform, held: Held::Outside(id) }))
+            }
+            Kind::Numbers { .. } => bail!(Argument, "an object is of the kind `Numbers`, but has no layers"),
+            Kind::Derived => match &self.items_of(id, 1, depth)?[..] {
+                [Value::Data(Arg::Expr(number))] => Value::Derived(id, number.clone()),
+                _ => bail!(Argument, "an object is of the kind `Derived`, but holds no number"),
+            },
+            Kind::Foreign(type_name) => self.foreign(id, &type_name, Vec::new())?,
+            Kind::Series => self.foreign(id, "Series", vec![id])?,
             Kind::Slice => match &self.items_of(id, 3, depth)?[..] {
                 [Value::Data(start), Value::Data(stop), Value::Data(step)] => {
                     Value::Data(Arg::slice(start.clone(), stop.clone(), step.clone()))
@@ -189,12 +236,20 @@ impl<'p> Machine<'p> {
     }
 
     fn opaque(&mut self, id: ReadId, type_name: &str) -> Result<Value<'p>> {
-        let outside = self.outside()?;
-        let description = format!("`{}`, of type `{type_name}`", outside.reader.reads()[id].name);
-        Ok(Value::Object(id, outside.keep(description)))
+        Ok(Value::Object(id, self.description(id, type_name)?))
     }
 
-    fn outer_sequence(&mut self, id: ReadId, len: usize, is_list: bool, depth: usize) -> Result<Value<'p>> {
+    fn foreign(&mut self, id: ReadId, type_name: &str, series: Vec<ReadId>) -> Result<Value<'p>> {
+        let description = self.description(id, type_name)?;
+        Ok(Value::Foreign(Rc::new(Foreign { elements: Elements::Outside(id), series, description })))
+    }
+
+    fn description(&mut self, id: ReadId, type_name: &str) -> Result<&'p str> {
+        let outside = self.outside()?;
+        Ok(outside.keep(format!("`{}`, of type `{type_name}`", outside.reader.reads()[id].name)))
+    }
+
+    pub fn outer_sequence(&mut self, id: ReadId, len: usize, is_list: bool, depth: usize) -> Result<Value<'p>> {
         let values = self.items_of(id, len, depth)?;
         let sequence = self.sequence(values, is_list)?;
         match &sequence {
@@ -229,7 +284,7 @@ impl<'p> Machine<'p> {
     /// `owner.name`, if `owner` came from outside and has it.
     pub fn object_attribute(&mut self, owner: &Value<'p>, name: &str) -> Result<Option<Value<'p>>> {
         let id = match (owner, &self.outside) {
-            (Value::Object(id, _), _) => Some(*id),
+            (Value::Object(id, _) | Value::Derived(id, _), _) => Some(*id),
             (Value::Tuple(items), Some(outside)) => outside.sequences.get(&items.as_ptr()).copied(),
             _ => None,
         };

@@ -82,6 +82,12 @@ impl<'p> Machine<'p> {
         assigned.dedup_by_key(|assigned| assigned.0);
         let (site, mut names, mut kept) = (of_loop.map(|own| own.0), Vec::new(), Vec::new());
         for (name, is_in_place) in assigned {
+            if self.reads_plainly()
+                && let Some(foreign @ Value::Foreign(_)) = self.variables().get(name).cloned()
+            {
+                let array = self.plain(foreign, "a loop")?;
+                self.variables().insert(name, array);
+            }
             let before = self.variables().get(name).cloned();
             let (value, provided) = self.unwrapped(before.clone());
             let keeps = || site.is_some_and(|site| self.hints.borrow().taken.contains(&Hint::Keeps(site, name.into())));
@@ -168,6 +174,9 @@ impl<'p> Machine<'p> {
         let (x, families) = match value {
             Value::Array(array) => (self.peek(*array).ok()?, self.arrays.families_of(*array).clone()),
             Value::Data(Arg::Expr(x)) => (x.clone(), smallvec![]),
+            Value::Foreign(_) => {
+                return self.plain(value.clone(), "a loop").ok().and_then(|array| self.as_node(&array));
+            }
             _ => return None,
         };
         let node = self.builder.strong(&x).ok()?.weakened(x.is_weak());

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::foreign::Elements;
 use super::hints::with_hints;
 use super::machine::Machine;
 use super::outside::{Chain, Outside};
@@ -13,7 +14,7 @@ use super::{MAX_NESTING, too_deep};
 use crate::builder::{Arg, Builder, Dim, Expr, Registries};
 use crate::error::{Result, Span, bail, shorten};
 use crate::graph::Graph;
-use crate::host::Returned;
+use crate::host::{Returned, Sequence};
 use crate::source::Source;
 
 /// What a text holds, and where the names that it does not bind come from.
@@ -23,7 +24,7 @@ pub(crate) enum Entry {
     File,
     /// One def or lambda. The names are the scope's.
     Def,
-    /// One expression. The names that it calls are the language's, and the others are the scope's.
+    /// One expression. The names are the scope's, and the language's where that lacks them.
     Expression,
 }
 
@@ -56,6 +57,8 @@ pub(crate) struct Traced {
     pub returned: Returned,
     /// The conditions on sizes that it is specialised on, in words.
     pub conditions: Vec<String>,
+    /// The groups of foreign arrays whose elements it pairs by their places.
+    pub aligned: Vec<Vec<ReadId>>,
 }
 
 /// Runs the text on the arguments that `reader` holds. The last of them are given by `keywords`.
@@ -85,7 +88,13 @@ pub(crate) fn trace(
         let mut conditions = Vec::from_iter(outside.conditions.iter().map(show));
         conditions.dedup();
         graph.source = Some(sources.into());
-        Ok(Traced { graph, params: std::mem::take(&mut outside.params), returned, conditions })
+        Ok(Traced {
+            graph,
+            params: std::mem::take(&mut outside.params),
+            returned,
+            conditions,
+            aligned: outside.alignments(),
+        })
     })
 }
 
@@ -93,13 +102,14 @@ impl<'p> Machine<'p> {
     fn evaluate_in_scope(&mut self, source: &Source) -> Result<(Graph, Returned)> {
         let routine;
         (self.program, routine) = self.outside()?.parse(source, Parser::bare_expression)?;
-        self.scope = Some(SCOPE);
+        (self.scope, self.is_expression) = (Some(SCOPE), true);
         let whole = Span { start: 0, end: source.text().len() as u32 };
-        self.evaluate(routine).and_then(|result| self.finish(result, None, &[])).map_err(|error| error.at(whole))
+        self.evaluate(routine).and_then(|result| self.finish(result, None)).map_err(|error| error.at(whole))
     }
 
     fn call_def(&mut self, source: &Source, positional: usize, keywords: &'p [String]) -> Result<(Graph, Returned)> {
         let closure = self.outside()?.closure(source, SCOPE)?;
+        self.scope = Some(SCOPE);
         self.call_entry(Rc::new(closure), None, positional, keywords)
     }
 
@@ -120,10 +130,8 @@ impl<'p> Machine<'p> {
     ) -> Result<(Graph, Returned)> {
         let def = closure.def;
         self.builder.draft().graph.name = def.name.to_string();
-        let mut arguments = Vec::new();
         for place in 0..positional + keywords.len() {
             let value = self.object(SCOPE + 1 + place, 0)?.unwrap_or(Value::Data(Arg::None));
-            arguments.push(value.clone());
             match place.checked_sub(positional) {
                 Some(keyword) => self.keywords.push((&keywords[keyword], value)),
                 None => self.stack.push(value),
@@ -133,6 +141,7 @@ impl<'p> Machine<'p> {
         let mut annotated = Vec::new();
         for (param, annotation) in def.params.iter().zip(signature.iter().flat_map(|signature| &signature.params)) {
             if let (Some(annotation), Some(value)) = (annotation, locals.get_mut(&*param.name)) {
+                *value = self.plain(value.clone(), "a type").map_err(|error| error.at(annotation.span))?;
                 let held = self.hold(&param.name, value.clone(), annotation);
                 let held = held.map_err(|error| error.at(annotation.span))?;
                 if value.as_array().is_none() {
@@ -147,7 +156,7 @@ impl<'p> Machine<'p> {
         let returned = closure.place_of_return().or(Some(def.span));
         let result = self.inline(closure, locals)?;
         let types = signature.and_then(|signature| signature.results.as_deref());
-        self.finish(result, types, &arguments).map_err(|error| error.at(returned))
+        self.finish(result, types).map_err(|error| error.at(returned))
     }
 
     /// Holds an argument to its parameter's annotation, and gives that annotation's sizes their names.
@@ -178,41 +187,58 @@ impl<'p> Machine<'p> {
         self.builder.cast(&found, dtype)
     }
 
-    /// `arguments` are those of the call.
-    fn finish(
-        &mut self,
-        result: Value<'p>,
-        types: Option<&[Type<'p>]>,
-        arguments: &[Value<'p>],
-    ) -> Result<(Graph, Returned)> {
+    fn finish(&mut self, result: Value<'p>, types: Option<&[Type<'p>]>) -> Result<(Graph, Returned)> {
         let mut outputs = Vec::new();
-        let returned = self.flatten(result, if types.is_some() { &[] } else { arguments }, &mut outputs, 0)?;
+        let returned = self.flatten(result, types.is_some(), &mut outputs, 0)?;
         self.check_results(&outputs, types)?;
         self.update_params()?;
         Ok((self.builder.finish_any(&outputs)?, returned))
     }
 
-    fn flatten(
-        &mut self,
-        value: Value<'p>,
-        arguments: &[Value<'p>],
-        outputs: &mut Vec<Expr>,
-        depth: usize,
-    ) -> Result<Returned> {
+    /// Each result that `has_type` is an output, so that it can be held to that.
+    fn flatten(&mut self, value: Value<'p>, has_type: bool, outputs: &mut Vec<Expr>, depth: usize) -> Result<Returned> {
         if depth == MAX_NESTING / 4 {
             return Err(too_deep());
         }
-        if value.is_sequence() {
-            let items = self.items(&value)?.into_iter().map(|item| self.flatten(item, arguments, outputs, depth + 1));
-            let items = items.collect::<Result<_>>()?;
-            return Ok(if matches!(value, Value::List(_)) { Returned::List(items) } else { Returned::Tuple(items) });
-        }
-        let updated = value.as_array().filter(|&array| self.arrays.is_written(array));
-        match arguments.iter().position(|argument| updated.is_some() && argument.as_array() == updated) {
-            Some(place) => return Ok(Returned::Argument(place)),
-            None if value.is_none() => return Ok(Returned::None),
-            None => outputs.push(self.output(value)?),
-        }
-        Ok(Returned::Output(outputs.len() - 1))
+        let (next, place) = (outputs.len(), |id: ReadId| id - SCOPE - 1);
+        let value = if self.reads_plainly() { self.plain(value, "a result")? } else { value };
+        let (returned, output) = match &value {
+            Value::Data(Arg::None) => return Ok(Returned::None),
+            _ if value.is_sequence() => {
+                let items =
+                    self.items(&value)?.into_iter().map(|item| self.flatten(item, has_type, outputs, depth + 1));
+                let items = items.collect::<Result<_>>()?;
+                return Ok(if matches!(value, Value::List(_)) {
+                    Returned::List(items)
+                } else {
+                    Returned::Tuple(items)
+                });
+            }
+            &Value::Array(array)
+                if !has_type
+                    && self.arrays.is_written(array)
+                    && let Some(id) = self.outside()?.object_of(array) =>
+            {
+                return Ok(Returned::Argument(place(id)));
+            }
+            Value::Derived(id, _) if !has_type => return Ok(Returned::Argument(place(*id))),
+            _ if let Some(id) = value.origin() => return Ok(Returned::Argument(place(id))),
+            Value::Foreign(foreign) => match foreign.elements {
+                Elements::Outside(id) => return Ok(Returned::Argument(place(id))),
+                Elements::Computed(_) if foreign.series.is_empty() => return Err(self.refusal(foreign, "`return`")),
+                Elements::Computed(array) => {
+                    (Returned::Series(next, foreign.series.iter().copied().map(place).collect()), self.read(array)?)
+                }
+            },
+            Value::Numbers(numbers) if numbers.is_uniform && !numbers.layers[1..].contains(&Sequence::Tuple) => {
+                (Returned::Numbers(next, numbers.sequence()), self.held(numbers)?)
+            }
+            Value::Numbers(_) => {
+                return self.spelt_out(value).and_then(|items| self.flatten(items, has_type, outputs, depth));
+            }
+            _ => (Returned::Output(next), self.output(value)?),
+        };
+        outputs.push(output);
+        Ok(returned)
     }
 }

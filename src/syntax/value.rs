@@ -3,14 +3,17 @@
 use std::rc::Rc;
 
 use super::arrays::ArrayId;
+use super::foreign::Foreign;
 use super::hints::Site;
 use super::iterable::Iterable;
 use super::machine::EnvId;
+use super::numbers::{Held, Numbers};
 use super::program::{Action, Def, Program};
 use super::read::ReadId;
 use crate::builder::{Arg, Expr};
 use crate::error::{Error, Result, Span, bail};
 use crate::graph::Size;
+use crate::host::Sequence;
 use crate::tensor::DType;
 
 /// A place among the machine's lists.
@@ -29,8 +32,6 @@ pub(super) enum Module {
     Scipy,
     /// `scipy.special`.
     Special,
-    /// Any other. It is only ever the prefix of a function.
-    Unknown,
 }
 
 #[derive(Clone)]
@@ -40,7 +41,10 @@ pub(super) enum Value<'p> {
     Array(ArrayId),
     Tuple(Rc<[Value<'p>]>),
     List(ListId),
+    Numbers(Rc<Numbers>),
     Iterable(Rc<Iterable<'p>>),
+    /// One of NumPy's scalar types, such as `np.float32`. Only a dtype equals strings and `None`.
+    Class(DType),
     Module(Module),
     /// An op, a registered function or one of Python's own, and the prefix that it was written with.
     Function(Option<Module>, &'p str),
@@ -52,6 +56,10 @@ pub(super) enum Value<'p> {
     Def(Rc<Closure<'p>>),
     /// Something from outside the text, of which only members can be used, and its description.
     Object(ReadId, &'p str),
+    Foreign(Rc<Foreign<'p>>),
+    /// An object whose class derives from one of Python's numbers, as an `IntEnum` does. It is this number in Python's
+    /// own arithmetic, but NumPy does not take it for weak.
+    Derived(ReadId, Expr),
     /// What an import could not find. That is an error only if the name is used.
     Missing(Error),
     /// What `errstate` gives.
@@ -97,10 +105,10 @@ impl From<Expr> for Value<'_> {
 impl<'p> Value<'p> {
     pub fn describe(&self) -> &str {
         match self {
-            Value::Data(Arg::Expr(_)) | Value::Array(_) => "a number or a tensor",
+            Value::Data(Arg::Expr(_)) | Value::Array(_) | Value::Derived(..) => "a number or a tensor",
             Value::Data(Arg::None) => "`None`",
             Value::Data(Arg::Ellipsis) => "`...`",
-            Value::Data(Arg::DType(_)) => "a dtype",
+            Value::Data(Arg::DType(_)) | Value::Class(_) => "a dtype",
             Value::Data(Arg::Str(_)) => "a string",
             Value::Data(Arg::Tuple(_)) | Value::Tuple(_) => "a tuple",
             Value::Data(Arg::Slice(_)) => "a slice",
@@ -108,12 +116,23 @@ impl<'p> Value<'p> {
             Value::Iterable(_) => "a range or an iterator",
             Value::Context => "a context",
             Value::Carried(..) | Value::Provided(_) | Value::Lost(_) => "a variable",
+            Value::Numbers(numbers) => numbers.describe(),
             Value::Object(_, description) => description,
+            Value::Foreign(foreign) => foreign.description,
             Value::Module(_) | Value::Missing(_) => "a module",
             Value::Limits(_) => "the limits of a dtype",
             Value::Function(..) | Value::Method(..) | Value::Ufunc(..) | Value::Def(_) => {
                 "a function that is not called"
             }
+        }
+    }
+
+    /// A function, for an error about its call.
+    pub fn as_called(&self) -> String {
+        match self {
+            Value::Function(_, name) | Value::Method(_, name) => format!("`{name}`"),
+            Value::Ufunc(ufunc, method) => format!("`{ufunc}.{method}`"),
+            _ => "this call".into(),
         }
     }
 
@@ -129,6 +148,39 @@ impl<'p> Value<'p> {
         matches!(self, Value::Tuple(_) | Value::List(_))
     }
 
+    /// Which of Python's sequences it is, however it is held.
+    pub fn sequence(&self) -> Option<Sequence> {
+        match self {
+            Value::Tuple(_) => Some(Sequence::Tuple),
+            Value::List(_) => Some(Sequence::List),
+            Value::Numbers(numbers) => Some(numbers.sequence()),
+            _ => None,
+        }
+    }
+
+    /// The object that it is, for one that the host can convert to an array.
+    pub fn origin(&self) -> Option<ReadId> {
+        match self {
+            Value::Object(id, _) => Some(*id),
+            Value::Numbers(numbers) if let Held::Outside(id) = numbers.held => Some(id),
+            _ => None,
+        }
+    }
+
+    pub fn as_foreign(&self) -> Option<&Foreign<'p>> {
+        if let Value::Foreign(foreign) = self { Some(foreign) } else { None }
+    }
+
+    /// What it is to Python's own arithmetic.
+    pub fn underived(self) -> Self {
+        if let Value::Derived(_, number) = self { number.into() } else { self }
+    }
+
+    /// Whether it is one of NumPy's arrays or scalars, whose operators convert the other operand.
+    pub fn is_numpys(&self) -> bool {
+        matches!(self, Value::Array(_)) || matches!(self, Value::Data(Arg::Expr(x)) if !x.is_weak())
+    }
+
     pub fn tuple_items(&self) -> &[Value<'p>] {
         if let Value::Tuple(items) = self { items } else { &[] }
     }
@@ -139,6 +191,10 @@ impl<'p> Value<'p> {
 
     pub fn is_python_number(&self) -> bool {
         matches!(self, Value::Data(Arg::Expr(x)) if x.is_weak())
+    }
+
+    pub fn is_integer(&self) -> bool {
+        matches!(self, Value::Data(Arg::Expr(x)) if x.element().is_integer())
     }
 
     /// How often a sequence is repeated by a product with this, if it is. Any integer scalar does that in Python.
@@ -159,13 +215,22 @@ impl<'p> Value<'p> {
 
     pub fn as_dtype(&self) -> Option<DType> {
         match self {
-            Value::Data(Arg::DType(dtype)) => Some(*dtype),
+            Value::Data(Arg::DType(dtype)) | Value::Class(dtype) => Some(*dtype),
             // `astype(float)` and `dtype=int`.
             Value::Function(None, "complex") => Some(DType::C128),
             Value::Function(None, "float") => Some(DType::F64),
             Value::Function(None, "int") => Some(DType::I64),
             Value::Function(Some(Module::Python), "bool") => Some(DType::Bool),
             _ => None,
+        }
+    }
+
+    /// As the argument `dtype`.
+    pub fn to_dtype(&self) -> Result<DType> {
+        match (self, self.as_dtype()) {
+            (_, Some(dtype)) => Ok(dtype),
+            (Value::Data(Arg::Str(text)), _) => DType::quoted(text),
+            _ => bail!(Type, "expected a dtype, but this is {}", self.describe()),
         }
     }
 }

@@ -99,8 +99,12 @@ impl<'a> BoundCall<'a> {
     #[inline]
     pub fn updated(&self) -> Result<Vec<Output<'_>>> {
         let graph = &self.variant.graph;
-        let read_only =
-            |&param: &usize| error!(Argument, "`{}` is assigned to, but is read-only", graph.params[param].name);
+        let read_only = |&param: &usize| {
+            error!(
+                Argument,
+                "`{}` is assigned to, but is read-only, or had to be copied to be read", graph.params[param].name
+            )
+        };
         self.updated
             .iter()
             .zip(&graph.updated)

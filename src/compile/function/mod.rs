@@ -19,7 +19,7 @@ use crate::error::Result;
 use crate::host::Object;
 use crate::runtime::Output;
 use crate::source::Source;
-use crate::syntax::{self, Entry};
+use crate::syntax::{self, Entry, SCOPE};
 use crate::tensor::Tensor;
 
 const MOST_VARIANTS: usize = 256;
@@ -138,6 +138,17 @@ impl Function {
         keywords: &[(&str, O)],
         then: impl FnOnce(&BoundCall<'_>) -> R,
     ) -> Result<R> {
+        self.bind_objects(scope, args, keywords, |call, _| then(call))
+    }
+
+    /// The same, where `then` can also get the objects that [`BoundCall::returned`] names by their places.
+    pub fn bind_objects<O: Object, R>(
+        &self,
+        scope: Option<&O>,
+        args: &[O],
+        keywords: &[(&str, O)],
+        then: impl for<'o> FnOnce(&BoundCall<'_>, &'o dyn Fn(usize) -> Option<&'o O>) -> R,
+    ) -> Result<R> {
         let (kept, versions) = (self.kept().clone(), self.0.compiler.versions());
         let mut objects = Objects::new(scope, args, keywords);
         for variant in kept.variants.iter().filter(|variant| variant.versions == versions) {
@@ -145,7 +156,8 @@ impl Function {
                 let mut call = BoundCall::new(variant, false);
                 if call.take_inputs(&objects).is_ok() {
                     variant.last_use.store(kept.compiles, Ordering::Relaxed);
-                    return call.hand_to(then);
+                    objects.check_aligned(&variant.aligned)?;
+                    return call.hand_to(|call| then(call, &|place| objects.get(SCOPE + 1 + place)));
                 }
             }
         }
@@ -153,7 +165,7 @@ impl Function {
         self.keep(&variant);
         let mut call = BoundCall::new(&variant, true);
         call.take_inputs(&objects)?;
-        call.hand_to(then)
+        call.hand_to(|call| then(call, &|place| objects.get(SCOPE + 1 + place)))
     }
 
     /// [`BoundCall::explain`] for each kernel that it keeps.

@@ -44,6 +44,13 @@ impl<'c, O: Object> Objects<'c, O> {
         Ok(())
     }
 
+    #[inline]
+    pub fn check_aligned(&self, groups: &[Vec<ReadId>]) -> Result<()> {
+        groups
+            .iter()
+            .try_for_each(|group| O::check_aligned(&Vec::from_iter(group.iter().filter_map(|&id| self.get(id)))))
+    }
+
     /// Reads what `variant` did, and says whether all is as it was then.
     pub fn replay(&mut self, variant: &Variant) -> Result<bool> {
         let keywords = self.keywords.iter().map(|keyword| keyword.0);
@@ -130,10 +137,12 @@ impl<O: Object> Reader for Recorder<'_, '_, O> {
         }
         let prefix = &self.reads[owner].name;
         let name = match &origin.1 {
-            Key::Name(name) | Key::Default(name) => name.to_string(),
+            Key::Name(name) | Key::Function(name) | Key::Default(name) => name.to_string(),
             Key::Attribute(name) => format!("{prefix}.{name}"),
             Key::Item(place) => format!("{prefix}[{place}]"),
             Key::Entry(text) => format!("{prefix}['{text}']"),
+            Key::Length => format!("len({prefix})"),
+            Key::Array(..) => prefix.clone(),
         };
         if id >= MOST_READS {
             bail!(Limit, "with `{name}`, this uses more than 4,096 values; make an array of a long list");

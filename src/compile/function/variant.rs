@@ -23,6 +23,8 @@ pub(super) struct Variant {
     pub returned: Returned,
     /// The conditions on sizes that it is specialised on, in words.
     conditions: Vec<String>,
+    /// The groups of foreign arrays whose elements it pairs by their places.
+    pub aligned: Vec<Vec<ReadId>>,
     pub orders: Orders,
     /// The elements of all its values.
     pub work: Size,
@@ -53,7 +55,7 @@ impl Variant {
         let (versions, positional) = (function.compiler.versions(), objects.args.len());
         let keywords = Vec::from_iter(objects.keywords.iter().map(|keyword| keyword.0.to_owned()));
         let mut search = Search { function, keywords: &keywords, recorder: Recorder::new(objects, &function.params)? };
-        let Traced { mut graph, params, returned, conditions } = search.run()?;
+        let Traced { mut graph, params, returned, conditions, aligned } = search.run()?;
         let reads = search.recorder.reads;
         let pins = reads.iter().flat_map(|read| &read.data).flat_map(|data| &data.pinned).filter(|pin| **pin).count();
         let kernel = function.compiler.pipeline(graph.clone())?;
@@ -65,6 +67,7 @@ impl Variant {
             graph,
             returned,
             conditions,
+            aligned,
             orders,
             work,
             params,
@@ -139,6 +142,7 @@ impl<O: Object> Search<'_, '_, O> {
         let Shared { compiler, source, entry, .. } = self.function;
         let call = (self.recorder.objects.args.len(), self.keywords);
         let traced = syntax::trace((source, *entry), call, &mut self.recorder, compiler.registries())?;
+        self.recorder.objects.check_aligned(&traced.aligned)?;
         let inputs = traced.params.iter().filter_map(|&id| self.recorder.objects.get(id)?.input().copied());
         runtime::bind_inputs(&traced.graph, &Vec::from_iter(inputs), &[], &mut Sizes::new())?;
         Ok(traced)

@@ -1,0 +1,38 @@
+"""What can be told from an object's class."""
+
+import functools
+import sys
+from typing import Any
+
+_BINARY = "add sub mul matmul truediv floordiv mod divmod pow lshift rshift and xor or".split()
+_OTHERS = """eq ne lt le gt ge neg pos abs invert round bool int float complex index len iter reversed contains getitem
+    array array_ufunc array_function""".split()
+_OPERATORS = [f"__{name}__" for name in (*_OTHERS, *(side + name for name in _BINARY for side in ("", "r", "i")))]
+_EXPORTS = ("__array__", "__array_interface__", "__dlpack__", "__arrow_c_array__", "__arrow_c_stream__")
+
+
+@functools.lru_cache(256)
+def has_own_operators(kind: type, base: type) -> bool:
+    """Whether a class gives some operator another meaning than `base` does, from which it derives."""
+    return any(_method(kind, name) is not _method(base, name) for name in _OPERATORS)
+
+
+def _method(kind: type, name: str) -> Any:
+    """That of its instances, where `getattr` would find the metaclass's too."""
+    return next((vars(owner)[name] for owner in kind.__mro__ if name in vars(owner)), None)
+
+
+def is_instance(value: Any, module: str, *names: str) -> bool:
+    """Never imports: a module that has not been imported has no instances."""
+    return isinstance(value, tuple(getattr(sys.modules.get(module), name, ()) for name in names))
+
+
+def is_array(value: Any) -> bool:
+    """Whether it offers its elements by one of the protocols for that."""
+    if any(hasattr(value, name) for name in _EXPORTS):
+        return True
+    try:
+        memoryview(value).release()
+    except (TypeError, ValueError, BufferError):
+        return False
+    return True

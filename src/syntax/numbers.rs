@@ -1,0 +1,216 @@
+//! Long lists of numbers, and `bytes`. They mean what they do in Python, but are held as arrays, so that neither their
+//! length nor their values are compiled in.
+
+use std::rc::Rc;
+use std::slice;
+
+use super::machine::Machine;
+use super::read::ReadId;
+use super::value::{Module, Value, integer};
+use crate::builder::{Arg, Expr};
+use crate::error::{Error, Result, bail, error};
+use crate::graph::Size;
+use crate::host::{Conversion, Key, Sequence};
+use crate::tensor::DType;
+
+pub(super) struct Numbers {
+    /// What it is, what its items are if they are sequences too, and so on.
+    pub layers: Vec<Sequence>,
+    /// Whether all its numbers are of one of Python's types. If not, an element of the array cannot stand for an item.
+    pub is_uniform: bool,
+    pub held: Held,
+}
+
+pub(super) enum Held {
+    Outside(ReadId),
+    Computed(Expr),
+}
+
+impl Numbers {
+    pub fn sequence(&self) -> Sequence {
+        self.layers[0]
+    }
+
+    pub fn describe(&self) -> &'static str {
+        match self.sequence() {
+            Sequence::List => "a list",
+            Sequence::Tuple => "a tuple",
+            Sequence::Bytes => "`bytes`",
+        }
+    }
+}
+
+pub(super) fn unchangeable() -> Error {
+    error!(
+        Type as NotImplementedError,
+        "a long list from outside the function cannot be changed, nor one made of it; write `np.array(...)` around it"
+    )
+}
+
+fn computed<'p>(layers: &[Sequence], is_uniform: bool, array: Expr) -> Value<'p> {
+    Value::Numbers(Rc::new(Numbers { layers: layers.into(), is_uniform, held: Held::Computed(array) }))
+}
+
+impl<'p> Machine<'p> {
+    /// What NumPy makes of it.
+    pub fn numbers_as_array(&mut self, numbers: &Numbers) -> Result<Value<'p>> {
+        match numbers.held {
+            _ if numbers.sequence() == Sequence::Bytes => {
+                bail!(
+                    Type,
+                    "NumPy takes `bytes` for one string; for its numbers, write `np.frombuffer(data, np.uint8)`"
+                )
+            }
+            Held::Outside(id) if self.reads_plainly() => self.converted(id, Conversion::Plain, None),
+            _ => self.held(numbers).map(|array| self.adopt(array.into())),
+        }
+    }
+
+    pub fn held(&mut self, numbers: &Numbers) -> Result<Expr> {
+        let array = match (&numbers.held, numbers.sequence()) {
+            (Held::Computed(array), _) => return Ok(array.clone()),
+            (&Held::Outside(id), Sequence::Bytes) => self.converted(id, Conversion::FromBuffer, Some(DType::U8))?,
+            (&Held::Outside(id), _) => self.converted(id, Conversion::AsArray, None)?,
+        };
+        self.tensor(array)
+    }
+
+    pub fn count_numbers(&mut self, numbers: &Numbers) -> Result<Size> {
+        let (&Held::Outside(id), false) = (&numbers.held, numbers.is_uniform) else {
+            return Ok(self.held(numbers)?.sizes().remove(0));
+        };
+        let length = self.member(id, Key::Length)?.map(|length| self.tensor(length)).transpose()?;
+        length.and_then(|length| self.builder.formula(&length)).ok_or_else(|| error!(Argument, "a list has no length"))
+    }
+
+    /// `value` as an ordinary tuple or list if it is [`Numbers`], for which its length must be a constant.
+    pub fn spelt_out(&mut self, value: Value<'p>) -> Result<Value<'p>> {
+        let Value::Numbers(numbers) = &value else { return Ok(value) };
+        let is_list = numbers.sequence() == Sequence::List;
+        match (&numbers.held, self.count_numbers(numbers)?.as_const()) {
+            _ if numbers.sequence() == Sequence::Bytes => bail!(Type, "`bytes` cannot be used so; write `list(data)`"),
+            (&Held::Outside(id), Some(len)) => self.outer_sequence(id, len as usize, is_list, 0),
+            _ if numbers.is_uniform => self.items(&value).and_then(|items| self.sequence(items, is_list)),
+            _ => bail!(Type, "this long list holds several types, so its items cannot be used; write `np.array(...)`"),
+        }
+    }
+
+    /// `numbers[key]`.
+    pub fn numbers_item(&mut self, numbers: Rc<Numbers>, key: Value<'p>) -> Result<Value<'p>> {
+        let part = self.argument(&key)?;
+        let is_place = part.as_expr().is_some_and(|place| place.rank() == 0 && place.element().is_integer());
+        if !is_place && !matches!(part, Arg::Slice(_)) {
+            bail!(Type, "{} takes an integer or a slice as its index, not {}", numbers.describe(), part.describe());
+        }
+        if !numbers.is_uniform {
+            if let (&Held::Outside(id), Some(Ok(place))) = (&numbers.held, integer(&part).map(usize::try_from)) {
+                let item = self.member(id, Key::Item(place))?;
+                return item.ok_or_else(|| error!(Index, "index {place} is out of range for {}", numbers.describe()));
+            }
+            return self.spelt_out(Value::Numbers(numbers)).and_then(|items| self.index(items, key));
+        }
+        let (array, part) = (self.held(&numbers)?, self.in_loop_terms(part));
+        match (self.builder.index(&array, &part)?, &numbers.layers[usize::from(is_place)..]) {
+            (item, []) => self.python_number(item).map(Value::from),
+            (rest, layers) => Ok(computed(layers, true, rest)),
+        }
+    }
+
+    /// `x.item()`, for a scalar.
+    pub fn python_number(&self, x: Expr) -> Result<Expr> {
+        match x.element() {
+            DType::Bool => Ok(x.weakened(true)),
+            dtype if dtype.is_integer() => self.builder.math("trunc", slice::from_ref(&x)),
+            dtype => {
+                Ok(self.builder.cast(&x, if dtype.is_complex() { DType::C128 } else { DType::F64 })?.weakened(true))
+            }
+        }
+    }
+
+    /// Python's `+` of two sequences, or `*` of one and a count, if that is what this is. One of them is [`Numbers`].
+    pub fn join_numbers(&mut self, op: &str, left: &Value<'p>, right: &Value<'p>) -> Result<Option<Value<'p>>> {
+        let (numbers, other) = match (left, right) {
+            (Value::Numbers(numbers), other) | (other, Value::Numbers(numbers)) => (numbers, other),
+            _ => return Ok(None),
+        };
+        if !numbers.is_uniform || numbers.layers.len() > 1 {
+            return Ok(None);
+        }
+        match (op, other) {
+            ("multiply", Value::Data(Arg::Expr(times))) if times.element().is_integer() => {
+                let times =
+                    self.builder.operator("maximum", &[self.python_number(times.clone())?, self.builder.int(0)])?;
+                let repeated = self.held(numbers)?.call("tile", &[times.into()], &[]).checked()?;
+                Ok(Some(computed(&numbers.layers, true, repeated)))
+            }
+            ("add", _) if other.sequence() == Some(numbers.sequence()) => {
+                let dtype = self.held(numbers)?.element();
+                let (mut parts, mut is_uniform) = (Vec::new(), true);
+                for side in [left, right] {
+                    let items = match side {
+                        Value::Numbers(side) if side.is_uniform && side.layers.len() == 1 => {
+                            let array = self.held(side)?;
+                            is_uniform &= array.element() == dtype;
+                            parts.push(Arg::Expr(array));
+                            continue;
+                        }
+                        Value::Numbers(_) => return Ok(None),
+                        _ => self.items(side)?,
+                    };
+                    for item in &items {
+                        let Value::Data(Arg::Expr(number)) = item else { return Ok(None) };
+                        is_uniform &= number.is_weak() && number.element() == dtype;
+                    }
+                    if !items.is_empty() {
+                        parts.push(self.tensor(side.clone())?.into());
+                    }
+                }
+                let joined = self.builder.call("concatenate", &[parts.into()], &[]).checked()?;
+                Ok(Some(computed(&numbers.layers, is_uniform, joined)))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// What one of Python's own functions gives for `numbers` and then `rest`, if it needs no single items.
+    pub fn builtin_of_numbers(
+        &mut self,
+        function: &Value<'p>,
+        numbers: &Numbers,
+        rest: &[Value<'p>],
+    ) -> Result<Option<Value<'p>>> {
+        let (Value::Function(prefix, name), true) = (function, numbers.is_uniform) else { return Ok(None) };
+        let is_flat = numbers.layers.len() == 1;
+        Ok(Some(match (prefix, *name, rest) {
+            (None, "list" | "tuple", []) => {
+                let own = if *name == "list" { Sequence::List } else { Sequence::Tuple };
+                let array = self.held(numbers)?;
+                let array = if array.element() == DType::U8 { self.builder.cast(&array, DType::I64)? } else { array };
+                computed(&[&[own], &numbers.layers[1..]].concat(), true, array)
+            }
+            (Some(Module::Python), "min" | "max" | "any" | "all", []) if is_flat => {
+                let array = self.held(numbers)?;
+                let found = self.builtin(name, &[array.into()], &[])?;
+                self.tensor(found).and_then(|found| self.python_number(found))?.into()
+            }
+            (Some(Module::Python), "sum", [] | [_]) if is_flat => {
+                let array = self.held(numbers)?;
+                let total = self.python_total(array)?.into();
+                rest.iter().try_fold(total, |total, start| self.binary("add", start.clone(), total))?
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    fn python_total(&self, array: Expr) -> Result<Expr> {
+        if array.element() != DType::I64 {
+            return self.python_number(array.apply("sum").checked()?);
+        }
+        // Python's ints do not wrap, and neither does the sum of the upper halves, or of the lower.
+        let upper = self.python_number(array.call("right_shift", &[32.into()], &[]).apply("sum").checked()?)?;
+        let lower = array.call("bitwise_and", &[u32::MAX.into()], &[]).cast(DType::U64).apply("sum").checked()?;
+        let upper = self.builder.operator("multiply", &[upper, self.builder.int(1 << 32)])?;
+        let lower = self.python_number(lower)?;
+        self.builder.operator("add", &[upper, lower])
+    }
+}
