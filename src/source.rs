@@ -6,21 +6,28 @@ use std::sync::Arc;
 #[derive(Clone, Debug)]
 pub struct Source(Arc<Parts>);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Parts {
     text: Arc<str>,
     file: Option<Box<str>>,
     first_line: usize,
+    class: Option<Box<str>>,
 }
 
 impl Source {
     /// Text that starts at the beginning of `first_line` of `file`. Lines count from 1.
     pub fn new(text: &str, file: &str, first_line: u32) -> Self {
-        Source(Arc::new(Parts { text: text.into(), file: Some(file.into()), first_line: first_line as usize }))
+        let first_line = first_line as usize;
+        Source(Arc::new(Parts { text: text.into(), file: Some(file.into()), first_line, class: None }))
+    }
+
+    /// The same text inside a Python class, where `__name` stands for `_Class__name`.
+    pub fn in_class(self, class: &str) -> Self {
+        Source(Arc::new(Parts { class: Some(class.into()), ..Arc::unwrap_or_clone(self.0) }))
     }
 
     pub(crate) fn unnamed(text: &str) -> Self {
-        Source(Arc::new(Parts { text: text.into(), file: None, first_line: 1 }))
+        Source(Arc::new(Parts { text: text.into(), file: None, first_line: 1, class: None }))
     }
 
     pub(crate) fn text(&self) -> &Arc<str> {
@@ -33,6 +40,10 @@ impl Source {
 
     pub(crate) fn first_line(&self) -> usize {
         self.0.first_line
+    }
+
+    pub(crate) fn class(&self) -> Option<&str> {
+        self.0.class.as_deref()
     }
 
     /// How many offsets it takes up. Spans count through a kernel's sources in turn, and each end has its own offset.

@@ -49,6 +49,18 @@ fn unary(symbol: &str) -> Option<&'static str> {
     }
 }
 
+/// The value of a string that is an operand.
+fn string(token: Token<'_>) -> Result<String> {
+    let value = if literal::has_prefix(token.text, 'f') {
+        Err(error!(Syntax as NotImplementedError, "an f-string can only be the message of a `raise` or an `assert`"))
+    } else if literal::has_prefix(token.text, 'b') || literal::has_prefix(token.text, 't') {
+        Err(error!(Syntax as NotImplementedError, "bytes and template strings are left out; write a plain string"))
+    } else {
+        literal::text(token.text)
+    };
+    value.map_err(|error| error.at(token.span()))
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Bracket {
     /// No brackets, and a comma ends the expression.
@@ -206,7 +218,9 @@ impl<'p, 'a> Expression<'p, 'a> {
             return Ok(Next::Close);
         }
         if enclosure.bracket == Bracket::Call && token.kind == Kind::Word && self.parser.ahead(1).text == "=" {
-            (enclosure.keyword, enclosure.has_keyword) = (Some(self.parser.name()?), true);
+            // Of all the names in a class, only a keyword is never private.
+            let (_, span) = self.parser.name()?;
+            (enclosure.keyword, enclosure.has_keyword) = (Some((literal::name(token.text), span)), true);
             self.parser.advance();
         } else if enclosure.has_keyword {
             return Err(error!(Syntax, "a positional argument cannot follow a keyword argument").at(token.span()));
@@ -226,23 +240,17 @@ impl<'p, 'a> Expression<'p, 'a> {
         }
         let action = match (token.kind, token.text) {
             (Kind::Number, text) => literal::number(text).map_err(|error| error.at(token.span()))?,
-            (Kind::Text, text) if text.starts_with(['f', 'F']) => {
-                let error = error!(
-                    Syntax as NotImplementedError,
-                    "an f-string can only be the message of a `raise` or an `assert`"
-                );
-                return Err(error.at(token.span()));
-            }
-            (Kind::Text, text) => {
-                let mut value = literal::text(text);
+            (Kind::Text, _) => {
+                let mut value = string(token)?;
                 while self.parser.ahead(1).kind == Kind::Text {
                     self.parser.advance();
-                    value += &literal::text(self.parser.peek().text);
+                    value += &string(self.parser.peek())?;
                 }
                 Action::Text(value.into())
             }
             (_, text) if Parser::is_name(token) => {
-                Action::Load { name: literal::name(text), called: self.parser.ahead(1).text == "(" }
+                let name = literal::private_name(text, self.parser.class);
+                Action::Load { name, called: self.parser.ahead(1).text == "(" }
             }
             (_, "(") => return Ok(self.open(Bracket::Round, token.span())),
             (_, "[") => return Ok(self.open(Bracket::List, token.span())),

@@ -60,21 +60,26 @@ impl<'a> Lexer<'a> {
     fn run(&mut self) -> Result<()> {
         // The indentation so far, until the logical line has a token.
         let mut indent = Some(0);
+        // That of the first indented backslash before that token, which then counts in its place.
+        let mut joined = None;
         while let Some(&byte) = self.rest().first() {
             match byte {
                 b' ' => indent = indent.map(|width| width + 1),
                 b'\t' => indent = indent.map(|width| width / 8 * 8 + 8),
                 b'\x0c' => indent = indent.map(|_| 0),
-                b'\n' | b'\r' => indent = self.brackets.is_empty().then_some(0),
+                b'\n' | b'\r' => (indent, joined) = (self.brackets.is_empty().then_some(0), None),
                 b'#' => self.at += self.rest().iter().take_while(|byte| !b"\r\n".contains(byte)).count() - 1,
-                b'\\' => match self.rest() {
-                    [_, b'\r', b'\n', ..] => self.at += 2,
-                    [_, b'\r' | b'\n', ..] => self.at += 1,
-                    _ => return Err(self.here(error!(Syntax, "a `\\` joins lines, so nothing may follow it"))),
-                },
+                b'\\' => {
+                    joined = joined.or(indent.filter(|&width| width > 0));
+                    self.at += match self.rest() {
+                        [_, b'\r', b'\n', ..] => 2,
+                        [_, b'\r' | b'\n', ..] => 1,
+                        _ => return Err(self.here(error!(Syntax, "a `\\` joins lines, so nothing may follow it"))),
+                    };
+                }
                 _ => {
                     if let Some(width) = indent.take() {
-                        self.mark(Kind::Line(width));
+                        self.mark(Kind::Line(joined.unwrap_or(width)));
                     }
                     self.token(byte)?;
                     continue;
@@ -111,7 +116,8 @@ impl<'a> Lexer<'a> {
         let (kind, len) = match rest {
             [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => (Kind::Number, number_len(rest)),
             [b'"' | b'\'', ..] => (Kind::Text, self.text_len(0)?),
-            [b'r' | b'R' | b'u' | b'U' | b'f' | b'F', b'"' | b'\'', ..] => (Kind::Text, self.text_len(1)?),
+            [_, b'"' | b'\'', ..] if is_prefix(&rest[..1]) => (Kind::Text, self.text_len(1)?),
+            [_, _, b'"' | b'\'', ..] if is_prefix(&rest[..2]) => (Kind::Text, self.text_len(2)?),
             [b'.', b'.', b'.', ..] => (Kind::Symbol, 3),
             [b'*' | b'/' | b'<' | b'>', second, after @ ..] if *second == first => {
                 (Kind::Symbol, 2 + usize::from(after.starts_with(b"=")))
@@ -163,13 +169,18 @@ impl<'a> Lexer<'a> {
     }
 }
 
+fn is_prefix(letters: &[u8]) -> bool {
+    let prefixes = ["r", "u", "f", "b", "t", "rf", "fr", "rb", "br", "rt", "tr"];
+    prefixes.iter().any(|prefix| letters.eq_ignore_ascii_case(prefix.as_bytes()))
+}
+
 /// The length of what looks like one number. Whether it is one is settled when it is read.
 fn number_len(text: &[u8]) -> usize {
     let is_decimal = !matches!(text, [b'0', b'x' | b'X' | b'o' | b'O' | b'b' | b'B', ..]);
-    let (mut len, mut has_point) = (0, false);
+    let mut len = 0;
     while let Some(&byte) = text.get(len) {
         match byte {
-            b'.' if is_decimal && !has_point => has_point = true,
+            b'.' if text[..len].iter().all(|&before| before == b'_' || before.is_ascii_digit()) => {}
             b'+' | b'-' if is_decimal && matches!(text[..len], [.., b'e' | b'E']) => {}
             _ if byte == b'_' || byte.is_ascii_alphanumeric() => {}
             _ => break,

@@ -42,27 +42,70 @@ pub(super) fn number(text: &str) -> Result<Action<'static>> {
     }
 }
 
-/// What is between a string's quotes. Of the escapes, only those of one character are replaced.
-pub(super) fn text(token: &str) -> String {
+/// Whether a string has this letter before its quotes, in either case.
+pub(super) fn has_prefix(token: &str, letter: char) -> bool {
+    token.chars().take_while(char::is_ascii_alphabetic).any(|found| found.eq_ignore_ascii_case(&letter))
+}
+
+/// What is between a string's quotes, with its escapes replaced.
+pub(super) fn text(token: &str) -> Result<String> {
     let quoted = token.trim_start_matches(char::is_alphabetic);
     let quote = if quoted.starts_with("\"\"\"") || quoted.starts_with("'''") { 3 } else { 1 };
-    let mut rest = quoted[quote..quoted.len() - quote].chars();
-    let mut value = String::new();
-    while let Some(next) = rest.next() {
-        match (next == '\\' && !token.starts_with(['r', 'R'])).then(|| rest.next()).flatten() {
-            None => value.push(next),
-            Some('\n') => {}
-            Some('n') => value.push('\n'),
-            Some('r') => value.push('\r'),
-            Some('t') => value.push('\t'),
-            Some(escaped @ ('\\' | '\'' | '"')) => value.push(escaped),
-            Some(other) => value.extend([next, other]),
-        }
+    let inside = quoted[quote..quoted.len() - quote].replace("\r\n", "\n").replace('\r', "\n");
+    if has_prefix(token, 'r') {
+        return Ok(inside);
     }
-    value
+    let (mut value, mut rest) = (String::new(), &*inside);
+    while let Some((before, after)) = rest.split_once('\\') {
+        let (character, len) = escape(after)?;
+        value.extend(before.chars().chain(character));
+        rest = &after[len..];
+    }
+    Ok(value + rest)
+}
+
+/// What a backslash before `text` stands for, and how many bytes of `text` belong to it.
+fn escape(text: &str) -> Result<(Option<char>, usize)> {
+    let digits = |from, most, radix| text[from..].chars().take(most).take_while(|next| next.is_digit(radix)).count();
+    let numbered = |from: usize, count: usize, radix| {
+        let (digits, len) = (&text[from..from + count], from + count);
+        match u32::from_str_radix(digits, radix).ok().and_then(char::from_u32) {
+            None => bail!(Syntax, "`\\{}` is not a character", &text[..len]),
+            character => Ok((character, len)),
+        }
+    };
+    let hexadecimal = |count| match digits(1, count, 16) == count {
+        true => numbered(1, count, 16),
+        false => bail!(Syntax, "`\\{}` needs {count} hexadecimal digits", &text[..1]),
+    };
+    let character = match text.chars().next() {
+        Some('\n') => return Ok((None, 1)),
+        Some(same @ ('\\' | '\'' | '"')) => same,
+        Some('a') => '\x07',
+        Some('b') => '\x08',
+        Some('f') => '\x0c',
+        Some('n') => '\n',
+        Some('r') => '\r',
+        Some('t') => '\t',
+        Some('v') => '\x0b',
+        Some('0'..='7') => return numbered(0, digits(0, 3, 8), 8),
+        Some('x') => return hexadecimal(2),
+        Some('u') => return hexadecimal(4),
+        Some('U') => return hexadecimal(8),
+        Some('N') => bail!(Syntax as NotImplementedError, "`\\N{{...}}` is left out; write the character, or `\\u`"),
+        _ => return Ok((Some('\\'), 0)),
+    };
+    Ok((Some(character), 1))
 }
 
 /// Python compares identifiers in this form, so that the micro sign and the Greek mu are one name.
 pub(super) fn name(text: &str) -> Cow<'_, str> {
     if text.is_ascii() { text.into() } else { text.nfkc().collect() }
+}
+
+/// The same inside `class`, which puts its own name before one that starts with two underscores and does not end so.
+pub(super) fn private_name<'a>(text: &'a str, class: &str) -> Cow<'a, str> {
+    let (name, class) = (name(text), class.trim_start_matches('_'));
+    let is_private = !class.is_empty() && name.starts_with("__") && !name.ends_with("__");
+    if is_private { format!("_{class}{name}").into() } else { name }
 }

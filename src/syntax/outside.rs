@@ -83,6 +83,7 @@ impl<'p> Outside<'p> {
         }
         self.parsed.push((source.clone(), None));
         let mut parser = Parser::starting_at(self.keep(source.text().clone()), start)?;
+        parser.class = source.class().map_or("", |class| self.keep(class));
         let result = parse(&mut parser)?;
         let program = Chain::push(&mut self.programs, parser.into_program());
         if let Some(last) = self.parsed.last_mut() {

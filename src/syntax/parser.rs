@@ -47,6 +47,8 @@ pub(super) struct Parser<'a> {
     /// The instructions of the routines that are being read.
     pub code: Vec<Instruction<'a>>,
     pub within: Within,
+    /// The name of the class that the text is inside, or else empty.
+    pub class: &'a str,
     /// How many blocks, lambdas, comprehensions and tuples of targets are open. Only those recurse.
     depth: usize,
 }
@@ -67,7 +69,7 @@ impl<'a> Parser<'a> {
     pub fn starting_at(source: &'a str, start: usize) -> Result<Self> {
         let tokens = tokenize(source, start)?;
         let code = Vec::with_capacity(tokens.len());
-        Ok(Parser { tokens, at: 0, program: Program::default(), code, within: Within::default(), depth: 0 })
+        Ok(Parser { tokens, at: 0, program: Program::default(), code, within: Within::default(), class: "", depth: 0 })
     }
 
     pub fn into_program(self) -> Program<'a> {
@@ -81,6 +83,17 @@ impl<'a> Parser<'a> {
 
     pub fn peek(&self) -> Token<'a> {
         self.ahead(0)
+    }
+
+    /// How many tokens the brackets that open here take up. The lexer has matched them.
+    pub fn brackets_len(&self) -> usize {
+        let mut depth = 0;
+        let is_open = |token: &&Token<'_>| {
+            depth +=
+                i32::from(matches!(token.text, "(" | "[" | "{")) - i32::from(matches!(token.text, ")" | "]" | "}"));
+            depth > 0
+        };
+        self.tokens.iter().skip(self.at).take_while(is_open).count() + 1
     }
 
     pub fn advance(&mut self) -> Token<'a> {
@@ -118,7 +131,7 @@ impl<'a> Parser<'a> {
             return Err(self.expected("a name"));
         }
         let token = self.advance();
-        Ok((literal::name(token.text), token.span()))
+        Ok((literal::private_name(token.text, self.class), token.span()))
     }
 
     pub fn emit(&mut self, action: Action<'a>, span: Span) {
@@ -236,6 +249,10 @@ impl<'a> Parser<'a> {
         self.advance();
         let (name, span) = self.name()?;
         let mut def = Def { name: name.clone(), span, params: Vec::new(), positional: 0, annotation: None, body: 0 };
+        if self.peek().text == "[" {
+            // Type parameters matter only to annotations.
+            self.at += self.brackets_len();
+        }
         self.expect("(")?;
         self.params(&mut def, ")")?;
         def.annotation = self.eat("->").then(|| self.skip_annotation()).transpose()?;

@@ -204,6 +204,10 @@ impl<'a> Parser<'a> {
             "match" if second.kind == Kind::Word => {
                 return Err(self.refuse("`match` is left out; write `if` and `elif`"));
             }
+            // A docstring is not read, so it may hold any escape.
+            _ if first.kind == Kind::Text && second.ends_statement() && !literal::has_prefix(first.text, 'f') => {
+                self.advance();
+            }
             _ => return self.assignment(),
         }
         Ok(())
@@ -215,8 +219,8 @@ impl<'a> Parser<'a> {
         while !self.peek().ends_statement() {
             let token = self.advance();
             if token.kind == Kind::Text && !is_whole {
-                message += &literal::text(token.text);
-                has_fields |= token.text.starts_with(['f', 'F']);
+                message += &literal::text(token.text).unwrap_or_else(|_| token.text.into());
+                has_fields |= literal::has_prefix(token.text, 'f');
                 is_whole = self.peek().kind != Kind::Text;
             }
         }
@@ -334,7 +338,9 @@ impl<'a> Parser<'a> {
             self.emit(Action::Store(name), span);
             return Ok(());
         }
-        if matches!(first.text, "(" | "[") && matches!(self.after_brackets(), "," | "=" | "in" | ")" | "]") {
+        if matches!(first.text, "(" | "[")
+            && matches!(self.ahead(self.brackets_len()).text, "," | "=" | "in" | ")" | "]")
+        {
             let close = if self.advance().text == "(" { ")" } else { "]" };
             self.nested(|parser| parser.targets(close))?;
             return self.expect(close);
@@ -348,17 +354,6 @@ impl<'a> Parser<'a> {
             }
         }
         Ok(())
-    }
-
-    /// The token that follows the brackets that open here.
-    fn after_brackets(&self) -> &'a str {
-        let mut depth = 0;
-        let closes = |&distance: &usize| {
-            let text = self.ahead(distance).text;
-            depth += i32::from(matches!(text, "(" | "[" | "{")) - i32::from(matches!(text, ")" | "]" | "}"));
-            depth == 0
-        };
-        (0..).find(closes).map_or("", |distance| self.ahead(distance + 1).text)
     }
 }
 
