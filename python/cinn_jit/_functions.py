@@ -1,33 +1,53 @@
 """Jitted functions, and kernels from text."""
 
+import copy
 import functools
+import sys
 import types
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, cast, overload
 
 import numpy as np
 
-from . import _arrays, _native, _objects, _pickling
+from . import _arrays, _native, _objects, _ops, _pickling
 from ._errors import named
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
-class Jitted(_native.Caller, Generic[P, R]):
+def _forwarded(name: str) -> Any:
+    return property(
+        lambda self: getattr(self.__wrapped__, name), lambda self, new: setattr(self.__wrapped__, name, new)
+    )
+
+
+class _Uncopied(_native.Caller):
+    """Like a Python function, it is its own copy, and so goes on following its globals."""
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+
+class Jitted(_Uncopied, Generic[P, R]):
     """What `jit` makes of a function. It compiles a kernel for each kind of call, and keeps them."""
 
     __wrapped__: Any
     _options: str
-    _function: _native.Function
+
+    # What a reloader replaces in a function.
+    __code__ = _forwarded("__code__")
+    __defaults__ = _forwarded("__defaults__")
+    __kwdefaults__ = _forwarded("__kwdefaults__")
 
     def __new__(cls, function: types.FunctionType, options: str) -> Self:
-        code = _objects.code_of(function)
-        if options not in code.compiled:
-            code.compiled[options] = _native.Function.of_code(code, options)
-        self = super().__new__(cls, code.compiled[options], (function, code))
+        self = super().__new__(cls, *_parts(function, options))
         functools.update_wrapper(self, function)
-        self._options, self._function = options, code.compiled[options]
+        self._options = options
+        _join_autoreload()
         return self
 
     if TYPE_CHECKING:
@@ -39,19 +59,57 @@ class Jitted(_native.Caller, Generic[P, R]):
 
         Without arguments, it says that of each kernel that has been compiled.
         """
-        return self._explain(args, keywords) if args or keywords else self._function.explain()
+        if args or keywords:
+            return self._explain(args, keywords)
+        return _objects.code_of(self.__wrapped__).compiled(self._options).explain()
 
     def __get__(self, owner: object, kind: type | None = None) -> Any:
-        return self if owner is None else types.MethodType(self, owner)
+        return self if owner is None else _Method(self, owner)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore_jitted, (_pickling.FORMAT, _pickling.by_value(self.__wrapped__), self._options)
+        return _reduce(self, self.__wrapped__)
 
     def __repr__(self) -> str:
         return f"<jitted function {self.__wrapped__.__qualname__}>"
 
 
-class Kernel(_native.Caller):
+class _Method(functools.partial[Any]):
+    """A jitted function that is bound to an object.
+
+    It passes for one of Python's own bound methods. Those pickle as an object and a name, which lose the function.
+    """
+
+    __class__ = property(lambda self: types.MethodType)  # type: ignore[assignment]
+    __doc__ = property(lambda self: self.func.__doc__)  # type: ignore[assignment]
+    __func__ = property(lambda self: self.func)
+    __self__ = property(lambda self: self.args[0])
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.func, name)
+
+    def __get__(self, owner: object, kind: type | None = None) -> Self:
+        return self
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Method) and self.func is other.func and self.__self__ is other.__self__
+
+    def __hash__(self) -> int:
+        return hash((self.func, id(self.__self__)))
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "_Method":
+        return _Method(self.func, copy.deepcopy(self.__self__, memo))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reduce(self.__func__, types.MethodType(self.__wrapped__, self.__self__))
+
+    def __repr__(self) -> str:
+        return f"<jitted method {self.__qualname__} of {self.__self__!r}>"
+
+
+class Kernel(_Uncopied):
     """What `compile` makes of a text: its last `def`."""
 
     text: str
@@ -98,7 +156,7 @@ class Kernel(_native.Caller):
         return args, {name: typed(name, value) for name, value in keywords.items()}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore_kernel, (_pickling.FORMAT, self.text, self._options)
+        return _restore_kernel, (_pickling.FORMAT, self.text, self._options, _ops.needed_by([self.text]))
 
     def __repr__(self) -> str:
         return f"<kernel of ({', '.join(self._params)})>"
@@ -119,7 +177,7 @@ def jit(function: Any = None, /, **options: Any) -> Any:
     if isinstance(function, Jitted):
         return Jitted(function.__wrapped__, f"{function._options} {_as_text(options)}".strip())
     if isinstance(function, types.MethodType):
-        return types.MethodType(jit(function.__func__, **options), function.__self__)
+        return _Method(jit(function.__func__, **options), function.__self__)
     if not isinstance(function, types.FunctionType):
         raise named("TypeError", f"`jit` needs a `def` or a `lambda`, not {type(function).__name__}")
     return Jitted(function, _as_text(options))
@@ -137,12 +195,49 @@ def _as_text(options: dict[str, Any]) -> str:
     return " ".join(f"{name}={value}".replace(" ", "_") for name, value in given)
 
 
-def _restore_jitted(version: int, function: types.FunctionType, options: str) -> Jitted[..., Any]:
+def _parts(function: types.FunctionType, options: str) -> tuple[_native.Function, dict[str, Any]]:
+    loaded, code = function.__code__, _objects.code_of(function)
+    return code.compiled(options), {"function": function, "code": code, "loaded": loaded, "options": options}
+
+
+def current_caller(function: types.FunctionType, options: str) -> _native.Caller:
+    """The native part calls this for a jitted function whose `__code__` has been replaced."""
+    return _native.Caller(*_parts(function, options))
+
+
+def _join_autoreload() -> None:
+    """IPython updates the old functions of a module that it reloads, but must be told that these are functions."""
+    autoreload = sys.modules.get("IPython.extensions.autoreload")
+    rules = getattr(autoreload, "UPDATE_RULES", None)
+    if autoreload and rules and all(applies is not _are_jitted for applies, _ in rules):
+        rules.append((_are_jitted, lambda old, new: autoreload.update_function(old.__wrapped__, new.__wrapped__)))
+
+
+def _are_jitted(old: object, new: object) -> bool:
+    return isinstance(old, Jitted) and isinstance(new, Jitted)
+
+
+def _reduce(jitted: Jitted[..., Any], function: Any) -> tuple[Any, ...]:
+    """`function` is what `jitted` wraps, or that as a bound method."""
+    _objects.code_of(jitted.__wrapped__)  # A helper may lack its source, but this must not.
+    snapshot = _pickling.Snapshot(function)
+    return _restore_jitted, (_pickling.FORMAT, snapshot.value, jitted._options, _ops.needed_by(snapshot.names))
+
+
+# Pickles refer to these two by name. Those of format 1 have no ops.
+def _restore_jitted(version: int, function: Any, options: str, ops: _ops.Definitions | None = None) -> Any:
     _pickling.check_format(version)
+    _ops.restore(ops or {})
+    if isinstance(function, types.MethodType):
+        return _Method(Jitted(cast(types.FunctionType, function.__func__), options), function.__self__)
     return Jitted(function, options)
 
 
-@functools.lru_cache(256)
-def _restore_kernel(version: int, text: str, options: str) -> Kernel:
+def _restore_kernel(version: int, text: str, options: str, ops: _ops.Definitions | None = None) -> Kernel:
     _pickling.check_format(version)
-    return Kernel(text, options)
+    _ops.restore(ops or {})
+    return _shared_kernel(text, options)
+
+
+_shared_kernel = functools.lru_cache(256)(Kernel)
+"""A worker gets the same kernel with each task, and compiles it once."""

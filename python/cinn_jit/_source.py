@@ -1,20 +1,28 @@
-"""Finding the text of a function. What the text means is for the compiler to say."""
+"""Finding the text of a function. What the text means is for the compiler to say.
 
-import __future__
+A file may have been edited since it was imported, and any cache of it may be stale. So a text counts only if Python
+compiles it to the very code that the function has.
+"""
 
 import ast
-import dis
+import contextlib
+import functools
 import inspect
+import io
 import linecache
+import re
+import sys
 import tokenize
 import types
+import unicodedata
 from collections.abc import Iterator
 from typing import Any, Self
 
-from . import _native
+from . import _bytecode, _native
 from ._errors import Error, named
 
-_OPERATORS = {dis.opmap["BINARY_OP"], dis.opmap["COMPARE_OP"]}
+_DEF = re.compile(r"\s*(?:async\s+)?def\s+([^\s(\[]+)")
+_UNREADABLE = (SyntaxError, ValueError, tokenize.TokenError)
 
 
 class Code(_native.Code):
@@ -23,113 +31,113 @@ class Code(_native.Code):
     text: str
     file: str
     line: int
-    compiled: dict[str, _native.Function]
+    outer_names: list[str]
+    attributes: list[str]
+    _compiled: dict[str, _native.Function]
 
     def __new__(cls, text: str, file: str, line: int, code: types.CodeType) -> Self:
-        names = sorted({name for inner in _nested(code) for name in inner.co_names})
-        positional = code.co_varnames[: code.co_argcount]
-        self = super().__new__(cls, text, file, line, names, code.co_freevars, positional)
-        self.text, self.file, self.line, self.compiled = text, file, line, {}
+        names, attributes = _bytecode.names_used(code)
+        owner, positional = _bytecode.class_of(code.co_qualname), code.co_varnames[: code.co_argcount]
+        self = super().__new__(cls, text, file, line, owner, names, code.co_freevars, positional)
+        self.text, self.file, self.line, self._compiled = text, file, line, {}
+        self.outer_names, self.attributes = names, attributes
         return self
+
+    def compiled(self, options: str) -> _native.Function:
+        if options not in self._compiled:
+            self._compiled[options] = _native.Function.of_code(self, options)
+        return self._compiled[options]
 
 
 def read(function: types.FunctionType) -> Code:
     """Goes by the function's code, and never by `__wrapped__`, whose text is not what runs."""
-    code = function.__code__
-    for is_last in (False, True):
-        lines = linecache.getlines(code.co_filename, function.__globals__)
-        try:
-            text, line = _lambda(lines, code) if code.co_name == "<lambda>" else _definition(lines, code)
-            if _matches(text, code):
-                return Code(text, code.co_filename, line, code)
-        except (SyntaxError, LookupError, tokenize.TokenError):
-            pass
-        if not is_last:
-            linecache.checkcache(code.co_filename)
-    raise _no_source(code, bool(lines))
+    code, scope, has_file = function.__code__, function.__globals__, False
+    find = _lambdas if code.co_name == "<lambda>" else _definitions
+    for whole in _texts(code, scope):
+        has_file = True
+        for text, line in find(whole, code):
+            with contextlib.suppress(*_UNREADABLE):
+                if _bytecode.compiles_to(code, text, line, whole, scope):
+                    is_optimised = sys.flags.optimize and not _bytecode.is_rewritten(code)
+                    return Code(_without_assertions(text) if is_optimised else text, code.co_filename, line, code)
+    raise _no_source(code, has_file)
 
 
-def compile_alone(text: str, file: str, line: int, flags: int = 0) -> types.CodeType:
-    """The code of the `def` or `lambda` that `text` is, with every outer name a global. Nothing is run."""
-    is_lambda = text.lstrip().startswith("lambda")
-    tree = ast.parse(f"(\n{text})" if is_lambda else _as_block(text))
-    module = compile(ast.increment_lineno(tree, line - 2), file, "exec", flags, dont_inherit=True)
-    # A default that is a lambda comes before the function itself.
-    return [constant for constant in module.co_consts if isinstance(constant, types.CodeType)][-1]
+def _texts(code: types.CodeType, scope: dict[str, Any]) -> Iterator[str]:
+    """The files, cells and inputs that may hold the text of `code`."""
+    file = code.co_filename
+    # This keeps the file as it is now, for the functions that are first needed after it has been edited.
+    cached = "".join(linecache.getlines(file, scope))
+    if file == "<string>" and code.co_name != "<lambda>" and "IPython.extensions.autoreload" in sys.modules:
+        file = scope.get("__file__") or file  # A function that was added to its module.
+    with contextlib.suppress(OSError, *_UNREADABLE), tokenize.open(file) as opened:
+        current = opened.read()
+        yield current
+        cached = "" if cached == current else cached
+    if cached:
+        yield cached
+    # Since Python 3.13, the REPL and `python -c` keep their input.
+    if (kept := getattr(linecache, "_getlines_from_code", None)) and (lines := kept(code)):
+        yield "".join(lines)
+    if file.startswith("<") and not cached and (ipython := sys.modules.get("IPython")) and ipython.get_ipython():
+        yield from map(ipython.get_ipython().transform_cell, _given_to_magics())
 
 
-def globals_read(code: types.CodeType) -> list[str]:
-    instructions = (instruction for inner in _nested(code) for instruction in dis.get_instructions(inner))
-    return sorted({instruction.argval for instruction in instructions if instruction.opname == "LOAD_GLOBAL"})
+def _given_to_magics() -> Iterator[str]:
+    """IPython keeps what `%time` and its kin compile only as a string in the cell's call of them."""
+    for entry in reversed(list(linecache.cache.values())):
+        if len(entry) == 4 and entry[1] is None and "_magic(" in (cell := "".join(entry[2])):
+            with contextlib.suppress(*_UNREADABLE):
+                constants = (node.value for node in ast.walk(_bytecode.parse(cell)) if isinstance(node, ast.Constant))
+                yield from (constant for constant in constants if isinstance(constant, str))
 
 
-def _as_block(text: str) -> str:
-    """One line longer, and valid however far it is indented."""
-    return ("if 1:\n" if text[:1] in " \t" else "\n") + text
+def _definitions(whole: str, code: types.CodeType) -> Iterator[tuple[str, int]]:
+    """Each `def` of the code's name, without decorators, and its line. The likeliest comes first."""
+    lines, first = io.StringIO(whole).readlines(), code.co_firstlineno
+    names = ((number, _DEF.match(line)) for number, line in enumerate(lines, 1) if "def" in line)
+    starts = [number for number, name in names if name and unicodedata.normalize("NFKC", name[1]) == code.co_name]
+    for start in sorted(starts, key=lambda start: (start < first, abs(start - first))):
+        with contextlib.suppress(*_UNREADABLE):
+            yield "".join(inspect.getblock(lines[start - 1 :])), start
 
 
-def _definition(lines: list[str], code: types.CodeType) -> tuple[str, int]:
-    block = inspect.getblock(lines[code.co_firstlineno - 1 :])
-    for node in ast.walk(ast.parse(_as_block("".join(block)))):
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == code.co_name:
-            decorators = node.lineno - 2
-            return "".join(block[decorators:]), code.co_firstlineno + decorators
-    raise LookupError
+def _lambdas(whole: str, code: types.CodeType) -> list[tuple[str, int]]:
+    return sorted(_all_lambdas(whole), key=lambda found: abs(found[1] - code.co_firstlineno))
 
 
-def _lambda(lines: list[str], code: types.CodeType) -> tuple[str, int]:
-    """A line may hold several. This one is the innermost whose body has all of the code's instructions."""
-    places = [place for place in code.co_positions() if None not in place and place[2:] != (0, 0)]
-
-    def is_it(node: Any) -> bool:
-        if not isinstance(node, ast.Lambda) or node.lineno != code.co_firstlineno:
-            return False
-        body: Any = node.body
-        start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
-        return all(start <= (first, left) and (last, right) <= end for first, last, left, right in places)
-
-    source = "".join(lines)
-    found: list[Any] = [node for node in ast.walk(ast.parse(source)) if is_it(node)]
-    if len(found) > 1 and not places:
-        raise LookupError
-    node = found[-1]
-    margin = " " * len(lines[node.lineno - 1].encode()[: node.col_offset].decode())
-    return f"{margin}{ast.get_source_segment(source, node)}", node.lineno
+@functools.lru_cache(8)
+def _all_lambdas(whole: str) -> list[tuple[str, int]]:
+    """Each keeps its column, for the sake of errors."""
+    found, lines = [], whole.encode().split(b"\n")
+    with contextlib.suppress(*_UNREADABLE):
+        for node in ast.walk(_bytecode.parse(whole)):
+            if isinstance(node, ast.Lambda):
+                before, text, _ = _cut(lines[node.lineno - 1 : node.end_lineno], node)
+                found.append((" " * len(before.decode()) + text.decode(), node.lineno))
+    return found
 
 
-def _matches(text: str, code: types.CodeType) -> bool:
-    """Whether `code` could have come from `text`. It has not if the file was edited after it was imported."""
-    if any("@pytest_ar" in inner.co_names for inner in _nested(code)):
-        return True  # pytest has rewritten its assertions.
-    try:
-        again = compile_alone(text, code.co_filename, 2, code.co_flags & __future__.annotations.compiler_flag)
-    except SyntaxError:
-        return "nonlocal" in text
-    return _fingerprint(again) == _fingerprint(code)
+def _without_assertions(text: str) -> str:
+    """`python -O` does not run them. Every line keeps its number."""
+    lines = text.encode().split(b"\n")
+    tests = [node.test for node in ast.walk(_bytecode.parse_function(text, 2)) if isinstance(node, ast.Assert)]
+    for test in sorted(tests, key=lambda test: (test.lineno, test.col_offset), reverse=True):
+        place = slice(test.lineno - 2, (test.end_lineno or test.lineno) - 1)
+        before, condition, after = _cut(lines[place], test)
+        lines[place] = (before + b"(True" + b"\n" * condition.count(b"\n") + b")" + after).split(b"\n")
+    return b"\n".join(lines).decode()
 
 
-def _fingerprint(code: types.CodeType) -> tuple[Any, ...]:
-    """What does not depend on where the text stands, as the instructions that load a name do."""
-    names: set[str] = set()
-    numbers: set[str] = set()
-    operators: list[tuple[int, int]] = []
-    for inner in _nested(code):
-        names.update(inner.co_names, inner.co_varnames, inner.co_freevars, inner.co_cellvars)
-        numbers.update(repr(constant) for constant in inner.co_consts if isinstance(constant, int | float))
-        operators += [pair for pair in zip(inner.co_code[::2], inner.co_code[1::2]) if pair[0] in _OPERATORS]
-    # A class mangles the names in it that start with underscores.
-    return {name for name in names if "__" not in name}, numbers, operators
-
-
-def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _nested(constant)
+def _cut(lines: list[bytes], node: ast.expr) -> tuple[bytes, bytes, bytes]:
+    """The lines that `node` is on, as what comes before it, itself, and what comes after."""
+    text = b"\n".join(lines)
+    end = len(text) - len(lines[-1]) + (node.end_col_offset or 0)
+    return text[: node.col_offset], text[node.col_offset : end], text[end:]
 
 
 def _no_source(code: types.CodeType, has_file: bool) -> Error:
-    if has_file:
+    if has_file and not code.co_filename.startswith("<"):
         problem = f"{code.co_filename} has changed since it was imported; import it again"
     else:
         problem = f"it was not defined in a file or a notebook, but in {code.co_filename}"

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use cinn_jit::host::Source;
 use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyString, PyTuple};
 
 /// The source of a code object, and where a function that has it finds its outer names and its defaults.
@@ -23,12 +24,13 @@ impl Code {
         text: &str,
         file: &str,
         line: u32,
+        class: &str,
         globals: Vec<Bound<'_, PyString>>,
         cells: Vec<String>,
         positional: Vec<String>,
     ) -> Self {
         let globals = globals.into_iter().map(|name| (name.to_string(), name.unbind())).collect();
-        Code { source: Source::new(text, file, line), globals, cells, positional }
+        Code { source: Source::new(text, file, line).in_class(class), globals, cells, positional }
     }
 }
 
@@ -61,6 +63,29 @@ impl Code {
             return Ok(None);
         };
         defaults.len().checked_sub(from_end + 1).map(|place| defaults.get_item(place)).transpose()
+    }
+}
+
+/// The Python function that a caller's text is the source of.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Scope {
+    pub function: Py<PyAny>,
+    pub code: Py<Code>,
+    /// The `__code__` that `code` describes.
+    loaded: Py<PyAny>,
+    options: Py<PyString>,
+}
+
+impl Scope {
+    /// The caller to use instead, if the function has been given another `__code__`.
+    #[inline]
+    pub fn successor<'py>(&self, py: Python<'py>) -> Found<'py> {
+        static CALLER: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        if self.function.bind(py).getattr(intern!(py, "__code__"))?.is(&self.loaded) {
+            return Ok(None);
+        }
+        CALLER.import(py, "cinn_jit._functions", "current_caller")?.call1((&self.function, &self.options)).map(Some)
     }
 }
 

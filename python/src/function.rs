@@ -9,7 +9,7 @@ use pyo3::{PyTraverseError, PyVisit};
 use smallvec::SmallVec;
 
 use crate::array::Array;
-use crate::code::Code;
+use crate::code::{Code, Scope};
 use crate::errors::{self, OrRaise};
 use crate::run::{self, Order};
 use crate::threads;
@@ -121,8 +121,7 @@ impl Function {
 #[pyclass(frozen, subclass, module = "cinn_jit._native")]
 pub struct Caller {
     function: Py<Function>,
-    /// The Python function that the text is the source of, and its code.
-    scope: Option<(Py<PyAny>, Py<Code>)>,
+    scope: Option<Scope>,
 }
 
 type Keywords<'a, 'py> = Option<&'a Bound<'py, PyDict>>;
@@ -130,7 +129,7 @@ type Keywords<'a, 'py> = Option<&'a Bound<'py, PyDict>>;
 #[pymethods]
 impl Caller {
     #[new]
-    fn new(function: Py<Function>, scope: Option<(Py<PyAny>, Py<Code>)>) -> Self {
+    fn new(function: Py<Function>, scope: Option<Scope>) -> Self {
         Caller { function, scope }
     }
 
@@ -192,7 +191,7 @@ impl Caller {
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        self.scope.as_ref().map_or(Ok(()), |(function, _)| visit.call(function))
+        self.scope.as_ref().map_or(Ok(()), |scope| visit.call(&scope.function))
     }
 }
 
@@ -206,8 +205,12 @@ impl Caller {
     ) -> PyResult<T> {
         let py = args.py();
         let scope = self.scope.as_ref();
-        let scope =
-            scope.map(|(function, code)| Value::Function(Kind::None, function.bind(py).clone(), code.bind(py).clone()));
+        if let Some(successor) = scope.map_or(Ok(None), |scope| scope.successor(py))? {
+            return successor.cast::<Caller>()?.get().bind(args, keywords, then);
+        }
+        let scope = scope.map(|Scope { function, code, .. }| {
+            Value::Function(Kind::None, function.bind(py).clone(), code.bind(py).clone())
+        });
         let mut values = SmallVec::<[Value<'py>; 6]>::new();
         for arg in args {
             values.push(Value::new(arg, Role::Argument)?);
