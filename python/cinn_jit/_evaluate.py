@@ -49,9 +49,10 @@ def evaluate(
 ) -> Any:
     """The value that NumPy gives the expression `ex`, computed in one pass.
 
-    Its variables, and the functions that numexpr does not have, come from `local_dict`, which may be a DataFrame, and then from `global_dict`. By default these are
-    the caller's. With `out`, the result is cast by the rule `casting` and written there; otherwise it is a new array
-    in the memory order `order`. `optimization` and `truediv` are numexpr's, and are ignored.
+    Its variables, and the functions that numexpr does not have, come from `local_dict`, which may be a DataFrame, and
+    then from `global_dict`. By default these are the caller's. With `out`, the result is cast by the rule `casting` and
+    written there; otherwise it is a new array in the memory order `order`. `optimization` and `truediv` are numexpr's,
+    and are ignored.
     """
     if not isinstance(ex, str) or casting not in _CASTINGS:
         raise _misuse(ex, casting)

@@ -43,7 +43,7 @@ def describe(value: Any, is_variable: bool) -> Any:
         return Sort.Derived
     if _series.is_of_numbers(value):
         return Sort.Series
-    if not isinstance(value, type | types.ModuleType) and _classes.is_array(value):
+    if _classes.is_array(value):
         return Sort.Foreign
     if is_variable and isinstance(value, list | tuple | range):
         return Sort.Foreign

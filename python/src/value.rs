@@ -134,9 +134,7 @@ impl<'py> Value<'py> {
                 Sort::Series => Kind::Series,
                 Sort::Str => Kind::Str(object.cast::<PyString>()?.to_string_lossy().into()),
                 Sort::Tuple => Kind::Tuple(object.len()?),
-                Sort::Other if object.is_exact_instance(METHOD.import(object.py(), "types", "MethodType")?) => {
-                    Kind::Method
-                }
+                Sort::Other if object.is_instance(METHOD.import(object.py(), "types", "MethodType")?)? => Kind::Method,
                 Sort::Other => Kind::Other(type_name()?),
             }
         } else if description.is_callable() {

@@ -195,6 +195,7 @@ impl<'p> Machine<'p> {
         for (at, param) in def.params.iter().enumerate() {
             let default = param.has_default.then(|| defaults.next()).flatten();
             match keywords.remove(&*param.name) {
+                Some(_) if at < def.unnamed => bail!(Type, "`{name}` takes `{}` only by position", param.name),
                 Some(_) if at < given => bail!(Type, "`{name}` got two values for `{}`", param.name),
                 None if at < given => {}
                 Some(value) => _ = locals.insert(&param.name, value),

@@ -442,35 +442,38 @@ impl<'p> Machine<'p> {
     }
 
     fn nested_arg(&mut self, value: &Value<'p>, depth: usize, is_for_python: bool) -> Result<Arg> {
-        let items = match value {
-            Value::Numbers(_) if is_for_python => {
-                return self.spelt_out(value.clone()).and_then(|items| self.nested_arg(&items, depth + 1, true));
-            }
-            Value::Derived(..) if is_for_python => {
-                bail!(Type, "this number is of a class of its own; write `int(...)` or `float(...)` around it")
-            }
-            Value::Data(arg) => return Ok(arg.clone()),
-            Value::Array(array) => return self.read(*array).map(Arg::Expr),
-            Value::Tuple(items) => items.clone(),
-            Value::List(list) => self.list(*list).into(),
-            Value::Numbers(numbers) => return self.numbers_as_array(numbers).and_then(|array| self.argument(&array)),
-            Value::Foreign(_) => return self.plain(value.clone(), "this").and_then(|array| self.argument(&array)),
-            Value::Derived(_, number) => return self.builder.strong(number).map(Arg::Expr),
-            Value::Iterable(_) => {
-                return self.iterable_as_arg(value).and_then(|items| self.nested_arg(&items, depth + 1, is_for_python));
-            }
-            _ if let Some(dtype) = value.as_dtype() => return Ok(Arg::DType(dtype)),
-            _ => bail!(Type, "expected a value, but this is {}", value.describe()),
+        let items = match self.unwrapped_arg(value, is_for_python)? {
+            Value::Data(arg) => return Ok(arg),
+            Value::Tuple(items) if depth < MAX_NESTING => items,
+            _ => return Err(too_deep()),
         };
-        if depth >= MAX_NESTING {
-            return Err(too_deep());
-        }
         self.budget.work(items.len())?;
         let mut args = Vec::with_capacity(items.len());
         for item in items.iter() {
             args.push(self.nested_arg(item, depth + 1, is_for_python)?);
         }
         Ok(Arg::Tuple(args.into()))
+    }
+
+    /// `value` as data or as a tuple. It is apart from the recursion, to keep that small on the stack.
+    #[inline(never)]
+    fn unwrapped_arg(&mut self, value: &Value<'p>, is_for_python: bool) -> Result<Value<'p>> {
+        let simpler = match value {
+            Value::Data(_) | Value::Tuple(_) => return Ok(value.clone()),
+            Value::Array(array) => return self.read(*array).map(Value::from),
+            Value::List(list) => Value::Tuple(self.list(*list).into()),
+            Value::Numbers(_) if is_for_python => self.spelt_out(value.clone())?,
+            Value::Numbers(numbers) => self.numbers_as_array(numbers)?,
+            Value::Foreign(_) => self.plain(value.clone(), "this")?,
+            Value::Derived(..) if is_for_python => {
+                bail!(Type, "this number is of a class of its own; write `int(...)` or `float(...)` around it")
+            }
+            Value::Derived(_, number) => self.builder.strong(number)?.into(),
+            Value::Iterable(_) => self.iterable_as_arg(value)?,
+            _ if let Some(dtype) = value.as_dtype() => Value::Data(Arg::DType(dtype)),
+            _ => bail!(Type, "expected a value, but this is {}", value.describe()),
+        };
+        self.unwrapped_arg(&simpler, is_for_python)
     }
 
     /// An operand. As in NumPy, a sequence of numbers stands for an array.

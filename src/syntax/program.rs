@@ -150,7 +150,8 @@ pub(super) struct Def<'a> {
     pub name: Name<'a>,
     pub span: Span,
     pub params: Vec<Param<'a>>,
-    /// How many of the parameters may be given by position.
+    /// How many of the parameters must be given by position, and how many may.
+    pub unnamed: usize,
     pub positional: usize,
     /// The place of the result annotation among the tokens.
     pub annotation: Option<usize>,

@@ -94,6 +94,7 @@ fn helpers_are_inlined() {
     refused("def f(a): return a\ndef k(..): return f(x, y)", "takes 1");
     refused("def f(a): return a\ndef k(..): return f()", "argument for `a`");
     refused("def f(a): return a\ndef k(..): return f(x, a=x)", "two values");
+    refused("def f(a, /): return a\ndef k(..): return f(a=x)", "only by position");
     refused("def f(scale): return scale\ndef k(..): return f(scael=x)", "did you mean `scale`");
     refused("def f(a): b = a\ndef k(..): return f(x)", "`f` ends without a `return`");
     refused("def f(a): return g(a)\ndef g(a): return f(a)\ndef k(..): return f(x)", "recursion");
