@@ -137,6 +137,8 @@ pub enum Returned {
     /// An object of the caller's, by its place among the positional arguments, the keywords, and then the members that
     /// [`Function::bind_objects`](crate::Function::bind_objects) gives.
     Argument(usize),
+    /// An output of rank 0, as one of Python's numbers.
+    Number(usize),
     /// An output, as a sequence of Python's numbers.
     Numbers(usize, Sequence),
     /// An output, as the Series that is computed from the objects at these places.

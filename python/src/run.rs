@@ -2,6 +2,7 @@
 
 use cinn_jit::host::{Returned, Sequence};
 use cinn_jit::{BoundCall, Output, OutputLayout};
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 use smallvec::SmallVec;
@@ -163,6 +164,7 @@ fn arrange<'py>(
     Ok(match returned {
         Returned::Output(place) => results[*place].clone(),
         Returned::Argument(place) if let Some(object) = objects(*place) => object,
+        Returned::Number(place) => results[*place].call_method0(intern!(py, "item"))?,
         Returned::Numbers(place, Sequence::Bytes) => results[*place].call_method0("tobytes")?,
         Returned::Numbers(place, sequence) => {
             let list = results[*place].call_method0("tolist")?.cast_into::<PyList>()?;

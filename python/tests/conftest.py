@@ -6,9 +6,9 @@ import pytest
 
 
 def assert_same(found, wanted):
-    """Python's numbers come back as NumPy's, but a sequence as what it is."""
+    assert type(found) is type(wanted)
     if isinstance(wanted, list | tuple | bytes):
-        assert type(found) is type(wanted) and len(found) == len(wanted)
+        assert len(found) == len(wanted)
         for pair in zip(found, wanted):
             assert_same(*pair)
     else:

@@ -4,6 +4,7 @@ import enum
 
 import numpy as np
 import pytest
+from cinn_jit import jit
 
 BYTES = np.full(2, 100, np.uint8)
 
@@ -146,3 +147,39 @@ def test_only_a_ufunc_broadcasts_to_its_out(agrees, refuses):
     agrees(lambda x, out: np.add(x[0], 1, out=out), x, out)
     refuses(ValueError, "`out`", lambda x, out: np.sum(x, axis=0, out=out), x, out)
     refuses(ValueError, "`out`", lambda x, out: np.max(x, axis=0, keepdims=True, out=out), x, out)
+
+
+def test_a_python_number_comes_back_as_one(agrees):
+    agrees(lambda n, x: (n * n, n / 2, n > 1, len(x), float(x.sum()), x[0].item(), 2j * n, x[0], x.sum()), 3, BYTES)
+
+
+class State:
+    def __init__(self):
+        self.v, self.steps = np.zeros(2), 0
+
+    def step(self, x):
+        self.v += x
+        return self.v
+
+    def count(self):
+        self.steps += 1
+
+
+def test_an_attribute_is_updated_in_place(refuses):
+    state = State()
+    assert jit(state.step)(BYTES) is state.v and list(state.v) == [100, 100]
+    refuses(NotImplementedError, "attribute", state.count)
+
+
+def test_the_parts_of_an_array_are_assigned_to(agrees):
+    def f(z, x):
+        z.real = x
+        z[1:].imag -= 2
+        x.real = 7
+        return z, x
+
+    agrees(f, np.full(2, complex(1, np.inf), np.complex64), np.ones(2))
+
+
+def test_a_function_that_works_in_place_does_so_where_its_value_is_used(agrees):
+    agrees(lambda x: (np.add.at(x, [0, 0], 1) is None, x.sort() is None, x), np.zeros(2))

@@ -174,3 +174,24 @@ def test_a_subclass_counts_only_if_it_means_the_same(agrees, refuses):
     agrees(lambda v: v.x * v[1], Vector(2, 3))
     refuses(TypeError, "Vector", lambda v: v + v, Vector(2, 3))
     agrees(lambda p: p + p, collections.namedtuple("Pair", "x y")(2, 3))
+
+
+def test_an_argument_comes_back_as_itself(refuses):
+    arguments = [1, 2], [1] * 40, collections.namedtuple("Pair", "x y")(2, 3), {"a": 1}, b"ab", HALF
+    assert all(jit(lambda x: x)(argument) is argument for argument in arguments)
+    refuses(NotImplementedError, "`is`", lambda a, b: a is b, *[[1]] * 2)
+
+
+def store_all(items):
+    x = np.zeros(len(items), np.int8)
+    x[:] = items
+    return x
+
+
+@pytest.mark.parametrize(
+    "function", [lambda items: np.array(items[1:], np.int8), lambda items: np.int8(items), store_all]
+)
+def test_a_list_never_wraps(function, agrees, refuses):
+    for fits, misses in [(127, 128), (-128, -129), (127.5, 128.0), (1.0, np.nan)]:
+        agrees(function, [fits] * 40)
+        refuses(Exception, "int8|i8|NaN", function, [fits] * 40 + [misses])

@@ -8,7 +8,7 @@ use super::program::Action;
 use super::statement::not_used;
 use super::value::{Module, Value};
 use crate::builder::{Arg, Expr, promote};
-use crate::error::{Result, bail};
+use crate::error::{Result, bail, error};
 use crate::host::Sequence;
 use crate::tensor::DType;
 
@@ -71,7 +71,8 @@ impl<'p> Machine<'p> {
             Value::Data(Arg::Expr(_)) => bail!(Type, "a number, or an array of rank 0, has no items to assign to"),
             _ => bail!(Type, "cannot assign to an item of {}", target.describe()),
         };
-        let (key, value) = (self.key(key)?, self.tensor(value)?);
+        let dtype = self.peek(array)?.element();
+        let (key, value) = (self.key(key)?, self.tensor_for(value, dtype)?);
         if !key.picks_view() {
             let whole = self.read(array)?;
             return self.write(array, self.builder.assign_scattered(&whole, &key, &value)?);
@@ -80,6 +81,38 @@ impl<'p> Machine<'p> {
         let (part, old) = self.part(array, key)?;
         // `x[key] += y` has written there already.
         if old.is_node(&value) { Ok(()) } else { self.write(part, value) }
+    }
+
+    /// `owner.name = value`.
+    pub fn store_attribute(&mut self, owner: Value<'p>, name: &'p str, value: Value<'p>) -> Result<()> {
+        match (&owner, name) {
+            (&Value::Array(array), "real" | "imag") => {
+                let (old, value) = (self.read(array)?, self.tensor(value)?);
+                if !old.element().is_complex() {
+                    return if name == "real" {
+                        self.write(array, value)
+                    } else {
+                        Err(error!(Type, "{old:?} has no imaginary part to set"))
+                    };
+                }
+                let mut parts = [self.builder.part(&old, 0)?, self.builder.part(&old, 1)?];
+                let part = &mut parts[usize::from(name == "imag")];
+                *part = self.builder.fitted(&value, part)?;
+                let new = self.builder.op("complex", &parts)?;
+                self.write(array, new)
+            }
+            // `self.v += x` has changed the array, and gives the attribute what it has already.
+            (Value::Object(..), _)
+                if value.as_array().is_some()
+                    && self.attribute(owner.clone(), name, false)?.as_array() == value.as_array() =>
+            {
+                Ok(())
+            }
+            _ => bail!(
+                Type as NotImplementedError,
+                "an attribute cannot be given another value; for an array's elements, write `.{name}[...] = `, or else return the value"
+            ),
+        }
     }
 
     /// `left op= right`.
@@ -128,10 +161,11 @@ impl<'p> Machine<'p> {
         named: &mut Named<'p>,
     ) -> Result<Option<Target>> {
         let out = match (function, named.iter().position(|keyword| keyword.0 == "out")) {
+            // In the language's own text, the value of such a call is the changed array, and its argument stays.
             (
                 Value::Ufunc(_, "at") | Value::Function(_, "put_along_axis") | Value::Method(_, "sort" | "partition"),
                 _,
-            ) if self.is_statement() => {
+            ) if self.is_statement() || !self.reads_plainly() => {
                 return Ok(values.first().and_then(Value::as_array).map(Target::InPlace));
             }
             (_, Some(place)) => Some(named.remove(place).1),

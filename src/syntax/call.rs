@@ -264,7 +264,7 @@ impl<'p> Machine<'p> {
                 args.insert(1, Arg::Expr(tensor));
                 return self.apply(name, None, args, keywords);
             }
-            ("sort" | "partition", _) if !self.is_statement() => {
+            ("sort" | "partition", _) if !self.is_statement() && self.reads_plainly() => {
                 bail!(Type, "`x.{name}(...)` works in place, and gives nothing; write `{name}(x, ...)`")
             }
             ("reshape" | "transpose", [Arg::Expr(_), ..]) => {

@@ -167,17 +167,28 @@ impl<'p> Machine<'p> {
                 "from_dlpack" => (Conversion::FromDlpack, name),
                 _ => return Ok(None),
             },
+            Value::Class(_) if let ([numbers @ Value::Numbers(_)], []) = (values, named) => {
+                let array = Value::Function(Some(Module::Numpy), "array");
+                return self.convert(&array, &[numbers.clone(), function.clone()], &[]);
+            }
             Value::Method(_, name @ "to_numpy") => (Conversion::ToNumpy, name),
             Value::Method(_, name @ "numpy") => (Conversion::Numpy, name),
             _ => return Ok(None),
         };
+        let dtype = values.get(1).or(named.iter().find(|keyword| keyword.0 == "dtype").map(|keyword| &keyword.1));
         let elements = match values.first() {
             Some(Value::Foreign(foreign)) => foreign.elements,
-            Some(first) if let Some(id) = first.origin() => Elements::Outside(id),
+            Some(first @ (Value::Object(..) | Value::Numbers(_))) if let Some(id) = self.object_of(first) => {
+                Elements::Outside(id)
+            }
+            Some(numbers @ Value::Numbers(_)) if let Some(dtype) = dtype.filter(|dtype| !dtype.is_none()) => {
+                let array = self.tensor_for(numbers.clone(), dtype.to_dtype()?)?;
+                let values = [self.adopt(array.into())].into_iter().chain(values[1..].iter().cloned()).collect();
+                return self.call_function(function.clone(), values, named.into()).map(Some);
+            }
             _ if conversion == Conversion::AsArray => return Ok(None),
             _ => bail!(Type, "`{name}` takes an object from outside the function, such as an argument"),
         };
-        let dtype = values.get(1).or(named.iter().find(|keyword| keyword.0 == "dtype").map(|keyword| &keyword.1));
         if conversion != Conversion::AsArray && values.len() + named.len() > 1 + usize::from(dtype.is_some()) {
             bail!(Type as NotImplementedError, "`{name}` takes no more than a `dtype` here");
         }

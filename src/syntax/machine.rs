@@ -346,6 +346,14 @@ impl<'p> Machine<'p> {
                 let (third, second, first) = (self.pop(), self.pop(), self.pop());
                 if *is_last { self.store_item(first, second, third)? } else { self.store_item(second, third, first)? }
             }
+            Action::StoreAttribute { name, is_last } => {
+                let (second, first) = (self.pop(), self.pop());
+                if *is_last {
+                    self.store_attribute(first, name, second)?
+                } else {
+                    self.store_attribute(second, name, first)?
+                }
+            }
             Action::Spread => {
                 let value = self.pop();
                 let values = self.items(&value)?;
@@ -409,7 +417,7 @@ impl<'p> Machine<'p> {
     }
 
     pub fn list_mut(&mut self, list: ListId) -> Result<&mut Vec<Value<'p>>> {
-        if self.outside.as_ref().is_some_and(|outside| outside.lists.contains(&list)) {
+        if self.object_of(&Value::List(list)).is_some() {
             bail!(Type as NotImplementedError, "a list from outside the function cannot be changed; return a new one");
         }
         if self.rolled.last().is_some_and(|rolled| list < rolled.first_list) {

@@ -66,6 +66,25 @@ impl<'p> Machine<'p> {
         }
     }
 
+    /// `value` as a tensor that is to be cast to `dtype`. NumPy wraps an array's elements then, but not a list's.
+    pub fn tensor_for(&mut self, value: Value<'p>, dtype: DType) -> Result<Expr> {
+        let is_pythons = matches!(&value, Value::Numbers(numbers) if numbers.is_uniform);
+        let array = self.tensor(value)?;
+        if !is_pythons || !dtype.is_integer() || [dtype, DType::Bool].contains(&array.element()) {
+            return Ok(array);
+        }
+        let (least, greatest) = dtype.integer_range();
+        let whole = if array.element().is_float() { array.apply("trunc") } else { array.clone() };
+        let compared = |op, bound| self.builder.operator(op, &[whole.clone(), self.builder.int(bound)]);
+        let fits = compared("greater_equal", least)? & compared("less", greatest + 1)?;
+        self.checked(array, fits, &format!("a list has a number that does not fit {dtype}"))
+    }
+
+    /// `value`, in a call that fails unless all of `condition` holds.
+    pub fn checked(&self, value: Expr, condition: Expr, problem: &str) -> Result<Expr> {
+        self.builder.library_op("_checked", &[value.into(), condition.into(), problem.into()])
+    }
+
     pub fn held(&mut self, numbers: &Numbers) -> Result<Expr> {
         let array = match (&numbers.held, numbers.sequence()) {
             (Held::Computed(array), _) => return Ok(array.clone()),

@@ -168,7 +168,12 @@ impl<'p> Machine<'p> {
             (Value::Data(Arg::Ellipsis), other) | (other, Value::Data(Arg::Ellipsis)) => {
                 matches!(other, Value::Data(Arg::Ellipsis))
             }
-            (Value::List(a), Value::List(b)) => a == b,
+            // Two arguments may be one object.
+            (Value::List(one), Value::List(other))
+                if one == other || self.object_of(a).and(self.object_of(b)).is_none() =>
+            {
+                one == other
+            }
             (Value::Class(a), Value::Class(b)) => a == b,
             (Value::Class(_), Value::Function(..)) | (Value::Function(..), Value::Class(_)) => false,
             (Value::Array(a), Value::Array(b)) if a == b => true,

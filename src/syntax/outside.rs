@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::arrays::ArrayId;
 use super::foreign::{Elements, Foreign};
 use super::machine::Machine;
 use super::numbers::{Held, Numbers};
@@ -43,10 +42,9 @@ pub(super) struct Outside<'p> {
     /// In the order of their spans.
     pub parsed: Vec<(Source, Option<&'p Program<'p>>)>,
     values: HashMap<ReadId, Value<'p>>,
-    /// The sequences that came from outside, by the address of their items. A named tuple has attributes too.
-    sequences: HashMap<*const Value<'p>, ReadId>,
-    /// The lists that did, which the text must not change.
-    pub lists: Vec<ListId>,
+    /// The tuples that came from outside, by the address of their items, with those items to keep that address theirs.
+    tuples: HashMap<*const Value<'p>, (ReadId, Value<'p>)>,
+    lists: HashMap<ListId, ReadId>,
     /// The conditions on sizes that the kernel is specialised on, and whether each holds.
     pub conditions: Vec<(Span, bool)>,
     /// What each of the kernel's parameters stands for.
@@ -57,15 +55,14 @@ pub(super) struct Outside<'p> {
 
 impl<'p> Outside<'p> {
     pub fn new(reader: &'p mut dyn Reader, texts: &'p Chain<Arc<str>>, programs: &'p Chain<Program<'p>>) -> Self {
-        let (values, sequences) = (HashMap::new(), HashMap::new());
         Outside {
             reader,
             texts,
             programs,
             parsed: Vec::new(),
-            values,
-            sequences,
-            lists: Vec::new(),
+            values: HashMap::new(),
+            tuples: HashMap::new(),
+            lists: HashMap::new(),
             conditions: Vec::new(),
             params: Vec::new(),
             aligned: vec![Vec::new()],
@@ -98,9 +95,19 @@ impl<'p> Outside<'p> {
         }
     }
 
-    /// The object that was read as this array.
-    pub fn object_of(&self, array: ArrayId) -> Option<ReadId> {
-        self.values.iter().find(|(_, value)| value.as_array() == Some(array)).map(|(id, _)| *id)
+    /// The object that `value` is, unless the text has made it.
+    fn object_of(&self, value: &Value<'p>) -> Option<ReadId> {
+        match value {
+            &Value::Array(array) => {
+                self.values.iter().find(|(_, own)| own.as_array() == Some(array)).map(|(id, _)| *id)
+            }
+            Value::Tuple(items) => self.tuples.get(&items.as_ptr()).map(|tuple| tuple.0),
+            Value::List(list) => self.lists.get(list).copied(),
+            Value::Numbers(numbers) if let Held::Outside(id) = numbers.held => Some(id),
+            Value::Foreign(foreign) if let Elements::Outside(id) = foreign.elements => Some(id),
+            Value::Object(id, _) | Value::Derived(id, _) => Some(*id),
+            _ => None,
+        }
     }
 
     fn keep(&mut self, text: impl Into<Arc<str>>) -> &'p str {
@@ -179,6 +186,10 @@ impl<'p> Machine<'p> {
         self.outside.as_mut().ok_or_else(|| error!(Internal, "a typed kernel reads nothing outside its text"))
     }
 
+    pub fn object_of(&self, value: &Value<'p>) -> Option<ReadId> {
+        self.outside.as_ref()?.object_of(value)
+    }
+
     pub fn member(&mut self, owner: ReadId, key: Key) -> Result<Option<Value<'p>>> {
         let id = self.outside()?.reader.member(owner, key)?;
         self.object(id, 0)
@@ -254,8 +265,8 @@ impl<'p> Machine<'p> {
         let values = self.items_of(id, len, depth)?;
         let sequence = self.sequence(values, is_list)?;
         match &sequence {
-            Value::List(list) => self.outside()?.lists.push(*list),
-            tuple => _ = self.outside()?.sequences.insert(tuple.tuple_items().as_ptr(), id),
+            Value::List(list) => _ = self.outside()?.lists.insert(*list, id),
+            tuple => _ = self.outside()?.tuples.insert(tuple.tuple_items().as_ptr(), (id, tuple.clone())),
         }
         Ok(sequence)
     }
@@ -284,11 +295,8 @@ impl<'p> Machine<'p> {
 
     /// `owner.name`, if `owner` came from outside and has it.
     pub fn object_attribute(&mut self, owner: &Value<'p>, name: &str) -> Result<Option<Value<'p>>> {
-        let id = match (owner, &self.outside) {
-            (Value::Object(id, _) | Value::Derived(id, _), _) => Some(*id),
-            (Value::Tuple(items), Some(outside)) => outside.sequences.get(&items.as_ptr()).copied(),
-            _ => None,
-        };
+        let has_own = matches!(owner, Value::Object(..) | Value::Derived(..) | Value::Tuple(_));
+        let id = has_own.then(|| self.object_of(owner)).flatten();
         id.map_or(Ok(None), |id| self.member(id, Key::Attribute(name.into())))
     }
 }

@@ -73,6 +73,11 @@ pub(super) enum Action<'a> {
     StoreItem {
         is_last: bool,
     },
+    /// Takes a value and its owner; or with `is_last`, the value after that.
+    StoreAttribute {
+        name: Name<'a>,
+        is_last: bool,
+    },
     /// Replaces a tuple with `count` values, the first on top. The one at `rest` is a list of all that are left over.
     Unpack {
         count: usize,

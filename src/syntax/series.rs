@@ -60,7 +60,7 @@ impl<'p> Machine<'p> {
         }
         let problem = "a Series is divided by 0, for which pandas changes its dtype; convert it first by `.to_numpy()`";
         let is_allowed = self.builder.operator("not_equal", &[divisor.clone(), self.builder.int(0)])?;
-        let checked = self.builder.library_op("_checked", &[x.into(), is_allowed.into(), problem.into()])?;
+        let checked = self.checked(x, is_allowed, problem)?;
         Ok(self.adopt(checked.into()))
     }
 }

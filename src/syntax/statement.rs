@@ -288,7 +288,12 @@ impl<'a> Parser<'a> {
                 self.emit(Action::Index, span);
                 Action::StoreItem { is_last: true }
             }
-            _ => return Err(self.refuse("only a name or a slice can be assigned to with an operator")),
+            Action::StoreAttribute { name, .. } if augmented(self.peek().text).is_some() => {
+                self.emit(Action::Duplicate(1), span);
+                self.emit(Action::Attribute { name: name.clone(), called: false }, span);
+                Action::StoreAttribute { name, is_last: true }
+            }
+            _ => return Err(self.refuse("only a name, a slice or an attribute can be assigned to with an operator")),
         };
         let operator = self.advance().span();
         self.expressions()?;
@@ -348,8 +353,13 @@ impl<'a> Parser<'a> {
         self.expression()?;
         match self.code.last_mut() {
             Some(Instruction { action: action @ Action::Index, .. }) => *action = Action::StoreItem { is_last: false },
+            Some(Instruction { action: action @ Action::Attribute { .. }, .. }) => {
+                if let Action::Attribute { name, .. } = action.clone() {
+                    *action = Action::StoreAttribute { name, is_last: false };
+                }
+            }
             last => {
-                let error = error!(Syntax, "only a name, a slice or a tuple of them can be assigned to");
+                let error = error!(Syntax, "only a name, a slice, an attribute or a tuple of them can be assigned to");
                 return Err(error.at(last.map(|last| last.span)));
             }
         }

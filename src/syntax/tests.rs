@@ -158,7 +158,8 @@ fn what_is_left_out_says_what_to_write() {
     refused("return 0 < x + 1 < 2", "(a < b) & (b < c)");
     refused("return max(x, y)", "maximum");
     refused("return min(x, 0)", "minimum");
-    refused("x.T = 1; return x", "only a name");
+    refused("x.T = 1; return x", "`.T[...] = `");
+    refused("x() = 1; return x", "only a name");
     refused("sort(x); return x", "not used");
     refused("x + 1; return x", "not used");
     refused("def k(..):\n  while s > 0: x = x / 2", "write a `for`");

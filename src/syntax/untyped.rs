@@ -2,7 +2,6 @@
 
 use std::rc::Rc;
 
-use super::foreign::Elements;
 use super::hints::with_hints;
 use super::machine::Machine;
 use super::outside::{Chain, Outside};
@@ -202,8 +201,15 @@ impl<'p> Machine<'p> {
         }
         let (next, place) = (outputs.len(), |id: ReadId| id - SCOPE - 1);
         let value = if self.reads_plainly() { self.plain(value, "a result")? } else { value };
+        let is_python = !self.reads_plainly();
+        let is_updated = value.as_array().is_some_and(|array| self.arrays.is_written(array));
         let (returned, output) = match &value {
             Value::Data(Arg::None) => return Ok(Returned::None),
+            _ if (is_python || (is_updated && !has_type))
+                && let Some(id) = self.object_of(&value) =>
+            {
+                return Ok(Returned::Argument(place(id)));
+            }
             _ if value.is_sequence() => {
                 let items =
                     self.items(&value)?.into_iter().map(|item| self.flatten(item, has_type, outputs, depth + 1));
@@ -214,22 +220,12 @@ impl<'p> Machine<'p> {
                     Returned::Tuple(items)
                 });
             }
-            &Value::Array(array)
-                if !has_type
-                    && self.arrays.is_written(array)
-                    && let Some(id) = self.outside()?.object_of(array) =>
-            {
-                return Ok(Returned::Argument(place(id)));
+            Value::Foreign(foreign) if foreign.series.is_empty() => return Err(self.refusal(foreign, "`return`")),
+            Value::Foreign(foreign) => {
+                let array = self.elements(foreign)?;
+                (Returned::Series(next, foreign.series.iter().copied().map(place).collect()), self.read(array)?)
             }
-            Value::Derived(id, _) if !has_type => return Ok(Returned::Argument(place(*id))),
-            _ if let Some(id) = value.origin() => return Ok(Returned::Argument(place(id))),
-            Value::Foreign(foreign) => match foreign.elements {
-                Elements::Outside(id) => return Ok(Returned::Argument(place(id))),
-                Elements::Computed(_) if foreign.series.is_empty() => return Err(self.refusal(foreign, "`return`")),
-                Elements::Computed(array) => {
-                    (Returned::Series(next, foreign.series.iter().copied().map(place).collect()), self.read(array)?)
-                }
-            },
+            _ if is_python && value.is_python_number() => (Returned::Number(next), self.output(value)?),
             Value::Numbers(numbers) if numbers.is_uniform && !numbers.layers[1..].contains(&Sequence::Tuple) => {
                 (Returned::Numbers(next, numbers.sequence()), self.held(numbers)?)
             }

@@ -7,7 +7,7 @@ use super::foreign::Foreign;
 use super::hints::Site;
 use super::iterable::Iterable;
 use super::machine::EnvId;
-use super::numbers::{Held, Numbers};
+use super::numbers::Numbers;
 use super::program::{Action, Def, Program};
 use super::read::ReadId;
 use crate::builder::{Arg, Expr};
@@ -154,15 +154,6 @@ impl<'p> Value<'p> {
             Value::Tuple(_) => Some(Sequence::Tuple),
             Value::List(_) => Some(Sequence::List),
             Value::Numbers(numbers) => Some(numbers.sequence()),
-            _ => None,
-        }
-    }
-
-    /// The object that it is, for one that the host can convert to an array.
-    pub fn origin(&self) -> Option<ReadId> {
-        match self {
-            Value::Object(id, _) => Some(*id),
-            Value::Numbers(numbers) if let Held::Outside(id) = numbers.held => Some(id),
             _ => None,
         }
     }
