@@ -56,8 +56,8 @@ pub enum Kind {
     Numbers {
         /// What it is, what its items are if they are sequences too, and so on.
         layers: Vec<Sequence>,
-        /// Whether `layers` holds for all of it, it is rectangular, and its numbers are all of one of Python's types.
-        is_uniform: bool,
+        /// What its numbers are.
+        items: Items,
     },
     /// An instance of a class that derives from one of Python's numbers, which is its item 0.
     Derived,
@@ -86,6 +86,17 @@ pub enum Sequence {
     Tuple,
     /// `bytes`.
     Bytes,
+}
+
+/// The numbers in a sequence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Items {
+    /// All are of one of Python's types, and the sequence is rectangular, with the same layers throughout.
+    Python,
+    /// The same for one of NumPy's types.
+    NumPy,
+    /// Anything else, so that an element of its array cannot stand for an item.
+    Mixed,
 }
 
 /// A way to get an array from an object that is none.

@@ -49,7 +49,14 @@ def check(function: Any, /, *args: Any, **keywords: Any) -> None:
 
 
 def _outcome(run: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Iterator[tuple[str, Array]]:
-    args, keywords = copy.deepcopy((args, keywords))
+    # A file or a module cannot be copied, and both runs share it.
+    shared: dict[int, Any] = {}
+    for value in (*args, *keywords.values()):
+        try:
+            copy.deepcopy(value)
+        except TypeError:
+            shared[id(value)] = value
+    args, keywords = copy.deepcopy((args, keywords), shared)
     yield from _leaves("the result", run(*args, **keywords))
     for name, value in (*enumerate(args), *keywords.items()):
         yield from _arrays_in(f"argument {name}", value, set())

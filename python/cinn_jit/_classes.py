@@ -4,6 +4,7 @@ import functools
 import sys
 import types
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 _BINARY = "add sub mul matmul truediv floordiv mod divmod pow lshift rshift and xor or".split()
@@ -48,3 +49,11 @@ def is_array(value: Any) -> bool:
     except (TypeError, ValueError, BufferError):
         return False
     return True
+
+
+@_remembered
+def is_installed(kind: type) -> bool:
+    """Whether it comes with Python or with an installed package, so that another process may have it too."""
+    package = kind.__module__.partition(".")[0]
+    file = Path(getattr(sys.modules.get(package), "__file__", None) or "")
+    return package in sys.stdlib_module_names or not {"site-packages", "dist-packages"}.isdisjoint(file.parts)

@@ -45,12 +45,12 @@ def describe(value: Any, is_variable: bool) -> Any:
         return Sort.Series
     if _classes.is_array(value):
         return Sort.Foreign
-    if is_variable and isinstance(value, list | tuple | range):
-        return Sort.Foreign
-    if is_variable:
-        raise named("TypeError", f"a variable must be an array or a number, not {kind.__name__}")
     is_tuple = isinstance(value, tuple) and not _classes.has_own_operators(kind, tuple)
-    return Sort.Tuple if is_tuple or _classes.is_instance(value, "torch", "Size") else Sort.Other
+    if is_tuple or _classes.is_instance(value, "torch", "Size"):
+        return Sort.Tuple
+    if is_variable and not isinstance(value, list | range):
+        raise named("TypeError", f"a variable must be an array or a number, not {kind.__name__}")
+    return Sort.Foreign if is_variable else Sort.Other
 
 
 def underived(number: Any) -> Any:

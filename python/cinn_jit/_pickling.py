@@ -103,7 +103,8 @@ class Snapshot:
             entries = self._keep(value, {})
             entries.update(self._copy_entries(value, depth))
             return entries
-        return value if _is_data(value) else self._copy_object(value, depth)
+        is_data = _is_data(value) and _classes.is_installed(value if isinstance(value, type) else type(value))
+        return value if is_data else self._copy_object(value, depth)
 
     def _copy_entries(self, value: Any, depth: int) -> dict[Any, Any]:
         keys = value.keys() if _classes.method(type(value), "keys") else range(len(value))
@@ -131,10 +132,15 @@ class Snapshot:
         kind = type(value)
         base = next((base for base in _BASES if issubclass(kind, base)), None)
         if base and _classes.has_own_operators(kind, base):
-            return value  # Only its own class knows what it means.
+            if _classes.is_installed(kind):
+                return value
+            base = None  # Only its own class knows what it means, so no operator is compiled for it.
         recipe = _Recipe(_stand_in, kind.__name__, fill=_set_attributes)
         if isinstance(value, type):
             recipe.make, recipe.arguments = _stand_in_class, (value.__name__,)
+        elif _classes.is_array(value):
+            recipe.arguments += (_Elements,)
+            recipe.state[_Elements.KEY] = np.asarray(value)
         elif base:
             fields = getattr(kind, "_fields", None)
             recipe.arguments += (base, self._copy(_plain(value), depth), fields)
@@ -192,6 +198,18 @@ def _refusal(value: Any, reason: str) -> Error:
     return named("TypeError", f"{problem}; take out the values that it needs, and use those")
 
 
+class _Elements:
+    """Stands in for an array of one of the user's classes."""
+
+    KEY = "its elements"
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(vars(self)[_Elements.KEY], dtype, copy=copy)
+
+    def __len__(self) -> int:
+        return len(vars(self)[_Elements.KEY])
+
+
 class _Items:
     """Stands in for what can be subscripted, and is not a list, a tuple or a dict."""
 
@@ -199,6 +217,9 @@ class _Items:
 
     def __getitem__(self, key: Any) -> Any:
         return vars(self)[_Items.KEY][key]
+
+    def __len__(self) -> int:
+        return len(vars(self)[_Items.KEY])
 
     def keys(self) -> Any:
         return vars(self)[_Items.KEY].keys()

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _classes
+from . import _classes, _series
 from ._errors import Error, named
 
 Array = np.ndarray[Any, Any]
@@ -59,6 +59,8 @@ def _items(items: Any) -> Any:
     if set(map(type, items)) <= {bool, int, float, complex}:
         return items
 
+    _series.check_aligned(items)
+
     def plain(item: Any) -> Any:
         if isinstance(item, list | tuple):
             return _items(item)
@@ -74,6 +76,8 @@ def _refuse_labels(value: Any) -> None:
 
     if _classes.is_instance(value, "numpy.ma", "MaskedArray"):
         raise _missing("a mask", "`x.filled(value)`")
+    if hasattr(type(value), "__dask_graph__") and hasattr(value, "_meta"):
+        _refuse_labels(value._meta)  # An empty example of its blocks.
     if hasattr(type(value), "columns"):
         raise _refusal(value, "columns")
     if own("units") is not None or own("unit") is not None:

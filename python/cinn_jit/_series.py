@@ -31,7 +31,10 @@ def labelled(elements: Any, sources: list[Any]) -> Any:
     series = type(first)(elements, index=first.index, copy=False)
     for source in sources:
         series.__finalize__(source)
-    series.name = (
-        first.name if all(source.name is first.name or source.name == first.name for source in sources) else None
-    )
+    series.name = first.name if all(_is_same(source.name, first.name) for source in sources) else None
     return series
+
+
+def _is_same(name: Any, other: Any) -> bool:
+    """Comparing `pd.NA`, or a tuple with one of NumPy's numbers, gives no bool."""
+    return name is other or isinstance(equal := name == other, bool | np.bool_) and bool(equal)

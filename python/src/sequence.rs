@@ -1,10 +1,10 @@
 //! Which lists and tuples are data, whose length is not compiled in.
 
-use cinn_jit::host::{Kind, Sequence};
+use cinn_jit::host::{Items, Kind, Sequence};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyList, PyTuple};
 
-use crate::array;
+use crate::array::{self, Array};
 
 /// Up to this many numbers are each a value of their own, so that a loop over them is unrolled and fuses.
 pub const SHORT: usize = 32;
@@ -30,9 +30,13 @@ pub fn as_numbers(sequence: &Bound<'_, PyAny>, least: usize) -> Option<Kind> {
         || first.is_exact_instance_of::<PyInt>()
         || first.is_exact_instance_of::<PyBool>()
         || first.is_exact_instance_of::<PyComplex>();
-    (count >= least && (is_pythons || array::is_scalar(&first))).then(|| Kind::Numbers {
-        is_uniform: is_pythons && is_like(sequence, &layers, &first),
-        layers: layers.iter().map(|layer| layer.0).collect(),
+    (count >= least && (is_pythons || array::is_scalar(&first))).then(|| {
+        let items = match is_like(sequence, &layers, &first) {
+            true if is_pythons => Items::Python,
+            true if Array::of_scalar(&first).is_ok_and(|scalar| scalar.is_some()) => Items::NumPy,
+            _ => Items::Mixed,
+        };
+        Kind::Numbers { layers: layers.iter().map(|layer| layer.0).collect(), items }
     })
 }
 

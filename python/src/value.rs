@@ -1,6 +1,6 @@
 //! Python's objects, as the compiler sees them. What an object is goes by its exact type, never by what it converts to.
 
-use cinn_jit::host::{Conversion, Key, Kind, Object, Sequence};
+use cinn_jit::host::{Conversion, Items, Key, Kind, Object, Sequence};
 use cinn_jit::{DType, Error, ErrorKind, Input, Output, Scalar};
 use numpy::PyArrayDescr;
 use pyo3::exceptions::{PyKeyError, PyLookupError, PyTypeError};
@@ -97,13 +97,13 @@ impl<'py> Value<'py> {
             match sequence::as_numbers(&object, if is_array { 0 } else { sequence::SHORT + 1 }) {
                 Some(numbers) => numbers,
                 None if role == Role::Variable || (is_array && len == 0) => {
-                    Kind::Numbers { layers: vec![own], is_uniform: false }
+                    Kind::Numbers { layers: vec![own], items: Items::Mixed }
                 }
                 None if own == Sequence::List => Kind::List(len),
                 None => Kind::Tuple(len),
             }
         } else if role == Role::Python && object.is_exact_instance_of::<PyBytes>() {
-            Kind::Numbers { layers: vec![Sequence::Bytes], is_uniform: true }
+            Kind::Numbers { layers: vec![Sequence::Bytes], items: Items::Python }
         } else if let Some(dtype) = object.cast::<PyArrayDescr>().ok().and_then(array::dtype_of) {
             Kind::DType(dtype)
         } else if object.is_exact_instance_of::<PySlice>() {

@@ -137,14 +137,16 @@ def test_text_reads_them_as_plain_arrays(make):
     assert_array_equal(evaluate("x * std(x) + len(x)"), np.arange(3.0) * np.std([0, 1, 2]) + 3, strict=True)
     assert cinn_jit.compile("def k(x: f64[n]): return x[1:].sum()")(x) == 3
     assert_array_equal(cinn_jit.compile("def k(x):\n for _ in range(len(x)): x = x + x\n return x")(x), [0, 8, 16])
-    for text in ("x.std()", "x[0]", "(x + 1).std()", "sqrt(x)[1:]"):
+    for text in ("x.std()", "x[0]", "(x + 1).std()", "sqrt(x)[1:]", "cumsum(x).std()"):
         with pytest.raises(TypeError, match="asarray"):
             evaluate(text)
         with pytest.raises(TypeError, match="asarray"):
             cinn_jit.compile(f"def k(x): return {text}")(x)
 
 
-@pytest.mark.parametrize("make", LABELLED + [np.asmatrix, lambda x: [x, np.ma.array(x)]])
+@pytest.mark.parametrize(
+    "make", LABELLED + [np.asmatrix, lambda x: [x, np.ma.array(x)], lambda x: dask.array.ma.masked_array(x)]
+)
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 def test_text_refuses_what_means_more(make):
     x = make(np.arange(3.0))

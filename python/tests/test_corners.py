@@ -32,6 +32,8 @@ class Clamped(int):
         lambda x, k: k * x[0],
         lambda x, k: np.maximum(x.astype(np.float32), k),
         lambda x, k: x + (k - 1),
+        lambda x, k: x + pow(k, 1) + divmod(k, 2)[0],
+        lambda x, k: x.astype(np.float32) * (k + np.float64(1)),
         lambda x, k: x + abs(-k) + abs(k) + int(k),
         lambda x, k: x if k == Level.HIGH and k else -x,
     ],
@@ -100,7 +102,19 @@ def stops_early(x):
     return any(items.pop() for _ in range(2)), len(items)
 
 
-@pytest.mark.parametrize("function", [rebinds, rebinds_in_use, rebinds_for_a_helper, appends, writes, stops_early])
+def extends(x):
+    items = []
+    items.extend(len(items) for _ in range(3))
+    return items
+
+
+def gives_functions(x):
+    return sum(function() for function in (lambda: k for k in (1, 2)))  # noqa: B023
+
+
+@pytest.mark.parametrize(
+    "function", [extends, gives_functions, rebinds, rebinds_in_use, rebinds_for_a_helper, appends, writes, stops_early]
+)
 def test_a_generator_never_misses_a_change(function, refuses):
     refuses(NotImplementedError, "generator", function, np.ones(1))
 
@@ -174,7 +188,7 @@ def test_an_attribute_is_updated_in_place(refuses):
 def test_the_parts_of_an_array_are_assigned_to(agrees):
     def f(z, x):
         z.real = x
-        z[1:].imag -= 2
+        z[1:].imag = 2
         x.real = 7
         return z, x
 
@@ -183,3 +197,18 @@ def test_the_parts_of_an_array_are_assigned_to(agrees):
 
 def test_a_function_that_works_in_place_does_so_where_its_value_is_used(agrees):
     agrees(lambda x: (np.add.at(x, [0, 0], 1) is None, x.sort() is None, x), np.zeros(2))
+
+
+def test_pythons_numbers_are_no_arrays(agrees, refuses):
+    agrees(lambda x, k, z: (x * k.conjugate(), z.conjugate() * x, np.float32(1) * (1j * np.float64(k))), BYTES, 2, 1j)
+    for function in (lambda k: k.shape, lambda k: k.sum(), lambda k: k[...], lambda k: float(k * 1j)):
+        refuses((AttributeError, TypeError), "", function, 2)
+
+
+def test_an_iterator_is_no_sequence(refuses):
+    for function in (lambda x: len(zip(x, x)), lambda x: np.sum(v for v in x), lambda x: x * reversed(x)):
+        refuses(TypeError, "iterator", function, BYTES)
+
+
+def test_an_object_may_equal_none(refuses):
+    refuses(NotImplementedError, "`is`", lambda state: state == None, State())  # noqa: E711

@@ -1,3 +1,4 @@
+import enum
 import gc
 import threading
 import weakref
@@ -39,15 +40,16 @@ def test_a_called_name_is_looked_up():
         evaluate("std(x)", own)
     with pytest.raises(TypeError, match="to_numpy"):
         evaluate("scale(x)", own | {"x": pd.Series(x)})
-    with pytest.raises(TypeError, match=r"np\.sum"):
-        evaluate("sum([x, x])", own)
+    for text in ("sum([x, x])", "sum(both)"):
+        with pytest.raises(TypeError, match=r"np\.sum"):
+            evaluate(text, own | {"both": [x, x]})
 
 
 @pytest.mark.parametrize(
-    "text", ["pow(10, -3)", "pow(k, 2)", "abs(k)", "abs(n)", "round(k)", "round(k, 2)", "round(n, 1)"]
+    "text", ["pow(10, -3)", "pow(k, 2)", "pow(two, -3)", "abs(k)", "abs(n)", "round(k)", "round(k, 2)", "round(n, 1)"]
 )
 def test_python_numbers_get_pythons_functions(text):
-    names = {"x": np.ones(1, np.float32), "k": -2.675, "n": -3}
+    names = {"x": np.ones(1, np.float32), "k": -2.675, "n": -3, "two": enum.IntEnum("Two", "A B").B}
     assert_array_equal(evaluate(f"x * {text}", names), eval(f"x * {text}", names), strict=True)
 
 

@@ -58,6 +58,7 @@ PYTHONS = [
     lambda items: np.cumsum([0] + list(items)),
     lambda items: np.array((0.5,) + tuple(items)),
     lambda items: items * 2,
+    lambda items: (np.array(items[5:2]), BYTE * sum(items[:0]), np.array(items * 0 + items[:1])),
     lambda items: HALF * sum(items),
     lambda items: HALF * max(items[::2]) + min(items[::2]),
     lambda items: (any(items), all(items)),
@@ -75,7 +76,7 @@ def test_a_list_means_what_it_does_in_python(function, kind, length, agrees):
 
 
 @pytest.mark.filterwarnings("ignore:.*widens")
-@pytest.mark.parametrize("kind", ["ints", "floats", "tuple"])
+@pytest.mark.parametrize("kind", ["ints", "floats", "tuple", "scalars"])
 @pytest.mark.parametrize("function", CONVERTING + PYTHONS)
 def test_a_new_length_compiles_nothing(function, kind):
     jitted = jit(function, threads=1)
@@ -106,6 +107,8 @@ def test_lists_as_shapes_and_keys(agrees):
     agrees(lambda x, key: x[key], x, [0, 1])
     agrees(lambda x, key: x[key], x, [0, 1] * 40)
     assert evaluate("x[key]", {"x": x, "key": (0, 1)}) == 1
+    assert evaluate("x[key]", {"x": x, "key": collections.namedtuple("At", "i j")(0, 1)}) == 1
+    assert evaluate("x[key + (1,)]", {"x": x, "key": (0,)}) == 1
     assert_array_equal(evaluate("x[key]", {"x": x, "key": [0, 1]}), x)
     assert_array_equal(evaluate("x * w[0]", {"x": HALF, "w": [0.5]}), HALF * 0.5, strict=True)
 

@@ -280,3 +280,20 @@ def test_format_1_still_loads():
 def test_a_derived_number_is_not_weak_elsewhere_either():
     level = enum.IntEnum("Level", {"HIGH": 200}).HIGH
     assert elsewhere([jit(lambda x: np.uint8(100) + level + x * level.value)]) == [500]
+
+
+class Table:
+    weight = 3.0
+
+    def __array__(self, dtype=None, copy=None):
+        return np.full(2, GAIN)
+
+
+class Access(enum.IntFlag):
+    READ = 4
+
+
+def test_classes_with_meanings_of_their_own_are_not_needed_either(monkeypatch):
+    monkeypatch.setitem(globals(), "GAIN", 10)
+    table, flag, queue = Table(), Access.READ, collections.deque([1, 2])
+    assert elsewhere([jit(lambda x: x * np.asarray(table).sum() + table.weight + flag.value + len(queue))]) == [29]

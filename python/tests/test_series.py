@@ -56,7 +56,21 @@ def test_operators_and_ufuncs_give_a_series(function):
 @pytest.mark.parametrize("op", OPERATORS)
 def test_pandas_answer_or_an_error(op):
     columns = [pd.Series(np.array([0, 1, 3], dtype), [4, 2, 9], name="s") for dtype in "?Bf"]
-    others = [*columns, columns[1] + 1, True, 0, 2, 2.5, np.int64(2), np.float64(2), np.ones(3), np.ones(1), [1, 2, 3]]
+    others = [
+        *columns,
+        columns[1] + 1,
+        True,
+        0,
+        2,
+        2.5,
+        np.int8(2),
+        np.int64(2),
+        np.float32(2),
+        np.float64(2),
+        np.ones(3),
+        np.ones(1),
+        [1, 2, 3],
+    ]
     jitted, answers = jit(OPERATORS[op], backend="interp"), 0
     for series, other in itertools.product(columns, others):
         for operands in ((series, other), (other, series)):
@@ -119,8 +133,17 @@ def test_indexes_are_compared_at_each_call(refuses):
             add(a, other)
     with pytest.raises(ValueError, match="different indexes"):
         evaluate("x + a + b", {"x": memoryview(np.ones(2)), "a": a, "b": other.astype("Float64")})
+    for text in ("doubled(a) + b", "sum(both, axis=0)"):
+        with pytest.raises(ValueError, match="different indexes"):
+            evaluate(text, {"doubled": lambda s: s * 2, "a": a, "b": other, "both": [a, other]})
     assert [list(s.index) for s in jit(lambda a, b: (a * 2, b * 2))(a, other)] == [[0, 1], [1, 0]]
     assert_array_equal(jit(lambda a, b: a.values + b.values)(a, other), [11, 22])
+
+
+@pytest.mark.parametrize("names", [("a", "a"), ("a", None), (pd.NA, "a"), (np.int64(1), (1, 2)), (1, np.int64(1))])
+def test_a_name_stays_only_if_all_have_it(names):
+    a, b = (pd.Series([1.0], name=name) for name in names)
+    assert jit(lambda a, b: a + b)(a, b).name == (a + b).name
 
 
 def test_a_subclass_is_opaque(refuses):

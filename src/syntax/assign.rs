@@ -135,10 +135,7 @@ impl<'p> Machine<'p> {
                 let result = self.builder.operator(op, &operands)?;
                 self.write_result(array, result)?;
             }
-            (&Value::List(list), "add") => {
-                let items = self.items(&right)?;
-                self.list_mut(list)?.extend(items);
-            }
+            (&Value::List(list), "add") => self.extend(list, &right)?,
             (&Value::List(list), _) => {
                 let repeated = self.binary(op, left.clone(), right)?;
                 *self.list_mut(list)? = self.items(&repeated)?;

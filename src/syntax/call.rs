@@ -14,13 +14,16 @@ use super::names::PYTHON_FUNCTIONS;
 use super::value::{Closure, Module, Value};
 use crate::builder::{Arg, Expr, common_dtype};
 use crate::error::{Exception, Result, bail, error};
-use crate::host::{Key, Sequence};
+use crate::host::{Items, Key, Sequence};
 use crate::tensor::DType;
 
 type Args = SmallVec<[Arg; 4]>;
 type Keywords<'p> = SmallVec<[(&'p str, Arg); 2]>;
 pub(super) type Values<'p> = SmallVec<[Value<'p>; 4]>;
 pub(super) type Named<'p> = SmallVec<[(&'p str, Value<'p>); 2]>;
+
+/// The functions that are Python's own in a bare expression, where they get only Python's numbers.
+const ON_NUMBERS: [&str; 3] = ["abs", "pow", "round"];
 
 impl<'p> Machine<'p> {
     /// Calls the function under `first` on the stack, with what is above it, and the keywords from `first_keyword` on.
@@ -59,16 +62,22 @@ impl<'p> Machine<'p> {
         }
         if let Value::Function(prefix, name) = function
             && values.iter().any(|value| value.as_foreign().is_some())
-            && named.is_empty()
-            && prefix != Some(Module::Math)
-            && UFUNCS.has(name)
-            && self.builder.operands_of_ufunc(name).is_none_or(|count| count == values.len())
+            && (self.reads_plainly()
+                || (named.is_empty()
+                    && prefix != Some(Module::Math)
+                    && UFUNCS.has(name)
+                    && self.builder.operands_of_ufunc(name).is_none_or(|count| count == values.len())))
         {
             return self
-                .elementwise(name, &values, |machine, plain| machine.call_function(function, plain.into(), named));
+                .on_foreign(name, &values, |machine, plain| machine.call_function(function, plain.into(), named));
         }
-        let takes_numbers = matches!(function, Value::Function(Some(Module::Math), _))
-            || matches!((&function, &values[..]), (Value::Function(Some(Module::Python), _), [_]));
+        // Python's own arithmetic sees the number in a derived one, but `max` would give the object itself.
+        let takes_numbers = match function {
+            Value::Function(Some(Module::Math), _) => true,
+            Value::Function(Some(Module::Python), name) => !matches!(name, "min" | "max"),
+            Value::Function(None, name) => self.is_expression && ON_NUMBERS.contains(&name),
+            _ => false,
+        } && !values.iter().any(Value::is_numpys);
         for value in values.iter_mut().chain(named.iter_mut().map(|keyword| &mut keyword.1)) {
             match value {
                 Value::Foreign(_) => *value = self.plain(value.clone(), &function.as_called())?,
@@ -114,8 +123,11 @@ impl<'p> Machine<'p> {
             Value::Function(None, name @ ("max" | "min")) if args.len() > 1 && args.iter().all(is_number) => {
                 self.builtin(name, &args, &keywords)?
             }
-            Value::Function(None, name @ ("abs" | "pow" | "round"))
-                if self.is_expression && keywords.is_empty() && values.iter().all(Value::is_python_number) =>
+            Value::Function(None, name)
+                if self.is_expression
+                    && ON_NUMBERS.contains(&name)
+                    && !values.is_empty()
+                    && values.iter().all(Value::is_python_number) =>
             {
                 self.builtin(name, &args, &keywords)?
             }
@@ -156,7 +168,7 @@ impl<'p> Machine<'p> {
             }
             Value::Function(prefix, name) => {
                 match prefix {
-                    None if name == "sum" && is_pythons_sum(&args, &keywords) => bail!(
+                    None if name == "sum" && is_pythons_sum(&values, &args, &keywords) => bail!(
                         Type,
                         "NumPy's `sum` would add all the elements, and Python's the tensors; write `np.sum(...)` for \
                          the one, or `a + b` for the other"
@@ -244,6 +256,14 @@ impl<'p> Machine<'p> {
     ) -> Result<Value<'p>> {
         let tensor = self.tensor(Value::Data(args.remove(0)))?;
         match (name, &args[..]) {
+            ("conjugate", []) if tensor.is_weak() && !self.reads_plainly() => {
+                return Ok(if tensor.element().is_complex() {
+                    tensor.apply(name).checked()?.weakened(true)
+                } else {
+                    tensor
+                }
+                .into());
+            }
             ("copy" | "flatten" | "item" | "ravel", _) if !args.is_empty() || !keywords.is_empty() => {
                 bail!(Type, "`{name}` takes no arguments")
             }
@@ -317,6 +337,9 @@ impl<'p> Machine<'p> {
             ("float" | "int", Arg::Expr(tensor)) if tensor.rank() > 0 => {
                 bail!(Type, "`{name}` takes one number; cast a tensor with `{}64(x)`", &name[..1])
             }
+            ("float", Arg::Expr(number)) if number.is_weak() && number.element().is_complex() => {
+                bail!(Type, "`float` takes no complex number; write `.real` or `abs(...)`")
+            }
             ("int", Arg::Expr(number)) => self.builder.math("trunc", slice::from_ref(number))?.into(),
             ("float", Arg::Expr(number)) if number.is_weak() => {
                 self.builder.operator("multiply", &[number.clone(), self.builder.float(1.0)])?.into()
@@ -328,9 +351,14 @@ impl<'p> Machine<'p> {
 }
 
 /// Whether Python's own `sum` would take these arguments too, and give something else.
-fn is_pythons_sum(args: &[Arg], keywords: &Keywords<'_>) -> bool {
+fn is_pythons_sum(values: &[Value<'_>], args: &[Arg], keywords: &Keywords<'_>) -> bool {
     let is_tensor = |item: &Arg| item.as_expr().is_none_or(|item| item.rank() > 0);
-    keywords.is_empty() && matches!(args.first(), Some(Arg::Tuple(items)) if items.iter().any(is_tensor))
+    keywords.is_empty()
+        && match (values.first(), args.first()) {
+            (_, Some(Arg::Tuple(items))) => items.iter().any(is_tensor),
+            (Some(Value::Numbers(list)), Some(Arg::Expr(stacked))) => list.items == Items::Mixed && stacked.rank() > 1,
+            _ => false,
+        }
 }
 
 /// The argument of a function that takes one.

@@ -82,10 +82,7 @@ impl<'p> Machine<'p> {
         self.budget.work(if name == "append" { 0 } else { len / 4 })?;
         match (name, values) {
             ("append", [item]) => self.list_mut(list)?.push(item.clone()),
-            ("extend", [items]) => {
-                let items = self.items(items)?;
-                self.list_mut(list)?.extend(items);
-            }
+            ("extend", [items]) => self.extend(list, items)?,
             ("insert", [Value::Data(place), item]) if let Some(place) = value::integer(place) => {
                 let place = if place < 0 { place.saturating_add(len as i128) } else { place }.clamp(0, len as i128);
                 self.list_mut(list)?.insert(place as usize, item.clone());
@@ -101,11 +98,18 @@ impl<'p> Machine<'p> {
         Ok(Value::Data(Arg::None))
     }
 
+    pub fn extend(&mut self, list: ListId, items: &Value<'p>) -> Result<()> {
+        // The list grows while a generator is still giving its items.
+        self.list_mut(list)?;
+        let items = self.items(items)?;
+        self.list_mut(list).map(|list| list.extend(items))
+    }
+
     /// Python's `any` or `all`, which stays known while compiling if its items are.
     fn fold_truths(&mut self, name: &str, items: &Value<'p>) -> Result<Value<'p>> {
         let items = self.items(items)?;
         let Ok(truths) = items.iter().map(|item| self.condition(item, name, "")).collect::<Result<Vec<_>>>() else {
-            let items = self.argument(&Value::Tuple(items.into()))?;
+            let items = self.python_argument(&Value::Tuple(items.into()))?;
             return self.builtin(name, &[items], &[]);
         };
         let join = |a: Size, b: Size| {

@@ -27,7 +27,7 @@ pub(super) struct Foreign<'p> {
 #[derive(Clone, Copy)]
 pub(super) enum Elements {
     Outside(ReadId),
-    /// What an operator or a ufunc has made of such arrays, which in Python is another of them.
+    /// What has been computed from such arrays, which in Python may be another of them.
     Computed(ArrayId),
 }
 
@@ -53,13 +53,17 @@ impl<'p> Machine<'p> {
     }
 
     pub fn elements(&mut self, foreign: &Foreign<'p>) -> Result<ArrayId> {
+        if self.reads_plainly() {
+            let outside = self.outside()?;
+            match foreign.elements {
+                Elements::Outside(id) => outside.read_plainly(id),
+                Elements::Computed(_) => foreign.series.iter().for_each(|&id| outside.read_plainly(id)),
+            }
+        }
         let id = match foreign.elements {
             Elements::Computed(array) => return Ok(array),
             Elements::Outside(id) => id,
         };
-        if self.reads_plainly() {
-            self.outside()?.read_plainly(id);
-        }
         match self.converted(id, Conversion::Plain, None)? {
             Value::Array(array) => Ok(array),
             number => self.tensor(number).map(|number| self.new_array(number, Default::default())),
@@ -87,8 +91,8 @@ impl<'p> Machine<'p> {
         array.ok_or_else(|| error!(Type, "this object cannot be converted to an array"))
     }
 
-    /// Lets `apply`, which is the operator or ufunc `op`, work on operands of which some are foreign.
-    pub fn elementwise(
+    /// Lets `apply`, which is the operator or function `op`, work on operands of which some are foreign.
+    pub fn on_foreign(
         &mut self,
         op: &str,
         operands: &[Value<'p>],

@@ -114,6 +114,9 @@ impl<'p> Machine<'p> {
         if open.has_effects {
             bail!(Type as NotImplementedError, "a generator cannot change an array or a list; write a `for` instead");
         }
+        if self.lists[list].iter().any(|item| matches!(item, Value::Def(_))) {
+            bail!(Type as NotImplementedError, "a generator of functions is left out; write a list instead");
+        }
         let watch = Rc::new(Watch { places: open.read, is_stale: Cell::new(false) });
         self.generators.watches.push(Rc::downgrade(&watch));
         self.generator(self.lists[list].clone(), watch)

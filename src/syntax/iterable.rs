@@ -56,6 +56,10 @@ impl<'p> Iterable<'p> {
         self.kind.parts().iter().try_for_each(|part| part.walk(budget, depth + 1))
     }
 
+    pub fn is_iterator(&self) -> bool {
+        self.made.is_some()
+    }
+
     /// Fails for a generator that has missed a change which Python's, being lazy, would see.
     pub fn check_fresh(&self) -> Result<()> {
         match &self.kind {
@@ -98,7 +102,7 @@ impl<'p> Machine<'p> {
                 self.generators.note_read(Place::List(*list));
                 Kind::List(*list)
             }
-            Value::Numbers(numbers) if numbers.is_uniform => Kind::Rows(value.clone(), self.count_numbers(numbers)?),
+            Value::Numbers(numbers) if numbers.is_uniform() => Kind::Rows(value.clone(), self.count_numbers(numbers)?),
             Value::Numbers(_) => return self.spelt_out(value.clone()).and_then(|items| self.iterable(&items)),
             Value::Foreign(_) => return self.plain(value.clone(), "iteration").and_then(|rows| self.iterable(&rows)),
             Value::Array(array) => Kind::Rows(value.clone(), self.read(*array)?.sizes().remove(0)),
@@ -118,6 +122,9 @@ impl<'p> Machine<'p> {
         let count = match value {
             Value::Numbers(numbers) => self.count_numbers(numbers)?,
             Value::Data(Arg::Expr(_)) => bail!(Type, "a scalar has no `len`"),
+            Value::Iterable(iterable) if iterable.is_iterator() && !self.reads_plainly() => {
+                bail!(Type, "an iterator has no `len`")
+            }
             _ => {
                 let iterable = self.iterable(value).map_err(|_| error!(Type, "{} has no `len`", value.describe()))?;
                 self.count(&iterable)

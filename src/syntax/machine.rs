@@ -477,6 +477,9 @@ impl<'p> Machine<'p> {
                 bail!(Type, "this number is of a class of its own; write `int(...)` or `float(...)` around it")
             }
             Value::Derived(_, number) => self.builder.strong(number)?.into(),
+            Value::Iterable(iterable) if iterable.is_iterator() && !is_for_python && !self.reads_plainly() => {
+                bail!(Type, "NumPy takes no generator or other iterator; write `list(...)` around it")
+            }
             Value::Iterable(_) => self.iterable_as_arg(value)?,
             _ if let Some(dtype) = value.as_dtype() => Value::Data(Arg::DType(dtype)),
             _ => bail!(Type, "expected a value, but this is {}", value.describe()),

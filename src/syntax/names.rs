@@ -159,6 +159,13 @@ impl<'p> Machine<'p> {
                     return Err(lacking(what, name, &[NUMPY]).unwrap_or_else(misspelt));
                 }
             },
+            (number, _)
+                if number.is_python_number()
+                    && !self.reads_plainly()
+                    && !matches!(name, "real" | "imag" | "conjugate") =>
+            {
+                bail!(Type as AttributeError, "this is one of Python's numbers, which has no `{name}` here")
+            }
             (owner @ (Value::Data(Arg::Expr(_)) | Value::Array(_)), _) if ATTRIBUTES.contains(&name) => {
                 let (source, tensor) = (owner.as_array(), self.tensor(owner)?);
                 let result = self.builder.attribute(&tensor, name)?;

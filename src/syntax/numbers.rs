@@ -8,16 +8,15 @@ use super::machine::Machine;
 use super::read::ReadId;
 use super::value::{Module, Value, integer};
 use crate::builder::{Arg, Expr};
-use crate::error::{Error, Result, bail, error};
+use crate::error::{Error, Exception, Result, bail, error};
 use crate::graph::Size;
-use crate::host::{Conversion, Key, Sequence};
+use crate::host::{Conversion, Items, Key, Sequence};
 use crate::tensor::DType;
 
 pub(super) struct Numbers {
     /// What it is, what its items are if they are sequences too, and so on.
     pub layers: Vec<Sequence>,
-    /// Whether all its numbers are of one of Python's types. If not, an element of the array cannot stand for an item.
-    pub is_uniform: bool,
+    pub items: Items,
     pub held: Held,
 }
 
@@ -29,6 +28,10 @@ pub(super) enum Held {
 impl Numbers {
     pub fn sequence(&self) -> Sequence {
         self.layers[0]
+    }
+
+    pub fn is_uniform(&self) -> bool {
+        self.items != Items::Mixed
     }
 
     pub fn describe(&self) -> &'static str {
@@ -47,8 +50,8 @@ pub(super) fn unchangeable() -> Error {
     )
 }
 
-fn computed<'p>(layers: &[Sequence], is_uniform: bool, array: Expr) -> Value<'p> {
-    Value::Numbers(Rc::new(Numbers { layers: layers.into(), is_uniform, held: Held::Computed(array) }))
+fn computed<'p>(layers: &[Sequence], items: Items, array: Expr) -> Value<'p> {
+    Value::Numbers(Rc::new(Numbers { layers: layers.into(), items, held: Held::Computed(array) }))
 }
 
 impl<'p> Machine<'p> {
@@ -68,7 +71,7 @@ impl<'p> Machine<'p> {
 
     /// `value` as a tensor that is to be cast to `dtype`. NumPy wraps an array's elements then, but not a list's.
     pub fn tensor_for(&mut self, value: Value<'p>, dtype: DType) -> Result<Expr> {
-        let is_pythons = matches!(&value, Value::Numbers(numbers) if numbers.is_uniform);
+        let is_pythons = matches!(&value, Value::Numbers(numbers) if numbers.items == Items::Python);
         let array = self.tensor(value)?;
         if !is_pythons || !dtype.is_integer() || [dtype, DType::Bool].contains(&array.element()) {
             return Ok(array);
@@ -95,7 +98,7 @@ impl<'p> Machine<'p> {
     }
 
     pub fn count_numbers(&mut self, numbers: &Numbers) -> Result<Size> {
-        let (&Held::Outside(id), false) = (&numbers.held, numbers.is_uniform) else {
+        let (&Held::Outside(id), false) = (&numbers.held, numbers.is_uniform()) else {
             return Ok(self.held(numbers)?.sizes().remove(0));
         };
         let length = self.member(id, Key::Length)?.map(|length| self.tensor(length)).transpose()?;
@@ -109,7 +112,7 @@ impl<'p> Machine<'p> {
         match (&numbers.held, self.count_numbers(numbers)?.as_const()) {
             _ if numbers.sequence() == Sequence::Bytes => bail!(Type, "`bytes` cannot be used so; write `list(data)`"),
             (&Held::Outside(id), Some(len)) => self.outer_sequence(id, len as usize, is_list, 0),
-            _ if numbers.is_uniform => self.items(&value).and_then(|items| self.sequence(items, is_list)),
+            _ if numbers.is_uniform() => self.items(&value).and_then(|items| self.sequence(items, is_list)),
             _ => bail!(Type, "this long list holds several types, so its items cannot be used; write `np.array(...)`"),
         }
     }
@@ -121,7 +124,7 @@ impl<'p> Machine<'p> {
         if !is_place && !matches!(part, Arg::Slice(_)) {
             bail!(Type, "{} takes an integer or a slice as its index, not {}", numbers.describe(), part.describe());
         }
-        if !numbers.is_uniform {
+        if !numbers.is_uniform() {
             if let (&Held::Outside(id), Some(Ok(place))) = (&numbers.held, integer(&part).map(usize::try_from)) {
                 let item = self.member(id, Key::Item(place))?;
                 return item.ok_or_else(|| error!(Index, "index {place} is out of range for {}", numbers.describe()));
@@ -130,9 +133,26 @@ impl<'p> Machine<'p> {
         }
         let (array, part) = (self.held(&numbers)?, self.in_loop_terms(part));
         match (self.builder.index(&array, &part)?, &numbers.layers[usize::from(is_place)..]) {
+            (item, []) if numbers.items == Items::NumPy => Ok(item.into()),
             (item, []) => self.python_number(item).map(Value::from),
-            (rest, layers) => Ok(computed(layers, true, rest)),
+            (rest, layers) => self.part_of(&numbers, layers, rest),
         }
+    }
+
+    /// A slice or a repetition of `whole`. An empty list has no dtype, so such a call gets a kernel of its own.
+    fn part_of(&mut self, whole: &Numbers, layers: &[Sequence], array: Expr) -> Result<Value<'p>> {
+        let count = array.sizes().remove(0);
+        if layers[0] != Sequence::Bytes && count == Size::ZERO {
+            return self.sequence(Vec::new(), layers[0] == Sequence::List);
+        } else if layers[0] != Sequence::Bytes && self.rolled.is_empty() {
+            self.builder.demand(
+                Size::ONE,
+                count,
+                Exception::ValueError,
+                "this part of a long list must not be empty",
+            )?;
+        }
+        Ok(computed(layers, whole.items, array))
     }
 
     /// `x.item()`, for a scalar.
@@ -152,7 +172,7 @@ impl<'p> Machine<'p> {
             (Value::Numbers(numbers), other) | (other, Value::Numbers(numbers)) => (numbers, other),
             _ => return Ok(None),
         };
-        if !numbers.is_uniform || numbers.layers.len() > 1 {
+        if !numbers.is_uniform() || numbers.layers.len() > 1 {
             return Ok(None);
         }
         match (op, other) {
@@ -160,16 +180,16 @@ impl<'p> Machine<'p> {
                 let times =
                     self.builder.operator("maximum", &[self.python_number(times.clone())?, self.builder.int(0)])?;
                 let repeated = self.held(numbers)?.call("tile", &[times.into()], &[]).checked()?;
-                Ok(Some(computed(&numbers.layers, true, repeated)))
+                self.part_of(numbers, &numbers.layers, repeated).map(Some)
             }
             ("add", _) if other.sequence() == Some(numbers.sequence()) => {
                 let dtype = self.held(numbers)?.element();
                 let (mut parts, mut is_uniform) = (Vec::new(), true);
                 for side in [left, right] {
                     let items = match side {
-                        Value::Numbers(side) if side.is_uniform && side.layers.len() == 1 => {
+                        Value::Numbers(side) if side.is_uniform() && side.layers.len() == 1 => {
                             let array = self.held(side)?;
-                            is_uniform &= array.element() == dtype;
+                            is_uniform &= (array.element(), side.items) == (dtype, numbers.items);
                             parts.push(Arg::Expr(array));
                             continue;
                         }
@@ -178,14 +198,14 @@ impl<'p> Machine<'p> {
                     };
                     for item in &items {
                         let Value::Data(Arg::Expr(number)) = item else { return Ok(None) };
-                        is_uniform &= number.is_weak() && number.element() == dtype;
+                        is_uniform &= number.is_weak() == (numbers.items == Items::Python) && number.element() == dtype;
                     }
                     if !items.is_empty() {
                         parts.push(self.tensor(side.clone())?.into());
                     }
                 }
                 let joined = self.builder.call("concatenate", &[parts.into()], &[]).checked()?;
-                Ok(Some(computed(&numbers.layers, is_uniform, joined)))
+                Ok(Some(computed(&numbers.layers, if is_uniform { numbers.items } else { Items::Mixed }, joined)))
             }
             _ => Ok(None),
         }
@@ -198,14 +218,22 @@ impl<'p> Machine<'p> {
         numbers: &Numbers,
         rest: &[Value<'p>],
     ) -> Result<Option<Value<'p>>> {
-        let (Value::Function(prefix, name), true) = (function, numbers.is_uniform) else { return Ok(None) };
+        let (Value::Function(prefix, name), true) = (function, numbers.is_uniform()) else { return Ok(None) };
         let is_flat = numbers.layers.len() == 1;
         Ok(Some(match (prefix, *name, rest) {
             (None, "list" | "tuple", []) => {
                 let own = if *name == "list" { Sequence::List } else { Sequence::Tuple };
                 let array = self.held(numbers)?;
-                let array = if array.element() == DType::U8 { self.builder.cast(&array, DType::I64)? } else { array };
-                computed(&[&[own], &numbers.layers[1..]].concat(), true, array)
+                let array =
+                    if numbers.sequence() == Sequence::Bytes { self.builder.cast(&array, DType::I64)? } else { array };
+                computed(&[&[own], &numbers.layers[1..]].concat(), numbers.items, array)
+            }
+            (Some(Module::Python), "min" | "max" | "any" | "all" | "sum", _)
+                if is_flat && numbers.items == Items::NumPy =>
+            {
+                let values =
+                    [self.held(numbers).map(|array| self.adopt(array.into()))?].into_iter().chain(rest.iter().cloned());
+                self.call_function(function.clone(), values.collect(), Default::default())?
             }
             (Some(Module::Python), "min" | "max" | "any" | "all", []) if is_flat => {
                 let array = self.held(numbers)?;

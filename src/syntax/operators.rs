@@ -16,7 +16,7 @@ impl<'p> Machine<'p> {
     pub fn unary(&mut self, op: &str, operand: Value<'p>) -> Result<Value<'p>> {
         let operand = match operand.underived() {
             foreign @ Value::Foreign(_) => {
-                return self.elementwise(op, &[foreign], |machine, mut plain| machine.unary(op, plain.remove(0)));
+                return self.on_foreign(op, &[foreign], |machine, mut plain| machine.unary(op, plain.remove(0)));
             }
             other if !other.is_numpys() && !other.is_python_number() && !self.reads_plainly() => {
                 bail!(Type, "{} has no `{op}`", other.describe())
@@ -29,6 +29,20 @@ impl<'p> Machine<'p> {
     pub fn binary(&mut self, op: &str, left: Value<'p>, right: Value<'p>) -> Result<Value<'p>> {
         use Value::{Derived, Foreign, Numbers};
         let (left, right) = match (left, right) {
+            // NumPy's `float64` derives from Python's float, so these take it for one before it is asked.
+            (Derived(_, left) | Value::Data(Arg::Expr(left)), Value::Data(Arg::Expr(right)))
+                if (right.element(), right.rank()) == (DType::F64, 0)
+                    && left.is_weak()
+                    && left.element().is_complex()
+                    && !self.reads_plainly() =>
+            {
+                (left.into(), right.weakened(true).into())
+            }
+            (Derived(_, left), Value::Data(Arg::Expr(right)))
+                if right.element() == DType::F64 && left.element().is_float() =>
+            {
+                (left.into(), right.weakened(true).into())
+            }
             (left @ Derived(..), right) if right.is_numpys() || right.as_foreign().is_some() => {
                 (self.tensor(left)?.into(), right)
             }
@@ -45,11 +59,15 @@ impl<'p> Machine<'p> {
                     "right_shift" => ">>",
                     _ => op,
                 };
-                self.elementwise(name, &[left, right], |machine, mut plain| {
+                self.on_foreign(name, &[left, right], |machine, mut plain| {
                     machine.binary(op, plain.remove(0), plain.remove(0))
                 })
             }
-            (Numbers(_), _) | (_, Numbers(_)) if self.reads_plainly() => self.arithmetic(op, left, right),
+            (Numbers(_), other) | (other, Numbers(_))
+                if self.reads_plainly() && (op != "add" || !other.is_sequence()) =>
+            {
+                self.arithmetic(op, left, right)
+            }
             (Numbers(_), other) | (other, Numbers(_)) => match self.join_numbers(op, &left, &right)? {
                 Some(joined) => Ok(joined),
                 None if other.sequence().is_some() || (op == "multiply" && other.is_integer()) => {
@@ -72,7 +90,7 @@ impl<'p> Machine<'p> {
             (is_numeric(&left) && is_numeric(&right)) || converts(&left, &right) || converts(&right, &left);
         if !is_defined && !self.reads_plainly() {
             let other = if is_numeric(&left) { &right } else { &left }.describe();
-            bail!(Type, "Python has no `{op}` of {other} and this; to compute with its items, write `np.array(...)`");
+            bail!(Type, "`{op}` takes numbers or arrays here, not {other}; for a list's items, write `np.array(...)`");
         }
         let operands = [self.tensor(left)?, self.tensor(right)?];
         Ok(self.adopt(self.builder.operator(op, &operands)?.into()))
@@ -145,8 +163,9 @@ impl<'p> Machine<'p> {
                     }
                 }
                 (Value::Data(Arg::Str(a)), Value::Data(Arg::Str(b))) => a == b,
-                (Value::Object(..), _) | (_, Value::Object(..)) if !a.is_none() && !b.is_none() => {
-                    bail!(Type as NotImplementedError, "cannot compare {} with {}", a.describe(), b.describe())
+                (Value::Object(..), _) | (_, Value::Object(..)) => {
+                    let advice = if a.is_none() || b.is_none() { "; write `is`" } else { "" };
+                    bail!(Type as NotImplementedError, "cannot compare {} with {}{advice}", a.describe(), b.describe())
                 }
                 _ if std::mem::discriminant(&a) != std::mem::discriminant(&b) => false,
                 (Value::Data(a), Value::Data(b)) if std::mem::discriminant(a) != std::mem::discriminant(b) => false,
@@ -215,6 +234,9 @@ impl<'p> Machine<'p> {
             }
             Value::Foreign(foreign) => self.foreign_item(&foreign, &key),
             Value::Numbers(numbers) => self.numbers_item(numbers, key),
+            _ if indexed.is_python_number() && !self.reads_plainly() => {
+                bail!(Type, "one of Python's numbers has no items")
+            }
             Value::Function(_, name) if GRIDS.contains(&name) => self.grid(name, &key),
             Value::Tuple(_) | Value::List(_) => {
                 let key = self.argument(&key)?;

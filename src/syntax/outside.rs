@@ -214,8 +214,8 @@ impl<'p> Machine<'p> {
             Kind::Str(text) => Value::Data(Arg::Str(text)),
             Kind::DType(dtype) => Value::Data(Arg::DType(dtype)),
             Kind::Tuple(len) | Kind::List(len) => self.outer_sequence(id, len, kind == Kind::List(len), depth)?,
-            Kind::Numbers { layers, is_uniform } if !layers.is_empty() => {
-                Value::Numbers(Rc::new(Numbers { layers, is_uniform, held: Held::Outside(id) }))
+            Kind::Numbers { layers, items } if !layers.is_empty() => {
+                Value::Numbers(Rc::new(Numbers { layers, items, held: Held::Outside(id) }))
             }
             Kind::Numbers { .. } => bail!(Argument, "an object is of the kind `Numbers`, but has no layers"),
             Kind::Derived => match &self.items_of(id, 1, depth)?[..] {

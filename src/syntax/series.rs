@@ -78,7 +78,11 @@ fn own_name(ufunc: &str) -> &str {
 fn difference(op: &str, operands: &[Expr]) -> Option<&'static str> {
     let [a, b] = operands else { return None };
     let is_bool = |x: &Expr| x.element() == DType::Bool;
-    let as_python = |x: &Expr| x.clone().weakened(x.is_weak() || (x.rank() == 0 && !x.element().is_complex()));
+    let as_python = |x: &Expr| match x.element() {
+        dtype if x.rank() == 0 && dtype.is_integer() => 0.into(),
+        dtype if x.rank() == 0 && dtype.is_float() => 0.0.into(),
+        _ => x.clone(),
+    };
     Some(match op {
         _ if a.rank() > 1 || b.rank() > 1 => "on an array of rank 2 or more",
         "matmul" | "<<" | ">>" => "on any Series",
@@ -86,7 +90,7 @@ fn difference(op: &str, operands: &[Expr]) -> Option<&'static str> {
         "divide" | "floor_divide" | "divmod" if is_bool(a) && is_bool(b) => "on bools",
         "power" if is_bool(a) => "on bools",
         _ if ARITHMETIC.contains(&op) && common_dtype(operands) != common_dtype(&[as_python(a), as_python(b)]) => {
-            "on a NumPy scalar of a wider dtype"
+            "on a NumPy scalar, which it takes for a Python number"
         }
         _ => return None,
     })

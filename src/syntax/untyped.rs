@@ -13,7 +13,7 @@ use super::{MAX_NESTING, too_deep};
 use crate::builder::{Arg, Builder, Dim, Expr, Registries};
 use crate::error::{Result, Span, bail, shorten};
 use crate::graph::Graph;
-use crate::host::{Returned, Sequence};
+use crate::host::{Items, Returned, Sequence};
 use crate::source::Source;
 
 /// What a text holds, and where the names that it does not bind come from.
@@ -226,7 +226,9 @@ impl<'p> Machine<'p> {
                 (Returned::Series(next, foreign.series.iter().copied().map(place).collect()), self.read(array)?)
             }
             _ if is_python && value.is_python_number() => (Returned::Number(next), self.output(value)?),
-            Value::Numbers(numbers) if numbers.is_uniform && !numbers.layers[1..].contains(&Sequence::Tuple) => {
+            Value::Numbers(numbers)
+                if numbers.items == Items::Python && !numbers.layers[1..].contains(&Sequence::Tuple) =>
+            {
                 (Returned::Numbers(next, numbers.sequence()), self.held(numbers)?)
             }
             Value::Numbers(_) => {
