@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::rules::{self, Bond, bond};
 use super::{Edge, Engine, Fusion, Pass, PassId, Read, Reason};
-use crate::graph::{Form, Graph, Monoid, OpPatternKind, Size};
+use crate::graph::{Form, Graph, OpPatternKind, Size};
 
 /// For each of a group's shared axes, the axis of a pass that it stands for, if any.
 type Match = SmallVec<[Option<usize>; 4]>;
@@ -99,12 +99,6 @@ fn shared_axes(graph: &Graph, fusion: &Fusion, pass: &Pass, group: usize) -> Res
     }
     if members().any(|member| member.engine == Engine::Product) {
         may_precede_product(fusion, pass, group)?;
-    }
-    // Stored `#@ explain:` expectations record this cut. It costs little, since `x @ sum(w, 1)` is the faster spelling.
-    if let (Engine::Product, [_], &[total]) = (pass.engine, &fusion.groups[group][..], &first.nodes[..])
-        && matches!(graph.nodes[total].form, Form::Reduce { monoid: Monoid::Sum, .. })
-    {
-        return Err(Some(Reason::Kinds(pass.kind, first.kind)));
     }
     if members().count() >= rules::MAX_GROUP_PASSES {
         return Err(Some(Reason::TooLarge));
