@@ -1,4 +1,4 @@
-//! `sort`, `argsort` and `cumsum` as the registry holds them.
+//! `sort` and `argsort` as the registry holds them.
 
 use std::cmp::Ordering;
 
@@ -58,18 +58,8 @@ fn sorts_agree_with_a_stable_comparison_sort() -> Result<()> {
 }
 
 #[test]
-fn cumsum_adds_in_order_along_any_axis() -> Result<()> {
-    let x = Tensor::new(vec![-0.0f32, 1e8, 1.0, -0.0, 1.0, -1e8], &[2, 3])?;
-    assert_eq!(call("cumsum", &x, -1, DType::F32)?, Tensor::new(vec![-0.0f32, 1e8, 1e8, -0.0, 1.0, -1e8], &[2, 3])?);
-    assert_eq!(call("cumsum", &x, 0, DType::F32)?, Tensor::new(vec![-0.0f32, 1e8, 1.0, -0.0, 1e8, -1e8], &[2, 3])?);
-    let cube = Tensor::new(vec![100i8; 12], &[2, 3, 2])?;
-    assert_eq!(call("cumsum", &cube, 1, DType::I8)?.as_slice::<i8>()?, [100, 100, -56, -56, 44, 44].repeat(2));
-    Ok(())
-}
-
-#[test]
 fn empty_tensors_pass_and_wrong_frames_fail() -> Result<()> {
-    for (kernel, dtype) in [("sort", DType::F32), ("argsort", DType::I64), ("cumsum", DType::F32)] {
+    for (kernel, dtype) in [("sort", DType::F32), ("argsort", DType::I64)] {
         for shape in [[0, 3], [3, 0]] {
             assert_eq!(call(kernel, &Tensor::zeros(DType::F32, &shape)?, 1, dtype)?.shape(), shape);
         }

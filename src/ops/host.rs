@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock};
 
-use super::{scan, sort};
+use super::sort;
 use crate::builder::{Arg, Call, Expr, Rule, Value};
 use crate::error::{Error, ErrorKind, Result, bail};
 use crate::graph::{Form, HostCall, OpPatternKind, Shape};
@@ -19,11 +19,11 @@ impl KernelRegistry {
         GLOBAL.clone()
     }
 
-    /// A registry of its own, with the host kernels of `sort`, `argsort` and `cumsum`.
+    /// A registry of its own, with the host kernels of `sort` and `argsort`.
     pub fn with_builtins() -> KernelRegistry {
         type Run = fn(&mut KernelFrame<'_>) -> Result<()>;
         let registry = KernelRegistry::new();
-        for (name, body) in [("sort", sort::sort as Run), ("argsort", sort::argsort), ("cumsum", scan::cumsum)] {
+        for (name, body) in [("sort", sort::sort as Run), ("argsort", sort::argsort)] {
             let added = registry.add_kernel(name, body).and_then(|()| registry.add_kernel_attr_names(name, &["axis"]));
             added.expect("the built-in names are distinct");
         }
@@ -169,7 +169,6 @@ pub(super) fn along_axis(call: &Call<'_>, x: &Expr, axis: usize, dtype: DType) -
 /// How the lines along a kernel's `axis` lie: `len` elements, `step` apart, in blocks of `len * step`.
 #[derive(Clone, Copy)]
 pub(super) struct Lines {
-    pub axis: usize,
     pub len: usize,
     pub step: usize,
 }
@@ -186,13 +185,12 @@ impl Lines {
         if frame.result(0)?.view().shape() != shape {
             bail!(Argument, "the result must have the argument's shape {shape:?}");
         }
-        Ok((!x.is_empty()).then(|| Lines { axis: place as usize, len: *len, step: inner.iter().product() }))
+        Ok((!x.is_empty()).then(|| Lines { len: *len, step: inner.iter().product() }))
     }
 
     /// Those along the last axis of a dense tensor. `None` if there are no elements.
     pub fn last(x: TensorView<'_>) -> Option<Lines> {
-        let (len, outer) = x.shape().split_last().filter(|_| !x.is_empty())?;
-        Some(Lines { axis: outer.len(), len: *len, step: 1 })
+        x.shape().last().filter(|_| !x.is_empty()).map(|&len| Lines { len, step: 1 })
     }
 
     /// Calls `body` on whole blocks of `x` and their results, on the threads that `cost` nanoseconds an element are worth.

@@ -1,15 +1,12 @@
 //! Running totals.
 
 use super::Definition;
-use super::host::Lines;
 use super::reduce::total_dtype;
 use super::reshape::ravel;
 use crate::builder::{Call, Expr};
 use crate::error::Result;
 use crate::graph::OpPatternKind::NonFusible;
 use crate::graph::{Form, Monoid};
-use crate::interp;
-use crate::registry::KernelFrame;
 
 pub(super) static OPS: &[Definition] =
     &[Definition::new("cumsum", NonFusible, &["a"], "Running sums, in order, with integers in 64 bits", |call| {
@@ -35,10 +32,4 @@ fn cumulative(call: &Call<'_>, monoid: Monoid) -> Result<Expr> {
 
 pub(super) fn scan(call: &Call<'_>, x: &Expr, monoid: Monoid, axis: usize) -> Result<Expr> {
     call.push(Form::Scan { monoid, axis }, std::slice::from_ref(x), x.element(), x.sizes())
-}
-
-/// The host kernel of that name, for those who call it through the registry.
-pub(super) fn cumsum(frame: &mut KernelFrame<'_>) -> Result<()> {
-    let Some(lines) = Lines::of(frame)? else { return Ok(()) };
-    interp::scan(frame.arg(0)?, Monoid::Sum, lines.axis, frame.result(0)?)
 }
