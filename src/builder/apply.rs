@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Arg, Builder, Call, Elementwise, Expr, Rule};
-use crate::error::{Result, bail, error};
+use super::{Arg, Builder, Call, Elementwise, Expr, Registries, Rule};
+use crate::error::{Error, Result, bail, error};
 use crate::graph::{Leeway, OpId, OpInfo, OpPatternKind, Shape};
-use crate::registry::Operator;
+use crate::registry::{Operator, Symbol};
 use crate::tensor::MAX_RANK;
 
 const MAX_EXPANSION_DEPTH: usize = 48;
@@ -33,8 +33,6 @@ pub(super) struct Scope {
     depth: usize,
     /// Whether the innermost one is built in.
     is_built_in: bool,
-    /// Whether it is a def of the library, whose steps no name of the user's hides.
-    is_text: bool,
     /// Whether one of them was declared `NonFusible`, which then holds for all its nodes.
     unfused: bool,
     /// The most cautious kind that a node of the innermost one has needed.
@@ -43,7 +41,7 @@ pub(super) struct Scope {
 
 thread_local! {
     static SCOPE: Cell<Scope> =
-        const { Cell::new(Scope { depth: 0, is_built_in: false, is_text: false, unfused: false, needed: OpPatternKind::ElementWise }) };
+        const { Cell::new(Scope { depth: 0, is_built_in: false, unfused: false, needed: OpPatternKind::ElementWise }) };
 }
 
 /// Returns to the scope that it holds, when it is dropped.
@@ -59,14 +57,19 @@ impl Scope {
     fn enter(op: &Op) -> Outer {
         let outer = SCOPE.get();
         let unfused = outer.unfused || op.caution == OpPatternKind::NonFusible;
-        let (is_built_in, is_text) = (!matches!(op.rule, Rule::Custom { .. }), matches!(op.rule, Rule::Text { .. }));
-        SCOPE.set(Scope { depth: outer.depth + 1, is_built_in, is_text, unfused, needed: OpPatternKind::ElementWise });
+        let is_built_in = op.rule.is_built_in();
+        SCOPE.set(Scope { depth: outer.depth + 1, is_built_in, unfused, needed: OpPatternKind::ElementWise });
         Outer(outer)
     }
 
     /// Whether the op that is being applied is not a step of another.
     pub fn is_outermost() -> bool {
         SCOPE.get().depth == 1
+    }
+
+    /// Whether the code that is running is a built-in op's.
+    pub fn is_built_in() -> bool {
+        SCOPE.get().is_built_in
     }
 
     /// Notes that a node `needs` a kind, and gives the one that it gets.
@@ -80,8 +83,7 @@ impl Scope {
 impl Builder {
     /// Whether `name` is an op, an alias or a registered function.
     pub(crate) fn knows(&self, name: &str) -> bool {
-        let is_used = self.draft().ops.contains_key(name);
-        is_used || self.library_step(name).is_some() || self.find(name).is_some()
+        self.find(name).is_some()
     }
 
     /// How many operands an op has, if it is like a ufunc, whose next argument is its `out`.
@@ -98,22 +100,24 @@ impl Builder {
         names
     }
 
-    /// NumPy's function of this name.
+    /// A call by name. A function that the user has registered hides a built-in op.
     pub(crate) fn apply(&self, name: &str, args: &[Arg], keywords: &[(&str, Arg)]) -> Result<Arg> {
-        self.apply_found(name, self.library_step(name), args, keywords)
+        if name.starts_with('_') && !self.knows(name) {
+            return Err(unknown(name));
+        }
+        self.apply_found(name, self.symbol_for(name).and_then(|symbol| as_op(&symbol)), args, keywords)
     }
 
-    /// The library's op of this name, whatever the user has called so.
-    pub(crate) fn library_op(&self, name: &str, args: &[Arg]) -> Result<Expr> {
-        let result = self.apply_found(name, self.registries().ops.in_library(name), args, &[])?;
-        result.as_expr().cloned().ok_or_else(|| error!(Type, "`{name}` gives several results"))
+    /// The op behind an operator, a method or a step, which no symbol hides.
+    pub(crate) fn call_op(&self, name: &str, args: &[Arg]) -> Result<Expr> {
+        single(name, self.apply_found(name, None, args, &[])?)
     }
 
-    /// `step` is the op, if it is to come from the library.
+    /// Applies the user's `function`, or else the op.
     fn apply_found(
         &self,
         name: &str,
-        step: Option<Arc<Operator>>,
+        function: Option<Arc<Operator>>,
         args: &[Arg],
         keywords: &[(&str, Arg)],
     ) -> Result<Arg> {
@@ -122,10 +126,10 @@ impl Builder {
         if depth == MAX_EXPANSION_DEPTH {
             bail!(Limit, "expansions nest more than {MAX_EXPANSION_DEPTH} deep at `{name}`; is one of them recursive?");
         }
-        let mut op = self.counted(name, step, depth)?;
+        let mut op = self.counted(name, function, depth)?;
         if let Some(name) = op.for_complex(args, keywords) {
-            let step = self.registries().ops.in_library(&name).ok_or_else(|| op.undefined_for_complex())?;
-            op = self.counted(&name, Some(step), depth + 1)?;
+            self.registries().ops.find_with_steps(&name).ok_or_else(|| op.undefined_for_complex())?;
+            op = self.counted(&name, None, depth + 1)?;
         }
         let _outer = Scope::enter(&op);
         let call = Call { builder: self, args, keywords, op: &op };
@@ -148,20 +152,21 @@ impl Builder {
 
     /// An op whose arguments are all values.
     pub(crate) fn op<'a>(&self, name: &str, args: impl IntoIterator<Item = &'a Expr>) -> Result<Expr> {
-        self.call(name, &args.into_iter().map(Arg::from).collect::<SmallVec<[_; 3]>>(), &[]).checked()
+        self.call_op(name, &args.into_iter().map(Arg::from).collect::<SmallVec<[_; 3]>>())
     }
 
-    fn counted(&self, name: &str, step: Option<Arc<Operator>>, depth: usize) -> Result<Op> {
+    fn counted(&self, name: &str, function: Option<Arc<Operator>>, depth: usize) -> Result<Op> {
         let mut draft = self.draft();
         draft.count(usize::from(depth == 0), 1)?;
-        // No name has a space in it, so these keys are apart from the user's.
+        // A kernel may use both a function and the op that it hides.
         let key =
-            |name: &str| -> Arc<str> { if step.is_some() { format!("library {name}").into() } else { name.into() } };
-        if let Some(op) = if step.is_some() { draft.ops.get(&key(name)) } else { draft.ops.get(name) } {
+            |name: &str| -> Arc<str> { if function.is_some() { format!("{name}()").into() } else { name.into() } };
+        if let Some(op) = if function.is_some() { draft.ops.get(&key(name)) } else { draft.ops.get(name) } {
             return Ok(op.clone());
         }
-        let operator = step.clone().or_else(|| self.find(name));
-        let operator = operator.ok_or_else(|| error!(Name, "no op or function is called `{name}`"))?;
+        let Registries { ops, symbols, .. } = self.registries();
+        let operator = function.clone().or_else(|| ops.find_with_steps(name));
+        let operator = operator.or_else(|| as_op(&*symbols.lookup(name)?)).ok_or_else(|| unknown(name))?;
         let own_key = key(operator.name());
         let op = match draft.ops.get(&own_key) {
             Some(op) => op.clone(),
@@ -178,31 +183,36 @@ impl Builder {
         Ok(op)
     }
 
-    fn library_step(&self, name: &str) -> Option<Arc<Operator>> {
-        SCOPE.get().is_text.then(|| self.registries().ops.in_library(name)).flatten()
-    }
-
-    /// A registered op comes first, then a symbol, and last an op of the library.
+    /// What a text means by `name`, if that can be called.
     fn find(&self, name: &str) -> Option<Arc<Operator>> {
-        let ops = &self.registries().ops;
-        match ops.registered(name) {
-            // A registration without a body only changes the attributes of the library's op.
-            Some(own)
-                if own.attr::<Rule>(Rule::ATTRIBUTE).is_none()
-                    && let Some(library) = ops.in_library(name) =>
-            {
-                Some(Arc::new(Operator::clone(&library).extended(Operator::clone(&own))))
-            }
-            None if self.registries().symbols.lookup(name).is_some() => self.function(name),
-            None => ops.find(name),
-            own => own,
+        match self.symbol_for(name) {
+            Some(symbol) => as_op(&symbol),
+            None if Scope::is_built_in() => self.registries().ops.find_with_steps(name),
+            None => self.registries().ops.find(name),
         }
     }
 
-    /// A function of the symbol registry, as an op.
-    fn function(&self, name: &str) -> Option<Arc<Operator>> {
-        self.registries().symbols.lookup(name)?.function()?;
-        Some(Arc::new(Operator::new(name.to_owned()).set_symbol(name)))
+    /// The user's symbol of this name, unless an op of theirs has the name too. Built-in ops see no symbols.
+    fn symbol_for(&self, name: &str) -> Option<Arc<Symbol>> {
+        let symbol = self.registries().symbols.lookup(name).filter(|_| !Scope::is_built_in())?;
+        let is_built_in = |op: Arc<Operator>| op.attr(Rule::ATTRIBUTE).is_some_and(Rule::is_built_in);
+        self.registries().ops.find(name).is_none_or(is_built_in).then_some(symbol)
+    }
+}
+
+/// A function of the symbol registry, as an op.
+fn as_op(symbol: &Symbol) -> Option<Arc<Operator>> {
+    symbol.function().map(|_| Arc::new(Operator::new(symbol.name().to_owned()).set_symbol(symbol.name())))
+}
+
+fn unknown(name: &str) -> Error {
+    error!(Name, "no op or function is called `{name}`")
+}
+
+pub(super) fn single(name: &str, result: Arg) -> Result<Expr> {
+    match result {
+        Arg::Expr(value) => Ok(value),
+        _ => bail!(Type, "`{name}` gives several results; use `call_many`"),
     }
 }
 
@@ -239,7 +249,7 @@ fn snapshot(operator: &Operator, id: OpId) -> Result<(Op, OpInfo)> {
         exact: body.is_some_and(|body| body.exact),
         leeway: body.map_or(Leeway::Usual, |body| body.leeway),
         is_view: rule.needs().is_some_and(|kind| kind <= OpPatternKind::Injective),
-        is_custom: matches!(rule, Rule::Custom { .. }),
+        is_custom: !rule.is_built_in(),
         lanes: body.map(|body| body.lanes),
         reference: body.map(|body| body.reference),
         accepts: body.map(|body| body.accepts),

@@ -67,7 +67,7 @@ impl Call<'_> {
     pub fn value(&self, arg: &Arg) -> Result<Expr> {
         match arg {
             Arg::Expr(value) => self.builder.admit(value).map(|()| value.clone()),
-            Arg::Tuple(_) => self.builder.call("array", std::slice::from_ref(arg), &[]).checked(),
+            Arg::Tuple(_) => self.builder.call_op("array", std::slice::from_ref(arg)),
             _ => Err(self.needs("a tensor or a number", arg)),
         }
     }

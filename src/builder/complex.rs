@@ -66,7 +66,7 @@ impl Builder {
     /// A cast from a real dtype to a complex one, or back.
     pub(super) fn cast_across(&self, x: &Expr, dtype: DType) -> Result<Expr> {
         if dtype.is_complex() {
-            return self.library_op("complex", &[self.cast(x, dtype.part())?.into()]);
+            return self.call_op("complex", &[self.cast(x, dtype.part())?.into()]);
         }
         if dtype == DType::Bool {
             return self.op("logical_or", [&self.part(x, 0)?, &self.part(x, 1)?]);

@@ -219,10 +219,10 @@ impl Builder {
         let mut value = self.cast(value, target.element())?;
         if value.rank() > target.rank() {
             let extra = Arg::Tuple((0..value.rank() - target.rank()).map(Arg::from).collect());
-            let squeezed = self.call("squeeze", &[value.clone().into(), extra], &[]).checked();
+            let squeezed = self.call_op("squeeze", &[value.clone().into(), extra]);
             value = squeezed.map_err(|_| error!(Type as ValueError, "cannot assign {value:?} to {target:?}"))?;
         }
-        self.call("broadcast_to", &[value.into(), target.shape()?.into()], &[]).checked()
+        self.call_op("broadcast_to", &[value.into(), target.shape()?.into()])
     }
 
     /// `x` after `x[key] = value`, for a key with a mask or a tensor of indices.
@@ -230,7 +230,7 @@ impl Builder {
         let value = self.cast(value, x.element())?;
         match self.blend(x, key, &value)? {
             Some(blended) => Ok(blended),
-            None => self.call("scatter", &[x.into(), key.clone(), value.into()], &[]).checked(),
+            None => self.call_op("scatter", &[x.into(), key.clone(), value.into()]),
         }
     }
 

@@ -120,7 +120,7 @@ impl Expr {
 
     /// NumPy's `where`: `yes` where this is true, else `no`.
     pub fn select(&self, yes: impl Into<Expr>, no: impl Into<Expr>) -> Expr {
-        self.call("where", &[yes.into().into(), no.into().into()], &[])
+        call_op("where", &[self.into(), yes.into().into(), no.into().into()])
     }
 
     methods! {
@@ -161,12 +161,16 @@ impl Expr {
     }
 
     fn with(&self, op: &str, arg: Arg) -> Expr {
-        self.call(op, &[arg], &[])
+        call_op(op, &[self.into(), arg])
     }
 
     pub(super) fn binary(&self, op: &str, other: Expr) -> Expr {
         super::weak::operator(op, &[self.clone(), other]).into()
     }
+}
+
+fn call_op(op: &str, args: &[Arg]) -> Expr {
+    builder_of(args.iter().filter_map(Arg::as_expr), op).and_then(|builder| builder.call_op(op, args)).into()
 }
 
 /// Queries for rules, which see no errors: a [`Call`](super::Call) has passed those on already.

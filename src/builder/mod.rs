@@ -101,11 +101,7 @@ impl Builder {
 
     /// Calls an op or a registered function by name, with NumPy's arguments.
     pub fn call(&self, name: &str, args: &[Arg], keywords: &[(&str, Arg)]) -> Expr {
-        let single = |result| match result {
-            Arg::Expr(value) => Ok(value),
-            _ => bail!(Type, "`{name}` gives several results; use `call_many`"),
-        };
-        self.apply(name, args, keywords).and_then(single).into()
+        self.apply(name, args, keywords).and_then(|result| apply::single(name, result)).into()
     }
 
     /// Like [`Builder::call`], for an op such as `split` that gives several results.
@@ -195,7 +191,8 @@ impl Builder {
     }
 
     pub(crate) fn variable(&self, name: &str) -> Option<Expr> {
-        let variable = self.registries().symbols.lookup(name)?.variable()?.clone();
+        let variable =
+            self.registries().symbols.lookup(name).filter(|_| !apply::Scope::is_built_in())?.variable()?.clone();
         let dtype = variable.dtype;
         let index = self.draft().variable(variable);
         Some(self.leaf(Form::Variable(index), dtype))
@@ -203,7 +200,7 @@ impl Builder {
 
     /// `x[key]`.
     pub(crate) fn index(&self, x: &Expr, key: &Arg) -> Result<Expr> {
-        self.call("getitem", &[x.into(), key.clone()], &[]).checked()
+        self.call_op("getitem", &[x.into(), key.clone()])
     }
 
     /// `x.name`, for the attributes of an array that are not methods.
@@ -212,7 +209,7 @@ impl Builder {
         Ok(match name {
             "T" => self.op("transpose", [x])?.into(),
             "mT" => self.op("matrix_transpose", [x])?.into(),
-            "real" | "imag" => self.library_op(name, &[x.into()])?.into(),
+            "real" | "imag" => self.op(name, [x])?.into(),
             "shape" => x.shape()?.into(),
             "dtype" => x.dtype()?.into(),
             "ndim" => self.int(x.rank() as i128).into(),

@@ -80,7 +80,7 @@ impl Builder {
             Value::Deferred { size: Some(size), .. } if dtype.is_signed() => self.cast_size(size, dtype),
             Value::Deferred { .. } => self.evaluate(x, dtype),
             _ if x.is_late_int() && dtype.is_integer() => self.evaluate(x, dtype),
-            _ => self.call("astype", &[x.clone().weakened(false).into(), dtype.into()], &[]).checked(),
+            _ => self.call_op("astype", &[x.clone().weakened(false).into(), dtype.into()]),
         }
     }
 

@@ -130,6 +130,10 @@ impl Rule {
         }
     }
 
+    pub fn is_built_in(&self) -> bool {
+        !matches!(self, Rule::Custom { .. })
+    }
+
     pub fn signature(&self) -> Option<&'static Signature> {
         if let Rule::BuiltIn { signature, .. } = self { Some(signature) } else { None }
     }

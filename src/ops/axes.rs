@@ -43,11 +43,9 @@ pub(super) static OPS: &[Definition] = &[
     Definition::new("flip", Injective, &["m"], "Reverses along axes; by default, along all", flip)
         .aliases(&["reverse"])
         .optional(&["axis"]),
+    Definition::new("diagonal", Injective, &["a"], "A diagonal of two axes, as the last axis", diagonal)
+        .optional(&["offset", "axis1", "axis2"]),
 ];
-
-pub(super) static LIBRARY: &[Definition] =
-    &[Definition::new("diagonal", Injective, &["a"], "A diagonal of two axes, as the last axis", diagonal)
-        .optional(&["offset", "axis1", "axis2"])];
 
 /// The view whose axes are these of `x`, and new ones of size 1 for each `None`. An axis left out is read at 0.
 pub(super) fn rearrange(call: &Call<'_>, x: &Expr, sources: impl IntoIterator<Item = Option<usize>>) -> Result<Expr> {

@@ -65,9 +65,7 @@ pub(super) fn power(call: &Call<'_>, operands: &[Expr]) -> Result<Expr> {
         Some(exponent @ 1.0..100.0) if exponent.fract() == 0.0 => product(exponent),
         Some(exponent @ -99.0..0.0) if exponent.fract() == 0.0 => 1 / product(exponent),
         _ => {
-            return call
-                .builder
-                .library_op("_complex_power", &[z.into(), call.builder.cast(&operands[1], dtype)?.into()]);
+            return call.builder.call_op("_complex_power", &[z.into(), call.builder.cast(&operands[1], dtype)?.into()]);
         }
     }
     .checked()

@@ -125,7 +125,7 @@ impl Definition {
     }
 
     pub(super) fn operator(&'static self) -> Operator {
-        let operator = Operator::new(self.name)
+        let operator = Operator::built_in(self.name.into())
             .describe(self.description)
             .set_num_inputs(self.inputs)
             .set_pattern(self.kind)

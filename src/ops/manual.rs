@@ -32,7 +32,7 @@ fn row(op: &Operator) -> String {
 }
 
 fn manual() -> String {
-    let mut ops = [OpRegistry::with_builtins().list(), OpRegistry::with_builtins().library()].concat();
+    let mut ops = OpRegistry::with_builtins().list();
     ops.sort_by_key(|op| (op.pattern(), op.name().to_owned()));
     let sections = ops.chunk_by(|a, b| a.pattern() == b.pattern()).map(|ops| {
         let kind = ops[0].pattern().expect("a built-in op has a kind");

@@ -69,6 +69,15 @@ static FAMILIES: &[&[Definition]] = &[
     matmul::OPS,
     sort::OPS,
     scan::OPS,
+    fma::OPS,
+    scatter::OPS,
+    compress::OPS,
+    order::OPS,
+    ufunc::OPS,
+    complex::OPS,
+    steps::OPS,
+    contraction::OPS,
+    windows::OPS,
 ];
 
 impl OpRegistry {
@@ -80,11 +89,7 @@ impl OpRegistry {
 
     /// A registry of its own, with the built-in ops.
     pub fn with_builtins() -> OpRegistry {
-        let registry = OpRegistry::with_library(&library::LIBRARY);
-        for definition in FAMILIES.iter().copied().flatten() {
-            registry.register(definition.operator()).expect("the built-in names are distinct");
-        }
-        registry
+        OpRegistry::of(FAMILIES.iter().copied().flatten().map(Definition::operator), library::operators)
     }
 }
 

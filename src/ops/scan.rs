@@ -8,19 +8,18 @@ use crate::error::Result;
 use crate::graph::OpPatternKind::NonFusible;
 use crate::graph::{Form, Monoid};
 
-pub(super) static OPS: &[Definition] =
-    &[Definition::new("cumsum", NonFusible, &["a"], "Running sums, in order, with integers in 64 bits", |call| {
+pub(super) static OPS: &[Definition] = &[
+    Definition::new("cumsum", NonFusible, &["a"], "Running sums, in order, with integers in 64 bits", |call| {
         cumulative(call, Monoid::Sum)
     })
     .aliases(&["cumulative_sum"])
-    .optional(&["axis", "dtype"])];
-
-pub(super) static LIBRARY: &[Definition] =
-    &[Definition::new("cumprod", NonFusible, &["a"], "Running products, in order, with integers in 64 bits", |call| {
+    .optional(&["axis", "dtype"]),
+    Definition::new("cumprod", NonFusible, &["a"], "Running products, in order, with integers in 64 bits", |call| {
         cumulative(call, Monoid::Product)
     })
     .aliases(&["cumulative_prod"])
-    .optional(&["axis", "dtype"])];
+    .optional(&["axis", "dtype"]),
+];
 
 fn cumulative(call: &Call<'_>, monoid: Monoid) -> Result<Expr> {
     let (x, axis) = (call.tensor("a")?, call.get("axis"));

@@ -68,7 +68,8 @@ pub(super) fn operators(file: &'static str) -> impl Iterator<Item = Operator> {
             result.map_err(|error| from_library(error, call.name()))
         };
         // Python's names have no dots, so `linalg.norm` is defined as `linalg__norm`.
-        let operator = if name.contains("__") { Operator::new(name.replace("__", ".")) } else { Operator::new(name) };
+        let operator =
+            Operator::built_in(if name.contains("__") { name.replace("__", ".").into() } else { name.into() });
         let operator = operator.describe(description).set_num_inputs(inputs).set_pattern(needs);
         let own = aliases.iter().filter(|(_, target)| *target == name);
         let operator = own.fold(operator, |operator, (alias, _)| operator.add_alias(*alias));

@@ -18,6 +18,8 @@ pub(super) type Text = Cow<'static, str>;
 pub struct Operator {
     name: Text,
     index: usize,
+    /// Whether it is there only for built-in ops to apply.
+    pub(super) is_step: bool,
     // `None` until set, so that a second registration extends the op without resetting it.
     description: Option<Text>,
     num_inputs: Option<usize>,
@@ -56,6 +58,7 @@ impl Operator {
         Operator {
             name: name.into(),
             index: 0,
+            is_step: false,
             description: None,
             num_inputs: None,
             num_outputs: None,
@@ -63,6 +66,11 @@ impl Operator {
             aliases: Vec::new(),
             attributes: Vec::new(),
         }
+    }
+
+    /// One of the crate's own ops. A name that starts with an underscore makes it a step of the others.
+    pub(crate) fn built_in(name: Cow<'static, str>) -> Self {
+        Operator { is_step: name.starts_with('_'), ..Operator::new(name) }
     }
 
     /// Sets the description.
@@ -161,7 +169,7 @@ impl Operator {
     }
 
     /// This op, overwritten with whatever `later` has set.
-    pub(crate) fn extended(self, later: Operator) -> Self {
+    pub(super) fn extended(self, later: Operator) -> Self {
         let merged = Operator {
             description: later.description.or(self.description),
             num_inputs: later.num_inputs.or(self.num_inputs),

@@ -2,7 +2,8 @@
 
 use std::any::Any;
 use std::marker::PhantomData;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 
 use hashbrown::HashMap;
 
@@ -12,15 +13,16 @@ use crate::error::{Result, bail, error};
 use crate::graph::OpPatternKind;
 
 /// The ops that kernels may use, by name or alias.
-///
-/// Behind the registered ones there may be a [library](OpRegistry::library). A registration, or a symbol, with the name
-/// of one of its ops hides that op.
 #[derive(Debug)]
 pub struct OpRegistry {
     ops: Registry<Operator>,
     /// Registrations hold this lock from their checks to their last write, so that one that fails changes nothing.
     types: Mutex<AttributeTypes>,
-    library: Option<&'static LazyLock<OpRegistry>>,
+    /// Makes the ops that are left out until a name is missed or the whole table is needed, which saves a process time
+    /// at its start.
+    later: fn() -> Vec<Operator>,
+    completion: Once,
+    registrations: AtomicU64,
 }
 
 /// The type that the first use of each attribute fixed.
@@ -42,17 +44,42 @@ impl OpRegistry {
     /// A registry with no ops, not even the built-in ones.
     pub fn new() -> Self {
         let pattern = (Operator::PATTERN.into(), ValueType::of::<OpPatternKind>());
-        OpRegistry { ops: Registry::new(), types: Mutex::new(AttributeTypes([pattern].into())), library: None }
+        OpRegistry {
+            ops: Registry::new(),
+            types: Mutex::new(AttributeTypes([pattern].into())),
+            later: Vec::new,
+            completion: Once::new(),
+            registrations: AtomicU64::new(0),
+        }
     }
 
-    pub(crate) fn with_library(library: &'static LazyLock<OpRegistry>) -> Self {
-        OpRegistry { library: Some(library), ..OpRegistry::new() }
+    /// A registry of ops whose names all differ.
+    pub(crate) fn of(first: impl IntoIterator<Item = Operator>, later: fn() -> Vec<Operator>) -> Self {
+        let registry = OpRegistry { later, ..OpRegistry::new() };
+        registry.add_distinct(first);
+        registry
+    }
+
+    fn add_distinct(&self, ops: impl IntoIterator<Item = Operator>) {
+        ops.into_iter().try_for_each(|op| self.add(op).map(drop)).expect("the built-in names are distinct");
+    }
+
+    fn complete(&self) -> &Registry<Operator> {
+        self.completion.call_once(|| self.add_distinct((self.later)()));
+        &self.ops
     }
 
     /// Adds an op. If its name is taken, what it has set extends that op instead.
     ///
     /// An attribute of another type than at its first use is an error, and so is an alias that names another op.
     pub fn register(&self, op: Operator) -> Result<Arc<Operator>> {
+        if self.complete().find(op.name()).is_some_and(|old| old.is_step) {
+            bail!(Name, "`{}` is a step of the built-in ops; choose another name", op.name());
+        }
+        self.add(op).inspect(|_| _ = self.registrations.fetch_add(1, Ordering::Release))
+    }
+
+    fn add(&self, op: Operator) -> Result<Arc<Operator>> {
         // Declared before the guard, so that the replaced attributes are dropped after the lock is released.
         let old;
         let mut types = self.types();
@@ -79,16 +106,11 @@ impl OpRegistry {
 
     /// The op of this name or alias.
     pub fn find(&self, name: &str) -> Option<Arc<Operator>> {
-        self.registered(name).or_else(|| self.in_library(name).filter(|_| !name.starts_with('_')))
+        self.find_with_steps(name).filter(|op| !op.is_step)
     }
 
-    pub(crate) fn registered(&self, name: &str) -> Option<Arc<Operator>> {
-        self.ops.find(name)
-    }
-
-    /// It also finds the steps that only the library's own ops may use, whose names start with an underscore.
-    pub(crate) fn in_library(&self, name: &str) -> Option<Arc<Operator>> {
-        self.library?.ops.find(name)
+    pub(crate) fn find_with_steps(&self, name: &str) -> Option<Arc<Operator>> {
+        self.ops.find(name).or_else(|| self.complete().find(name))
     }
 
     /// The op of this name or alias, or an error.
@@ -104,34 +126,20 @@ impl OpRegistry {
         Ok(OpValueType { registry: self, attribute, values: PhantomData })
     }
 
-    /// The ops of the library that no registration hides: most of NumPy's everyday functions. Only
-    /// [`OpRegistry::with_builtins`] has them, and makes them when one is first looked for.
-    pub fn library(&self) -> Vec<Arc<Operator>> {
-        let mut ops = self.library.map_or(Vec::new(), |library| library.list());
-        ops.retain(|op| !op.name().starts_with('_') && self.registered(op.name()).is_none());
-        ops
-    }
-
-    /// The registered ops, in registration order.
+    /// The ops, in registration order.
     pub fn list(&self) -> Vec<Arc<Operator>> {
-        self.ops.list()
+        self.complete().list().into_iter().filter(|op| !op.is_step).collect()
     }
 
-    /// Every name and alias, the library's too, sorted.
+    /// Every name and alias, sorted.
     pub fn list_all_names(&self) -> Vec<String> {
-        let mut names = self.ops.list_all_names();
-        names.extend(
-            self.library.iter().flat_map(|library| library.list_all_names()).filter(|name| !name.starts_with('_')),
-        );
-        names.sort_unstable();
-        names.dedup();
-        names
+        self.complete().list_all_names().into_iter().filter(|name| self.find(name).is_some()).collect()
     }
 
     /// Changes at every registration.
     #[inline]
     pub(crate) fn version(&self) -> u64 {
-        self.ops.version()
+        self.registrations.load(Ordering::Acquire)
     }
 
     fn types(&self) -> MutexGuard<'_, AttributeTypes> {
@@ -172,7 +180,8 @@ impl<T: Any + Clone> OpValueType<'_, T> {
 
     /// One more than the highest index of an op that has set this attribute.
     pub fn size(&self) -> usize {
-        self.registry.list().iter().rposition(|op| op.attr::<T>(&self.attribute).is_some()).map_or(0, |last| last + 1)
+        let ops = self.registry.list();
+        ops.iter().rfind(|op| op.attr::<T>(&self.attribute).is_some()).map_or(0, |last| last.index() + 1)
     }
 }
 

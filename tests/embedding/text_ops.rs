@@ -1,4 +1,4 @@
-//! Ops that are defs, keywords of expansions, and how the library stands to a user's names.
+//! Ops that are defs, keywords of expansions, and how the built-in ops stand to a user's names.
 
 use cinn_jit::OpPatternKind::{ElementWise, Injective, NonFusible, Reduction};
 use cinn_jit::testkit::Check;
@@ -66,22 +66,46 @@ fn an_expansion_may_take_keywords() -> Result<()> {
 }
 
 #[test]
-fn a_users_name_hides_the_librarys_op_and_takes_nothing_from_it() -> Result<()> {
-    extern "C" fn twice(x: i32) -> i32 {
-        2 * x
-    }
-    let compiler =
-        compiler_with(Operator::new("isin").set_expansion(|args| CinnValuePack::make([-args.get(0)?.get::<Expr>()?])))?;
-    compiler.symbols().register_fn("fma", twice as extern "C" fn(i32) -> i32)?;
-    compiler.symbols().register_var("tril", 100)?;
-    assert_eq!(compiler.eval("isin(fma(x)) + tril", &named![x = 5])?.item::<i32>()?, 90);
-    assert_eq!(compiler.ops().get("isin")?.pattern(), None);
-    assert!(compiler.ops().library().iter().all(|op| op.name() != "isin"));
-    assert!(compiler.eval("_size(x)", &named![x = 5]).is_err() && OpRegistry::new().find("triu").is_none());
+fn an_op_of_the_library_is_extended_as_any_other() -> Result<()> {
+    let negated = Operator::new("isin").set_expansion(|args| CinnValuePack::make([-args.get(0)?.get::<Expr>()?]));
+    let compiler = compiler_with(negated.set_num_inputs(1))?;
+    assert_eq!(compiler.eval("isin(x)", &named![x = 5])?.item::<i32>()?, -5);
+    assert_eq!(compiler.ops().get("isin")?.pattern(), Some(NonFusible));
+    assert_eq!(compiler.ops().list().len(), OpRegistry::with_builtins().list().len());
+    assert!(OpRegistry::new().find("triu").is_none());
 
     let source = "def k(x: f32[n, n]): return triu(x)";
     assert_eq!(compiler.compile(source)?.explain().groups()[0].kind(), Injective);
     compiler.ops().register(Operator::new("triu").set_pattern(NonFusible))?;
     assert_eq!(compiler.compile(source)?.explain().groups()[0].kind(), NonFusible);
+    Ok(())
+}
+
+#[test]
+fn the_steps_of_built_in_ops_are_out_of_reach() -> Result<()> {
+    let compiler = compiler_with(Operator::new("_own").set_def("def f(x): return x + 1")?)?;
+    assert_eq!(compiler.eval("_own(x)", &named![x = 5])?.item::<i32>()?, 6);
+    for step in ["_size", "_at_least"] {
+        assert!(compiler.eval(&format!("{step}(x)"), &named![x = 5]).unwrap_err().message().contains("unknown"));
+        assert!(compiler.builder("k").call(step, &[5.into()], &[]).checked().is_err());
+        assert!(compiler.ops().register(Operator::new(step)).unwrap_err().message().contains("another name"));
+        assert!(!compiler.ops().list_all_names().contains(&step.to_owned()));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_users_symbol_hides_a_built_in_op_but_not_from_operators_and_other_ops() -> Result<()> {
+    extern "C" fn twice(x: i32) -> i32 {
+        2 * x
+    }
+    let compiler = Compiler::new().with_symbols(RuntimeSymbols::new());
+    for name in ["fma", "exp", "add", "sum", "tri", "astype"] {
+        compiler.symbols().register_fn(name, twice as extern "C" fn(i32) -> i32)?;
+    }
+    compiler.symbols().register_var("diagonal", 100)?;
+    let eval = |text| compiler.eval(text, &named![x = &[1, 2]])?.into_vec::<i32>();
+    assert_eq!(eval("fma(exp(x)) + add(x) + diagonal")?, [106, 112]);
+    assert_eq!(eval("trace(tril(outer(x, x)), dtype=i32) + tri(x)")?, [7, 9]);
     Ok(())
 }

@@ -19,7 +19,7 @@ pub struct Ops {
 
 impl Ops {
     pub fn execute(self, out: &mut impl Write) -> Result<()> {
-        let mut ops = [OpRegistry::global().list(), OpRegistry::global().library()].concat();
+        let mut ops = OpRegistry::global().list();
         ops.sort_by_key(|op| (op.pattern(), op.name().to_owned()));
         if self.json {
             let entries = ops.iter().map(|op| {
