@@ -64,7 +64,9 @@ enum {
   CINN_JIT_F64 = 3,
   /* In v_handle: a cinn_buffer_t*; a DLTensor* or cinn_jit_dltensor*. */
   CINN_JIT_BUFFER = 7,
-  CINN_JIT_DLTENSOR = 0x444c
+  CINN_JIT_DLTENSOR = 0x444c,
+  /* What the functions below make of a tag that is another one's to pack. No call takes it. */
+  CINN_JIT_MISPACKED = 0x4d50
 };
 
 typedef union cinn_value_t {
@@ -73,7 +75,8 @@ typedef union cinn_value_t {
   void* v_handle;
 } cinn_value_t;
 
-/* One argument. A scalar's tag must be that of its parameter's dtype. */
+/* One argument. A scalar's tag must be that of its parameter's dtype, and its value must fit: a bool is 0 or 1, an
+ * integer is in range, and a finite float rounds to a finite one. */
 typedef struct cinn_pod_value_t {
   int32_t type_code;
   cinn_value_t value;
@@ -97,23 +100,36 @@ typedef struct cinn_jit_dltensor {
   uint64_t byte_offset;   /* from data to the element whose indices are all 0 */
 } cinn_jit_dltensor;
 
+static inline int cinn_jit_is_float_tag(int32_t tag) {
+  return tag == CINN_JIT_F16 || tag == CINN_JIT_BF16 || tag == CINN_JIT_F32 || tag == CINN_JIT_F64;
+}
+
+static inline int cinn_jit_is_int_tag(int32_t tag) {
+  return tag == CINN_JIT_BOOL || tag == CINN_JIT_I8 || tag == CINN_JIT_I32 || tag == CINN_JIT_I64 ||
+         (tag >= CINN_JIT_I16 && tag <= CINN_JIT_U64);
+}
+
+/* For bool and the integers. */
 static inline cinn_pod_value_t cinn_jit_int(int32_t type_code, int64_t value) {
   cinn_pod_value_t packed;
-  packed.type_code = type_code;
+  packed.type_code = cinn_jit_is_int_tag(type_code) ? type_code : (int32_t)CINN_JIT_MISPACKED;
   packed.value.v_int64 = value;
   return packed;
 }
 
+/* For the floats. */
 static inline cinn_pod_value_t cinn_jit_float(int32_t type_code, double value) {
   cinn_pod_value_t packed;
-  packed.type_code = type_code;
+  packed.type_code = cinn_jit_is_float_tag(type_code) ? type_code : (int32_t)CINN_JIT_MISPACKED;
   packed.value.v_float64 = value;
   return packed;
 }
 
+/* For tensors. */
 static inline cinn_pod_value_t cinn_jit_handle(int32_t type_code, void* handle) {
   cinn_pod_value_t packed;
-  packed.type_code = type_code;
+  const int is_scalar = cinn_jit_is_int_tag(type_code) || cinn_jit_is_float_tag(type_code);
+  packed.type_code = is_scalar ? (int32_t)CINN_JIT_MISPACKED : type_code;
   packed.value.v_handle = handle;
   return packed;
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::{c_char, c_void};
 
+use super::arguments::scalar;
 use super::pointers::{borrow, list, text};
 use super::{guarded, refusal};
 use crate::OpPatternKind::{Broadcast, ElementWise, Injective, NonFusible, OutFusible, Reduction};
@@ -32,7 +33,7 @@ unsafe extern "C" fn cinn_jit_register_variable(name: *const c_char, value: *con
     guarded(|| {
         // SAFETY: the header asks for a C string and a value.
         let (name, value) = unsafe { (text(name, "name")?, borrow(value, "value")?) };
-        RuntimeSymbols::global().register_var(name, value.to_scalar()?)
+        RuntimeSymbols::global().register_var(name, scalar(value)?)
     })
 }
 

@@ -1,4 +1,5 @@
 /* Every function of the header, with good arguments and with bad ones. */
+#include <math.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -16,7 +17,7 @@ static void expect(int holds, const char* text, int line) {
 
 #define EXPECT(condition) expect(condition, #condition, __LINE__)
 #define OK(call) expect((call) == 0, #call, __LINE__)
-#define REFUSED(call, words) expect((call) != 0 && strstr(cinn_jit_last_error(), words), #call ": " words, __LINE__)
+#define REFUSED(call, words) expect((call) != 0 && strstr(cinn_jit_last_error(), words), #call ": " #words, __LINE__)
 #define SAME(array, ...) EXPECT(memcmp(array, (float[]){__VA_ARGS__}, sizeof(array)) == 0)
 #define BUFFER(pointer) cinn_jit_handle(CINN_JIT_BUFFER, pointer)
 #define DLTENSOR(pointer) cinn_jit_handle(CINN_JIT_DLTENSOR, pointer)
@@ -90,6 +91,52 @@ static void every_scalar_tag(void) {
     OK(call(kernel, cases[at].value, BUFFER(&y)));
     EXPECT(result == cases[at].expected);
     REFUSED(call(kernel, cases[(at + 1) % 13].value, BUFFER(&y)), "parameter `x`");
+    cinn_jit_free(kernel);
+  }
+}
+
+static void scalars_must_fit(void) {
+  double two = 2;
+  const struct {
+    const char* dtype;
+    cinn_pod_value_t value;
+    const char* refusal; /* or else the value arrives as expected */
+    float expected;
+  } cases[] = {
+      {"u8", cinn_jit_int(CINN_JIT_U8, 300), "300 does not fit u8", 0},
+      {"u8", cinn_jit_int(CINN_JIT_U8, 255), NULL, 255},
+      {"i8", cinn_jit_int(CINN_JIT_I8, 128), "128 does not fit i8", 0},
+      {"i8", cinn_jit_int(CINN_JIT_I8, -128), NULL, -128},
+      {"u32", cinn_jit_int(CINN_JIT_U32, -1), "-1 does not fit u32", 0},
+      {"i32", cinn_jit_int(CINN_JIT_I32, 0x80000000), "does not fit i32", 0},
+      {"bool", cinn_jit_int(CINN_JIT_BOOL, 2), "2 does not fit bool", 0},
+      {"f16", cinn_jit_float(CINN_JIT_F16, 65520), "does not fit f16", 0},
+      {"f16", cinn_jit_float(CINN_JIT_F16, 65519), NULL, 65504},
+      {"bf16", cinn_jit_float(CINN_JIT_BF16, -1e39), "does not fit bf16", 0},
+      {"f32", cinn_jit_float(CINN_JIT_F32, 1e300), "does not fit f32", 0},
+      {"f32", cinn_jit_float(CINN_JIT_F32, 1e-300), NULL, 0},
+      {"f32", cinn_jit_float(CINN_JIT_F32, -INFINITY), NULL, -INFINITY},
+      {"f32", cinn_jit_int(CINN_JIT_F32, 2), "wrong function", 0},
+      {"f64", cinn_jit_int(CINN_JIT_F64, 2), "wrong function", 0},
+      {"i64", cinn_jit_float(CINN_JIT_I64, 2), "wrong function", 0},
+      {"f64", cinn_jit_handle(CINN_JIT_F64, &two), "wrong function", 0},
+      {"f32", {CINN_JIT_F32, {.v_int64 = 2}}, "the integer 2", 0},
+      {"f16", {CINN_JIT_F16, {.v_int64 = -2}}, "the integer -2", 0},
+      {"i32", {CINN_JIT_I32, {.v_float64 = 2}}, "does not fit i32", 0},
+  };
+  for (size_t at = 0; at < sizeof cases / sizeof *cases; at++) {
+    char source[64];
+    float result = 7;
+    cinn_buffer_t y = {.memory = (uint8_t*)&result, .type = F32};
+    snprintf(source, sizeof source, "def f(x: %s): return f32(x)", cases[at].dtype);
+    cinn_jit_kernel* kernel = compile(source);
+    if (cases[at].refusal) {
+      REFUSED(call(kernel, cases[at].value, BUFFER(&y)), cases[at].refusal);
+      REFUSED(cinn_jit_register_variable("unfit", &cases[at].value), cases[at].refusal);
+    } else {
+      OK(call(kernel, cases[at].value, BUFFER(&y)));
+    }
+    EXPECT(result == (cases[at].refusal ? 7 : cases[at].expected));
     cinn_jit_free(kernel);
   }
 }
@@ -312,6 +359,7 @@ int main(void) {
   compiling();
   each_thread_has_its_own_error();
   every_scalar_tag();
+  scalars_must_fit();
   buffers();
   dltensors();
   describing();
