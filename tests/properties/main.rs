@@ -13,12 +13,14 @@ mod statements;
 mod sweeps;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicUsize;
 
 use choices::Choices;
 use laws::Verdict;
 
 /// Tries `law` on tensors of about `room` elements at most, in a pool with more threads than any case asks for.
-fn check(law: fn(&mut Choices<'_>, usize) -> Verdict, room: usize, cases: u64) {
+/// Gives the number of cases.
+fn check(law: impl Fn(&mut Choices<'_>, usize) -> Verdict + Sync, room: usize, cases: u64) -> usize {
     let seeds = std::env::var("CINN_JIT_SEEDS").map_or(0..cases, |text| {
         let (start, end) = text.split_once("..").expect("CINN_JIT_SEEDS is START..END");
         start.parse().unwrap()..end.parse().unwrap()
@@ -29,8 +31,9 @@ fn check(law: fn(&mut Choices<'_>, usize) -> Verdict, room: usize, cases: u64) {
         let verdict = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| Err("panicked".into()));
         verdict.inspect_err(|problem| eprintln!("seed {seed}:\n{problem}\n")).is_err()
     };
-    let failed = Vec::from_iter(seeds.filter(fails).take(10));
+    let failed = Vec::from_iter(seeds.clone().filter(fails).take(10));
     assert!(failed.is_empty(), "seeds {failed:?} fail");
+    seeds.count()
 }
 
 #[test]
@@ -60,5 +63,9 @@ fn thread_count_changes_no_bit() {
 
 #[test]
 fn redefined_kernels_are_refused_or_sound() {
-    check(redefinition::redefined_kernels_are_sound, 100, 300);
+    let compared = AtomicUsize::new(0);
+    let cases = check(|choices, room| redefinition::redefined_kernels_are_sound(choices, room, &compared), 100, 300);
+    // A compiler that refused everything would be sound too.
+    let (compared, least) = (compared.into_inner(), cases * case::CALLS / 3);
+    assert!(compared >= least, "only {compared} calls gave results, and {least} must");
 }

@@ -1,5 +1,7 @@
 //! Random kernels, under registries in which built-in ops and symbols mean something else.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use cinn_jit::{
     Arg, Backend, CinnValuePack, Compiler, DType, Error, ErrorKind, Expr, OpPatternKind, OpRegistry, Operator, Options,
     RuntimeSymbols,
@@ -74,7 +76,8 @@ fn is_clear(error: &Error) -> bool {
 }
 
 /// The kernel is refused, or else its code gives the interpreter's results and writes nowhere else.
-pub fn redefined_kernels_are_sound(choices: &mut Choices<'_>, room: usize) -> Verdict {
+/// `compared` counts the calls that give results.
+pub fn redefined_kernels_are_sound(choices: &mut Choices<'_>, room: usize, compared: &AtomicUsize) -> Verdict {
     let case = Case::random(choices, Ops::Everything, room);
     let (compiler, note) = redefine(choices, &case.source()).map_err(|error| error.to_string())?;
     let (source, options) = (note + &case.source(), Options::default().isa(choices.pick(&available_isas())));
@@ -88,6 +91,7 @@ pub fn redefined_kernels_are_sound(choices: &mut Choices<'_>, room: usize) -> Ve
         let arrays = arguments(choices, &case, sizes, Data::Whole, true);
         let verdict = match (call_into_strided(choices, &kernel, &arrays, false), call(&reference, &arrays)) {
             (Ok(found), Ok(wanted)) => {
+                compared.fetch_add(1, Ordering::Relaxed);
                 compare(&found, &wanted, false).or_else(|_| keeps_to_bounds(&found, &reference, &arrays))
             }
             // A bad index that reaches no output may be reported or not.
