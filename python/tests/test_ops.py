@@ -1,5 +1,6 @@
 """Every op that has a namesake in NumPy, against it. A Rust test keeps docs/ops.md true to the registry."""
 
+import copy
 import functools
 import pathlib
 import re
@@ -37,7 +38,11 @@ CALLS = {
     **dict.fromkeys("count_nonzero ptp median nanmedian".split(), REDUCTION),
     **dict.fromkeys("argmax argmin nanargmax nanargmin".split(), "x; x, 0; f, axis=-1, keepdims=True"),
     **dict.fromkeys("cumsum cumprod nancumsum nancumprod".split(), "x; x, 0; t, axis=1; f, -1, dtype='complex128'"),
-    **dict.fromkeys("real imag sinc isposinf isneginf ravel fliplr flipud matrix_transpose".split(), "x"),
+    **dict.fromkeys(
+        "cumulative_sum cumulative_prod".split(),
+        "x; u; x, axis=0, include_initial=True; g, dtype='complex128', include_initial=True",
+    ),
+    **dict.fromkeys("copy real imag sinc isposinf isneginf ravel fliplr flipud matrix_transpose".split(), "x"),
     **dict.fromkeys("nonzero flatnonzero argwhere atleast_1d atleast_2d atleast_3d".split(), "x; u; t; x.sum()[None]"),
     **dict.fromkeys("zeros_like ones_like array ascontiguousarray".split(), "x; f, dtype='complex64'"),
     **dict.fromkeys("zeros ones".split(), "x.shape; 3, dtype=x.dtype"),
@@ -153,6 +158,10 @@ CALLS = {
 UNDEFINED = {"empty", "empty_like"}
 
 
+def lines(text):
+    return re.split(r";\s+|\n\s+", text)
+
+
 def namesake(name):
     first, _, second = name.partition(".")
     return getattr(NUMPY.get(first), second, None) if second else NUMPY.get(first)
@@ -162,7 +171,7 @@ def calls(name):
     function = namesake(name)
     if name not in CALLS and isinstance(function, np.ufunc):
         return [f"{name}(x)"] if function.nin == 1 else [f"{name}(x, {other})" for other in ("y", "2")]
-    each = re.split(r";\s+|\n\s+", CALLS[name])
+    each = lines(CALLS[name])
     if name.startswith("ufunc."):
         return [call.replace(": ", f"{name.removeprefix('ufunc')}(") + ")" for call in each]
     return [f"{'np.' * hasattr(np, name)}{name}({call})" for call in each]
@@ -190,11 +199,11 @@ def leaves(value):
 
 def outcome(run, text, given):
     """The results, or else the first argument as the call has left it, or the error."""
-    given = {name: value.copy() for name, value in given.items()}
+    given = copy.deepcopy(given)
     try:
         with warnings.catch_warnings(action="ignore"):
             if re.match(r"np.put_along_axis|\w+\.at\(", text):
-                text = f"{text}\n    return {re.search(r'[(](.)', text)[1]}"
+                text = f"{text}\n    return {re.split('[(,]', text)[1]}"
             else:
                 text = f"return {text}"
             used = [name for name in given if re.search(rf"(?<![\w']){name}\b(?!=)", text)]
@@ -212,11 +221,19 @@ def in_numpy(text):
 in_kernel = functools.lru_cache(1)(cinn_jit.compile)
 
 
+def class_of(outcome):
+    """Python's own class of an error, or `AxisError`. Ours and NumPy's derive from those."""
+    return next(c for c in type(outcome).__mro__ if c.__module__ == "builtins" or c is np.exceptions.AxisError)
+
+
 def difference(text, given):
     found, wanted = outcome(in_kernel, text, given), outcome(in_numpy, text, given)
     if isinstance(found, Exception):
         assert isinstance(found, cinn_jit.Error)
-        return None if isinstance(wanted, Exception) or is_refused(text, given, str(found)) else str(found)
+        is_other_error = isinstance(wanted, Exception) and class_of(found) in other_errors(text, given)
+        if class_of(found) is class_of(wanted) or is_other_error or is_refused(text, given, str(found)):
+            return None
+        return f"{class_of(found).__name__}: {found}, but in NumPy {wanted!r:.200}"
     if isinstance(wanted, Exception):
         return None if is_extended(text, given, wanted) else f"NumPy raises {wanted!r}"
     types = [[(x.dtype, x.shape) for x in results] for results in (found, wanted)]
@@ -241,13 +258,27 @@ def difference(text, given):
 def is_refused(text, given, message):
     """Whether it is one of the documented errors where NumPy has an answer."""
     of_nothing = re.search(r"median|nanquantile|nanpercentile|repeat\(x, -1\)", text)
-    return "not defined for complex numbers" in message or of_nothing and given["x"].size == 0
+    of_bools = "gradient" in text and "not defined for bool" in message
+    return "not defined for complex numbers" in message or of_bools or of_nothing and given["x"].size == 0
+
+
+def other_errors(text, given):
+    """What may be raised in place of NumPy's error: the call has two faults, or NumPy trips before it checks."""
+    x = given["x"]
+    cases = [
+        (r"np.(quantile|percentile)", x.size == 0, IndexError),
+        (r"np.(quantile|percentile)", x.dtype == bool, TypeError),
+        (r"np.gradient\(g, arange", x.size <= 1, ValueError),
+        (r"multiply.at", x.size == 0, ValueError),
+        (r"np.mgrid\[x\]", True, TypeError),
+    ]
+    return [error for pattern, applies, error in cases if applies and re.match(pattern, text)]
 
 
 def is_extended(text, given, error):
     """Whether it is one of the documented answers where NumPy has an error."""
     is_empty = given["x"].size == 0 and re.match(r"np\.(average|median|quantile|percentile|unpackbits)", text)
-    return is_empty or "negative integer powers" in str(error) or "gradient" in text and given["x"].dtype == bool
+    return is_empty or "negative integer powers" in str(error)
 
 
 NAMESAKES = [name for name in OPS if namesake(name) and name not in UNDEFINED]
@@ -272,12 +303,90 @@ def test_every_keyword_is_tried(name):
 
 @pytest.mark.parametrize(
     "text",
-    """mgrid[0:3, 1 : len(x)]; mgrid[-1:1:5j, :2]; mgrid[2:9:3]; ogrid[:2, 0:1:0.25]; r_[0, u, 1:4]; r_[x, y]; c_[u, u]
-    c_[x, u]; mgrid[x]""".replace("\n    ", "; ").split("; "),
+    lines("""mgrid[0:3, 1 : len(x)]; mgrid[-1:1:5j, :2]; mgrid[2:9:3]; ogrid[:2, 0:1:0.25]; r_[0, u, 1:4]
+    r_[x, y]; c_[u, u]; c_[x, u]; mgrid[x]"""),
 )
 def test_grids(text):
     for dtype in ("int32", "float32"):
         assert difference(f"np.{text}", variables(dtype, (3, 5))) is None
+
+
+CORNERS = {
+    "tenths": (np.arange(101) / 100).astype("f4"),
+    "many": np.full(50_000, 0.1, "f4"),
+    "odd": np.array([np.nan, 1, np.inf, 3, -np.inf, 2, 7]),
+    "m": np.arange(12.0).reshape(3, 4) ** 2,
+    "big": np.array([2**62 + 1, -1, 2**63 - 1, 5]),
+    "huge": np.array([2**62, 2**64 - 1, 2**63 - 1, 5], "u8"),
+    "narrow": np.array([0, 255, 200, 3], "u1"),
+    "z": np.array([complex(x, y) for x in (-4, -0.5, 2) for y in (-0.0, 0.0, 1)]),
+    "c": np.array([1 + 2j, 0.3 - 1j, 2.1], "c8"),
+    "byte": np.uint8(200),
+    "k": 3,
+    "back": -1,
+    "half": 0.5,
+}
+
+
+@pytest.mark.parametrize(
+    "text",
+    lines("""histogram(tenths, 10); histogram(tenths, 20, (0.1, 0.7)); histogram(tenths.astype('f2'), 10)
+    histogram(many, 2, weights=many); histogram(tenths[:0], 3); histogram(narrow, byte)
+    gradient(odd, arange(7)); gradient(m[0], byte, edge_order=2); gradient(m[m > 3]); interp(odd, [0.0], [2.0])
+    trapezoid(m, dx=m[0], axis=0); trapezoid(m, dx=m[:2, :1], axis=0)
+    trapezoid(stack((m, m, m)), m[None] ** 0.5, axis=2)
+    logspace(0, 1, 3, base=m[0, 1:]); logspace([0, 1, 2, 3], 2, 2, base=m); bartlett(byte); hanning(1.5); hamming(half)
+    dot(c, 2); inner(2.0, c); tensordot(c, 2, 0); mean(c, dtype='c16'); cumprod(c, dtype='c16'); prod(c, dtype='c16')
+    var(c, dtype='c16'); var(m, ddof=byte); z**-1; sqrt(z**back); z**k; z ** arange(9); sin(z); sinh(z * 1j)
+    complex(tenths[1], tenths[2]); complex(c[0]); complex(tenths[1], 1) * tenths[:2]; angle(m > 3); real(True)
+    allclose(m, m) + array_equal(m, m); array_equal(m, odd) + True; allclose(m, m) * 2 * narrow
+    np.divmod(7, 2)[0] * tenths[:2]; isin(big, huge); isin(huge, big); nanquantile(odd, 1); nanmax(odd, initial=nan)
+    nanmin(odd[:1], initial=nan); ldexp(k, narrow[3:].astype('i1')); ix_([], [1]); np.round(narrow, -1)
+    eye(2, dtype='i8'); nansum(narrow, dtype='u8'); linspace(0, 1, 3, dtype='f2'); add(narrow, 1, dtype='u2')
+    maximum.at(narrow, [2, 3], big[1::2]); interp(odd, m[m > 3], m[m > 3] ** 2); average(m[m > 3], weights=m[m > 3])
+    histogram(m[m > 3], (m > 50).sum(), weights=m[m > 3]); bincount(narrow[big > 0], m[0, big > 0]); eye((m > 50).sum())
+    repeat(narrow, k); repeat(narrow, (m > 50).sum()); cumulative_sum(m[m > 3], include_initial=True)"""),
+)
+def test_corners(text):
+    found, wanted = outcome(in_kernel, text, CORNERS), outcome(in_numpy, text, CORNERS)
+    for ours, numpys in zip(found, wanted, strict=True):
+        slack = 4 * np.finfo(ours.dtype).eps if ours.dtype.kind in "fc" else 0
+        assert_allclose(ours, numpys, slack, 1e-15, strict=True)
+        if ours.dtype.kind == "c":
+            # A zero's sign picks the side of a later cut.
+            assert_array_equal(np.signbit(ours.imag[ours.real < 0]), np.signbit(numpys.imag[ours.real < 0]))
+
+
+@pytest.mark.parametrize(
+    "text",
+    lines("""divide(m, half, dtype='i4'); divide(narrow, 2, dtype='i4'); add(big, 1, dtype='u8'); add(1, 2, dtype=bool)
+    square(m > 1, dtype=bool); concatenate((m, m), dtype=int); stack((big, big), dtype='u8'); ediff1d(big, half)
+    einsum('ij->', m, dtype='f4'); logical_or.reduce(m, dtype=int); nanmean(m, dtype=int); cov(m, dtype=int)
+    cumulative_sum(m); cumulative_prod(m); eye(2.5); eye(half); eye(back); eye(2, k=half); identity(2.0)
+    vander(odd, 2.0); vander(odd, -1); indices((2.0, 3)); histogram(m, 2.5); histogram(m, weights=m[:, :1])
+    histogram(m, weights=m.T); histogram(1 + tenths * 1e-6, 100); arange(-2, 3, dtype='u1'); rot90(m, 1, (0, 0))
+    average(m, 0, m[:, :1]); average(m, 0, m[:1, 0]); gradient(m, axis=(0, 0)); gradient(odd, [1.0])
+    gradient(m[:, :3], m[0, :3]); interp(odd, [1.0], odd); cov(m, ddof=1.5); var(m, 0, ddof=m[0]); vdot(c, c[:1])
+    vecdot(c, c[:1]); bincount(narrow, odd[:1]); bincount(odd); searchsorted(odd, 1, sorter=[0, 1])
+    partition(odd, 1, kind='quick'); take_along_axis(m, m > 3, 1); prod(c, where=c); einsum('ij', odd)
+    repeat(odd, back); unravel_index(1, 2.5); diag_indices(2, 2.5); floor(m, dtype=complex); gradient(odd[:1])"""),
+)
+def test_numpys_refusals(text):
+    found, wanted = outcome(in_kernel, text, CORNERS), outcome(in_numpy, text, CORNERS)
+    assert isinstance(found, cinn_jit.Error)
+    assert class_of(found) is class_of(wanted), found
+
+
+@pytest.mark.parametrize("text", ["tri(2.5)", "tril(m, half)", "np.copy(m, 'F')", "1 if c[0] else 2", "1 if 1j else 2"])
+def test_what_would_be_misread_is_refused(text):
+    assert isinstance(outcome(in_kernel, text, CORNERS), cinn_jit.Error)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int8"])
+def test_logsumexp_keeps_small_terms(dtype):
+    x = np.array([[0, -50, -100], [3, 3, -100]], dtype)
+    wanted = np.array([np.exp(-50), 3 + np.log(2)], "float64" if dtype == "int8" else dtype)
+    assert_allclose(evaluate("logsumexp(x, 1)", {"x": x}), wanted, 4 * np.finfo(wanted.dtype).eps, strict=True)
 
 
 def test_several_tensors_of_indices():
@@ -327,6 +436,8 @@ def test_a_def_becomes_an_op():
     cinn_jit.register_op("def f(x, slope=0.5): return where(x > 0, x, x * slope)", "ElementWise", name="leaky")
     x = np.array([[-4.0, 2.0], [1.0, -1.0]])
     assert_array_equal(evaluate("root_of_squares(leaky(x), 1, floor=8.0)"), np.sqrt([16, 9.25]))
+    cinn_jit.register_op("def eight_bytes(x): return x.astype('i8')", "ElementWise")
+    assert evaluate("eight_bytes(x)").dtype == np.int64
     assert cinn_jit.compile("def k(x: f32[n]): return leaky(x + 1, slope=2) * 3").explain().count("group") == 1
     with pytest.raises(TypeError, match="outer name `x`"):
         cinn_jit.register_op(lambda y: x + y, "Broadcast")

@@ -33,6 +33,8 @@ pub(super) struct Scope {
     depth: usize,
     /// Whether the innermost one is built in.
     is_built_in: bool,
+    /// Whether their caller is a text, which spells a dtype as NumPy does. Rust spells it as `DType` prints it.
+    is_from_text: bool,
     /// Whether one of them was declared `NonFusible`, which then holds for all its nodes.
     unfused: bool,
     /// The most cautious kind that a node of the innermost one has needed.
@@ -41,7 +43,7 @@ pub(super) struct Scope {
 
 thread_local! {
     static SCOPE: Cell<Scope> =
-        const { Cell::new(Scope { depth: 0, is_built_in: false, unfused: false, needed: OpPatternKind::ElementWise }) };
+        const { Cell::new(Scope { depth: 0, is_built_in: false, is_from_text: false, unfused: false, needed: OpPatternKind::ElementWise }) };
 }
 
 /// Returns to the scope that it holds, when it is dropped.
@@ -54,17 +56,22 @@ impl Drop for Outer {
 }
 
 impl Scope {
-    fn enter(op: &Op) -> Outer {
+    fn enter(op: &Op, is_from_text: bool) -> Outer {
         let outer = SCOPE.get();
         let unfused = outer.unfused || op.caution == OpPatternKind::NonFusible;
         let is_built_in = op.rule.is_built_in();
-        SCOPE.set(Scope { depth: outer.depth + 1, is_built_in, unfused, needed: OpPatternKind::ElementWise });
+        SCOPE.set(Scope {
+            depth: outer.depth + 1,
+            is_built_in,
+            is_from_text,
+            unfused,
+            needed: OpPatternKind::ElementWise,
+        });
         Outer(outer)
     }
 
-    /// Whether the op that is being applied is not a step of another.
-    pub fn is_outermost() -> bool {
-        SCOPE.get().depth == 1
+    pub fn is_from_text() -> bool {
+        SCOPE.get().is_from_text
     }
 
     /// Whether the code that is running is a built-in op's.
@@ -77,6 +84,13 @@ impl Scope {
         let scope = SCOPE.get();
         SCOPE.set(Scope { needed: scope.needed.max(needs), ..scope });
         if scope.unfused { OpPatternKind::NonFusible } else { needs }
+    }
+}
+
+impl Call<'_> {
+    /// Says which language this op's own body is in, for the dtypes that it names by strings.
+    pub fn set_body_is_text(&self, is_text: bool) {
+        SCOPE.set(Scope { is_from_text: is_text, ..SCOPE.get() });
     }
 }
 
@@ -131,7 +145,7 @@ impl Builder {
             self.registries().ops.find_with_steps(&name).ok_or_else(|| op.undefined_for_complex())?;
             op = self.counted(&name, None, depth + 1)?;
         }
-        let _outer = Scope::enter(&op);
+        let _outer = Scope::enter(&op, if depth == 0 { self.draft().span.is_some() } else { Scope::is_from_text() });
         let call = Call { builder: self, args, keywords, op: &op };
         let result = op.rule.apply(&call)?;
         if op.replaces_elementwise && is_step_of_built_in {

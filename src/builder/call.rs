@@ -143,10 +143,7 @@ impl Call<'_> {
         match self.get("dtype") {
             None => Ok(None),
             Some(Arg::DType(dtype)) => Ok(Some(*dtype)),
-            // Rust code, an expansion's arguments included, names dtypes as `DType` prints them.
-            Some(Arg::Str(name)) if Scope::is_outermost() && self.builder.draft().span.is_some() => {
-                DType::quoted(name).map(Some)
-            }
+            Some(Arg::Str(name)) if Scope::is_from_text() => DType::quoted(name).map(Some),
             Some(Arg::Str(name)) => name.parse().map(Some),
             Some(other) => Err(self.needs("a dtype", other)),
         }

@@ -9,9 +9,10 @@ use crate::tensor::{DType, Scalar};
 /// The elementwise ops that are the same on each part.
 const LINEAR: [&str; 5] = ["add", "subtract", "negative", "where", "astype"];
 /// Beside those and the Injective ops, the ops whose own rule is right for complex values.
-const UNCHANGED: &str = "positive broadcast_to full zeros ones full_like zeros_like ones_like empty empty_like select sum
+const UNCHANGED: &str =
+    "positive broadcast_to full zeros ones full_like zeros_like ones_like empty empty_like select sum
     cumsum outer all any logical_not logical_and logical_or logical_xor nonzero flatnonzero compress scatter
-    put_along_axis real imag conjugate power ufunc.reduce ufunc.outer ufunc.accumulate ufunc.at convolve correlate _checked";
+    put_along_axis real imag conjugate complex power ufunc.reduce ufunc.accumulate ufunc.at _checked";
 
 fn is_complex(arg: &Arg) -> bool {
     match arg {
@@ -66,7 +67,7 @@ impl Builder {
     /// A cast from a real dtype to a complex one, or back.
     pub(super) fn cast_across(&self, x: &Expr, dtype: DType) -> Result<Expr> {
         if dtype.is_complex() {
-            return self.call_op("complex", &[self.cast(x, dtype.part())?.into()]);
+            return self.op("_paired", [&self.cast(x, dtype.part())?, &self.int(0)]);
         }
         if dtype == DType::Bool {
             return self.op("logical_or", [&self.part(x, 0)?, &self.part(x, 1)?]);

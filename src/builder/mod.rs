@@ -99,7 +99,7 @@ impl Builder {
         self.variable(name).ok_or_else(|| error!(Name, "no variable is registered as `{name}`")).into()
     }
 
-    /// Calls an op or a registered function by name, with NumPy's arguments.
+    /// Calls an op or a registered function by name, with NumPy's arguments. A function hides a built-in op.
     pub fn call(&self, name: &str, args: &[Arg], keywords: &[(&str, Arg)]) -> Expr {
         self.apply(name, args, keywords).and_then(|result| apply::single(name, result)).into()
     }

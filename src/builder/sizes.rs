@@ -118,7 +118,7 @@ impl Draft {
         let node = self.graph.nodes[id].clone();
         let op = self.graph.op(&node);
         let (name, dtype) = (op.name.clone(), node.dtype);
-        let is_exact = dtype == DType::F64 || !dtype.is_float();
+        let is_exact = dtype == DType::F64 || !(dtype.is_float() || dtype.is_complex());
         let ratio = match node.form {
             _ if !node.shape.is_empty() || !is_exact || op.is_custom => return None,
             Form::Size(size) => return Some(size.into()),

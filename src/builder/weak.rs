@@ -21,14 +21,22 @@ impl Builder {
     /// Python's operator, by the name of its op.
     pub(crate) fn operator(&self, name: &str, args: &[Expr]) -> Result<Expr> {
         if !args.iter().all(Expr::is_weak) {
-            // NumPy's operator squares, which for `bool` gives another dtype than `power` does.
-            let is_square = name == "power" && args.last().and_then(Expr::as_int) == Some(2);
             if name == "power"
                 && matches!(args, [base, exponent] if base.element() == DType::Bool && exponent.is_late_int())
             {
                 bail!(Type, "the dtype of a bool to a power depends on the exponent's value; cast the base first");
             }
-            return if is_square { self.op("square", &args[..1]) } else { self.op(name, args) };
+            // NumPy's operator takes these short cuts. They give another dtype than `power` does for `bool`, and
+            // other signs of zero for a complex tensor.
+            return match (name, args) {
+                ("power", [base, exponent]) if exponent.as_int() == Some(2) => self.op("square", [base]),
+                ("power", [base, exponent])
+                    if exponent.as_int() == Some(-1) && base.element().is_complex() && base.rank() > 0 =>
+                {
+                    self.op("reciprocal", [base])
+                }
+                _ => self.op(name, args),
+            };
         }
         args.iter().try_for_each(|arg| self.admit(arg))?;
         if args.iter().any(|arg| arg.element().is_complex()) {

@@ -157,6 +157,10 @@ fn round(call: &Call<'_>) -> Result<Expr> {
         0 => call.builder.op("rint", [&x]),
         _ if dtype == DType::Bool => Err(call.needs("a number to round to decimals", &x.into())),
         1.. => ((x * scale).apply("rint") / scale).checked(),
+        // By way of a wider integer, a result that does not fit wraps.
+        _ if dtype.is_integer() && dtype.size() < 8 => {
+            call.builder.cast(&((x / scale).apply("rint") * scale).cast(DType::I64), dtype)
+        }
         _ => call.builder.cast(&((x / scale).apply("rint") * scale), dtype),
     }
 }

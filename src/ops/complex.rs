@@ -12,13 +12,13 @@ pub(super) static OPS: &[Definition] = &[
     Definition::new("real", ElementWise, &["val"], "The real part", |call| {
         match call.value(call.required("val")?)? {
             z if z.element().is_complex() => call.builder.part(&z, 0),
-            x => Ok(x),
+            x => real_part(call, x),
         }
     }),
     Definition::new("imag", ElementWise, &["val"], "The imaginary part", |call| {
         match call.value(call.required("val")?)? {
             z if z.element().is_complex() => call.builder.part(&z, 1),
-            x => Ok(x.apply("zeros_like").checked()?.weakened(x.is_weak())),
+            x => real_part(call, call.builder.op("zeros_like", [&x])?.weakened(x.is_weak())),
         }
     }),
     Definition::new("conjugate", ElementWise, &["x"], "The complex conjugate", |call| {
@@ -36,19 +36,39 @@ pub(super) static OPS: &[Definition] = &[
         "complex",
         Broadcast,
         &["real"],
-        "real + imag * 1j, in complex64 only from f32 or narrower floats",
+        "real + imag * 1j: Python's complex of two numbers, and complex64 only of tensors of f32 or narrower floats",
         complex,
     )
     .optional(&["imag"]),
+    Definition::new("_paired", Broadcast, &["real", "imag"], "", |call| paired(call, &call.operands()?)),
     Definition::new("_running_products", NonFusible, &["pairs"], "", |call| {
         let pairs = call.builder.cast(&call.tensor("pairs")?, DType::F64)?;
         call_function(call, std::slice::from_ref(&pairs), (DType::F64, pairs.sizes()), running_products)
     }),
 ];
 
+/// The parts of a Python bool are ints.
+fn real_part(call: &Call<'_>, x: Expr) -> Result<Expr> {
+    let is_pythons_bool = x.is_weak() && x.element() == DType::Bool;
+    if is_pythons_bool { call.builder.operator("positive", &[x]) } else { Ok(x) }
+}
+
 fn complex(call: &Call<'_>) -> Result<Expr> {
     let parts = [call.value(call.required("real")?)?, call.value(call.get("imag").unwrap_or(&0.into()))?];
-    let common = common_dtype(&parts);
+    let is_number = parts.iter().all(|part| part.rank() == 0);
+    let z = match parts.iter().find(|part| part.element().is_complex()) {
+        Some(z) if call.get("imag").is_some() => return Err(call.needs("two real parts", &z.into())),
+        Some(z) => call.builder.cast(z, if is_number { DType::C128 } else { z.element() })?,
+        None if is_number => {
+            call.complex(&call.builder.cast(&parts[0], DType::F64)?, &call.builder.cast(&parts[1], DType::F64)?)?
+        }
+        None => paired(call, &parts)?,
+    };
+    Ok(z.weakened(is_number))
+}
+
+fn paired(call: &Call<'_>, parts: &[Expr]) -> Result<Expr> {
+    let common = common_dtype(parts);
     let dtype = if common.is_float() { typing::working(common) } else { DType::F64 };
     let z = call.complex(&call.builder.cast(&parts[0], dtype)?, &call.builder.cast(&parts[1], dtype)?)?;
     Ok(z.weakened(parts.iter().all(Expr::is_weak)))

@@ -6,7 +6,7 @@ use super::Definition;
 use super::axes::rearrange;
 use super::reduce::Over;
 use super::typing::{operands, working};
-use crate::builder::{Arg, Call, Expr, common_dtype};
+use crate::builder::{Arg, Call, Expr, common_dtype, promote};
 use crate::error::{Result, bail};
 use crate::graph::OpPatternKind::OutFusible;
 use crate::graph::{Affine, Dot, Form, IndexMap, Monoid, Shape, Size};
@@ -154,7 +154,7 @@ fn tensordot(call: &Call<'_>) -> Result<Expr> {
         },
     };
     if first.len() != second.len() {
-        bail!(Type, "`tensordot` got {} axes of `a`, but {} of `b`", first.len(), second.len());
+        bail!(Type as ValueError, "`tensordot` got {} axes of `a`, but {} of `b`", first.len(), second.len());
     }
     over_pairs(call, [a, b], &Vec::from_iter(first.into_iter().zip(second)))
 }
@@ -180,7 +180,11 @@ fn einsum(call: &Call<'_>) -> Result<Expr> {
     let mut given = Vec::new();
     for arg in EINSUM_OPERANDS.iter().map_while(|name| call.given(name)) {
         let x = call.builder.strong(&call.value(arg)?)?;
-        given.push(call.dtype()?.map_or(Ok(x.clone()), |dtype| call.builder.cast(&x, dtype))?);
+        let dtype = call.dtype()?.unwrap_or(x.element());
+        if promote(x.element(), dtype) != dtype {
+            bail!(Type, "`einsum` cannot cast {} to {dtype} without loss; cast it first", x.element());
+        }
+        given.push(call.builder.cast(&x, dtype)?);
     }
     let (inputs, output) = super::subscripts::parse(text, &Vec::from_iter(given.iter().map(Expr::rank)))?;
     if let [x] = &given[..]

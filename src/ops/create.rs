@@ -39,8 +39,9 @@ pub(super) static OPS: &[Definition] = &[
     Definition::new("array", Injective, &["object"], "A tensor of the values in a list", |call| {
         array_of(call, call.required("object")?)
     })
-    .aliases(&["asarray", "copy"])
+    .aliases(&["asarray"])
     .optional(&["dtype"]),
+    Definition::new("copy", Injective, &["a"], "The same values", |call| array_of(call, call.required("a")?)),
     Definition::new("ascontiguousarray", Injective, &["a"], "Like array, but a scalar becomes a vector", |call| {
         let x = array_of(call, call.required("a")?)?;
         if x.rank() == 0 { broadcast_to(call, &x, [Size::ONE][..].into()) } else { Ok(call.builder.row_major(x)) }
@@ -108,6 +109,8 @@ fn arange(call: &Call<'_>) -> Result<Expr> {
         let (second, first) = (rounded(&start + &step)?, rounded(start)?);
         return call.builder.cast(&(&first + values.cast(working(dtype)) * (second - &first)), dtype);
     }
+    // The first number must fit, and the others wrap.
+    call.builder.cast(&call.builder.integer(start.clone()), dtype)?;
     if step != Size::ONE {
         values = values * call.builder.integer(step);
     }

@@ -51,6 +51,7 @@ impl Operator {
     ) -> Self {
         let names = Vec::from_iter(keywords.iter().map(|name| name.to_string()));
         let apply = move |call: &Call<'_>| {
+            call.set_body_is_text(false);
             let keywords = named(call, &names)?;
             let args = CinnValuePack::make(call.args.iter().map(|arg| pack(call, arg)).collect::<Result<Vec<_>>>()?)?;
             let results = catch_unwind(AssertUnwindSafe(|| expand(&args, &keywords))).map_err(|panic| {

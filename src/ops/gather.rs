@@ -43,8 +43,16 @@ fn take(call: &Call<'_>) -> Result<Expr> {
     take_at(call, &x, &[Lookup { axis, indices }], axis, mode != "raise")
 }
 
+/// The argument `indices` of an op that takes no `bool` for 0 and 1.
+pub(super) fn integer_indices(call: &Call<'_>) -> Result<Expr> {
+    match call.tensor("indices")? {
+        indices if indices.element().is_integer() => Ok(indices),
+        other => Err(call.needs("integer indices", &other.into()).raising(Exception::IndexError)),
+    }
+}
+
 fn along(call: &Call<'_>) -> Result<Expr> {
-    let (x, indices) = (call.tensor("arr")?, call.tensor("indices")?);
+    let (x, indices) = (call.tensor("arr")?, integer_indices(call)?);
     let (x, axis) = match call.given("axis") {
         Some(Arg::None) => (ravel(call, &x)?, 0),
         axis => (x.clone(), call.axis(axis.unwrap_or(&Arg::from(-1)), x.rank())?),

@@ -137,13 +137,13 @@ pub(super) fn call_function(
     Ok(push_call(call, HostCall { run: Arc::new(run), results: vec![result], takes_strides: false }, inputs)?.remove(0))
 }
 
-/// A copy of `value`. The call fails with `message` unless all of `condition` is true.
-pub(super) fn checked(call: &Call<'_>, value: &Expr, condition: &Expr, message: &str) -> Result<Expr> {
-    let (inputs, message) = ([value.clone(), condition.apply("all").checked()?], message.to_owned());
+/// A copy of `value`. The call fails with `error` unless all of `condition` is true.
+pub(super) fn checked(call: &Call<'_>, value: &Expr, condition: &Expr, error: Error) -> Result<Expr> {
+    let inputs = [value.clone(), condition.apply("all").checked()?];
     call_function(call, &inputs, (value.element(), value.sizes()), move |inputs, result| {
         match inputs[1].as_slice()? {
             [true] => result.assign(inputs[0]),
-            _ => bail!(Argument, "{message}"),
+            _ => Err(error.clone()),
         }
     })
 }

@@ -6,6 +6,7 @@ use super::create::iota;
 use super::gather::{Lookup, take_at};
 use super::index::resolve_slice;
 use super::reshape::{ravel, reshape_to};
+use super::typing::cast_within_kind;
 use crate::builder::{Arg, Call, Condition, Expr, common_dtype};
 use crate::error::{Result, bail};
 use crate::graph::OpPatternKind::Injective;
@@ -50,7 +51,7 @@ fn arrays(call: &Call<'_>, stay_weak: bool) -> Result<Vec<Expr>> {
     let part = |item| call.value(item).and_then(|x| if stay_weak { Ok(x) } else { call.builder.strong(&x) });
     let parts = arrays.items().iter().map(part).collect::<Result<Vec<_>>>()?;
     let (wanted, common) = (call.dtype()?, common_dtype(&parts));
-    let convert = |x| wanted.map_or_else(|| call.builder.coerce(x, common), |dtype| call.builder.cast(x, dtype));
+    let convert = |x| wanted.map_or_else(|| call.builder.coerce(x, common), |dtype| cast_within_kind(call, x, dtype));
     parts.iter().map(convert).collect()
 }
 

@@ -58,6 +58,9 @@ fn last_axis(call: &Call<'_>, x: &Expr) -> Result<(Expr, usize)> {
 
 fn partitioned(call: &Call<'_>, dtype: Option<DType>, run: Run) -> Result<Expr> {
     let ((x, axis), ranks) = (last_axis(call, &call.tensor("a")?)?, call.tensor("kth")?);
+    if let Some(kind) = call.get("kind").filter(|kind| !matches!(kind, Arg::Str(kind) if &**kind == "introselect")) {
+        return Err(call.needs("the kind 'introselect'", kind).raising(Exception::ValueError));
+    }
     if !ranks.element().is_integer() || ranks.rank() > 1 {
         return Err(call.needs("an integer, or a vector of them, for `kth`", &ranks.into()));
     }
@@ -203,7 +206,12 @@ fn searchsorted(call: &Call<'_>) -> Result<Expr> {
         return Err(call.needs("a vector to search", &sorted.into()).raising(Exception::ValueError));
     }
     if let Some(sorter) = call.get("sorter") {
-        sorted = call.builder.index(&sorted, &call.value(sorter)?.into())?;
+        let sorter = call.value(sorter)?;
+        if !sorter.element().is_integer() || sorter.rank() != 1 {
+            return Err(call.needs("a vector of integers for `sorter`", &sorter.into()));
+        }
+        call.agree(&sorted.sizes()[0], &sorter.sizes()[0], "pair", [&sorted.sizes(), &sorter.sizes()])?;
+        sorted = call.builder.index(&sorted, &sorter.into())?;
     }
     let is_right = match call.get("side") {
         None => false,
@@ -272,12 +280,16 @@ fn isin(call: &Call<'_>) -> Result<Expr> {
             (0..count).fold(x.call("zeros_like", &[DType::Bool.into()], &[]), |found, at| found | x.eq(other(at)))
         }
         count => {
-            // One more element makes every place readable, and is never taken for a match.
-            let dtype = typing::bool_as_i8(common_dtype(&[x.clone(), others.clone()]));
-            let sorted = builder.cast(&others, dtype)?.apply("sort").checked()?;
+            // No dtype holds both `u64` and negative integers, but those that can match are the same in an `i64`.
+            let common = typing::bool_as_i8(common_dtype(&[x.clone(), others.clone()]));
+            let is_mixed = common.is_float() && x.element().is_integer() && others.element().is_integer();
+            let dtype = if is_mixed { DType::I64 } else { common };
+            let (x, sorted) = (builder.cast(&x, dtype)?, builder.cast(&others, dtype)?.apply("sort").checked()?);
             let places = search(call, &sorted, &x, false)?;
+            // One more element makes every place readable, and is never taken for a match.
             let padded = sorted.call("pad", &[(0, 1).into()], &[]);
-            places.lt(builder.integer(count)) & padded.index(&places).eq(&x)
+            let found = places.lt(builder.integer(count)) & padded.index(&places).eq(&x);
+            if is_mixed { found & x.ge(0) } else { found }
         }
     };
     if call.flag("invert")? { !found } else { found }.checked()

@@ -4,7 +4,7 @@ use super::Definition;
 use super::axes::{broadcast_to, drop_axes};
 use super::typing::working;
 use crate::builder::{Arg, Call, Expr, common_float};
-use crate::error::{Result, bail};
+use crate::error::{Exception, Result, bail};
 use crate::graph::{Axes, Form, Monoid, OpPatternKind, Size};
 use crate::tensor::DType;
 
@@ -239,7 +239,14 @@ fn spread(call: &Call<'_>, root: bool) -> Result<Expr> {
         (ddof, correction) => correction.or(ddof),
     };
     let freedom = match ddof {
-        Some(ddof) => call.builder.cast(&(count - call.value(ddof)?), squares.element())?.maximum(0),
+        Some(given) => match call.value(given)? {
+            ddof if ddof.rank() > 0 => {
+                return Err(call.needs("one number for `ddof`", given).raising(Exception::ValueError));
+            }
+            // A narrow or unsigned `ddof` would make the difference wrap.
+            ddof if !ddof.is_weak() => (count - ddof.cast(DType::F64)).cast(squares.element()).maximum(0),
+            ddof => call.builder.cast(&(count - ddof), squares.element())?.maximum(0),
+        },
         None if count.is_weak() => count,
         None => count.cast(squares.element()),
     };
@@ -255,9 +262,15 @@ fn in_float(call: &Call<'_>, x: &Expr, body: impl FnOnce(Expr) -> Result<Expr>) 
 
 fn logsumexp(call: &Call<'_>) -> Result<Expr> {
     let (x, over) = Over::of(call)?;
+    let x = if x.element().is_float() { x } else { call.builder.cast(&x, DType::F64)? };
     in_float(call, &x, |x| {
         let peak = over.finite_peak(&x)?;
-        let log = over.reduce(Monoid::Sum, &(x - &peak).apply("exp"))?.apply("log");
+        // The peaks each give 1, which would absorb small terms, so they are counted apart.
+        let shifted = x - &peak;
+        let is_peak = shifted.eq(0);
+        let others = over.reduce(Monoid::Sum, &is_peak.select(0, shifted.apply("exp")).checked()?)?;
+        let peaks = over.reduce(Monoid::Sum, &call.builder.cast(&is_peak, others.element())?)?;
+        let log = (others + (peaks - 1)).apply("log1p");
         Ok(log + if over.keepdims { peak } else { drop_axes(call, &peak, over.axes)? })
     })
 }

@@ -12,12 +12,10 @@ pub(super) static OPS: &[Definition] = &[
     Definition::new("cumsum", NonFusible, &["a"], "Running sums, in order, with integers in 64 bits", |call| {
         cumulative(call, Monoid::Sum)
     })
-    .aliases(&["cumulative_sum"])
     .optional(&["axis", "dtype"]),
     Definition::new("cumprod", NonFusible, &["a"], "Running products, in order, with integers in 64 bits", |call| {
         cumulative(call, Monoid::Product)
     })
-    .aliases(&["cumulative_prod"])
     .optional(&["axis", "dtype"]),
 ];
 

@@ -1,14 +1,14 @@
 //! Writing at indices that a tensor holds. Each op gives a new tensor.
 
-use super::Definition;
 use super::axes::broadcast_to;
 use super::compress::without_masks;
 use super::create::iota;
-use super::gather::{as_i64, flat_indices};
+use super::gather::{as_i64, flat_indices, integer_indices};
 use super::host::checked;
 use super::reshape::{ravel, reshape_to};
+use super::{Definition, typing};
 use crate::builder::{Arg, Call, Expr};
-use crate::error::{Exception, Result, bail};
+use crate::error::{Exception, Result, bail, error};
 use crate::graph::OpPatternKind::NonFusible;
 use crate::graph::{Form, Monoid, Shape, Size};
 use crate::tensor::DType;
@@ -59,7 +59,7 @@ fn as_line_index(call: &Call<'_>, indices: &Expr) -> Result<Expr> {
 }
 
 fn along(call: &Call<'_>) -> Result<Expr> {
-    let (whole, indices) = (call.tensor("arr")?, call.tensor("indices")?);
+    let (whole, indices) = (call.tensor("arr")?, integer_indices(call)?);
     let (x, axis) = match call.get("axis") {
         Some(axis) => (whole.clone(), call.axis(axis, whole.rank())?),
         None => (ravel(call, &whole)?, 0),
@@ -119,6 +119,9 @@ fn bincount(call: &Call<'_>) -> Result<Expr> {
     if x.rank() != 1 {
         return Err(call.needs("a vector", &x.into()).raising(Exception::ValueError));
     }
+    if x.element().is_float() {
+        return Err(call.needs("integers", &x.into()));
+    }
     let least = call.get("minlength").map_or(Ok(Size::ZERO), |least| call.length(call.size(least)?))?;
     let (indices, (_, greatest)) = (as_line_index(call, &x)?, x.element().integer_range());
     let size = match least.as_const() {
@@ -129,18 +132,26 @@ fn bincount(call: &Call<'_>) -> Result<Expr> {
             let count = builder.integer(x.sizes()[0].smaller(&Size::ONE));
             let size = (extreme("max")?.minimum(i64::MAX - 1) + count).maximum(builder.integer(least)).checked()?;
             call.measure(&match x.element().is_signed() {
-                true => checked(call, &size, &extreme("min")?.ge(0), "`bincount` cannot count a negative integer")?,
+                true => checked(
+                    call,
+                    &size,
+                    &extreme("min")?.ge(0),
+                    error!(Argument, "`bincount` cannot count a negative integer"),
+                )?,
                 false => size,
             })?
         }
     };
-    let weights = match call.get("weights") {
-        Some(weights) => builder.cast(&call.value(weights)?, DType::F64)?,
+    let weights = match call.get("weights").map(|weights| call.value(weights)).transpose()? {
+        Some(weights) if weights.rank() != 1 => {
+            return Err(call.needs("a vector of weights", &weights.into()).raising(Exception::ValueError));
+        }
+        Some(weights) => {
+            call.agree(&weights.sizes()[0], &x.sizes()[0], "pair", [&x.sizes(), &weights.sizes()])?;
+            typing::cast_within_kind(call, &weights, DType::F64)?
+        }
         None => builder.constant(1i64),
     };
-    if call.get("weights").is_some() && weights.rank() != 1 {
-        return Err(call.needs("a vector of weights", &weights.into()).raising(Exception::ValueError));
-    }
     let zeros = broadcast_to(call, &builder.cast(&0.into(), weights.element())?, [size][..].into())?;
     let inputs = [zeros.clone(), indices, broadcast_to(call, &weights, x.sizes())?];
     call.push(Form::Scatter { monoid: Some(Monoid::Sum), axis: 0 }, &inputs, zeros.element(), zeros.sizes())

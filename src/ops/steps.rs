@@ -5,9 +5,10 @@ use super::axes::rearrange;
 use super::host::checked;
 use super::reshape::{ravel, reshape_to};
 use crate::builder::{Arg, Call, Expr};
-use crate::error::{Result, bail};
+use crate::error::{Exception, Result, bail, error};
 use crate::graph::OpPatternKind::{Injective, NonFusible};
-use crate::graph::{Shape, Size};
+use crate::graph::{Graph, Shape, Size};
+use crate::tensor::DType;
 
 pub(super) static OPS: &[Definition] = &[
     Definition::new("_number", Injective, &["x"], "A list as a tensor. A number stays weak", |call| {
@@ -23,10 +24,62 @@ pub(super) static OPS: &[Definition] = &[
         }
         Ok(call.builder.integer(call.measure(&count)?))
     }),
+    Definition::new(
+        "_integer",
+        Injective,
+        &["x"],
+        "One integer, in 64 bits so that it does not wrap",
+        |call| match call.value(call.required("x")?)? {
+            x if x.rank() > 0 || x.element().is_float() || x.element().is_complex() => {
+                bail!(Type, "it needs an integer, not {x:?}")
+            }
+            x if x.is_weak() && x.element().is_integer() => Ok(x),
+            x => call.builder.cast(&x, DType::I64),
+        },
+    ),
+    Definition::new(
+        "_shaped",
+        Injective,
+        &["x", "shape"],
+        "The tensor, which may not broadcast to this shape",
+        |call| {
+            let (x, shape) = (call.tensor("x")?, call.shape(call.required("shape")?)?);
+            let sizes = x.sizes();
+            let conflict =
+                |graph: &Graph| format!("the shape {} must be {}", graph.show_shape(&sizes), graph.show_shape(&shape));
+            let mut draft = call.builder.draft();
+            if sizes.len() != shape.len() {
+                bail!(Type as ValueError, "{}", conflict(&draft.graph));
+            }
+            sizes.iter().zip(&shape).try_for_each(|(size, wanted)| draft.agree(size, wanted, conflict).map(drop))?;
+            Ok(x)
+        },
+    ),
+    Definition::new(
+        "_long",
+        Injective,
+        &["x", "least", "message"],
+        "The tensor, whose last axis must be this long",
+        |call| {
+            let (x, least) = (call.tensor("x")?, call.size(call.required("least")?)?);
+            let size = x.sizes().pop().unwrap_or(Size::ONE);
+            call.builder.demand(least, size, Exception::ValueError, message(call)?)?;
+            Ok(x)
+        },
+    ),
     Definition::new("_checked", NonFusible, &["value", "condition", "message"], "The value, or an error", |call| {
-        let Arg::Str(message) = call.required("message")? else { bail!(Internal, "a message must be a string") };
-        checked(call, &call.tensor("value")?, &call.tensor("condition")?, message)
-    }),
+        let exception = match call.get("exception") {
+            Some(Arg::Str(name)) => Exception::named(name),
+            _ => Exception::ValueError,
+        };
+        checked(
+            call,
+            &call.tensor("value")?,
+            &call.tensor("condition")?,
+            error!(Argument, "{}", message(call)?).raising(exception),
+        )
+    })
+    .optional(&["exception"]),
     Definition::new(
         "_merged",
         Injective,
@@ -41,6 +94,11 @@ pub(super) static OPS: &[Definition] = &[
         Ok(vec![merged(call)?, call.builder.int(axis as i128)])
     }),
 ];
+
+fn message<'a>(call: &'a Call<'_>) -> Result<&'a str> {
+    let Arg::Str(message) = call.required("message")? else { bail!(Internal, "a message must be a string") };
+    Ok(message)
+}
 
 fn merged(call: &Call<'_>) -> Result<Expr> {
     let x = call.tensor("a")?;

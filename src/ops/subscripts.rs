@@ -13,13 +13,13 @@ pub(super) fn parse(text: &str, ranks: &[usize]) -> Result<(Vec<Labels>, Labels)
     let (terms, written_output) = text.split_once("->").map_or((&text[..], None), |(left, right)| (left, Some(right)));
     let count = terms.split(',').count();
     if count != ranks.len() {
-        bail!(Type, "`einsum` has subscripts for {count} operand(s), but got {}", ranks.len());
+        bail!(Type as ValueError, "`einsum` has subscripts for {count} operand(s), but got {}", ranks.len());
     }
     let (mut inputs, mut most_dots) = (vec![], 0);
     for (term, &rank) in terms.split(',').zip(ranks) {
         let letters = labels(term, 0)?.len();
         if letters > rank || (letters < rank && !term.contains("...")) {
-            bail!(Type, "`einsum` has the subscripts '{term:.40}' for an operand of rank {rank}");
+            bail!(Type as ValueError, "`einsum` has the subscripts '{term:.40}' for an operand of rank {rank}");
         }
         most_dots = most_dots.max(rank - letters);
         inputs.push(labels(term, rank - letters)?);
@@ -31,12 +31,15 @@ pub(super) fn parse(text: &str, ranks: &[usize]) -> Result<(Vec<Labels>, Labels)
         return Ok((inputs, output));
     };
     if most_dots > 0 && !term.contains("...") {
-        bail!(Type, "`einsum` needs '...' in its output, since an operand has axes under it");
+        bail!(Type as ValueError, "`einsum` needs '...' in its output, since an operand has axes under it");
     }
     let output = labels(term, most_dots)?;
     if let Some(at) = (0..output.len()).find(|&at| uses(&output[at]) == 0 || output[..at].contains(&output[at])) {
         let letter = char::from(output[at] as u8);
-        bail!(Type, "`einsum` has '{letter}' in its output, where a letter must come once and be an operand's too");
+        bail!(
+            Type as ValueError,
+            "`einsum` has '{letter}' in its output, where a letter must come once and be an operand's too"
+        );
     }
     Ok((inputs, output))
 }
@@ -44,7 +47,7 @@ pub(super) fn parse(text: &str, ranks: &[usize]) -> Result<(Vec<Labels>, Labels)
 fn labels(term: &str, dots: usize) -> Result<Labels> {
     let (before, after) = term.split_once("...").unwrap_or((term, ""));
     if let Some(odd) = before.chars().chain(after.chars()).find(|letter| !letter.is_ascii_alphabetic()) {
-        bail!(Type, "`einsum` takes letters and one '...' as the subscripts of a tensor, not {odd:?}");
+        bail!(Type as ValueError, "`einsum` takes letters and one '...' as the subscripts of a tensor, not {odd:?}");
     }
     let letters = |text: &str| Labels::from_iter(text.bytes().map(Label::from));
     Ok(letters(before).into_iter().chain(AFTER_DOTS - dots..AFTER_DOTS).chain(letters(after)).collect())

@@ -25,6 +25,7 @@ impl Operator {
         let source = [Source::unnamed(source)];
         let inputs = syntax::required_params(source[0].text()).map_err(|error| error.in_source(&source))?;
         let apply = move |call: &Call<'_>| {
+            call.set_body_is_text(true);
             expand(call, source[0].text()).map_err(|error| {
                 let line = error.line_in(source[0].text()).map_or(String::new(), |line| format!(", line {line}"));
                 error.within(&format!("`{}`{line}", call.name()))

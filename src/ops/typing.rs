@@ -9,6 +9,9 @@ use crate::tensor::DType;
 
 /// Applies the op to `operands`, in the dtype `input`.
 pub(super) fn map(call: &Call<'_>, operands: &[Expr], input: DType, output: DType) -> Result<Expr> {
+    if let Some(wanted) = call.dtype()?.filter(|&wanted| wanted != output) {
+        bail!(Type, "`{}` cannot give {wanted}, so that cannot be its `dtype`", call.name());
+    }
     let inputs = operands.iter().map(|x| call.builder.coerce(x, input)).collect::<Result<SmallVec<[_; 3]>>>()?;
     call.elementwise(Form::Map, &inputs, output)
 }
@@ -16,9 +19,19 @@ pub(super) fn map(call: &Call<'_>, operands: &[Expr], input: DType, output: DTyp
 /// The operands, cast to the argument `dtype` if there is one.
 pub(super) fn operands(call: &Call<'_>) -> Result<SmallVec<[Expr; 3]>> {
     match call.dtype()? {
-        Some(dtype) => call.operands()?.iter().map(|x| call.builder.cast(x, dtype)).collect(),
+        Some(dtype) => call.operands()?.iter().map(|x| cast_within_kind(call, x, dtype)).collect(),
         None => call.operands(),
     }
+}
+
+/// A cast under NumPy's rule `same_kind`. A Python int is of either kind of integer.
+pub(super) fn cast_within_kind(call: &Call<'_>, x: &Expr, dtype: DType) -> Result<Expr> {
+    let kind = |dtype: DType| (dtype.is_complex(), dtype.is_float(), dtype.is_integer(), dtype.is_signed());
+    let from = if x.is_weak() && x.element().is_integer() { DType::U64 } else { x.element() };
+    if kind(from) > kind(dtype) {
+        bail!(Type, "`{}` cannot cast {} to {dtype}, which is a lower kind; cast it first", call.name(), x.element());
+    }
+    call.builder.cast(x, dtype)
 }
 
 /// Computes in the dtype that `choose` gives for the operands' common one.
@@ -57,9 +70,6 @@ pub(super) fn integer(call: &Call<'_>) -> Result<Expr> {
 pub(super) fn float(call: &Call<'_>) -> Result<Expr> {
     let operands = operands(call)?;
     let dtype = common_float(&operands);
-    if call.dtype()?.is_some_and(|wanted| wanted != dtype) {
-        bail!(Type, "`{}` gives floats, so its `dtype` must be one", call.name());
-    }
     map(call, &operands, dtype, dtype)
 }
 
@@ -67,7 +77,7 @@ pub(super) fn float(call: &Call<'_>) -> Result<Expr> {
 pub(super) fn only(call: &Call<'_>, affected: fn(DType) -> bool) -> Result<Expr> {
     let x = operands(call)?;
     let dtype = x[0].element();
-    if affected(dtype) { map(call, &x, dtype, dtype) } else { call.builder.strong(&x[0]) }
+    if affected(dtype) || dtype.is_complex() { map(call, &x, dtype, dtype) } else { call.builder.strong(&x[0]) }
 }
 
 pub(super) fn bool_as_i8(dtype: DType) -> DType {

@@ -4,10 +4,10 @@ use super::axes::insert_axes;
 use super::reduce::total_dtype;
 use super::scan::scan;
 use super::{Definition, scatter};
-use crate::builder::{Arg, Call, Expr};
+use crate::builder::{Arg, Call, Expr, promote};
 use crate::error::{Result, bail};
 use crate::graph::Monoid;
-use crate::graph::OpPatternKind::{Broadcast, NonFusible, Reduction};
+use crate::graph::OpPatternKind::{Injective, NonFusible, Reduction};
 use crate::tensor::DType;
 
 pub(super) static OPS: &[Definition] = &[
@@ -30,7 +30,7 @@ pub(super) static OPS: &[Definition] = &[
     .optional(&["axis", "dtype"]),
     Definition::new(
         "ufunc.outer",
-        Broadcast,
+        Injective,
         &["ufunc", "A", "B"],
         "subtract.outer(a, b): the op on every pair",
         outer,
@@ -66,6 +66,9 @@ fn total(call: &Call<'_>, name: &str) -> Result<(&'static str, Monoid)> {
         let (method, known) = (call.name().trim_start_matches("ufunc."), TOTALS.map(|total| total.0).join(", "));
         bail!(Type as NotImplementedError, "`{name:.80}.{method}` is left out; `{method}` is there for {known}");
     };
+    if matches!(reduction, "any" | "all") && call.dtype()?.is_some_and(|dtype| dtype != DType::Bool) {
+        bail!(Type, "`{name}` gives bool, so its `dtype` must be that");
+    }
     Ok((reduction, monoid))
 }
 
@@ -106,11 +109,15 @@ fn at(call: &Call<'_>) -> Result<Expr> {
     if sort(values.element()) > sort(x.element()) {
         bail!(Type, "`{name}.at` cannot keep {} values in {x:?}; cast them first", values.element());
     }
+    // An integer that would wrap must be compared first. Sums and products wrap alike before and after.
+    let (own, common) = (x.element(), promote(x.element(), values.element()));
+    let compares = matches!(name, "maximum" | "minimum") && common.is_integer() && !values.is_weak();
+    let x = call.builder.cast(&x, if compares { common } else { own })?;
     let values = call.builder.cast(&values, x.element())?;
     let (values, name) = if name == "subtract" { ((-values).checked()?, "add") } else { (values, name) };
     let (reduction, monoid) = total(call, name)?;
     if matches!(reduction, "any" | "all") && x.element() != DType::Bool {
         return Err(call.needs("a tensor of bool", &x.into()));
     }
-    scatter::at_key(call, &x, call.required("indices")?, &values, Some(monoid))
+    call.builder.cast(&scatter::at_key(call, &x, call.required("indices")?, &values, Some(monoid))?, own)
 }

@@ -43,7 +43,7 @@ fn sliding_window_view(call: &Call<'_>) -> Result<Expr> {
         None => Vec::from_iter(0..x.rank()),
     };
     if axes.len() != windows.len() {
-        bail!(Type, "`sliding_window_view` got {} window size(s) for {} axes", windows.len(), axes.len());
+        bail!(Type as ValueError, "`sliding_window_view` got {} window size(s) for {} axes", windows.len(), axes.len());
     }
     let rank = x.rank() + axes.len();
     if rank > MAX_RANK {
