@@ -1,40 +1,89 @@
-//! Every op in the registry, on every dtype that it takes.
+//! Every op in the registry, on every dtype that it has code for.
 
 use cinn_jit::OpPatternKind::{self, Broadcast, ElementWise, Injective, NonFusible, OutFusible, Reduction};
 use cinn_jit::testkit::Check;
-use cinn_jit::{Compiler, DType, ErrorKind, Isa, OpRegistry, Operator, Options, Result, RuntimeSymbols};
+use cinn_jit::{Compiler, DType, Isa, OpRegistry, Operator, Options, Result, RuntimeSymbols};
 
-/// The calls that test an op, where `T` stands for the dtype. Unless it is listed here, it takes matrices of one shape.
+/// Ops, and after a colon the calls that test each. `F` stands for the op and `T` for the dtype.
+const CALLS: &str = "
+    view: F(x, SIGNED), F(x, UNSIGNED), F(F(x, UNSIGNED), T)
+    arange: F(n, dtype=T), F(n, 0, -2, dtype=T)
+    full: F((m, n), 1, T)
+    zeros ones: F((m, n), T)
+    full_like: F(x, 1)
+    eye tri: F(m, n, 1, T)
+    identity: F(m, T)
+    indices: F((m, n), T)
+    diag_indices bartlett blackman hamming hanning: F(n)
+    tril_indices triu_indices: F(m, 1, n)
+    linspace logspace: F(x, y, 3)
+    clip: F(x, y, row)
+    broadcast_to: F(row, (m, n))
+    array hstack vstack dstack column_stack: F([x, y])
+    concatenate stack: F((x, y)), F((x, y), axis=1)
+    expand_dims: F(x, 1)
+    squeeze: F(x[:, None], 1)
+    getitem: x[1:, ::-2], x[None, ..., 1::3]
+    moveaxis swapaxes: F(x, 0, 1)
+    pad: F(x, ((1, 0), (2, 3)))
+    reshape: F(x, (n, m))
+    roll: F(x, 2, 1), F(x, -1)
+    split: F(x, 2, 1)
+    array_split hsplit vsplit tile repeat top_k partition: F(x, 2)
+    argpartition: take_along_axis(x, F(x, 0), 1)[:, 0] == x.min(1)
+    take: F(row, i), F(x, i, axis=0, mode='clip')
+    take_along_axis: F(x, i, 1)
+    put_along_axis: F(x, i, y, 1)
+    scatter: F(row, i, x)
+    scatter_add scatter_assign: F(x, y, i[:, 0])
+    slice_assign: F(x, y[:, ::2], [1], [0], [n], [2])
+    insert: F(x, 0, row, 0), F(row, [1, 0], row[0])
+    delete: F(x, [0, -1], 1)
+    choose: F(i & 1, [x, y])
+    compress: F(row, x, 1)
+    bincount: F(ravel(i) & 7, ravel(x))
+    unravel_index: F(x & 7, (2, 4))
+    one_hot: F(i & 3, 3, dtype=T)
+    lookup_table: F(x, i[..., None])
+    ldexp: F(x, i)
+    batch_norm: F(x, row, row, row, row)
+    meshgrid ix_: F(row, row[:3])
+    diag vander: F(row[:5])
+    kron outer: F(x[:, :1], row)
+    cross: F(x[:, :3], y[:, :3])
+    convolve correlate: F(row, x[0, :3]), F(row, x[0, :3], 'full')
+    polyval: F(row[:3], x)
+    interp: F(x, arange(n), row)
+    searchsorted: F(sort(row), x)
+    digitize: F(x, [0, 1, 5])
+    histogram: F(x, [0, 1, 5]) + F(i & 7, 3, weights=x)
+    unique: F(x, True, True, True)
+    quantile percentile nanquantile nanpercentile: F(x, 0.25, 1)
+    trace diff gradient unwrap trapezoid argwhere nonzero flatnonzero: F(x)
+    cumulative_sum cumulative_prod: F(x, axis=0), F(row, include_initial=True)
+    matmul dot: F(x, y.T), F(x, row), F(row, y.T)
+    einsum: F('ij,kj->ki', x, y), F('ij,j,ij', x, row, y), F('ij->j', x)
+    tensordot: F(x, y, (1, 1)), F(x, y)
+    sliding_window_view: F(x, 2, 1)
+    conv2d: F(x[None, None], y[1:3, None, None, 1:4], padding=2)
+    max_pool2d avg_pool2d: F(x[None, None], 2, 1, 1), F(x[None, None], (1, 3), 2)
+    linalg.norm: F(x), F(x, 1, 0), F(x, inf)
+    ufunc.reduce: maximum.reduce(x), add.reduce(x, 1)
+    ufunc.accumulate: maximum.accumulate(x), add.accumulate(x, 1)
+    ufunc.outer: maximum.outer(row[:3], x)
+    ufunc.at: maximum.at(row, i, x)";
+
+/// An op that [`CALLS`] leaves out takes matrices of one shape.
 fn calls(op: &Operator) -> String {
     let name = op.name();
-    let casts = |to: &dyn Fn(&DType) -> String| String::from_iter(DType::ALL.iter().map(to));
-    match name {
-        "astype" => casts(&|to| format!("astype(x, {to}), ")),
-        "view" => "view(x, SIGNED), view(x, UNSIGNED), view(view(x, UNSIGNED), T)".into(),
-        "arange" => "arange(n, dtype=T), arange(n, 0, -2, dtype=T)".into(),
-        "full" => "full((m, n), 1, T)".into(),
-        "zeros" | "ones" => format!("{name}((m, n), T)"),
-        "full_like" => "full_like(x, 1)".into(),
-        "clip" => "clip(x, y, row)".into(),
-        "broadcast_to" => "broadcast_to(row, (m, n))".into(),
-        "array" => "array([x, y])".into(),
-        "concatenate" | "stack" => format!("{name}((x, y)), {name}((x, y), axis=1)"),
-        "expand_dims" => "expand_dims(x, 1)".into(),
-        "squeeze" => "squeeze(x[:, None], 1)".into(),
-        "getitem" => "x[1:, ::-2], x[None, ..., 1::3]".into(),
-        "moveaxis" | "swapaxes" => format!("{name}(x, 0, 1)"),
-        "pad" => "pad(x, ((1, 0), (2, 3)))".into(),
-        "reshape" => "reshape(x, (n, m))".into(),
-        "roll" => "roll(x, 2, 1), roll(x, -1)".into(),
-        "split" => "split(x, 2, 1)".into(),
-        "take" => "take(row, i), take(x, i, axis=0, mode='clip')".into(),
-        "take_along_axis" => "take_along_axis(x, i, 1)".into(),
-        "matmul" | "dot" => format!("{name}(x, y.T), {name}(x, row), {name}(row, y.T)"),
-        "outer" => "outer(x[:, :1], row)".into(),
-        _ if matches!(op.pattern(), Some(Reduction | NonFusible)) => {
+    let mut lines = CALLS.lines().filter_map(|line| line.split_once(": "));
+    match lines.find(|(ops, _)| ops.split(' ').any(|own| own == name)) {
+        Some((_, calls)) => calls.replace("F(", &format!("{name}(")),
+        None if name == "astype" => String::from_iter(DType::ALL.iter().map(|to| format!("astype(x, {to}), "))),
+        None if op.num_inputs() == 1 && matches!(op.pattern(), Some(Reduction | NonFusible)) => {
             format!("{name}(x, axis=0), {name}(x, axis=1), {name}(x, axis=None)")
         }
-        _ => format!("{name}({})", ["x", "y", "z"][..op.num_inputs()].join(", ")),
+        None => format!("{name}({})", ["x", "y", "z"][..op.num_inputs()].join(", ")),
     }
 }
 
@@ -48,24 +97,38 @@ fn kernel(op: &Operator, dtype: DType) -> String {
     format!("def k({params}):\n  T, SIGNED, UNSIGNED = {dtype}, i{bits}, u{bits}\n  return {calls}")
 }
 
+/// These fuse as their kinds say, but an element depends on a few others, or is a pair of reals.
+const NOT_ONE_TO_ONE: [&str; 6] = ["complex", "cross", "diff", "ediff1d", "gradient", "packbits"];
+
+/// The text of all the ops that are defs.
+fn library() -> String {
+    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/ops/library")).unwrap();
+    files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect()
+}
+
 /// Checks the ops of one kind, and that the kind holds.
 fn check_all(kind: OpPatternKind) {
-    let mut checked = 0;
+    let (library, mut checked) = (library(), 0);
     for op in OpRegistry::with_builtins().list().iter().filter(|op| op.pattern() == Some(kind)) {
+        // A def has no code of its own for any dtype, so one float and one integer serve.
+        let is_def = library.contains(&format!("def {}(", op.name().replace('.', "__")));
+        let (dtypes, least) = if is_def { (&[DType::U8, DType::F32][..], 1) } else { (DType::ALL, 4) };
         let mut taken = 0;
-        for &dtype in DType::ALL {
+        for &dtype in dtypes {
             let source = kernel(op, dtype);
-            if cinn_jit::compile(&source).is_err_and(|error| error.kind() == ErrorKind::Type) {
+            if cinn_jit::compile(&source).is_err_and(|error| error.python_exception() == "TypeError") {
                 continue;
             }
             // Enough for every edge value, or for every pair of them.
             let edges = if dtype.is_float() { 50 } else { 24 };
-            let check = Check::new(&source).most_elements(if kind == Broadcast { edges * edges } else { 2 * edges });
-            let check = if matches!(dtype, DType::I32 | DType::F32) { check.behaves_as(kind) } else { check };
+            let most = if kind == Broadcast && !is_def { edges * edges } else { 2 * edges };
+            let shows_kind = if is_def { taken == 0 } else { matches!(dtype, DType::I32 | DType::F32) };
+            let check = Check::new(&source).most_elements(most);
+            let check = if shows_kind && !NOT_ONE_TO_ONE.contains(&op.name()) { check.behaves_as(kind) } else { check };
             check.run().unwrap_or_else(|failure| panic!("{source}\n{failure}"));
             taken += 1;
         }
-        assert!(taken >= 4, "`{}` takes only {taken} dtypes; does it need a line in `calls`?", op.name());
+        assert!(taken >= least, "`{}` takes only {taken} dtypes; does it need a line in `CALLS`?", op.name());
         checked += 1;
     }
     assert!(checked > 0);
@@ -94,22 +157,6 @@ fn reductions() {
 #[test]
 fn out_fusible_ops() {
     check_all(OutFusible);
-}
-
-#[test]
-fn contractions_and_windows() {
-    let calls = [
-        "einsum('ij,kj->ki', x, y), einsum('ij,j,ij', x, y[0], y), einsum('ij->j', x)",
-        "tensordot(x, y, (1, 1)), tensordot(x, y), inner(x, y), vecdot(x, y)",
-        "sliding_window_view(x, 2, 1), conv2d(x[None, None], y[1:3, None, None, 1:4], padding=2)",
-        "max_pool2d(x[None, None], 2, 1, 1), avg_pool2d(y[None, None], (1, 3), 2)",
-    ];
-    for (dtype, calls) in DType::ALL.iter().flat_map(|dtype| calls.map(|calls| (dtype, calls))) {
-        let padded = "x, y = pad(x, 2), pad(y, 2)";
-        Check::new(&format!("def k(x: {dtype}[m, n], y: {dtype}[m, n]): {padded}; return {calls}"))
-            .most_elements(50)
-            .assert();
-    }
 }
 
 #[test]
