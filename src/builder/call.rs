@@ -67,7 +67,7 @@ impl Call<'_> {
     pub fn value(&self, arg: &Arg) -> Result<Expr> {
         match arg {
             Arg::Expr(value) => self.builder.admit(value).map(|()| value.clone()),
-            Arg::Tuple(_) => self.builder.call("array", std::slice::from_ref(arg), &[]).checked(),
+            Arg::Tuple(_) => self.builder.call_op("array", std::slice::from_ref(arg)),
             _ => Err(self.needs("a tensor or a number", arg)),
         }
     }
@@ -143,10 +143,7 @@ impl Call<'_> {
         match self.get("dtype") {
             None => Ok(None),
             Some(Arg::DType(dtype)) => Ok(Some(*dtype)),
-            // Rust code, an expansion's arguments included, names dtypes as `DType` prints them.
-            Some(Arg::Str(name)) if Scope::is_outermost() && self.builder.draft().span.is_some() => {
-                DType::quoted(name).map(Some)
-            }
+            Some(Arg::Str(name)) if Scope::is_from_text() => DType::quoted(name).map(Some),
             Some(Arg::Str(name)) => name.parse().map(Some),
             Some(other) => Err(self.needs("a dtype", other)),
         }
