@@ -91,6 +91,34 @@ fn no_page_is_writable_and_executable() {
     });
 }
 
+#[test]
+fn code_may_be_mapped_far_from_the_routines_that_it_calls() {
+    alone("process::code_may_be_mapped_far_from_the_routines_that_it_calls", || {
+        const GAP: usize = 5 << 30;
+        // SAFETY: it has no conditions.
+        let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+        let map = |bytes| {
+            let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+            // SAFETY: the mapping is a new one.
+            let start = unsafe { libc::mmap(std::ptr::null_mut(), bytes, libc::PROT_NONE, flags, -1, 0) };
+            assert_ne!(start, libc::MAP_FAILED);
+            start
+        };
+        // Angles this large take the routines.
+        let (source, x) = ("def k(x: f64[n]): return sin(x) + cos(x) * tan(x + 1)", [1e15f64; 40]);
+        let wanted = x[0].sin() + x[0].cos() * (x[0] + 1.0).tan();
+        for (compiler, pages) in compilers().flat_map(|compiler| (1..=4).map(move |pages| (compiler.clone(), pages))) {
+            // Mappings go downwards. So the first pages of code land above the gap, and the rest below it.
+            let gap = map(GAP);
+            while map(page) > gap {}
+            // SAFETY: these are the last pages of the gap, which nothing uses.
+            assert_eq!(unsafe { libc::munmap(gap.byte_add(GAP - pages * page), pages * page) }, 0);
+            let found = compiler.compile(source).unwrap().call(&[(&x).into()]).unwrap();
+            assert!(found[0].as_slice::<f64>().unwrap().iter().all(|found| (found - wanted).abs() < 1e-12));
+        }
+    });
+}
+
 fn nothing_is_left_behind_by(kernels: i32) {
     let compilers = Vec::from_iter(compilers());
     let churn = |count: i32| {

@@ -77,6 +77,8 @@ pub(super) fn emit(
 ) {
     let callees = links.callees.iter().map(|&id| jit.declare_func_in_func(id, function)).zip(callees).collect();
     let routines = links.routines.iter().map(|routine| jit.declare_func_in_func(routine.id, function)).collect();
+    // Even the functions of one module are mapped apart, and may be beyond the reach of a direct call.
+    function.dfg.ext_funcs.values_mut().for_each(|callee| callee.colocated = false);
     let mut context = FunctionBuilderContext::new();
     let mut builder = FunctionBuilder::new(function, &mut context);
     let [entry, start, exit] = [(); 3].map(|()| builder.create_block());
