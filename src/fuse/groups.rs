@@ -92,6 +92,10 @@ fn shared_axes(graph: &Graph, fusion: &Fusion, pass: &Pass, group: usize) -> Res
     if pass.engine == Engine::Reshape || first.engine == Engine::Reshape {
         return Err(Some(Reason::Reshaped));
     }
+    // The parts of a running sum would wait for all their terms together again.
+    if pass.awaited > 1 && members().any(|member| member.awaited >= rules::MAX_AWAITED) {
+        return Err(Some(Reason::TooLarge));
+    }
     for reader in reads().map(|read| &fusion.passes[read.by]) {
         if bond(pass.kind, reader.kind) == Bond::None {
             return Err(Some(Reason::Kinds(pass.kind, reader.kind)));

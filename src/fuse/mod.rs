@@ -44,6 +44,8 @@ pub(crate) struct Pass {
     pub split: Axes,
     /// Whether it is a product, or works on what one gave.
     pub follows_product: bool,
+    /// How many intermediate tensors it reads, which are all alive at once.
+    pub awaited: usize,
     /// The nodes that it stores, last first.
     pub roots: Vec<NodeId>,
     /// Every node that it computes, last first.

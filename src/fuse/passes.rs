@@ -34,18 +34,10 @@ struct Load {
     /// The places along each axis at which a piecewise operand changes.
     seams: [usize; MAX_AXES],
     temporaries: usize,
-    /// The intermediate tensors that it reads, which are all alive at once.
-    awaited: usize,
     locates: bool,
     sources: u128,
     /// The last search that reached this pass.
     visited: usize,
-}
-
-impl Load {
-    fn is_full(&self) -> bool {
-        self.cost > rules::MAX_PASS_COST || self.awaited >= rules::MAX_AWAITED
-    }
 }
 
 struct Placer<'a> {
@@ -117,10 +109,10 @@ impl<'a> Placer<'a> {
         let pass = self.home_for(id, &sites);
         self.fusion.home[id] = Some(pass);
         let readers = sites.iter().filter(|site| site.pass != pass);
-        if !is_output && node.form == Form::Map {
-            for reader in sites.chunk_by(|a, b| a.pass == b.pass).map(|sites| sites[0].pass) {
-                self.loads[reader].awaited +=
-                    usize::from(reader != pass && self.fusion.passes[reader].space == node.shape);
+        if !is_output {
+            for sites in sites.chunk_by(|a, b| a.pass == b.pass).filter(|sites| sites[0].pass != pass) {
+                let is_awaited = sites.iter().any(|site| self.is_large(id, site));
+                self.fusion.passes[sites[0].pass].awaited += usize::from(is_awaited);
             }
         }
         let home = &mut self.fusion.passes[pass];
@@ -132,6 +124,21 @@ impl<'a> Placer<'a> {
             let index = self.fusion.indices.identity(&node.shape);
             self.compute(id, Site { pass, index, need: Need::Value });
         }
+    }
+
+    fn is_full(&self, pass: PassId) -> bool {
+        self.loads[pass].cost > rules::MAX_PASS_COST || self.fusion.passes[pass].awaited >= rules::MAX_AWAITED
+    }
+
+    /// Whether storing node `id` takes memory in proportion to the space of the pass that reads it at `site`.
+    fn is_large(&self, id: NodeId, site: &Site) -> bool {
+        let (nodes, reader) = (&self.graph.nodes, &self.fusion.passes[site.pass]);
+        let mut source = id;
+        while matches!(nodes[source].form, Form::Reshape | Form::View(_)) {
+            source = nodes[source].inputs[0];
+        }
+        !matches!(nodes[source].form, Form::Param(_) | Form::Const(_) | Form::Reduce { .. })
+            && (reader.space == nodes[id].shape || (reader.split.is_empty() && !self.is_repeated(site)))
     }
 
     /// Computes node `id` at `site`, which makes its inputs needed in the same pass.
@@ -197,7 +204,7 @@ impl<'a> Placer<'a> {
         if sites.iter().any(|site| site.need > offered) {
             return Some(Reason::ReadFromMemory);
         }
-        if sites.iter().any(|site| self.loads[site.pass].is_full()) {
+        if sites.iter().any(|site| self.is_full(site.pass)) {
             return Some(Reason::TooLarge);
         }
         if !sites.chunk_by(|a, b| a.pass == b.pass).all(|sites| self.can_split(id, sites)) {
@@ -318,6 +325,7 @@ impl<'a> Placer<'a> {
             reduced: Axes::default(),
             split: Axes::default(),
             follows_product: false,
+            awaited: 0,
             roots: vec![],
             nodes: vec![],
             readers: vec![],
@@ -340,7 +348,7 @@ impl<'a> Placer<'a> {
             || pass.kind > OpPatternKind::Reduction
             || pass.space != *space
             || !axes_agree
-            || load.is_full()
+            || self.is_full(id)
             || load.pieces > rules::MAX_PIECES
         {
             return false;

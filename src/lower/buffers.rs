@@ -4,7 +4,7 @@ use hashbrown::HashMap;
 
 use super::{Buffer, BufferId, Place, Task};
 use crate::fuse::{Engine, Fusion};
-use crate::graph::{Form, Graph, NodeId, Shape};
+use crate::graph::{Form, Graph, NodeId, Shape, Size};
 use crate::tensor::{DType, Scalar};
 
 pub(super) struct Buffers {
@@ -105,11 +105,15 @@ impl Buffers {
                     continue;
                 }
                 // A slot is as large as its largest tenant, so look a short way for one of the same shape.
-                let alike =
-                    (0..free.len()).rev().take(16).find(|&at| self.list[free[at].1].shape == self.list[id].shape);
-                let chosen = alike.or(free.len().checked_sub(1)).map_or(slots, |at| free.remove(at).0);
+                let recent = || (0..free.len()).rev().take(16);
+                let alike = recent().find(|&at| self.list[free[at].1].shape == self.list[id].shape);
+                // Totals that wait in the slots of their terms would leave each later term to open a new one.
+                let rank = |id: BufferId| self.list[id].shape.iter().filter(|size| **size != Size::ONE).count();
+                let is_brief = last_use[id] <= at + 1;
+                let found = alike.or_else(|| recent().find(|&at| is_brief || rank(free[at].1) <= rank(id)));
+                let (chosen, largest) = found.map_or((slots, id), |at| free.remove(at));
                 slots = slots.max(chosen + 1);
-                dying[last_use[id]].push((chosen, id));
+                dying[last_use[id]].push((chosen, std::cmp::max_by_key(largest, id, |&tenant| rank(tenant))));
                 if let Place::Scratch { slot, .. } = &mut self.list[id].place {
                     *slot = chosen;
                 }

@@ -3,7 +3,7 @@
 use cinn_jit::DType::F32;
 use cinn_jit::{Input, Kernel, Output, Tensor};
 
-use crate::support::{inputs, kernels, measure, whole};
+use crate::support::{inputs, interpreter, kernels, measure, whole};
 
 /// The inputs and outputs for a kernel whose named sizes are those in `sizes`.
 fn arguments(kernel: &Kernel, sizes: &[(&str, usize)]) -> (Vec<Tensor>, Vec<Tensor>) {
@@ -111,6 +111,34 @@ fn a_running_sum_needs_a_few_buffers_however_many_terms_it_has() {
             let (_, peak) = cost(&kernel, &[("n", n)]);
             assert!(peak < 16 * n * F32.size(), "{peak} bytes for {body:.60}");
         }
+    }
+}
+
+#[test]
+fn so_does_one_of_products_sorts_scans_or_reused_values() {
+    let terms = [
+        "x @ (w + #)",
+        "((x + #) @ w) * #",
+        "(x @ (w + #))[::-1]",
+        "((w + #) @ x.T).T",
+        "(x @ (w + #)).ravel()",
+        "(x @ (w + #))[1:]",
+        "sum((x @ (w + #)) * x)",
+        "max((x @ (w + #)) * x, axis=0, keepdims=True)",
+        "sort(x + #)",
+        "(x // (# + x))[::-1] * (x // (# + x))",
+        "cumsum(x + #, 0, dtype=i32)",
+    ];
+    let (m, n) = (1 << 14, 16);
+    for term in terms {
+        let total = Vec::from_iter((1..=50).map(|at| term.replace('#', &at.to_string()))).join(" + ");
+        let source = format!("def k(x: i32[m, n], w: i32[n, n]): return {total}");
+        let kernel = cinn_jit::compile(&source).unwrap();
+        let (_, peak) = cost(&kernel, &[("m", m), ("n", n)]);
+        assert!(peak < 14 * m * n * 4, "{peak} bytes for {term}");
+        let (given, _) = arguments(&kernel, &[("m", 37), ("n", n)]);
+        let wanted = interpreter().compile(&source).unwrap().call(&inputs(&given)).unwrap();
+        assert!(kernel.call(&inputs(&given)).unwrap() == wanted, "{term}");
     }
 }
 
