@@ -49,7 +49,10 @@ pub(super) fn refused(cause: ModuleError) -> Error {
         ModuleError::Backend(cause) => format!("{cause:#}"),
         _ => return internal(cause),
     };
-    error!(Limit, "the system refused memory for machine code ({cause}); the option `backend=interp` needs none")
+    error!(
+        Limit as MemoryError,
+        "the system refused memory for machine code ({cause}); the option `backend=interp` needs none"
+    )
 }
 
 fn host() -> Result<OwnedTargetIsa> {

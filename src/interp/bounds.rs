@@ -3,6 +3,9 @@
 //! One tolerance cannot suit a whole kernel, since a subtraction or a comparison magnifies a last-place error without
 //! limit. So each element carries its own range. Where no useful one is known, anything is allowed.
 
+use std::iter::{once, repeat_n};
+use std::rc::Rc;
+
 use smallvec::SmallVec;
 
 use super::{Allowed, Call, Faults, Value, last_uses, reduce};
@@ -14,7 +17,20 @@ use crate::tensor::{DType, Scalar, Tensor, TensorView};
 #[derive(Clone)]
 struct Bounded<'a> {
     value: Value<'a>,
-    allowed: Vec<Allowed>,
+    allowed: Rc<Vec<Allowed>>,
+}
+
+/// For a list as long as a tensor, whose memory the system may refuse. `items` must know its length.
+fn extend<T>(list: &mut Vec<T>, items: impl Iterator<Item = T>) -> Result<()> {
+    let count = items.size_hint().0;
+    list.try_reserve(count).map_err(|_| error!(Limit as MemoryError, "cannot allocate room to bound the errors"))?;
+    list.extend(items);
+    Ok(())
+}
+
+fn collect<T>(items: impl Iterator<Item = T>) -> Result<Vec<T>> {
+    let mut list = Vec::new();
+    extend(&mut list, items).map(|()| list)
 }
 
 /// What is allowed for each element of each output, for arguments as in [`super::run_polled`].
@@ -24,10 +40,11 @@ pub(crate) fn allowed(graph: &Graph, sizes: &[i64], inputs: &[TensorView<'_>]) -
     let call = Call { graph, sizes: sizes.to_vec(), variables, faults: Faults::default(), pool, poll: None };
     let given = |&input| {
         let value = Value::of_input(input)?;
-        Ok(Bounded { allowed: value.view().to_tensor()?.scalars().map(Allowed::only).collect(), value })
+        Ok(Bounded { allowed: collect(value.view().to_tensor()?.scalars().map(Allowed::only))?.into(), value })
     };
     let outputs = call.bound_all(inputs.iter().map(given).collect::<Result<_>>()?, true)?;
-    Ok(outputs.into_iter().map(|output| output.allowed).collect())
+    let own = |output: Bounded<'_>| Rc::try_unwrap(output.allowed).or_else(|shared| collect(shared.iter().copied()));
+    outputs.into_iter().map(own).collect()
 }
 
 /// The most elements of any node that an output needs. In a loop, those of all its iterations count.
@@ -75,8 +92,9 @@ impl<'a> Call<'a> {
                         }
                         _ => vec![self.node(id, node, &values)?],
                     };
-                    let bound =
-                        |value| Ok(Bounded { allowed: self.bound(id, node, &operands, &value, are_given)?, value });
+                    let bound = |value| {
+                        Ok(Bounded { allowed: self.bound(id, node, &operands, &value, are_given)?.into(), value })
+                    };
                     results.into_iter().map(bound).collect::<Result<_>>()?
                 }
             };
@@ -98,7 +116,7 @@ impl<'a> Call<'a> {
         let certain = |input: &&Bounded<'_>| input.allowed.iter().all(Allowed::is_certain);
         match node.form {
             _ if result.is_empty() => Ok(vec![]),
-            Form::HostResult(index) => Ok(inputs[index].allowed.clone()),
+            Form::HostResult(index) => collect(inputs[index].allowed.iter().copied()),
             Form::View(_) | Form::Reshape | Form::Concat(_) | Form::Update(_) => self.moved(id, node, inputs, None),
             Form::Gather { .. } | Form::Compress(_) if certain(&inputs[1]) => {
                 self.moved(id, node, &inputs[..1], Some(&inputs[1].value))
@@ -117,10 +135,10 @@ impl<'a> Call<'a> {
                 product(dot, inputs, &self.shape(&dot.space(self.graph, node))?, &self.sizes, &result)
             }
             _ => {
-                let reproducible = inputs.iter().flat_map(|input| &input.allowed).all(|input| input.reproducible);
+                let reproducible = inputs.iter().flat_map(|input| input.allowed.iter()).all(|input| input.reproducible);
                 let is_certain = inputs.iter().all(certain);
                 let allow = |value| if is_certain { Allowed::only(value) } else { Allowed::anything(result.dtype()) };
-                Ok(result.scalars().map(|value| allow(value).reproducible_if(reproducible)).collect())
+                collect(result.scalars().map(|value| allow(value).reproducible_if(reproducible)))
             }
         }
     }
@@ -130,7 +148,7 @@ impl<'a> Call<'a> {
         let (mut all, mut numbered) = (vec![], vec![]);
         for source in sources {
             numbered.push(places(source.value.view().shape(), all.len())?);
-            all.extend(&source.allowed);
+            extend(&mut all, source.allowed.iter().copied())?;
         }
         let mut call = self.of(self.graph);
         let node = Node { dtype: DType::U64, ..node.clone() };
@@ -139,14 +157,14 @@ impl<'a> Call<'a> {
             _ => call.node(id, &node, &Vec::from_iter(numbered.iter().chain(by)))?,
         };
         let origins = origins.into_tensor()?;
-        Ok(origins.as_slice::<u64>()?.iter().map(|&origin| all[origin as usize]).collect())
+        collect(origins.as_slice::<u64>()?.iter().map(|&origin| all[origin as usize]))
     }
 }
 
 /// A tensor that counts up from `first`.
 fn places<'a>(shape: &[usize], first: usize) -> Result<Value<'a>> {
     let count: usize = shape.iter().product();
-    Ok(Tensor::from(Vec::from_iter(first as u64..(first + count) as u64)).reshape(shape)?.into())
+    Ok(Tensor::from(collect(first as u64..(first + count) as u64)?).reshape(shape)?.into())
 }
 
 /// For each element of `target`, the place in a tensor of `shape` that broadcasts to it.
@@ -159,7 +177,7 @@ fn terms<'a>(input: &'a Bounded<'_>, axes: Axes) -> Result<impl Iterator<Item = 
     let view = input.value.view();
     let kept = view.shape().iter().enumerate().map(|(axis, &size)| if axes.contains(axis) { 1 } else { size });
     let slots = broadcast_places(&Vec::from_iter(kept), view.shape())?;
-    Ok(slots.into_iter().map(|slot| slot as usize).zip(&input.allowed))
+    Ok(slots.into_iter().map(|slot| slot as usize).zip(input.allowed.iter()))
 }
 
 /// The gap between 1 and the next float, the smallest normal float, and the largest.
@@ -188,8 +206,9 @@ fn elementwise(op: &OpInfo, inputs: &[&Bounded<'_>], result: &Tensor, are_given:
         inputs.iter().zip(&origins).map(|(input, origins)| input.allowed[origins[at] as usize]).collect()
     };
     let is_integer = |place: usize| inputs[place].value.view().dtype().is_integer();
-    let (mut all, mut columns, mut owners) = (vec![], vec![vec![]; inputs.len()], vec![]);
-    for (at, value) in result.scalars().enumerate() {
+    let (mut columns, mut owners) = (vec![vec![]; inputs.len()], vec![]);
+    let mut all = collect(result.scalars().map(Allowed::only))?;
+    for (at, own) in all.iter_mut().enumerate() {
         let operands = operands(at);
         let is_certain = operands.iter().all(Allowed::is_certain);
         let shows_nan = op.leeway == Leeway::ReadsNanBits && !are_given && operands.iter().any(|operand| operand.nan);
@@ -197,10 +216,10 @@ fn elementwise(op: &OpInfo, inputs: &[&Bounded<'_>], result: &Tensor, are_given:
         let is_erratic = (!is_certain && op.reference.is_none())
             || operands.iter().enumerate().any(|(place, operand)| is_integer(place) && operand.steps() > 1)
             || (rounds && operands.iter().any(|operand| width(operand).is_infinite()));
-        let allowed = if shows_nan || is_erratic { Allowed::anything(dtype) } else { Allowed::only(value) };
-        all.push(allowed.reproducible_if(!shows_nan && operands.iter().all(|operand| operand.reproducible)));
+        let allowed = if shows_nan || is_erratic { Allowed::anything(dtype) } else { *own };
+        *own = allowed.reproducible_if(!shows_nan && operands.iter().all(|operand| operand.reproducible));
         if !shows_nan && !is_erratic && (rounds || !is_certain) {
-            owners.resize(owners.len() + corners(inputs, &operands, &mut columns), at);
+            extend(&mut owners, repeat_n(at, corners(inputs, &operands, &mut columns)?))?;
         }
     }
     // In `f64`, the reference of a narrower float is as good as the true value.
@@ -235,7 +254,7 @@ fn elementwise(op: &OpInfo, inputs: &[&Bounded<'_>], result: &Tensor, are_given:
 
 /// Appends every combination of the operands' telling values to `columns`, and gives their number. Those values are
 /// the ends, and inside them the points where ops turn or end, and where operands can be equal.
-fn corners(inputs: &[&Bounded<'_>], operands: &[Allowed], columns: &mut [Vec<Scalar>]) -> usize {
+fn corners(inputs: &[&Bounded<'_>], operands: &[Allowed], columns: &mut [Vec<Scalar>]) -> Result<usize> {
     let telling = |(input, operand): (&&Bounded<'_>, &Allowed)| {
         let dtype = input.value.view().dtype();
         let mut values = SmallVec::<[Scalar; 4]>::from_iter(operand.ends().into_iter().flatten());
@@ -252,11 +271,11 @@ fn corners(inputs: &[&Bounded<'_>], operands: &[Allowed], columns: &mut [Vec<Sca
     let count = choices.iter().map(|values| values.len()).product();
     for mut combination in 0..count {
         for (column, values) in columns.iter_mut().zip(&choices) {
-            column.push(values[combination % values.len()]);
+            extend(column, once(values[combination % values.len()]))?;
             combination /= values.len();
         }
     }
-    count
+    Ok(count)
 }
 
 /// Adds all that a math function may give where the reference gives `value`.
@@ -283,18 +302,18 @@ fn with_error(allowed: Allowed, value: f64, dtype: DType, leeway: Leeway) -> All
 }
 
 fn extremes(input: &Bounded<'_>, monoid: Monoid, axes: Axes, result: &Tensor) -> Result<Vec<Allowed>> {
-    let mut all = vec![(Allowed::only(monoid.identity(result.dtype())), false); result.len()];
+    let mut all = collect(repeat_n((Allowed::only(monoid.identity(result.dtype())), false), result.len()))?;
     for (slot, term) in terms(input, axes)? {
         all[slot] = (all[slot].0.extreme(*term, monoid == Monoid::Max), all[slot].1 || term.has(-0.0));
     }
-    Ok(all.into_iter().map(|(allowed, zeros)| if zeros { allowed.with_either_zero() } else { allowed }).collect())
+    collect(all.into_iter().map(|(allowed, zeros)| if zeros { allowed.with_either_zero() } else { allowed }))
 }
 
 /// From the first term that may be true, up to the first that must be, or else the last that may.
 fn first(input: &Bounded<'_>, axes: Axes, result: &Tensor) -> Result<Vec<Allowed>> {
-    let mut all = Vec::from_iter(result.scalars().map(Allowed::only));
+    let mut all = collect(result.scalars().map(Allowed::only))?;
     // For each result, the place of its next term, until one must be true.
-    let mut places = vec![Some(0i64); all.len()];
+    let mut places = collect(repeat_n(Some(0i64), all.len()))?;
     for (slot, term) in terms(input, axes)? {
         let Some(place) = places[slot] else { continue };
         let allowed = if term.contains(true.into()) { all[slot].with(place.into()) } else { all[slot] };
@@ -306,7 +325,7 @@ fn first(input: &Bounded<'_>, axes: Axes, result: &Tensor) -> Result<Vec<Allowed
 
 /// An integer sum of uncertain terms, such as a count of comparisons.
 fn count(input: &Bounded<'_>, axes: Axes, result: &Tensor) -> Result<Vec<Allowed>> {
-    let mut sums = vec![([0i128; 2], true); result.len()];
+    let mut sums = collect(repeat_n(([0i128; 2], true), result.len()))?;
     for (slot, term) in terms(input, axes)? {
         let ends = term.ends().ok_or_else(|| error!(Internal, "an integer has no range"))?;
         let (sum, reproducible) = sums[slot];
@@ -317,7 +336,7 @@ fn count(input: &Bounded<'_>, axes: Axes, result: &Tensor) -> Result<Vec<Allowed
         true => Allowed::only(Scalar::from_i128(dtype, low)).with(Scalar::from_i128(dtype, high)),
         false => Allowed::anything(dtype),
     };
-    Ok(sums.into_iter().map(|(ends, reproducible)| allow(ends).reproducible_if(reproducible)).collect())
+    collect(sums.into_iter().map(|(ends, reproducible)| allow(ends).reproducible_if(reproducible)))
 }
 
 /// Two `f64` tensors: the size of each of the interpreter's elements, and that plus how far off it may be.
@@ -331,7 +350,8 @@ fn magnitudes<'a>(input: &Bounded<'_>, neutral: f64, are_certain: bool) -> Resul
         }
         _ => (neutral, if are_certain { neutral } else { f64::INFINITY }),
     };
-    let (near, far): (Vec<f64>, Vec<f64>) = tensor.scalars().zip(&input.allowed).map(pair).unzip();
+    let pairs = || tensor.scalars().zip(input.allowed.iter()).map(pair);
+    let (near, far) = (collect(pairs().map(|pair| pair.0))?, collect(pairs().map(|pair| pair.1))?);
     Ok([Tensor::from(near).reshape(tensor.shape())?.into(), Tensor::from(far).reshape(tensor.shape())?.into()])
 }
 
@@ -365,7 +385,7 @@ fn total(input: &Bounded<'_>, monoid: Monoid, axes: Axes, result: &Tensor) -> Re
     } else {
         // Some order takes all the large factors first, and some all the small ones.
         let (_, smallest, largest) = format(result.dtype());
-        let mut reach = vec![(1.0, 1.0); result.len()];
+        let mut reach = collect(repeat_n((1.0, 1.0), result.len()))?;
         for ((slot, _), &factor) in terms(input, axes)?.zip(far.view().as_slice::<f64>()?) {
             let (small, large) = &mut reach[slot];
             *(if factor < 1.0 { small } else { large }) *= if factor == 0.0 { 1.0 } else { factor };
@@ -377,7 +397,7 @@ fn total(input: &Bounded<'_>, monoid: Monoid, axes: Axes, result: &Tensor) -> Re
         }
     }
     let bounds = reduced(&near)?.into_iter().zip(farthest);
-    Ok(result.scalars().zip(bounds).map(|(value, (near, far))| around(value, near, far, roundings)).collect())
+    collect(result.scalars().zip(bounds).map(|(value, (near, far))| around(value, near, far, roundings)))
 }
 
 fn product(
@@ -387,12 +407,12 @@ fn product(
     sizes: &[i64],
     result: &Tensor,
 ) -> Result<Vec<Allowed>> {
-    let are_certain = inputs.iter().flat_map(|input| &input.allowed).all(Allowed::is_certain);
+    let are_certain = inputs.iter().flat_map(|input| input.allowed.iter()).all(Allowed::is_certain);
     let (left, right) = (magnitudes(inputs[0], 0.0, are_certain)?, magnitudes(inputs[1], 0.0, are_certain)?);
     let multiplied = |which: usize| -> Result<Vec<f64>> {
         super::dot::dot(dot, [&left[which], &right[which]], space, sizes)?.into_tensor()?.into_vec()
     };
     let roundings = dot.summed.iter().map(|axis| space[axis]).product::<usize>() + 1;
     let bounds = multiplied(0)?.into_iter().zip(multiplied(1)?);
-    Ok(result.scalars().zip(bounds).map(|(value, (near, far))| around(value, near, far, roundings)).collect())
+    collect(result.scalars().zip(bounds).map(|(value, (near, far))| around(value, near, far, roundings)))
 }

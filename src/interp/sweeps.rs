@@ -33,7 +33,11 @@ pub(super) fn scatter(
     let (indices, values) = (indices.to_tensor()?, values.to_tensor()?);
     let ((len, inner), size) = (around(indices.shape(), axis), base.shape()[axis] as i64);
     let indices = match indices.dtype() {
-        DType::I32 => indices.as_slice::<i32>()?.iter().map(|&index| index.into()).collect(),
+        DType::I32 => {
+            let mut wide = Tensor::zeros(DType::I64, indices.shape())?.into_vec::<i64>()?;
+            wide.iter_mut().zip(indices.as_slice::<i32>()?).for_each(|(slot, &index)| *slot = index.into());
+            wide
+        }
         _ => indices.into_vec::<i64>()?,
     };
     with_element!(base.dtype(), T => {

@@ -3,7 +3,7 @@
 use super::chunks::{CHUNK, Space, parts_for};
 use crate::error::Result;
 use crate::graph::{Graph, Monoid, with_monoid};
-use crate::tensor::{DType, Element, TensorView, TensorViewMut, with_element};
+use crate::tensor::{DType, Element, Tensor, TensorView, TensorViewMut, with_element};
 use crate::threads;
 
 /// A thread fills a table of its own only if it has this many values for each element of that.
@@ -71,7 +71,9 @@ fn by_tables<T: Element>(
     (monoid, combine): (Monoid, fn(T, T) -> T),
 ) -> Result<()> {
     let (threads, chunks) = (space.threads(), space.chunks(CHUNK));
-    let mut others = vec![vec![monoid.identity(T::DTYPE).get().unwrap_or_default(); table.len()]; threads - 1];
+    let zeros = |_| Tensor::zeros(T::DTYPE, &[table.len()])?.into_vec::<T>();
+    let mut others = (1..threads).map(zeros).collect::<Result<Vec<_>>>()?;
+    others.iter_mut().for_each(|other| other.fill(monoid.identity(T::DTYPE).get().unwrap_or_default()));
     let tables = [&mut *table].into_iter().chain(others.iter_mut().map(Vec::as_mut_slice));
     threads::each(threads, chunks.parts(threads, usize::MAX).zip(tables), |(part, table)| {
         chunks.visit(part, &mut |start, runs| write(runs, table, start))

@@ -226,7 +226,8 @@ impl<'a> Output<'a> {
     /// ```
     pub fn append<T: Element>(vec: &'a mut Vec<T>, shape: &[usize]) -> Result<Self> {
         let layout = Layout::dense(T::DTYPE, shape)?;
-        vec.try_reserve(layout.count()).map_err(|_| error!(Limit, "cannot allocate {}{shape:?}", T::DTYPE))?;
+        vec.try_reserve(layout.count())
+            .map_err(|_| error!(Limit as MemoryError, "cannot allocate {}{shape:?}", T::DTYPE))?;
         let raw = RawView { dtype: T::DTYPE, data: vec.as_mut_ptr().wrapping_add(vec.len()).cast(), layout };
         Ok(Output { raw, memory: Memory::Spare { len: vec.len() + layout.count(), vec } })
     }
