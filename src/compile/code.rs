@@ -6,8 +6,7 @@ use crate::fuse::Fusion;
 use crate::graph::Graph;
 use crate::runtime::{Executable, Input, Sequencer};
 
-/// A graph that only computes, after simplifying, with its groups and its code. The large parts are boxed, since a
-/// host's thread may have only 128 KiB of stack.
+/// A graph that only computes, after simplifying, with its groups and its code.
 pub(super) struct Segment {
     pub graph: Box<Graph>,
     pub fusion: Fusion,

@@ -20,6 +20,7 @@ use crate::runtime::{self, DefaultFloatMode, Executable, Found, Input, Output, S
 use crate::sweep;
 use crate::syntax::{self, ExpressionParam};
 use crate::tensor::Tensor;
+use crate::threads::with_room;
 use crate::{fuse, lower, ops, sequence, simplify};
 
 /// Compiles kernels with one set of options and registries: the global ones, unless it is given its own.
@@ -163,7 +164,7 @@ impl Compiler {
     /// Compiles the last `def` of `source`. Nothing is cached.
     pub fn compile(&self, source: &str) -> Result<Kernel> {
         let _mode = DefaultFloatMode::enter();
-        self.pipeline(syntax::parse(source, &self.registries)?)
+        with_room(|| self.pipeline(syntax::parse(source, &self.registries)?))
     }
 
     /// An empty kernel on this compiler's registries, to fill in from Rust and pass to [`Compiler::build`].
@@ -174,7 +175,7 @@ impl Compiler {
     /// Compiles the kernel that takes the builder's parameters and gives `outputs`.
     pub fn build(&self, builder: &Builder, outputs: &[Expr]) -> Result<Kernel> {
         let _mode = DefaultFloatMode::enter();
-        self.pipeline(builder.finish(outputs)?)
+        with_room(|| self.pipeline(builder.finish(outputs)?))
     }
 
     /// The kernel for a bare expression, or a tuple of them, typed from `inputs`. A size of 1 broadcasts.
@@ -237,7 +238,8 @@ impl Compiler {
                     weak: input.is_weak(),
                 })
             });
-            self.pipeline(syntax::parse_expression(text, &params.collect::<Result<Vec<_>>>()?, &self.registries)?)
+            let params = params.collect::<Result<Vec<_>>>()?;
+            with_room(|| self.pipeline(syntax::parse_expression(text, &params, &self.registries)?))
         })
     }
 }

@@ -12,7 +12,8 @@ use crate::error::{Result, bail, excerpt};
 use crate::graph::{Graph, Poll, Size};
 use crate::interp::{self, Allowed};
 use crate::runtime::{self, DefaultFloatMode, Input, Output, Sizes};
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{DType, Tensor, scratch};
+use crate::threads::{with_room, with_room_if_any};
 
 /// A compiled kernel, for all sizes and strides.
 ///
@@ -33,7 +34,6 @@ struct Compiled {
     written: Graph,
     code: Code,
     backend: Backend,
-    pool: interp::Pool,
     params: Vec<Parameter>,
     output_dtypes: Vec<DType>,
 }
@@ -104,7 +104,7 @@ impl Kernel {
         let (graph, params) = (&written, Parameter::all_of(&written));
         let output_dtypes = graph.outputs.iter().map(|&output| graph.nodes[output].dtype).collect();
         Kernel {
-            shared: Arc::new(Compiled { written, code, backend, pool: interp::Pool::default(), params, output_dtypes }),
+            shared: Arc::new(Compiled { written, code, backend, params, output_dtypes }),
             threads,
             poll: None,
             phases: None,
@@ -129,17 +129,19 @@ impl Kernel {
     #[inline]
     pub(super) fn settle(&self, inputs: &[Input<'_>], outputs: &[Output<'_>]) -> Result<Option<(Kernel, Findings)>> {
         let Some(phases) = &self.phases else { return Ok(None) };
-        let findings = phases.run(inputs, outputs, self.complex.as_deref(), self)?;
+        let findings = with_room(|| phases.run(inputs, outputs, self.complex.as_deref(), self))?;
         Ok(Some((Kernel { phases: None, ..self.clone() }, findings)))
     }
 
     /// The named sizes of a call, for a kernel without phases.
     pub(super) fn sizes(&self, inputs: &[Input<'_>]) -> Result<Sizes> {
-        if let Some(complex) = &self.complex {
-            return self.on_parts().sizes(&complex.inputs(inputs, &[])?);
-        }
-        let mut sizes = Sizes::new();
-        runtime::bind_inputs(&self.shared.written, inputs, &[], &mut sizes).map(|()| sizes)
+        with_room(|| {
+            if let Some(complex) = &self.complex {
+                return self.on_parts().sizes(&complex.inputs(inputs, &[])?);
+            }
+            let mut sizes = Sizes::new();
+            runtime::bind_inputs(&self.shared.written, inputs, &[], &mut sizes).map(|()| sizes)
+        })
     }
 
     /// This, with the threads and the poll of `other`.
@@ -181,15 +183,17 @@ impl Kernel {
     ///
     /// Where a size depends on values, as that of `x[mask]` does, this reads them. [`Kernel::call_within`] saves that pass.
     pub fn output_shapes(&self, inputs: &[Input<'_>]) -> Result<Vec<Vec<usize>>> {
-        if let Some((last, findings)) = self.settle(inputs, &[])? {
-            return last.output_shapes(&findings.after(inputs)?);
-        }
-        if let Some(complex) = &self.complex {
-            return Ok(complex.shapes(self.on_parts().output_shapes(&complex.inputs(inputs, &[])?)?));
-        }
-        let (graph, mut sizes) = (&self.shared.written, Sizes::new());
-        runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
-        runtime::output_shapes(graph, &sizes).map(|layout| Ok(layout?.shape().to_vec())).collect()
+        with_room(|| {
+            if let Some((last, findings)) = self.settle(inputs, &[])? {
+                return last.output_shapes(&findings.after(inputs)?);
+            }
+            if let Some(complex) = &self.complex {
+                return Ok(complex.shapes(self.on_parts().output_shapes(&complex.inputs(inputs, &[])?)?));
+            }
+            let (graph, mut sizes) = (&self.shared.written, Sizes::new());
+            runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
+            runtime::output_shapes(graph, &sizes).map(|layout| Ok(layout?.shape().to_vec())).collect()
+        })
     }
 
     /// The same kernel, on at most `count` threads. Nothing is compiled, so this can be done for one call.
@@ -223,21 +227,23 @@ impl Kernel {
     /// # Ok::<(), cinn_jit::Error>(())
     /// ```
     pub fn call_mut(&self, inputs: &[Input<'_>], arrays: &mut [Output<'_>]) -> Result<Vec<Tensor>> {
-        // SAFETY: `arrays` is borrowed until this returns, and a call allows its inputs to overlap its outputs.
-        let views = inputs.iter().map(|input| unsafe { input.detached(arrays) }).collect::<Result<Vec<_>>>()?;
-        let mut updated = Vec::new();
-        for (param, input) in self.params().iter().zip(inputs).filter(|(param, _)| param.is_updated) {
-            let Some(array) = input.as_output().and_then(|index| arrays.get(index)) else {
-                bail!(
-                    Argument,
-                    "`{}` is assigned to, but is read-only; pass it to `call_mut` as an `Input::output`",
-                    param.name
-                );
-            };
-            // SAFETY: as above, and `detached` has found it to be initialised.
-            updated.push(unsafe { array.alias() });
-        }
-        self.call_updating(&views, updated)
+        with_room(|| {
+            // SAFETY: `arrays` is borrowed until this returns, and a call allows its inputs to overlap its outputs.
+            let views = inputs.iter().map(|input| unsafe { input.detached(arrays) }).collect::<Result<Vec<_>>>()?;
+            let mut updated = Vec::new();
+            for (param, input) in self.params().iter().zip(inputs).filter(|(param, _)| param.is_updated) {
+                let Some(array) = input.as_output().and_then(|index| arrays.get(index)) else {
+                    bail!(
+                        Argument,
+                        "`{}` is assigned to, but is read-only; pass it to `call_mut` as an `Input::output`",
+                        param.name
+                    );
+                };
+                // SAFETY: as above, and `detached` has found it to be initialised.
+                updated.push(unsafe { array.alias() });
+            }
+            self.call_updating(&views, updated)
+        })
     }
 
     /// Runs it into `updated`, which are its first outputs, and into new tensors for the others.
@@ -257,33 +263,38 @@ impl Kernel {
 
     /// Gives all its outputs in new tensors, and so changes no argument.
     pub(crate) fn call_on_copies(&self, inputs: &[Input<'_>]) -> Result<Vec<Tensor>> {
-        if let Some((last, findings)) = self.settle(inputs, &[])? {
-            return last.call_on_copies(&findings.after(inputs)?);
-        }
-        if let Some(complex) = &self.complex {
-            let results =
-                self.on_parts().call_on_copies(&complex.inputs(inputs, &[])?)?.into_iter().zip(&complex.output_dtypes);
-            return results
-                .map(|(result, dtype)| if dtype.is_complex() { result.into_complex() } else { Ok(result) })
-                .collect();
-        }
-        let (graph, mut sizes) = (&self.shared.written, Sizes::new());
-        runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
-        if self.shared.backend == Backend::Interp {
-            runtime::check_updates(graph, inputs, &[])?;
-            return self.interpret(&sizes, inputs, &[]);
-        }
-        let shapes = runtime::output_shapes(graph, &sizes).zip(self.output_dtypes());
-        let mut tensors = Vec::with_capacity(graph.outputs.len());
-        for (layout, &dtype) in shapes {
-            // SAFETY: a call that succeeds writes every element, and after one that fails the tensors are only dropped.
-            tensors.push(unsafe { Tensor::uninit(dtype, layout?.shape()) }?);
-        }
-        match &mut tensors[..] {
-            [only] => self.call_into(inputs, &mut [Output::unwritten(only)])?,
-            several => self.call_into(inputs, &mut Vec::from_iter(several.iter_mut().map(Output::unwritten)))?,
-        }
-        Ok(tensors)
+        with_room(|| {
+            if let Some((last, findings)) = self.settle(inputs, &[])? {
+                return last.call_on_copies(&findings.after(inputs)?);
+            }
+            if let Some(complex) = &self.complex {
+                let results = self
+                    .on_parts()
+                    .call_on_copies(&complex.inputs(inputs, &[])?)?
+                    .into_iter()
+                    .zip(&complex.output_dtypes);
+                return results
+                    .map(|(result, dtype)| if dtype.is_complex() { result.into_complex() } else { Ok(result) })
+                    .collect();
+            }
+            let (graph, mut sizes) = (&self.shared.written, Sizes::new());
+            runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
+            if self.shared.backend == Backend::Interp {
+                runtime::check_updates(graph, inputs, &[])?;
+                return self.interpret(&sizes, inputs, &[]);
+            }
+            let shapes = runtime::output_shapes(graph, &sizes).zip(self.output_dtypes());
+            let mut tensors = Vec::with_capacity(graph.outputs.len());
+            for (layout, &dtype) in shapes {
+                // SAFETY: a call that succeeds writes every element, and after one that fails the tensors are only dropped.
+                tensors.push(unsafe { Tensor::uninit(dtype, layout?.shape()) }?);
+            }
+            match &mut tensors[..] {
+                [only] => self.call_into(inputs, &mut [Output::unwritten(only)])?,
+                several => self.call_into(inputs, &mut Vec::from_iter(several.iter_mut().map(Output::unwritten)))?,
+            }
+            Ok(tensors)
+        })
     }
 
     /// Runs the kernel into the caller's memory. The result is as if all inputs were read before any output is written.
@@ -293,29 +304,31 @@ impl Kernel {
     /// A call with wrong arguments writes nothing. After a bad index or a failed host kernel, the outputs hold
     /// unspecified values.
     pub fn call_into(&self, inputs: &[Input<'_>], outputs: &mut [Output<'_>]) -> Result<()> {
-        if let Some((last, findings)) = self.settle(inputs, outputs)? {
-            return last.call_into(&findings.after(inputs)?, outputs);
-        }
-        if let Some(complex) = &self.complex {
-            return self.on_parts().call_into(&complex.inputs(inputs, outputs)?, &mut complex.outputs(outputs)?);
-        }
-        let Compiled { written, code, backend, .. } = &*self.shared;
-        if !written.updated.is_empty() {
-            runtime::check_updates(written, inputs, outputs)?;
-        }
-        match code {
-            Code::Straight(only) if let Some(executable) = &only.executable => {
-                executable.call(&only.graph, inputs, outputs, self.threads)?;
+        with_room(|| {
+            if let Some((last, findings)) = self.settle(inputs, outputs)? {
+                return last.call_into(&findings.after(inputs)?, outputs);
             }
-            Code::Steps(sequencer, segments) if *backend == Backend::Jit => {
-                let segment = |segment: usize| segments[segment].compiled();
-                sequencer.call((written, &segment), inputs, outputs, (self.threads, self.poll))?;
+            if let Some(complex) = &self.complex {
+                return self.on_parts().call_into(&complex.inputs(inputs, outputs)?, &mut complex.outputs(outputs)?);
             }
-            _ => self.interpret_into(inputs, outputs)?,
-        }
-        // SAFETY: a call that succeeds writes every element.
-        outputs.iter_mut().for_each(|output| unsafe { output.finish() });
-        Ok(())
+            let Compiled { written, code, backend, .. } = &*self.shared;
+            if !written.updated.is_empty() {
+                runtime::check_updates(written, inputs, outputs)?;
+            }
+            match code {
+                Code::Straight(only) if let Some(executable) = &only.executable => {
+                    executable.call(&only.graph, inputs, outputs, self.threads)?;
+                }
+                Code::Steps(sequencer, segments) if *backend == Backend::Jit => {
+                    let segment = |segment: usize| segments[segment].compiled();
+                    sequencer.call((written, &segment), inputs, outputs, (self.threads, self.poll))?;
+                }
+                _ => self.interpret_into(inputs, outputs)?,
+            }
+            // SAFETY: a call that succeeds writes every element.
+            outputs.iter_mut().for_each(|output| unsafe { output.finish() });
+            Ok(())
+        })
     }
 
     /// Like [`Kernel::call_into`], for outputs that may be larger than the results, and gives the results' shapes.
@@ -333,21 +346,23 @@ impl Kernel {
     /// # Ok::<(), cinn_jit::Error>(())
     /// ```
     pub fn call_within(&self, inputs: &[Input<'_>], outputs: &mut [Output<'_>]) -> Result<Vec<Vec<usize>>> {
-        if let Some((last, findings)) = self.settle(inputs, outputs)? {
-            return last.call_within(&findings.after(inputs)?, outputs);
-        }
-        // SAFETY: `outputs` is borrowed until this returns, and a call allows its inputs to overlap its outputs.
-        let inputs = inputs.iter().map(|input| unsafe { input.detached(outputs) }).collect::<Result<Vec<_>>>()?;
-        let shapes = self.output_shapes(&inputs)?;
-        let fronts =
-            outputs.iter_mut().enumerate().map(|(at, output)| output.front(at, shapes.get(at).map(Vec::as_slice)));
-        self.call_into(&inputs, &mut fronts.collect::<Result<Vec<_>>>()?).map(|()| shapes)
+        with_room(|| {
+            if let Some((last, findings)) = self.settle(inputs, outputs)? {
+                return last.call_within(&findings.after(inputs)?, outputs);
+            }
+            // SAFETY: `outputs` is borrowed until this returns, and a call allows its inputs to overlap its outputs.
+            let inputs = inputs.iter().map(|input| unsafe { input.detached(outputs) }).collect::<Result<Vec<_>>>()?;
+            let shapes = self.output_shapes(&inputs)?;
+            let fronts =
+                outputs.iter_mut().enumerate().map(|(at, output)| output.front(at, shapes.get(at).map(Vec::as_slice)));
+            self.call_into(&inputs, &mut fronts.collect::<Result<Vec<_>>>()?).map(|()| shapes)
+        })
     }
 
     fn interpret(&self, sizes: &[i64], inputs: &[Input<'_>], outputs: &[Output<'_>]) -> Result<Vec<Tensor>> {
         let views = inputs.iter().map(|input| input.view(outputs)).collect::<Result<Vec<_>>>()?;
         let _mode = DefaultFloatMode::enter();
-        interp::run_polled(&self.shared.written, sizes, &views, &self.shared.pool, self.poll)
+        interp::run_polled(&self.shared.written, sizes, &views, &interp::Pool::default(), self.poll)
     }
 
     fn interpret_into(&self, inputs: &[Input<'_>], outputs: &mut [Output<'_>]) -> Result<()> {
@@ -358,7 +373,7 @@ impl Kernel {
         for (result, output) in self.interpret(&sizes, inputs, outputs)?.into_iter().zip(outputs) {
             // SAFETY: the output was checked to have the result's dtype and shape, and the result is new memory.
             unsafe { output.raw().copy_from(result.raw()) };
-            self.shared.pool.give(result);
+            scratch::give(result);
         }
         Ok(())
     }
@@ -368,16 +383,18 @@ impl Kernel {
     /// The interpreter finds them, by carrying every op's error bound through the kernel. It is slow, and meant for tests.
     /// A complex element counts as its two parts.
     pub fn allowed(&self, inputs: &[Input<'_>]) -> Result<Vec<Vec<Allowed>>> {
-        if let Some((last, findings)) = self.settle(inputs, &[])? {
-            return last.allowed(&findings.after(inputs)?);
-        }
-        if let Some(complex) = &self.complex {
-            return self.on_parts().allowed(&complex.inputs(inputs, &[])?);
-        }
-        let (graph, mut sizes) = (&self.shared.written, Sizes::new());
-        runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
-        let _mode = DefaultFloatMode::enter();
-        interp::allowed(graph, &sizes, &inputs.iter().map(|input| input.view(&[])).collect::<Result<Vec<_>>>()?)
+        with_room(|| {
+            if let Some((last, findings)) = self.settle(inputs, &[])? {
+                return last.allowed(&findings.after(inputs)?);
+            }
+            if let Some(complex) = &self.complex {
+                return self.on_parts().allowed(&complex.inputs(inputs, &[])?);
+            }
+            let (graph, mut sizes) = (&self.shared.written, Sizes::new());
+            runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
+            let _mode = DefaultFloatMode::enter();
+            interp::allowed(graph, &sizes, &inputs.iter().map(|input| input.view(&[])).collect::<Result<Vec<_>>>()?)
+        })
     }
 
     /// The most elements that any of its values has for these inputs, which are checked as in a call. Generated code
@@ -398,13 +415,13 @@ impl Kernel {
             (Some(source), Some(span)) => excerpt(message, source, *span),
             _ => message.clone(),
         };
-        graph.warnings.iter().map(show).collect()
+        with_room_if_any(|| graph.warnings.iter().map(show).collect())
     }
 
     /// The groups that the ops were fused into, and why each cut between them was made.
     pub fn explain(&self) -> Explanation {
         let own = |phase: &Kernel| phase.shared.code.explain(phase.written());
-        self.earlier().rfold(own(self), |later, phase| own(phase).then(later))
+        with_room_if_any(|| self.earlier().rfold(own(self), |later, phase| own(phase).then(later)))
     }
 
     /// One stage of the compile, as text for people. Its form may change between releases.
@@ -417,11 +434,13 @@ impl Kernel {
     /// Like [`Kernel::emit`], with the plan and the machine code of a [`Kernel::call`] on these inputs. Nothing is run, but
     /// for what finds a size that depends on values.
     pub fn emit_for(&self, stage: Stage, inputs: &[Input<'_>]) -> Result<String> {
-        if let Some(complex) = &self.complex {
-            return self.on_parts().emit_for(stage, &complex.inputs(inputs, &[])?);
-        }
-        let findings = self.settle(inputs, &[])?.map(|(_, findings)| findings).unwrap_or_default();
-        self.emit_phases(stage, Some(&findings.after(inputs)?))
+        with_room(|| {
+            if let Some(complex) = &self.complex {
+                return self.on_parts().emit_for(stage, &complex.inputs(inputs, &[])?);
+            }
+            let findings = self.settle(inputs, &[])?.map(|(_, findings)| findings).unwrap_or_default();
+            self.emit_phases(stage, Some(&findings.after(inputs)?))
+        })
     }
 
     fn emit_phases(&self, stage: Stage, inputs: Option<&[Input<'_>]>) -> Result<String> {
@@ -430,7 +449,7 @@ impl Kernel {
         }
         let earlier = self.earlier().map(|phase| (phase, inputs.map(|inputs| &inputs[..phase.params().len()])));
         let emit = |(phase, inputs): (&Kernel, _)| phase.shared.code.emit(stage, phase.written(), inputs);
-        earlier.chain([(self, inputs)]).map(emit).collect()
+        with_room(|| earlier.chain([(self, inputs)]).map(emit).collect())
     }
 }
 

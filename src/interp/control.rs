@@ -3,6 +3,7 @@
 use super::{Call, Faults, Value};
 use crate::error::{Result, error};
 use crate::graph::{Form, Graph, Loop, Node};
+use crate::threads::on_hosts_stack;
 
 impl<'a> Call<'a> {
     /// A run of `graph` that starts from this one's sizes.
@@ -40,7 +41,7 @@ impl<'a> Call<'a> {
             checks.apply(&mut call.sizes)?;
             carried.extend_from_slice(&captured);
             carried = run(call, carried)?;
-            self.poll.map_or(Ok(()), |poll| poll())?;
+            self.poll.map_or(Ok(()), on_hosts_stack)?;
         }
         Ok(carried)
     }

@@ -1,38 +1,40 @@
-//! Tensors that are done with, kept for the next op or the next call.
+//! Tensors that a run is done with, kept for its next op, and then left to the process's pool for the next run.
 //!
 //! New memory costs a page fault every 4 KiB, which is more than most ops do. A baseline that paid it would flatter
 //! the generated code.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::cell::RefCell;
 
 use crate::error::Result;
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{DType, Layout, Tensor, scratch};
 
 const CAPACITY: usize = 8;
 
 /// Oldest first.
 #[derive(Default)]
-pub(crate) struct Pool(Mutex<Vec<Tensor>>);
+pub(crate) struct Pool(RefCell<Vec<Tensor>>);
 
 impl Pool {
-    fn tensors(&self) -> MutexGuard<'_, Vec<Tensor>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// A tensor that may hold anything.
     pub(super) fn take(&self, dtype: DType, shape: &[usize]) -> Result<Tensor> {
-        let mut tensors = self.tensors();
-        match tensors.iter().rposition(|tensor| tensor.dtype() == dtype && tensor.shape() == shape) {
-            Some(at) => Ok(tensors.remove(at)),
-            None => Tensor::zeros(dtype, shape),
+        let (mut tensors, len) = (self.0.borrow_mut(), Layout::dense(dtype, shape)?.count());
+        match tensors.iter().rposition(|tensor| tensor.dtype() == dtype && tensor.len() == len) {
+            Some(at) => tensors.remove(at).reshape(shape),
+            None => scratch::take_vector(dtype, len..=len)?.reshape(shape),
         }
     }
 
-    pub fn give(&self, tensor: Tensor) {
-        let mut tensors = self.tensors();
+    pub(super) fn give(&self, tensor: Tensor) {
+        let mut tensors = self.0.borrow_mut();
         if tensors.len() == CAPACITY {
             tensors.remove(0);
         }
         tensors.push(tensor);
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(scratch::give);
     }
 }

@@ -1,7 +1,7 @@
 //! An address that threads share.
 
 /// The plan keeps the threads' accesses apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, Debug, PartialEq, Eq)]
 pub(super) struct Address(pub *mut u8);
 
 impl Address {

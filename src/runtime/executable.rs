@@ -13,6 +13,7 @@ use crate::error::Result;
 use crate::graph::Graph;
 use crate::lower::Program;
 use crate::tensor::Layout;
+use crate::tensor::scratch::Block;
 
 /// Every named size of the call whose code is compiled up front: long enough for the widest vectors, with many divisors.
 const TYPICAL_SIZE: i64 = 192;
@@ -31,6 +32,7 @@ struct Workspace {
     binding: Binding,
     drafts: Drafts,
     executor: Executor,
+    scratch: Block,
     /// Whether the executor's plan is for the binding's layouts.
     is_planned: bool,
 }
@@ -139,7 +141,9 @@ impl Workspace {
         }
         self.is_planned = true;
         // SAFETY: the plan was proved for the binding's layouts, and the arguments borrow the memory at its addresses.
-        unsafe { self.executor.run(&self.binding.addresses, graph, threads) }
+        let outcome = unsafe { self.executor.run(&self.binding.addresses, &mut self.scratch, graph, threads) };
+        self.scratch.release();
+        outcome
     }
 
     #[inline(never)]

@@ -1,13 +1,12 @@
 //! Gives a sweep its operands as slices, a chunk at a time.
 
-use std::cell::Cell;
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
 use crate::error::Result;
 use crate::runtime::{Input, Output};
-use crate::tensor::{DType, MAX_AXES, Tensor, TensorView};
+use crate::tensor::{DType, MAX_AXES, Tensor, TensorView, scratch};
 use crate::threads;
 
 /// A kernel from the leaves to the operands that are computed.
@@ -15,11 +14,6 @@ pub(crate) type Producer = dyn Fn(&[Input<'_>], &mut [Output<'_>]) -> Result<()>
 
 /// The elements of a chunk: enough to hide the call of the producer, and few enough for the second-level cache.
 pub(super) const CHUNK: usize = 8192;
-
-thread_local! {
-    /// The buffers of this thread's last sweep, since clearing new ones would be a tenth of a short one.
-    static SPARE: Cell<Vec<Tensor>> = const { Cell::new(Vec::new()) };
-}
 
 type PerAxis = SmallVec<[usize; MAX_AXES]>;
 
@@ -110,18 +104,14 @@ impl Chunks<'_> {
         visit: &mut dyn FnMut(usize, &[TensorView<'_>]) -> Result<()>,
     ) -> Result<()> {
         let Space { operands, leaves, shape: whole } = self.space;
-        let (mut spare, room) = (SPARE.try_with(Cell::take).unwrap_or_default(), self.step * self.inner);
         let mut buffers = SmallVec::<[Option<Tensor>; 2]>::new();
         for operand in &operands.list {
             let dtype = match *operand {
                 Operand::Leaf(leaf) => Some(leaves[leaf].dtype()).filter(|_| !leaves[leaf].raw().layout.is_dense()),
                 Operand::Computed(dtype) => Some(dtype),
             };
-            let take = |dtype| match spare.iter().position(|old| old.dtype() == dtype && old.len() >= room) {
-                Some(place) => Ok(spare.swap_remove(place)),
-                None => Tensor::zeros(dtype, &[room]),
-            };
-            buffers.push(dtype.map(take).transpose()?);
+            buffers
+                .push(dtype.map(|dtype| scratch::take_vector(dtype, self.step * self.inner..=usize::MAX)).transpose()?);
         }
         // Of the chunks so far. An operand that repeats one value is still in its buffer up to there.
         let mut longest = 0;
@@ -162,10 +152,7 @@ impl Chunks<'_> {
             }
             visit(self.start(chunk), &runs)?;
         }
-        spare.clear();
-        spare.extend(buffers.into_iter().flatten());
-        // A thread that is ending keeps nothing.
-        let _ = SPARE.try_with(|kept| kept.set(spare));
+        buffers.into_iter().flatten().for_each(scratch::give);
         Ok(())
     }
 

@@ -10,6 +10,7 @@ mod pages;
 mod plane;
 mod print;
 mod scalar;
+pub(crate) mod scratch;
 mod spelling;
 #[cfg(target_arch = "x86_64")]
 mod transpose;
@@ -21,7 +22,7 @@ pub(crate) use dtype::with_element;
 pub use dtype::{DType, Element};
 pub(crate) use layout::{Layout, MAX_AXES, MAX_RANK};
 pub use owned::Tensor;
-pub(crate) use pages::ask_for_huge_pages;
+use pages::ask_for_huge_pages;
 pub(crate) use plane::{Plane, copy_plane};
 pub use scalar::Scalar;
 pub(crate) use view::RawView;

@@ -6,7 +6,7 @@ const HUGE_PAGE: usize = 2 << 20;
 
 /// Advises Linux to give huge pages to the inside of a new allocation, if it is large. A refusal does no harm.
 #[inline]
-pub(crate) fn ask_for_huge_pages(start: *mut u8, bytes: usize) {
+pub(super) fn ask_for_huge_pages(start: *mut u8, bytes: usize) {
     if bytes >= LARGE_BYTES {
         let skipped = start.addr().next_multiple_of(HUGE_PAGE) - start.addr();
         advise(start.wrapping_add(skipped), (bytes - skipped) / HUGE_PAGE * HUGE_PAGE);

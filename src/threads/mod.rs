@@ -5,6 +5,7 @@
 
 mod float_mode;
 mod host;
+mod stack;
 
 use std::error::Error;
 use std::ops::Range;
@@ -14,6 +15,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 pub(crate) use self::float_mode::DefaultFloatMode;
 pub(crate) use self::host::{each, with_limit, worth};
+pub(crate) use self::stack::{on_hosts_stack, with_room, with_room_if_any};
 
 /// The nanoseconds of work that make another thread worth waking.
 pub(crate) const WORK_PER_THREAD: usize = 20_000;
@@ -103,7 +105,13 @@ fn spread<W: Send>(workers: &mut [W], threads: usize, tasks: usize, body: &(dyn 
     job.run(&|| {
         for _ in 1..threads {
             let job = job.clone();
-            rayon::spawn(move || job.help());
+            // A helper that finds no stack to work on leaves its share to the others.
+            rayon::spawn(move || {
+                _ = with_room(|| {
+                    job.help();
+                    Ok(())
+                })
+            });
         }
         work();
     });

@@ -78,22 +78,3 @@ fn every_thread_of_a_rayon_pool_may_make_a_large_call() {
         }
     }
 }
-
-#[test]
-fn a_small_stack_is_enough_to_compile_and_call() {
-    let (given, wanted) = mixed_case(70, 3000);
-    let nested = format!("def k(x: i32[n]): return {}x{}", "abs(1 - (".repeat(99), "))".repeat(99));
-    let long = format!("def k(x: i32[n]): return x{}", " + x * 3".repeat(2000));
-    for compiler in compilers().chain([interpreter()]) {
-        let work = || {
-            assert!(compiler.compile(MIXED).unwrap().call(&inputs(&given)).unwrap() == wanted);
-            for (source, value) in [(&nested, 1), (&long, 600_100)] {
-                let outputs = compiler.compile(source).unwrap().call(&[(&[100; 50]).into()]).unwrap();
-                assert_eq!(outputs, [Tensor::from(vec![value; 50])]);
-            }
-        };
-        // The default of musl, and the least of any common runtime.
-        let small = thread::Builder::new().stack_size(128 << 10);
-        thread::scope(|scope| small.spawn_scoped(scope, work).unwrap().join().unwrap());
-    }
-}

@@ -42,7 +42,7 @@ impl<'a> Running<'a> {
     }
 
     fn tile(&self, group: &PlannedGroup, shape: usize, origin: &mut Origin, workers: &mut [Worker]) {
-        let bases = Bases { tile: Address(workers[0].tile.start()), ..self.bases };
+        let bases = Bases { tile: workers[0].tile, ..self.bases };
         for part in self.plan.parts(group, shape) {
             match part {
                 Part::Nest(nest) => {

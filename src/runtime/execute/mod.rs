@@ -5,7 +5,6 @@
 mod groups;
 mod halves;
 mod host;
-mod memory;
 mod merge;
 mod reduce;
 mod shelf;
@@ -18,23 +17,20 @@ pub(super) use shelf::Shelf;
 pub(crate) use symbols::{register_symbols, symbols_used};
 
 use self::groups::Running;
-use self::memory::Memory;
 use self::reduce::MAX_BRANCHES;
 use self::symbols::Status;
 use self::walk::{Bases, Worker};
 use super::address::Address;
 use super::library::{Entries, Library};
 use super::plan::{Argument, Base, CheckedPlan, Checker, Known, Origin, Plan, PlannedTask, Request};
-use crate::backend::HEADER_VALUES;
+use crate::backend::{CACHE_LINE, HEADER_VALUES};
 use crate::error::Result;
 use crate::graph::Graph;
+use crate::tensor::scratch::Block;
 use crate::threads;
 use crate::value::PodValue;
 
-/// The most scratch memory that is kept for the next call.
-pub(super) const KEPT_BYTES: usize = 16 << 20;
-
-/// A plan, with its code and its memory.
+/// A plan, with its code and the places in scratch memory that it uses.
 #[derive(Default)]
 pub(super) struct Executor {
     plan: CheckedPlan,
@@ -43,17 +39,16 @@ pub(super) struct Executor {
     entries: Vec<Entries>,
     /// What each [`Base::Table`] stands for.
     addresses: Vec<Address>,
-    scratch: Vec<Memory>,
     workers: Vec<Worker>,
     /// The results of the branches of a shared reduction.
-    branches: Memory,
-    /// How many threads there is memory for.
+    branches: Address,
+    /// How many threads there are workers for.
     equipped: usize,
+    /// The bytes of scratch that they need, and its address when the places in it were last worked out.
+    scratch: (usize, Address),
     status: Box<Status>,
     /// Set once a plan that is one call has run. The first worker then holds its values, and only addresses change.
     repeats: bool,
-    /// Whether it runs in a loop, and so gives back no memory until it is told to.
-    pub keeps_memory: bool,
 }
 
 impl Executor {
@@ -70,7 +65,7 @@ impl Executor {
         self.plan.remake(make_and_link, request, &mut self.checker)
     }
 
-    /// Keeps the plan, its code and its memory, if it needs no more than another length. Says whether it did.
+    /// Keeps the plan and its code, if it needs no more than another length. Says whether it did.
     #[inline]
     pub fn stretch(&mut self, arguments: &[Argument]) -> bool {
         let run = self.repeats.then(|| self.plan.stretch(arguments)).flatten();
@@ -81,14 +76,17 @@ impl Executor {
     /// `arguments` must be the addresses of memory with the layouts and the overlaps that the plan was requested for,
     /// which nothing else writes meanwhile, nor reads if it is an output. The library must still be alive.
     #[inline]
-    pub unsafe fn run(&mut self, arguments: &[Address], graph: &Graph, thread_limit: Option<usize>) -> Result<()> {
+    pub unsafe fn run(
+        &mut self,
+        arguments: &[Address],
+        scratch: &mut Block,
+        graph: &Graph,
+        thread_limit: Option<usize>,
+    ) -> Result<()> {
         if !self.repeats {
             // SAFETY: this function's own condition.
-            let outcome = unsafe { self.run_tasks(arguments, graph, thread_limit) };
-            self.repeats = outcome.is_ok() && self.plan.only_call().is_some();
-            if !self.keeps_memory && self.bytes() > KEPT_BYTES {
-                self.give_back_memory();
-            }
+            let outcome = unsafe { self.run_tasks(arguments, scratch, graph, thread_limit) };
+            self.repeats = outcome.is_ok() && self.scratch.0 == 0 && self.plan.only_call().is_some();
             return outcome;
         }
         let args = &mut self.workers[0].args[..HEADER_VALUES + 2 * self.plan.cursors.len()];
@@ -105,19 +103,29 @@ impl Executor {
     }
 
     #[inline(never)]
-    unsafe fn run_tasks(&mut self, arguments: &[Address], graph: &Graph, thread_limit: Option<usize>) -> Result<()> {
+    unsafe fn run_tasks(
+        &mut self,
+        arguments: &[Address],
+        scratch: &mut Block,
+        graph: &Graph,
+        thread_limit: Option<usize>,
+    ) -> Result<()> {
         let useful = self.plan.useful_threads;
         let threads = if useful > 1 { threads::available(thread_limit).min(useful) } else { 1 };
         if threads > self.equipped {
-            self.equip(arguments.len(), threads)?;
+            self.equip(arguments.len(), scratch, threads)?;
+        }
+        let start = scratch.reserve(self.scratch.0)?;
+        if start != self.scratch.1.0 {
+            self.lay_out(start);
         }
         self.addresses[..arguments.len()].copy_from_slice(arguments);
-        let (plan, branches) = (&self.plan, Address(self.branches.start()));
+        let (plan, branches) = (&self.plan, self.branches);
         for task in &plan.tasks {
             let bases = Bases { table: &self.addresses, status: &self.status, tile: Address::NULL };
             match task {
                 PlannedTask::Group(group) => {
-                    // SAFETY: the arguments are the plan's, and `equip` has made all the room that it asks for.
+                    // SAFETY: the arguments are the plan's, and `lay_out` has given all the room that it asks for.
                     let running = unsafe { Running::new(plan, &self.entries, bases, branches) };
                     running.group(group, &mut Origin::new(), &mut self.workers[..threads]);
                 }
@@ -144,35 +152,39 @@ impl Executor {
     }
 
     #[cold]
-    fn equip(&mut self, arguments: usize, threads: usize) -> Result<()> {
-        let plan = &self.plan;
-        self.equipped = 0;
-        self.scratch.resize_with(self.scratch.len().max(plan.scratch.len()), Memory::default);
-        self.addresses.clear();
-        self.addresses.resize(arguments, Address::NULL);
-        for (memory, &bytes) in self.scratch.iter_mut().zip(&plan.scratch) {
-            self.addresses.push(Address(memory.reserve(bytes)?));
+    fn equip(&mut self, arguments: usize, scratch: &mut Block, threads: usize) -> Result<()> {
+        if self.workers.is_empty() {
+            scratch.prepare()?;
         }
+        self.addresses.resize(arguments + self.plan.scratch.len(), Address::NULL);
         self.workers.resize_with(self.workers.len().max(threads), Worker::default);
-        self.workers[..threads].iter_mut().try_for_each(|worker| worker.equip(plan))?;
-        if threads > 1 {
+        self.workers[..threads].iter_mut().for_each(|worker| worker.equip(&self.plan));
+        self.equipped = threads;
+        self.lay_out(std::ptr::null_mut());
+        Ok(())
+    }
+
+    /// Gives each buffer and each worker its place in the memory at `start`, and finds how large that must be.
+    fn lay_out(&mut self, start: *mut u8) {
+        let (plan, mut end) = (&self.plan, 0usize);
+        let mut place = |bytes: usize| {
+            let address = Address(start.wrapping_add(end));
+            end = end.saturating_add(bytes.div_ceil(CACHE_LINE).saturating_mul(CACHE_LINE));
+            address
+        };
+        for (address, &bytes) in self.addresses.iter_mut().rev().zip(plan.scratch.iter().rev()) {
+            *address = place(bytes);
+        }
+        for worker in &mut self.workers[..self.equipped] {
+            (worker.tile, worker.staging) = (place(plan.tile_bytes), place(plan.staging_bytes));
+        }
+        if self.equipped > 1 {
             let branches = plan
                 .nests
                 .iter()
                 .map(|nest| nest.level_bytes * nest.reduced_blocks.saturating_mul(nest.kept_blocks).min(MAX_BRANCHES));
-            self.branches.reserve(branches.max().unwrap_or(0))?;
+            self.branches = place(branches.max().unwrap_or(0));
         }
-        self.equipped = threads;
-        Ok(())
-    }
-
-    pub fn bytes(&self) -> usize {
-        let shared = self.scratch.iter().chain([&self.branches]).map(Memory::bytes);
-        shared.chain(self.workers.iter().map(Worker::bytes)).sum()
-    }
-
-    pub fn give_back_memory(&mut self) {
-        (self.scratch, self.workers, self.branches) = Default::default();
-        (self.equipped, self.repeats) = (0, false);
+        self.scratch = (end, Address(start));
     }
 }

@@ -71,7 +71,7 @@ impl Walk<'_> {
         level: usize,
     ) -> Level {
         assert!(level < self.nest.levels() && blocks.end <= self.nest.reduced_blocks);
-        let totals = Level(worker.staging.start().wrapping_add(self.nest.partials + level * self.nest.level_bytes));
+        let totals = Level(worker.staging.0.wrapping_add(self.nest.partials + level * self.nest.level_bytes));
         match blocks.len() {
             0 => self.fill_identities(position, totals),
             1 => {

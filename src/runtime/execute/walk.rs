@@ -2,12 +2,10 @@
 
 use std::ops::Range;
 
-use super::memory::Memory;
 use super::reduce::MAX_BRANCHES;
 use super::symbols::Status;
 use super::threads;
 use crate::backend::{Access, HEADER_VALUES};
-use crate::error::Result;
 use crate::lower::Role;
 use crate::runtime::address::Address;
 use crate::runtime::library::Entries;
@@ -15,8 +13,7 @@ use crate::runtime::plan::{Base, CheckedPlan, Cursor, LOOPS, Located, Nest, Plan
 use crate::tensor::RawView;
 use crate::value::PodValue;
 
-/// A smaller call may stage more than a larger one did. With this much to start from, it still allocates nothing.
-const SPARE_BYTES: usize = 64 << 10;
+/// A smaller call may have more operands than a larger one did. With this many to start from, it allocates nothing.
 const SPARE_OPERANDS: usize = 16;
 
 /// One thread's memory.
@@ -25,22 +22,16 @@ pub(super) struct Worker {
     pub args: Vec<PodValue>,
     /// For each operand, the block that its staging memory holds.
     pub staged: Vec<(Address, [usize; 2])>,
-    pub tile: Memory,
-    pub staging: Memory,
+    pub tile: Address,
+    pub staging: Address,
 }
 
 impl Worker {
-    pub fn equip(&mut self, plan: &Plan) -> Result<()> {
+    pub fn equip(&mut self, plan: &Plan) {
         let operands =
             plan.nests.iter().map(|nest| nest.cursors.len()).fold(SPARE_OPERANDS.max(self.staged.len()), usize::max);
         self.args.resize(HEADER_VALUES + 2 * operands, PodValue::from_i64(0));
         self.staged.resize(operands, (Address::NULL, [0, 0]));
-        self.tile.reserve(plan.tile_bytes.next_multiple_of(SPARE_BYTES))?;
-        self.staging.reserve(plan.staging_bytes.max(SPARE_BYTES)).map(drop)
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.tile.bytes() + self.staging.bytes()
     }
 }
 
@@ -183,7 +174,7 @@ impl<'a> Walk<'a> {
 
     /// Runs the strip on one block. Reductions go to `partials`, if given.
     pub fn call(&self, worker: &mut Worker, position: &Position, partials: Option<*mut u8>) {
-        let (nest, shape, staging) = (self.nest, self.shape(position), worker.staging.start());
+        let (nest, shape, staging) = (self.nest, self.shape(position), worker.staging.0);
         let [rows, run] = nest.strip_shape(shape);
         let args = &mut worker.args[..HEADER_VALUES + 2 * self.cursors.len()];
         let (header, operands) = args.split_at_mut(HEADER_VALUES);

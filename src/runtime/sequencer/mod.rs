@@ -12,13 +12,15 @@ use std::sync::{Mutex, PoisonError};
 use self::stores::Stores;
 use self::transfer::Running;
 use super::bind::{check_disjoint, may_overlap};
-use super::execute::{DefaultFloatMode, KEPT_BYTES};
+use super::execute::DefaultFloatMode;
 use super::plan::Drafts;
 use super::{Executable, Input, Output, Sizes, bind_inputs, check_outputs};
 use crate::error::Result;
 use crate::graph::{Graph, Poll};
 use crate::sequence::{Repeat, Sequence, Step};
+use crate::tensor::scratch::Block;
 use crate::tensor::{RawView, Tensor};
+use crate::threads::on_hosts_stack;
 
 /// About a tenth of a millisecond, in elements.
 const WORK_BETWEEN_POLLS: usize = 1 << 18;
@@ -41,6 +43,8 @@ struct Workspace {
     /// For each transfer.
     running: Vec<Running>,
     drafts: Drafts,
+    /// For whichever segment is running.
+    scratch: Block,
     spans: Vec<(std::ops::Range<usize>, usize)>,
 }
 
@@ -73,10 +77,9 @@ impl Sequencer {
         let segments = &|segment| segments(segment);
         let mut run = Run { sequence: &self.sequence, segments, workspace: &mut workspace, threads, poll, work: 0 };
         let outcome = run.call(graph, inputs, outputs);
-        if workspace.stores.bytes() + workspace.running.iter().map(Running::bytes).sum::<usize>() > KEPT_BYTES {
-            workspace.stores.give_back_memory();
-            workspace.running.iter_mut().for_each(Running::give_back_memory);
-        }
+        workspace.scratch.release();
+        workspace.stores.release();
+        workspace.running.iter_mut().for_each(Running::release);
         idle().push(workspace);
         outcome.map_err(|error| graph.locate(error))
     }
@@ -114,16 +117,16 @@ impl Run<'_> {
         if is_changed {
             running.iter_mut().for_each(Running::forget_layouts);
         }
-        self.steps(&self.sequence.steps, false)?;
+        self.steps(&self.sequence.steps)?;
         // SAFETY: each stand-in is memory of its own, of its output's type.
         stand_ins.iter().for_each(|(stand_in, output)| unsafe { output.copy_from(stand_in.raw()) });
         Ok(())
     }
 
-    fn steps(&mut self, steps: &[Step], repeats: bool) -> Result<()> {
+    fn steps(&mut self, steps: &[Step]) -> Result<()> {
         for step in steps {
             match step {
-                Step::Transfer(transfer) => self.transfer(*transfer, repeats)?,
+                Step::Transfer(transfer) => self.transfer(*transfer)?,
                 Step::Loop(repeat) => self.repeat(repeat)?,
             }
         }
@@ -141,13 +144,13 @@ impl Run<'_> {
             self.workspace.sizes[iterations.index] = value;
             in_each.apply(&mut self.workspace.sizes)?;
             if !entry.is_empty() {
-                self.steps(std::mem::take(&mut entry), true)?;
+                self.steps(std::mem::take(&mut entry))?;
             }
-            self.steps(body, true)?;
+            self.steps(body)?;
             self.work = self.work.saturating_add(WORK_OF_A_STEP);
             if self.work > WORK_BETWEEN_POLLS {
                 self.work = 0;
-                self.poll.map_or(Ok(()), |poll| poll())?;
+                self.poll.map_or(Ok(()), on_hosts_stack)?;
             }
         }
         Ok(())

@@ -1,52 +1,9 @@
 //! The memory of a sequence's stores.
 
-use crate::backend::CACHE_LINE;
 use crate::error::Result;
-use crate::runtime::address::Address;
 use crate::sequence::{Sequence, StoreId};
-use crate::tensor::{DType, Layout, RawView, Tensor};
-
-/// Beyond this, memory that has to grow gets no more than it needs.
-const MOST_SPARE_BYTES: usize = 1 << 20;
-
-/// Initialised bytes on a cache-line boundary.
-pub(super) struct Block {
-    start: Address,
-    bytes: usize,
-    _owner: Option<Tensor>,
-}
-
-impl Default for Block {
-    fn default() -> Self {
-        Block { start: Address(std::ptr::dangling_mut::<u64>().cast()), bytes: 0, _owner: None }
-    }
-}
-
-impl Block {
-    /// Makes room for `bytes`. Growing loses the contents.
-    #[inline]
-    pub fn reserve(&mut self, bytes: usize) -> Result<*mut u8> {
-        if bytes > self.bytes {
-            self.grow(bytes)?;
-        }
-        Ok(self.start.0)
-    }
-
-    /// A value that grows with a loop's index should not allocate in each iteration.
-    #[cold]
-    fn grow(&mut self, bytes: usize) -> Result<()> {
-        let bytes = bytes.max(std::mem::take(self).bytes.min(MOST_SPARE_BYTES) * 2);
-        let owner = Tensor::zeros(DType::U8, &[bytes.saturating_add(CACHE_LINE)])?;
-        let data = owner.raw().data;
-        let start = Address(data.wrapping_add(data.addr().next_multiple_of(CACHE_LINE) - data.addr()));
-        *self = Block { start, bytes, _owner: Some(owner) };
-        Ok(())
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.bytes
-    }
-}
+use crate::tensor::scratch::Block;
+use crate::tensor::{DType, Layout, RawView};
 
 #[derive(Default)]
 pub(super) struct Stores {
@@ -96,11 +53,7 @@ impl Stores {
         self.blocks.swap(a, b);
     }
 
-    pub fn bytes(&self) -> usize {
-        self.blocks.iter().map(Block::bytes).sum()
-    }
-
-    pub fn give_back_memory(&mut self) {
-        self.blocks.clear();
+    pub fn release(&mut self) {
+        self.blocks.iter_mut().for_each(Block::release);
     }
 }

@@ -1,6 +1,6 @@
 //! One step: finds its windows, settles how they overlap, and computes or copies.
 
-use super::stores::{Block, Stores};
+use super::stores::Stores;
 use super::window::Frame;
 use super::{Run, Workspace, has_type_of};
 use crate::error::{Result, bail};
@@ -10,6 +10,7 @@ use crate::runtime::bind::may_overlap;
 use crate::runtime::execute::{Executor, Shelf};
 use crate::runtime::plan::{Aliasing, Argument, Request};
 use crate::sequence::{Action, Operand, Sequence, Transfer};
+use crate::tensor::scratch::Block;
 use crate::tensor::{DType, Layout, RawView};
 
 /// What a transfer keeps from one run to the next. Its lists have the inputs first, and then the outputs.
@@ -64,8 +65,8 @@ struct Detour {
 
 impl Run<'_> {
     #[inline]
-    pub(super) fn transfer(&mut self, place: usize, repeats: bool) -> Result<()> {
-        let Workspace { sizes, stores, running, drafts, .. } = &mut *self.workspace;
+    pub(super) fn transfer(&mut self, place: usize) -> Result<()> {
+        let Workspace { sizes, stores, running, drafts, scratch, .. } = &mut *self.workspace;
         let (transfer, running) = (&self.sequence.transfers[place], &mut running[place]);
         if !running.is_fitted || transfer.depends.iter().zip(&running.sizes).any(|(&named, &old)| sizes[named] != old) {
             running.fit(transfer, self.sequence, stores, sizes)?;
@@ -87,11 +88,11 @@ impl Run<'_> {
                     let (program, library) = (&executable.program, &executable.library);
                     let request = Request { program, target: &library.target, sizes, arguments, aliasing };
                     shelf.load(executor, request, library, drafts)?;
-                    (*is_planned, executor.keeps_memory) = (true, repeats);
+                    *is_planned = true;
                 }
                 // SAFETY: the plan was proved for these layouts and overlaps. Each address is that of a window that is
                 // inside its store, of a detour or of a number; and `fit` has checked that the outputs may be written.
-                unsafe { executor.run(&running.addresses, graph, self.threads) }?;
+                unsafe { executor.run(&running.addresses, scratch, graph, self.threads) }?;
             }
             (Action::Measure(measure), _) => {
                 let from = running.view(0);
@@ -127,13 +128,8 @@ impl Running {
         self.frames.iter_mut().for_each(|frame| frame.is_fitted = false);
     }
 
-    pub fn bytes(&self) -> usize {
-        self.executor.bytes() + self.detours.iter().map(|detour| detour.block.bytes()).sum::<usize>()
-    }
-
-    pub fn give_back_memory(&mut self) {
-        self.executor.give_back_memory();
-        self.detours.iter_mut().for_each(|detour| detour.block = Block::default());
+    pub fn release(&mut self) {
+        self.detours.iter_mut().for_each(|detour| detour.block.release());
     }
 
     #[inline(never)]

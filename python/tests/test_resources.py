@@ -1,0 +1,134 @@
+"""Small stacks, and little memory. A failure here kills its process, so each test has one of its own."""
+
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+
+PRELUDE = """
+import contextlib, resource, threading
+from concurrent.futures import ThreadPoolExecutor
+import cinn_jit, numpy as np
+
+def status(field):
+    with open("/proc/self/status") as lines:
+        return next(int(line.split()[1]) << 10 for line in lines if line.startswith(field))
+
+@contextlib.contextmanager
+def running_out(spare):
+    old = resource.getrlimit(resource.RLIMIT_AS)
+    resource.setrlimit(resource.RLIMIT_AS, (status("VmSize") + spare, old[1]))
+    try:
+        yield
+    except MemoryError:
+        pass
+    else:
+        raise AssertionError("there was enough memory")
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, old)
+"""
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(text):
+        (script := tmp_path / "script.py").write_text(PRELUDE + textwrap.dedent(text))
+        done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=600)
+        assert done.returncode == 0, done.stderr
+
+    return run
+
+
+# From 3.14, Python sets 32 KiB of each stack aside, and its parser needs more than another 32.
+LEAST_STACK = 64 << 10 if sys.version_info >= (3, 14) else 32 << 10
+
+
+def test_the_least_stack_is_enough_to_evaluate(run):
+    run(f"""
+        def work(x):
+            assert np.allclose(cinn_jit.evaluate("sin(x) + x * 2"), np.sin(x) + x * 2)
+            assert (cinn_jit.evaluate("x + 1", {{"x": x[::3]}}) == x[::3] + 1).all()
+            assert cinn_jit.evaluate("median(x[x > 996])") == 998
+            assert isinstance(cinn_jit.validate("x + missing"), cinn_jit.Error)
+            assert isinstance(cinn_jit.validate("(" * 300 + "x" + ")" * 300), cinn_jit.Error)
+
+        threading.stack_size({LEAST_STACK})
+        ThreadPoolExecutor(1).submit(work, np.arange(1000.0)).result()
+    """)
+
+
+def test_twice_that_is_enough_for_all_else(run):
+    run(f"""
+        def helper(x):
+            return np.sin(x) * 2
+
+        def f(x, steps):
+            for _ in range(steps):
+                x = helper(x) / 2
+            return np.median(x[x > 0]) + x.sum()
+
+        def work(x):
+            assert np.isclose(cinn_jit.jit(f)(x, 3), f(x, 3))
+            cinn_jit.check(helper, x)
+            assert (cinn_jit.compile("def k(x: f64[n]): return sort(x)")(x[::-1]) == x).all()
+            cinn_jit.register_op("def thrice(x): return x * 3", "ElementWise")
+            assert cinn_jit.evaluate("thrice(x[x > 998]) * 1j", out=np.empty(1, "c8")) == 2997j
+
+        threading.stack_size({2 * LEAST_STACK})
+        ThreadPoolExecutor(1).submit(work, np.arange(1000.0)).result()
+    """)
+
+
+def test_many_expressions_leave_little_behind(run):
+    run("""
+        x = np.arange(1 << 20)[::-1].copy()
+        cinn_jit.evaluate("(x * x)[x]")
+        before = status("VmRSS")
+        for number in range(100):
+            assert cinn_jit.evaluate(f"(x * {number} + 1)[x]")[5] == 5 * number + 1
+        assert status("VmRSS") - before < 100 << 20
+    """)
+
+
+def test_a_long_sum_of_products_keeps_few_of_them(run):
+    run("""
+        x, w = np.ones((1 << 16, 16)), np.ones((16, 16))
+        before = status("VmHWM")
+        total = cinn_jit.evaluate(" + ".join(f"x @ (w + {number})" for number in range(50)))
+        assert status("VmHWM") - before < 128 << 20
+        assert (total == 16 * sum(range(1, 51))).all()
+    """)
+
+
+def test_running_out_is_a_memory_error(run):
+    run("""
+        cinn_jit.set_num_threads(1)
+        x = np.broadcast_to(np.int32(1), 1 << 28)
+        for text in "x + 1", "sum((x + 1)[x])", "cumsum(x)[-1]", "sort(x)[0]", "sum(bincount(x, minlength=len(x)))":
+            with running_out(64 << 20):
+                cinn_jit.evaluate(text)
+
+        # There is room for the result, but not for what finds it.
+        x = np.random.default_rng(0).random(1 << 24)
+        for text in "sort(x)", "argsort(x)", "partition(x, 5)", "argpartition(x, 8000000)", "searchsorted(x, x)":
+            with running_out(x.nbytes + (32 << 20)):
+                cinn_jit.evaluate(text)
+        with running_out(x.nbytes + (32 << 20)):
+            cinn_jit.evaluate("top_k(x, 6000000)[1]")
+        assert (cinn_jit.evaluate("sort(x)", {"x": x[:99]}) == np.sort(x[:99])).all()
+    """)
+
+
+def test_a_size_that_overflows_is_a_value_error(run):
+    run("""
+        x = np.broadcast_to(1.0, 1 << 40)
+        for compute in lambda: x[:, None] * x, lambda: cinn_jit.evaluate("x[:, None] * x"):
+            try:
+                compute()
+            except ValueError:
+                continue
+            raise AssertionError
+    """)
