@@ -150,8 +150,8 @@ pub enum Returned {
     Argument(usize),
     /// An output of rank 0, as one of Python's numbers.
     Number(usize),
-    /// An output, as a sequence of Python's numbers.
-    Numbers(usize, Sequence),
+    /// An output, as a sequence of numbers.
+    Numbers(usize, Sequence, Items),
     /// An output, as the Series that is computed from the objects at these places.
     Series(usize, Vec<usize>),
     /// `None`.

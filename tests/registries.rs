@@ -318,3 +318,21 @@ fn every_failure_of_a_kernel_is_a_host_error() {
         assert!(error.message().contains("`k`") && error.message().contains(cause), "{error}");
     }
 }
+
+#[test]
+fn a_symbol_hides_a_built_in_name_but_not_numpys() {
+    extern "C" fn twice(x: f64) -> f64 {
+        2.0 * x
+    }
+    let compiler = cinn_jit::Compiler::new().with_symbols(cinn_jit::RuntimeSymbols::new());
+    for name in ["exp", "pi", "len", "f32", "range", "errstate"] {
+        compiler.symbols().register_fn(name, twice as extern "C" fn(f64) -> f64).unwrap();
+        assert_eq!(compiler.eval(&format!("{name}(3.0)"), &[]).unwrap().item::<f64>().unwrap(), 6.0, "{name}");
+    }
+    for name in ["tau", "e", "max", "u8", "inf"] {
+        compiler.symbols().register_var(name, 5.0).unwrap();
+        assert_eq!(compiler.eval(name, &[]).unwrap().item::<f64>().unwrap(), 5.0, "{name}");
+    }
+    let own = compiler.eval("np.exp(0.0) + f64(0).exp() + np.max([1, 2]) + np.log(np.e) + sigmoid(0.0)", &[]);
+    assert_eq!(own.unwrap().item::<f64>().unwrap(), 5.5);
+}

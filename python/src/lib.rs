@@ -14,6 +14,8 @@ mod value;
 
 #[pyo3::pymodule]
 mod _native {
+    use pyo3::prelude::*;
+
     #[pymodule_export]
     use crate::code::{Code, Import};
     #[pymodule_export]
@@ -27,4 +29,11 @@ mod _native {
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// The first use of NumPy's C interface imports it, and panics if that fails, as it may on a thread's small stack.
+    #[pymodule_init]
+    fn load_numpy(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        module.py().import("numpy")?;
+        crate::array::descr_of(module.py(), cinn_jit::DType::F64).map(drop)
+    }
 }

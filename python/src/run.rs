@@ -1,6 +1,6 @@
 //! Running a call's kernel into NumPy's arrays.
 
-use cinn_jit::host::{Returned, Sequence};
+use cinn_jit::host::{Items, Returned, Sequence};
 use cinn_jit::{BoundCall, Output, OutputLayout};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -165,9 +165,15 @@ fn arrange<'py>(
         Returned::Output(place) => results[*place].clone(),
         Returned::Argument(place) if let Some(object) = objects(*place) => object,
         Returned::Number(place) => results[*place].call_method0(intern!(py, "item"))?,
-        Returned::Numbers(place, Sequence::Bytes) => results[*place].call_method0("tobytes")?,
-        Returned::Numbers(place, sequence) => {
-            let list = results[*place].call_method0("tolist")?.cast_into::<PyList>()?;
+        Returned::Numbers(place, Sequence::Bytes, _) => results[*place].call_method0("tobytes")?,
+        Returned::Numbers(place, sequence, items) => {
+            let list = match items {
+                Items::Python => results[*place].call_method0("tolist")?.cast_into::<PyList>()?,
+                _ => results[*place]
+                    .try_iter()?
+                    .collect::<PyResult<Vec<_>>>()
+                    .and_then(|scalars| PyList::new(py, scalars))?,
+            };
             if *sequence == Sequence::Tuple { list.to_tuple().into_any() } else { list.into_any() }
         }
         Returned::Series(place, sources) => {

@@ -58,7 +58,6 @@ PYTHONS = [
     lambda items: np.cumsum([0] + list(items)),
     lambda items: np.array((0.5,) + tuple(items)),
     lambda items: items * 2,
-    lambda items: (np.array(items[5:2]), BYTE * sum(items[:0]), np.array(items * 0 + items[:1])),
     lambda items: HALF * sum(items),
     lambda items: HALF * max(items[::2]) + min(items[::2]),
     lambda items: (any(items), all(items)),
@@ -94,6 +93,11 @@ def test_nested_lists(length, agrees):
     agrees(lambda points: points[1:], points)
     agrees(lambda points: BYTE * sum(x + y < 5 for x, y in points), points)
     agrees(lambda rows: rows[1][0] * HALF + len(rows), [[i] * (i + 1) for i in range(length)] * 20)
+
+
+@pytest.mark.parametrize("kind", LISTS)
+def test_an_empty_part_has_no_dtype(kind, agrees):
+    agrees(lambda items: (np.array(items[5:2]), BYTE * sum(items[:0]), np.array(items * 0 + items[:1])), LISTS[kind](40))
 
 
 def test_a_sum_of_ints_does_not_wrap(agrees):

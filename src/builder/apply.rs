@@ -122,9 +122,14 @@ impl Builder {
         self.apply_found(name, self.symbol_for(name).and_then(|symbol| as_op(&symbol)), args, keywords)
     }
 
-    /// The op behind an operator, a method or a step, which no symbol hides.
+    /// The op behind an operator, a method, a step or a name of NumPy's, which no symbol hides.
+    pub(crate) fn apply_op(&self, name: &str, args: &[Arg], keywords: &[(&str, Arg)]) -> Result<Arg> {
+        self.apply_found(name, None, args, keywords)
+    }
+
+    /// The same for one that gives one result.
     pub(crate) fn call_op(&self, name: &str, args: &[Arg]) -> Result<Expr> {
-        single(name, self.apply_found(name, None, args, &[])?)
+        single(name, self.apply_op(name, args, &[])?)
     }
 
     /// Applies the user's `function`, or else the op.
@@ -147,7 +152,7 @@ impl Builder {
         }
         let _outer = Scope::enter(&op, if depth == 0 { self.draft().span.is_some() } else { Scope::is_from_text() });
         let call = Call { builder: self, args, keywords, op: &op };
-        let result = op.rule.apply(&call)?;
+        let result = crate::threads::with_room(|| op.rule.apply(&call))?;
         if op.replaces_elementwise && is_step_of_built_in {
             check_broadcast_shape(&call, &result)?;
         }
@@ -197,13 +202,16 @@ impl Builder {
         Ok(op)
     }
 
-    /// What a text means by `name`, if that can be called.
+    /// The op of this name, or else the function.
     fn find(&self, name: &str) -> Option<Arc<Operator>> {
-        match self.symbol_for(name) {
-            Some(symbol) => as_op(&symbol),
-            None if Scope::is_built_in() => self.registries().ops.find_with_steps(name),
-            None => self.registries().ops.find(name),
-        }
+        let ops = &self.registries().ops;
+        let op = if Scope::is_built_in() { ops.find_with_steps(name) } else { ops.find(name) };
+        op.or_else(|| as_op(&*self.symbol_for(name)?))
+    }
+
+    /// Whether the user has registered a function that a bare call of `name` means.
+    pub(crate) fn has_function(&self, name: &str) -> bool {
+        self.symbol_for(name).is_some_and(|symbol| symbol.function().is_some())
     }
 
     /// The user's symbol of this name, unless an op of theirs has the name too. Built-in ops see no symbols.

@@ -74,7 +74,9 @@ words!(u32, u64, u128);
 /// Room for a line. Too long a one is an error, not an abort.
 pub(super) fn room<W: Clone + Default>(len: usize) -> Result<Vec<W>> {
     let mut words = Vec::new();
-    words.try_reserve_exact(len).map_err(|_| error!(Limit, "cannot allocate room to order {len} elements"))?;
+    words
+        .try_reserve_exact(len)
+        .map_err(|_| error!(Limit as MemoryError, "cannot allocate room to order {len} elements"))?;
     words.resize(len, W::default());
     Ok(words)
 }

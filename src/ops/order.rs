@@ -70,12 +70,12 @@ fn partitioned(call: &Call<'_>, dtype: Option<DType>, run: Run) -> Result<Expr> 
 
 /// Each once, in rising order.
 fn ranks(given: TensorView<'_>, len: usize) -> Result<Vec<usize>> {
-    let mut ranks = Vec::new();
-    for &rank in given.as_slice::<i64>()? {
+    let mut ranks = room(given.len())?;
+    for (slot, &rank) in ranks.iter_mut().zip(given.as_slice::<i64>()?) {
         if !(-(len as i64)..len as i64).contains(&rank) {
             bail!(Argument, "kth is {rank}, which is out of range for an axis of size {len}");
         }
-        ranks.push(rank.rem_euclid(len as i64) as usize);
+        *slot = rank.rem_euclid(len as i64) as usize;
     }
     ranks.sort_unstable();
     ranks.dedup();
@@ -113,13 +113,12 @@ fn partition(inputs: &[TensorView<'_>], result: &mut TensorViewMut<'_>) -> Resul
 
 fn argpartition(inputs: &[TensorView<'_>], result: &mut TensorViewMut<'_>) -> Result<()> {
     fn typed<T: Element>(x: &[T], result: &mut [i64], len: usize, ranks: &[usize]) -> Result<()> {
-        let (mut words, keys) = (Vec::new(), Keys::of(T::DTYPE));
         let (from_start, from_end) =
             (ranks.last().map_or(0, |last| last + 1), ranks.first().map_or(0, |first| len - first));
         let (count, is_end) = (from_start.min(from_end), from_end < from_start);
+        let (mut words, keys) = (room(if count > len / 16 { len } else { 2 * count + BLOCK })?, Keys::of(T::DTYPE));
         for (line, order) in x.chunks_exact(len).zip(result.chunks_exact_mut(len)) {
             if count > len / 16 {
-                words.resize(len, 0);
                 (0..).zip(&mut words).zip(line).for_each(|((at, word), value)| *word = paired(keys.rank(*value), at));
                 select(&mut words, 0, ranks);
                 order.iter_mut().zip(&words).for_each(|(slot, &word)| *slot = word as i64);
@@ -150,11 +149,13 @@ fn paired(key: u64, index: usize) -> u128 {
     u128::from(key) << 64 | index as u128
 }
 
+/// The elements that [`extremes`] passes over at once. Its list never has this many beyond twice its `count`.
+const BLOCK: usize = 16;
+
 /// Leaves the least `count` of a line in `best`, or else the greatest, in that order and [`paired`] with their indices.
 ///
 /// Once there is a bound that they are all within, most blocks of the line are passed over by a few vector comparisons.
 fn extremes<T: Element>(line: &[T], count: usize, are_greatest: bool, best: &mut Vec<u128>) {
-    const BLOCK: usize = 16;
     let (keys, mut bound) = (Keys::of(T::DTYPE), None);
     let key = |value: T| if are_greatest { !keys.rank(value) } else { keys.rank(value) };
     best.clear();
@@ -187,7 +188,7 @@ fn top_k(call: &Call<'_>) -> Result<Vec<Expr>> {
     let run = move |inputs: &[TensorView<'_>], result: &mut TensorViewMut<'_>| {
         let (Some(lines), Some(kept)) = (Lines::last(inputs[0]), Lines::last(result.view())) else { return Ok(()) };
         with_element!(inputs[0].dtype(), T => lines.share(inputs[0].as_slice::<T>()?, result.as_mut_slice()?, 1, |x, result, _| {
-            let mut best = Vec::new();
+            let mut best = room(lines.len.min(2 * kept.len + BLOCK))?;
             for (line, indices) in x.chunks_exact(lines.len).zip(result.chunks_exact_mut(kept.len)) {
                 extremes(line, kept.len, are_greatest, &mut best);
                 indices.iter_mut().zip(&best).for_each(|(slot, &word)| *slot = word as i64);

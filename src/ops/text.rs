@@ -8,6 +8,7 @@ use crate::graph::OpPatternKind::{self, Broadcast, ElementWise, Injective, NonFu
 use crate::registry::Operator;
 use crate::source::Source;
 use crate::syntax;
+use crate::threads::with_room;
 
 impl Operator {
     /// Defines the op as the last `def` of `source`, which needs no types, and may have defaults and keywords. It fuses
@@ -23,7 +24,7 @@ impl Operator {
     /// ```
     pub fn set_def(self, source: &str) -> Result<Self> {
         let source = [Source::unnamed(source)];
-        let inputs = syntax::required_params(source[0].text()).map_err(|error| error.in_source(&source))?;
+        let inputs = with_room(|| syntax::required_params(source[0].text()).map_err(|error| error.in_source(&source)))?;
         let apply = move |call: &Call<'_>| {
             call.set_body_is_text(true);
             expand(call, source[0].text()).map_err(|error| {

@@ -24,10 +24,14 @@ impl HostKernel {
     }
 
     /// Runs the kernel. An error that it returns or reports, or a panic, stays in the frame and comes back as
-    /// [`ErrorKind::Host`].
+    /// [`ErrorKind::Host`], unless it is this crate's own for want of memory.
     pub fn call(&self, frame: &mut KernelFrame<'_>) -> Result<()> {
         match catch_unwind(AssertUnwindSafe(|| (self.body)(frame))) {
             Ok(Ok(())) => {}
+            Ok(Err(error)) if error.python_exception() == "MemoryError" => {
+                frame.report_error(error.message());
+                return Err(error);
+            }
             Ok(Err(error)) => frame.report_error(error.message()),
             Err(panic) => frame.report_error(Error::from_panic(ErrorKind::Host, "it", &*panic).message()),
         }

@@ -240,7 +240,7 @@ impl<'p> Machine<'p> {
         if let ("getitem", [_, key], true) = (view.op, &mut args[..], is_target) {
             *key = self.builder.with_sizes(key)?;
         }
-        let result = self.builder.apply(view.op, &args, &view.keywords)?;
+        let result = self.builder.apply_op(view.op, &args, &view.keywords)?;
         match result.items().get(view.item.unwrap_or(0)) {
             Some(Arg::Expr(value)) => Ok(value.clone()),
             _ => bail!(Type, "`{}` is taken for a view, but gives {}", view.op, result.describe()),

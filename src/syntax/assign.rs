@@ -256,10 +256,7 @@ impl<'p> Machine<'p> {
             ("copyto", _) if !value.is_weak() || value.element().is_float() => self.write_result(array, value),
             ("copyto" | "fill", _) if name == "copyto" || value.rank() == 0 => self.write(array, value),
             ("fill_diagonal", [rows, columns]) if value.rank() < 2 => {
-                let places = self
-                    .builder
-                    .call("arange", &[self.builder.integer(rows.smaller(columns)).into()], &[])
-                    .checked()?;
+                let places = self.builder.call_op("arange", &[self.builder.integer(rows.smaller(columns)).into()])?;
                 self.write(array, self.builder.assign_scattered(&x, &(&places, &places).into(), &value)?)
             }
             _ => bail!(Type as ValueError, "`{name}` cannot put {value:?} into {x:?}"),

@@ -124,23 +124,23 @@ impl<'p> Machine<'p> {
                 self.builtin(name, &args, &keywords)?
             }
             Value::Function(None, name)
-                if self.is_expression
-                    && ON_NUMBERS.contains(&name)
+                if ((self.is_expression && ON_NUMBERS.contains(&name)) || name == "divmod")
                     && !values.is_empty()
                     && values.iter().all(Value::is_python_number) =>
             {
                 self.builtin(name, &args, &keywords)?
             }
+            Value::Function(Some(Module::Symbols), name) => Value::Data(self.builder.apply(name, &args, &keywords)?),
             Value::Ufunc(ufunc, method) => {
                 let args = Args::from_iter([ufunc.into()].into_iter().chain(args));
-                Value::Data(self.builder.apply(&format!("ufunc.{method}"), &args, &keywords)?)
+                Value::Data(self.builder.apply_op(&format!("ufunc.{method}"), &args, &keywords)?)
             }
             Value::Function(_, "where") if args.len() == 1 && keywords.is_empty() => {
                 self.apply("nonzero", None, args, keywords)?
             }
             Value::Data(Arg::DType(dtype)) | Value::Class(dtype) => {
                 let value = only(dtype.name(), &args, &keywords)?.clone();
-                Value::Data(self.builder.apply("astype", &[value, Arg::DType(dtype)], &[])?)
+                Value::Data(self.builder.apply_op("astype", &[value, Arg::DType(dtype)], &[])?)
             }
             Value::Function(None, name) if PYTHON_FUNCTIONS.contains(&name) => {
                 self.python(name, only(name, &args, &keywords)?)?
@@ -240,7 +240,7 @@ impl<'p> Machine<'p> {
     ) -> Result<Value<'p>> {
         let is_for_op = |keyword: &&(&str, Arg)| keyword.0 != "copy" || !matches!(name, "astype" | "array" | "asarray");
         let result =
-            self.builder.apply(name, &args, &Keywords::from_iter(keywords.iter().filter(is_for_op).cloned()))?;
+            self.builder.apply_op(name, &args, &Keywords::from_iter(keywords.iter().filter(is_for_op).cloned()))?;
         if let Arg::Tuple(parts) = &result {
             parts.iter().skip(1).try_for_each(|_| self.budget.op())?;
         }
@@ -277,7 +277,7 @@ impl<'p> Machine<'p> {
                 return self.python_number(element).map(Value::from);
             }
             ("flatten" | "ravel", _) => {
-                let flat = self.builder.apply("reshape", &[tensor.clone().into(), [-1].into()], &[])?;
+                let flat = self.builder.apply_op("reshape", &[tensor.clone().into(), [-1].into()], &[])?;
                 return Ok(self.result_of(name, source, (&[tensor.into()], &[]), flat));
             }
             ("compress", [_, ..]) => {

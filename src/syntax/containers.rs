@@ -24,6 +24,9 @@ impl<'p> Machine<'p> {
         named: &[(&'p str, Value<'p>)],
     ) -> Result<Option<Value<'p>>> {
         use Value::{Array, Function, Method};
+        if let Function(Some(Module::Symbols), _) = function {
+            return Ok(None);
+        }
         let is_python = matches!(function, Function(Some(Module::Python), _));
         if let ([Value::Numbers(numbers), rest @ ..], []) = (values, named)
             && let Some(result) = self.builtin_of_numbers(function, numbers, rest)?

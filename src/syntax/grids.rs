@@ -24,7 +24,7 @@ impl<'p> Machine<'p> {
         let (builder, dtype) = (&self.builder, common_dtype(&parts));
         let parts = parts.iter().map(|part| builder.cast(part, dtype).map(Arg::from)).collect::<Result<Vec<_>>>()?;
         let lattice = |is_sparse: bool| {
-            builder.apply(
+            builder.apply_op(
                 "meshgrid",
                 &parts,
                 &[("indexing", "ij".into()), ("sparse", builder.boolean(is_sparse).into())],
@@ -32,16 +32,16 @@ impl<'p> Machine<'p> {
         };
         let made = match name {
             "r_" => {
-                let vectors = parts.iter().map(|part| builder.apply("atleast_1d", std::slice::from_ref(part), &[]));
-                builder.apply("concatenate", &[Arg::Tuple(vectors.collect::<Result<_>>()?)], &[])?
+                let vectors = parts.iter().map(|part| builder.apply_op("atleast_1d", std::slice::from_ref(part), &[]));
+                builder.apply_op("concatenate", &[Arg::Tuple(vectors.collect::<Result<_>>()?)], &[])?
             }
             "c_" if parts.iter().filter_map(Arg::as_expr).all(|part| part.rank() <= 2) => {
-                builder.apply("column_stack", &[Arg::Tuple(parts[..].into())], &[])?
+                builder.apply_op("column_stack", &[Arg::Tuple(parts[..].into())], &[])?
             }
             "c_" => bail!(Type as NotImplementedError, "`c_` takes rank 2 at most; write `concatenate(..., axis=-1)`"),
             _ if !is_many => parts[0].clone(),
             "ogrid" => lattice(true)?,
-            _ => builder.apply("stack", &[lattice(false)?], &[])?,
+            _ => builder.apply_op("stack", &[lattice(false)?], &[])?,
         };
         Ok(self.adopt(made))
     }
@@ -57,6 +57,6 @@ impl<'p> Machine<'p> {
             }
             None => ("arange", or(step, 1)),
         };
-        self.builder.call(op, &[or(start, 0), stop.clone(), third], &[]).checked()
+        self.builder.call_op(op, &[or(start, 0), stop.clone(), third])
     }
 }

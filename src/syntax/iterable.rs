@@ -257,7 +257,7 @@ impl<'p> Machine<'p> {
             && count.as_const().is_none_or(|count| count > 64)
         {
             let bounds = [start, stop, step].map(|size| self.builder.integer(size.clone()).into());
-            return self.builder.apply("arange", &bounds, &[]).map(Value::Data);
+            return self.builder.apply_op("arange", &bounds, &[]).map(Value::Data);
         }
         self.items(value).map(|items| Value::Tuple(items.into()))
     }

@@ -496,7 +496,7 @@ impl<'p> Machine<'p> {
             Some(Arg::Expr(x)) => Ok(x),
             Some(Arg::Tuple(items)) => {
                 (0..items.len()).try_for_each(|_| self.budget.op())?;
-                self.builder.call("array", &[Arg::Tuple(items)], &[]).checked()
+                self.builder.call_op("array", &[Arg::Tuple(items)])
             }
             _ => bail!(Type, "expected a number or a tensor, but this is {}", value.describe()),
         }

@@ -62,6 +62,16 @@ impl<'p> Machine<'p> {
             return Ok(size.into());
         }
         let found = global.or_else(|| match name {
+            // What the user has registered comes before what is built in.
+            _ if !called && let Some(variable) = self.builder.variable(name) => Some(variable.into()),
+            _ if self.builder.has_function(name)
+                && (called || !CONSTANTS.iter().any(|constant| constant.0 == name)) =>
+            {
+                Some(Value::Function(Some(Module::Symbols), name))
+            }
+            _ if called && CONSTANTS.iter().any(|constant| constant.0 == name) && self.builder.knows(name) => {
+                Some(Value::Function(None, name))
+            }
             "np" | "numpy" => Some(Value::Module(Module::Numpy)),
             "math" => Some(Value::Module(Module::Math)),
             _ if PYTHON_FUNCTIONS.contains(&name) => Some(Value::Function(None, name)),

@@ -85,7 +85,7 @@ impl<'p> Machine<'p> {
 
     /// `value`, in a call that fails unless all of `condition` holds.
     pub fn checked(&self, value: Expr, condition: Expr, problem: &str) -> Result<Expr> {
-        self.builder.library_op("_checked", &[value.into(), condition.into(), problem.into()])
+        self.builder.call_op("_checked", &[value.into(), condition.into(), problem.into()])
     }
 
     pub fn held(&mut self, numbers: &Numbers) -> Result<Expr> {
@@ -204,7 +204,7 @@ impl<'p> Machine<'p> {
                         parts.push(self.tensor(side.clone())?.into());
                     }
                 }
-                let joined = self.builder.call("concatenate", &[parts.into()], &[]).checked()?;
+                let joined = self.builder.call_op("concatenate", &[parts.into()])?;
                 Ok(Some(computed(&numbers.layers, if is_uniform { numbers.items } else { Items::Mixed }, joined)))
             }
             _ => Ok(None),

@@ -403,9 +403,8 @@ impl<'p> Machine<'p> {
                 continue;
             };
             let (mut families, shape) = (Families::from_iter(end.into_iter().chain(reach)), Arg::from(next.shape()?));
-            let filled = |x: &Expr| {
-                builder.call("broadcast_to", &[builder.cast(x, next.element())?.into(), shape.clone()], &[]).checked()
-            };
+            let filled =
+                |x: &Expr| builder.call_op("broadcast_to", &[builder.cast(x, next.element())?.into(), shape.clone()]);
             let initial = match name.initial {
                 Some((_, node, outer)) if keeps_type => {
                     families.extend(outer.into_iter().filter(|_| may_not_run));

@@ -15,6 +15,7 @@ use crate::error::{Result, Span, bail, shorten};
 use crate::graph::Graph;
 use crate::host::{Items, Returned, Sequence};
 use crate::source::Source;
+use crate::threads::with_room;
 
 /// What a text holds, and where the names that it does not bind come from.
 #[derive(Clone, Copy, PartialEq)]
@@ -45,7 +46,7 @@ pub(crate) fn outline(source: &Source, entry: Entry) -> Result<Outline> {
         let params = parser.program.last_def.map_or(&[][..], |def| &parser.program.defs[def].params);
         Ok(Outline { params: params.iter().map(|param| param.name.to_string()).collect(), is_typed })
     };
-    read().map_err(|error: crate::Error| error.in_source(std::slice::from_ref(source)))
+    with_room(|| read().map_err(|error: crate::Error| error.in_source(std::slice::from_ref(source))))
 }
 
 /// A graph for one call, and how it stands to that call.
@@ -227,9 +228,11 @@ impl<'p> Machine<'p> {
             }
             _ if is_python && value.is_python_number() => (Returned::Number(next), self.output(value)?),
             Value::Numbers(numbers)
-                if numbers.items == Items::Python && !numbers.layers[1..].contains(&Sequence::Tuple) =>
+                if numbers.is_uniform()
+                    && (numbers.items == Items::Python || numbers.layers.len() == 1)
+                    && !numbers.layers[1..].contains(&Sequence::Tuple) =>
             {
-                (Returned::Numbers(next, numbers.sequence()), self.held(numbers)?)
+                (Returned::Numbers(next, numbers.sequence(), numbers.items), self.held(numbers)?)
             }
             Value::Numbers(_) => {
                 return self.spelt_out(value).and_then(|items| self.flatten(items, has_type, outputs, depth));

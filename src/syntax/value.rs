@@ -32,6 +32,8 @@ pub(super) enum Module {
     Scipy,
     /// `scipy.special`.
     Special,
+    /// The registered symbols. It is only ever the prefix of a function.
+    Symbols,
 }
 
 #[derive(Clone)]

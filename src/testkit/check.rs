@@ -8,6 +8,7 @@ use super::compare::{Contest, Outcome, Variant};
 use super::example::Example;
 use super::fixture::Fixture;
 use super::pattern::{self, Observation};
+use crate::threads::with_room;
 use crate::{
     Arg, Backend, BoundCall, Builder, Compiler, DType, Error, ErrorKind, Expr, Isa, Kernel, OpPatternKind, Options,
 };
@@ -158,6 +159,10 @@ impl<'a> Check<'a> {
 
     /// Runs the check.
     pub fn run(&self) -> Result<Report, Failure> {
+        with_room(|| Ok(self.check_all()))?
+    }
+
+    fn check_all(&self) -> Result<Report, Failure> {
         if !self.attributes.is_empty() && !matches!(self.subject, Subject::Op(..)) {
             return Err(Failure("only a `Check::op` takes attributes".into()));
         }

@@ -12,6 +12,7 @@ use crate::graph::Graph;
 use crate::host::{Object, Returned};
 use crate::runtime::{self, Found, Input, Output, Sizes};
 use crate::tensor::{DType, Layout, MAX_RANK, Tensor};
+use crate::threads::with_room;
 
 /// A kernel, and the inputs that make it do what one call of a [`Function`](crate::Function) asks.
 pub struct BoundCall<'a> {
@@ -71,14 +72,13 @@ impl<'a> BoundCall<'a> {
     #[inline]
     pub(super) fn hand_to<R>(&self, then: impl FnOnce(&BoundCall<'_>) -> R) -> Result<R> {
         let Some((kernel, findings)) = self.kernel.settle(&self.inputs, &[])? else { return Ok(then(self)) };
-        let inputs = findings.after(&self.inputs)?;
-        Ok(then(&BoundCall {
-            kernel: &kernel,
-            sizes: kernel.sizes(&inputs)?,
-            inputs,
-            updated: self.updated.clone(),
-            ..*self
-        }))
+        // The box keeps it off the host's stack, which may be small.
+        let settled = with_room(|| {
+            let inputs = findings.after(&self.inputs)?;
+            let (sizes, updated) = (kernel.sizes(&inputs)?, self.updated.clone());
+            Ok(Box::new(BoundCall { kernel: &kernel, sizes, inputs, updated, ..*self }))
+        })?;
+        Ok(then(&settled))
     }
 
     pub(crate) fn graph(&self) -> &Graph {

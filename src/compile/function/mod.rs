@@ -21,6 +21,7 @@ use crate::runtime::Output;
 use crate::source::Source;
 use crate::syntax::{self, Entry, SCOPE};
 use crate::tensor::Tensor;
+use crate::threads::with_room;
 
 const MOST_VARIANTS: usize = 256;
 
@@ -161,7 +162,7 @@ impl Function {
                 }
             }
         }
-        let variant = Arc::new(Variant::compile(&self.0, &mut objects)?);
+        let variant = with_room(|| Variant::compile(&self.0, &mut objects).map(Arc::new))?;
         self.keep(&variant);
         let mut call = BoundCall::new(&variant, true);
         call.take_inputs(&objects)?;

@@ -8,6 +8,7 @@ use crate::error::{Result, bail};
 use crate::host::{Key, Object};
 use crate::runtime::{Found, Input};
 use crate::syntax::{Data, Read, ReadId, Reader, SCOPE};
+use crate::threads::on_hosts_stack;
 
 /// Each costs every call some time, and a function that calls itself would read without end.
 const MOST_READS: usize = 4096;
@@ -147,7 +148,7 @@ impl<O: Object> Reader for Recorder<'_, '_, O> {
         if id >= MOST_READS {
             bail!(Limit, "with `{name}`, this uses more than 4,096 values; make an array of a long list");
         }
-        self.objects.fetch(owner, &origin.1)?;
+        on_hosts_stack(|| self.objects.fetch(owner, &origin.1))?;
         self.note(Some(origin.clone()), name).inspect_err(|_| _ = self.objects.members.pop())?;
         self.places.insert(origin, id);
         Ok(id)
