@@ -49,9 +49,11 @@ pub(crate) enum Exception {
     /// Python or NumPy would do it, and the language does not.
     NotImplementedError,
     OverflowError,
+    RecursionError,
     RuntimeError,
     SyntaxError,
     TypeError,
+    UnboundLocalError,
     ValueError,
     ZeroDivisionError,
 }
@@ -60,10 +62,11 @@ impl Exception {
     /// The one that a `raise` names. Any other class of exception is a `RuntimeError`.
     pub fn named(name: &str) -> Self {
         use Exception::*;
-        let all = [ArithmeticError, AssertionError, AttributeError, AxisError, IndexError, KeyError, MemoryError];
         let all = [
-            all,
-            [NameError, NotImplementedError, OverflowError, SyntaxError, TypeError, ValueError, ZeroDivisionError],
+            [ArithmeticError, AssertionError, AttributeError, AxisError],
+            [IndexError, KeyError, MemoryError, NameError],
+            [NotImplementedError, OverflowError, RecursionError, SyntaxError],
+            [TypeError, UnboundLocalError, ValueError, ZeroDivisionError],
         ];
         all.into_iter().flatten().find(|known| format!("{known:?}") == name).unwrap_or(RuntimeError)
     }

@@ -5,7 +5,9 @@
 
 use std::sync::Arc;
 
+pub use crate::compile::ProcedureCall;
 use crate::error::Result;
+pub use crate::runtime::{Array, Datum, Owner};
 use crate::runtime::{Input, Output};
 pub use crate::source::Source;
 use crate::tensor::DType;
@@ -21,6 +23,16 @@ pub trait Object: Sized {
     /// The same elements to write to, if it is data that a function may assign to.
     fn output(&self) -> Option<Output<'_>> {
         None
+    }
+
+    /// Whether data of rank 0 is an array all the same, and so can be assigned to.
+    fn is_array(&self) -> bool {
+        false
+    }
+
+    /// Whether both are one [`Kind::Def`]. That tells recursion from a call of another closure of the same text.
+    fn is_same(&self, _other: &Self) -> bool {
+        false
     }
 
     /// What it holds under `key`, if anything.
@@ -160,6 +172,8 @@ pub enum Returned {
     Tuple(Vec<Returned>),
     /// A list.
     List(Vec<Returned>),
+    /// The one of these whose place an output holds.
+    Choice(usize, Vec<Returned>),
 }
 
 impl Object for Input<'_> {
@@ -173,5 +187,28 @@ impl Object for Input<'_> {
 
     fn member(&self, _: &Key) -> Result<Option<Self>> {
         Ok(None)
+    }
+}
+
+impl Returned {
+    /// What it stands for in a call that has given these results. That is no [`Returned::Choice`].
+    pub fn chosen(&self, results: &[Option<Datum>]) -> &Returned {
+        let Returned::Choice(place, options) = self else { return self };
+        let Some(Some(Datum::Scalar(tag))) = results.get(*place) else { return &Returned::None };
+        options.get(tag.to_i128() as usize).map_or(&Returned::None, |option| option.chosen(results))
+    }
+
+    /// The places of the results that it is made of, in order.
+    pub(crate) fn outputs(&self, results: &[Option<Datum>]) -> Vec<usize> {
+        match self.chosen(results) {
+            Returned::Tuple(items) | Returned::List(items) => {
+                items.iter().flat_map(|item| item.outputs(results)).collect()
+            }
+            Returned::Output(place)
+            | Returned::Number(place)
+            | Returned::Numbers(place, ..)
+            | Returned::Series(place, _) => vec![*place],
+            _ => Vec::new(),
+        }
     }
 }

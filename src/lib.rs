@@ -91,6 +91,7 @@ mod tensor;
 mod lane;
 
 mod graph;
+mod procedure;
 
 mod value;
 

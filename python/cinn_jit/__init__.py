@@ -18,6 +18,9 @@ from ._functions import Jitted, Kernel, compile, jit
 from ._ops import register_op
 
 __version__: str = _native.VERSION
+prange = range
+"""A `range` whose iterations do not depend on each other."""
+
 __all__ = [
     "Error",
     "Jitted",
@@ -28,6 +31,7 @@ __all__ = [
     "evaluate",
     "get_num_threads",
     "jit",
+    "prange",
     "re_evaluate",
     "register_op",
     "set_num_threads",

@@ -29,6 +29,8 @@ def describe(value: Any, is_variable: bool) -> Any:
     if isinstance(value, type) and issubclass(value, np.generic) and value in np.sctypeDict.values():
         name = np.dtype(value).name
         return _keep(value, _native.Import(f"numpy.{'bf16' if name == 'bfloat16' else name}"))
+    if kind is type and value.__name__ == "prange" and value.__module__.startswith("numba."):
+        return _keep(value, _native.Import("builtins.range"))
     if path := library_path(value):
         return _keep(value, _native.Import(path))
     if isinstance(value, types.FunctionType):

@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_long};
 use std::ptr;
 
-use cinn_jit::{DType, Input, Output, Result, TensorView, TensorViewMut};
+use cinn_jit::{DType, Input, Output, Result, Scalar, Tensor, TensorView, TensorViewMut, host};
 use numpy::npyffi::{self, NPY_ARRAY_ALIGNED, NPY_ARRAY_WRITEABLE, NPY_TYPES, NpyTypes, PY_ARRAY_API};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
@@ -125,6 +125,41 @@ impl<'py> Array<'py> {
         };
         let too_large = |error: PyErr| errors::named(py, "MemoryError", &error.value(py).to_string());
         Ok(Array { object: object.map_err(too_large)?, dtype })
+    }
+
+    /// What a procedure has given. `base` keeps its memory alive.
+    pub fn over(array: &host::Array, base: Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, size) = (base.py(), array.dtype().size() as isize);
+        let mut bytes = Strides::from_iter(array.strides().iter().map(|stride| stride.wrapping_mul(size)));
+        let is_writable = !array.is_frozen() && Array::of(&base).is_none_or(|base| base.has(NPY_ARRAY_WRITEABLE));
+        let (descr, sizes) = (descr_of(py, array.dtype())?.into_dtype_ptr(), array.shape().as_ptr().cast_mut());
+        // SAFETY: NumPy takes over `descr` and `base`, and only reads the sizes and strides, which stay inside the base.
+        unsafe {
+            let made = PY_ARRAY_API.PyArray_NewFromDescr(
+                py,
+                npyffi::get_type_object(py, NpyTypes::PyArray_Type),
+                descr,
+                bytes.len() as c_int,
+                sizes.cast(),
+                bytes.as_mut_ptr(),
+                array.as_ptr().cast(),
+                if is_writable { NPY_ARRAY_WRITEABLE } else { 0 },
+                ptr::null_mut(),
+            );
+            let made = Bound::from_owned_ptr_or_err(py, made)?;
+            match PY_ARRAY_API.PyArray_SetBaseObject(py, made.as_ptr().cast(), base.into_ptr()) {
+                0 => Ok(made),
+                _ => Err(PyErr::fetch(py)),
+            }
+        }
+    }
+
+    /// One of NumPy's scalars.
+    pub fn scalar(py: Python<'py>, value: Scalar) -> PyResult<Bound<'py, PyAny>> {
+        let (array, value) = (Array::empty(py, value.dtype(), &[], &[])?, Tensor::from(value));
+        // SAFETY: the array is new, and has room for one element of this dtype.
+        unsafe { array.data().copy_from(value.as_bytes().as_ptr(), value.dtype().size()) };
+        array.into_result()
     }
 
     /// Whether a result of this type can be written straight into it.

@@ -111,7 +111,7 @@ impl Function {
             if call.is_first() && self.inner.kernel().is_none() {
                 errors::warn(py, call.kernel().warnings())?;
             }
-            then(call, &|place| objects(place)?.object().cloned())
+            then(call, objects)
         });
         bound.or_raise(py)?
     }

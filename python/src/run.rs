@@ -1,7 +1,7 @@
 //! Running a call's kernel into NumPy's arrays.
 
-use cinn_jit::host::{Items, Returned, Sequence};
-use cinn_jit::{BoundCall, Output, OutputLayout};
+use cinn_jit::host::{Datum, Items, Owner, ProcedureCall, Returned, Sequence};
+use cinn_jit::{BoundCall, Output, OutputLayout, host};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
@@ -10,12 +10,13 @@ use smallvec::SmallVec;
 use crate::array::{self, Array, Strides};
 use crate::errors::{self, OrRaise};
 use crate::threads;
+use crate::value::Value;
 
 /// Less work than this takes a few microseconds, and getting the GIL back from a busy thread takes milliseconds.
 const TINY: u64 = 1 << 14;
 
 /// Gives one of a call's objects by the place that [`Returned`] has for it.
-pub type Objects<'a, 'py> = dyn Fn(usize) -> Option<Bound<'py, PyAny>> + 'a;
+pub type Objects<'a, 'py> = dyn Fn(usize) -> Option<&'a Value<'py>> + 'a;
 
 /// NumPy's argument `order`.
 #[derive(Clone, Copy)]
@@ -67,6 +68,9 @@ pub fn into_new<'py>(
     threads: Option<usize>,
     objects: &Objects<'_, 'py>,
 ) -> PyResult<Bound<'py, PyAny>> {
+    if let Some(procedure) = call.procedure() {
+        return run_procedure(py, &procedure.or_raise(py)?, call.returned(), threads, objects);
+    }
     let mut arrays = SmallVec::<[Array<'py>; 4]>::new();
     for layout in call.outputs() {
         arrays.push(order.allocate(py, &layout.or_raise(py)?)?);
@@ -77,7 +81,46 @@ pub fn into_new<'py>(
     {
         return only.into_result();
     }
-    arrange(py, call.returned(), &arrays.into_iter().map(Array::into_result).collect::<PyResult<Vec<_>>>()?, objects)
+    let results = arrays.into_iter().map(Array::into_result).collect::<PyResult<Vec<_>>>()?;
+    arrange(py, (call.returned(), &[]), &mut |place| Ok(results[place].clone()), objects)
+}
+
+/// Keeps the memory that a procedure has allocated alive, as the base of the arrays that are in it.
+#[pyclass(frozen, module = "cinn_jit._native")]
+struct Memory(#[expect(dead_code)] Owner);
+
+fn run_procedure<'py>(
+    py: Python<'py>,
+    call: &ProcedureCall<'_>,
+    returned: &Returned,
+    threads: Option<usize>,
+    objects: &Objects<'_, 'py>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let results = threads::detach(py, || call.run(threads, &threads::check_signals)).or_raise(py)?;
+    let mut made = Vec::<(&host::Array, Bound<'py, PyAny>)>::new();
+    let missing = || errors::named(py, "RuntimeError", "a result has no value");
+    let mut result = |place: usize| {
+        let array = match results[place].as_ref().ok_or_else(missing)? {
+            Datum::Scalar(number) => return Array::scalar(py, *number),
+            Datum::Array(array) => array,
+        };
+        let is_it = |other: &host::Array| {
+            !other.is_view() && !array.is_view() && other.as_ptr() == array.as_ptr() && !array.shape().contains(&0)
+        };
+        let object = match array.owner() {
+            _ if let Some((_, object)) = made.iter().find(|made| is_it(made.0)) => object.clone(),
+            Owner::Argument(place) if !array.is_view() => {
+                objects(*place).and_then(Value::object).ok_or_else(missing)?.clone()
+            }
+            Owner::Argument(place) => {
+                Array::over(array, objects(*place).and_then(Value::array).ok_or_else(missing)?.clone())?
+            }
+            owner => Array::over(array, Bound::new(py, Memory(owner.clone()))?.into_any())?,
+        };
+        made.push((array, object.clone()));
+        Ok(object)
+    };
+    arrange(py, (returned, &results), &mut result, objects)
 }
 
 /// Runs the call into `out`, which is one array or a tuple of them. With a rule for `casting`, a result is cast and
@@ -153,35 +196,35 @@ fn run(py: Python<'_>, call: &BoundCall<'_>, arrays: &[Array<'_>], threads: Opti
     outcome.or_raise(py)
 }
 
+/// The Python value of `returned`, which a procedure's results have a say in.
 fn arrange<'py>(
     py: Python<'py>,
-    returned: &Returned,
-    results: &[Bound<'py, PyAny>],
+    (returned, chosen_by): (&Returned, &[Option<Datum>]),
+    result: &mut dyn FnMut(usize) -> PyResult<Bound<'py, PyAny>>,
     objects: &Objects<'_, 'py>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let all =
-        |items: &[Returned]| items.iter().map(|item| arrange(py, item, results, objects)).collect::<PyResult<Vec<_>>>();
-    Ok(match returned {
-        Returned::Output(place) => results[*place].clone(),
-        Returned::Argument(place) if let Some(object) = objects(*place) => object,
-        Returned::Number(place) => results[*place].call_method0(intern!(py, "item"))?,
-        Returned::Numbers(place, Sequence::Bytes, _) => results[*place].call_method0("tobytes")?,
+    let object = |place: usize| objects(place).and_then(Value::object).cloned();
+    Ok(match returned.chosen(chosen_by) {
+        Returned::Output(place) => result(*place)?,
+        Returned::Argument(place) if let Some(object) = object(*place) => object,
+        Returned::Number(place) => result(*place)?.call_method0(intern!(py, "item"))?,
+        Returned::Numbers(place, Sequence::Bytes, _) => result(*place)?.call_method0("tobytes")?,
         Returned::Numbers(place, sequence, items) => {
             let list = match items {
-                Items::Python => results[*place].call_method0("tolist")?.cast_into::<PyList>()?,
-                _ => results[*place]
-                    .try_iter()?
-                    .collect::<PyResult<Vec<_>>>()
-                    .and_then(|scalars| PyList::new(py, scalars))?,
+                Items::Python => result(*place)?.call_method0("tolist")?.cast_into::<PyList>()?,
+                _ => PyList::new(py, result(*place)?.try_iter()?.collect::<PyResult<Vec<_>>>()?)?,
             };
             if *sequence == Sequence::Tuple { list.to_tuple().into_any() } else { list.into_any() }
         }
         Returned::Series(place, sources) => {
-            let sources = Vec::from_iter(sources.iter().filter_map(|&source| objects(source)));
-            py.import("cinn_jit._series")?.call_method1("labelled", (&results[*place], sources))?
+            let sources = Vec::from_iter(sources.iter().copied().filter_map(object));
+            py.import("cinn_jit._series")?.call_method1("labelled", (result(*place)?, sources))?
         }
-        Returned::Tuple(items) => PyTuple::new(py, all(items)?)?.into_any(),
-        Returned::List(items) => PyList::new(py, all(items)?)?.into_any(),
+        chosen @ (Returned::Tuple(items) | Returned::List(items)) => {
+            let items = items.iter().map(|item| arrange(py, (item, chosen_by), result, objects));
+            let list = PyList::new(py, items.collect::<PyResult<Vec<_>>>()?)?;
+            if let Returned::Tuple(_) = chosen { list.to_tuple().into_any() } else { list.into_any() }
+        }
         _ => py.None().into_bound(py),
     })
 }

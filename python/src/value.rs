@@ -42,6 +42,8 @@ type Way = (Conversion, Option<DType>);
 
 pub enum Value<'py> {
     Data(HeldInput<'py>),
+    /// One of Python's or NumPy's numbers.
+    Number(HeldInput<'py>),
     /// The array that was made of another object in this way.
     Converted(HeldInput<'py>, Bound<'py, PyAny>, Way),
     /// Anything whose members, if it has any, are its attributes and items.
@@ -71,8 +73,13 @@ impl<'py> Value<'py> {
         }
     }
 
+    /// The array that its elements are in.
+    pub fn array(&self) -> Option<&Bound<'py, PyAny>> {
+        if let Value::Data(held) | Value::Converted(held, ..) = self { held.object() } else { None }
+    }
+
     fn other(object: Bound<'py, PyAny>, role: Role) -> PyResult<Self> {
-        let number = |input| Ok(Value::Data(HeldInput::number(input)));
+        let number = |input| Ok(Value::Number(HeldInput::number(input)));
         let kind = if let Ok(float) = object.cast_exact::<PyFloat>() {
             return number(Input::weak(float.value()));
         } else if let Ok(flag) = object.cast_exact::<PyBool>() {
@@ -91,7 +98,7 @@ impl<'py> Value<'py> {
         } else if let Ok(text) = object.cast_exact::<PyString>() {
             Kind::Str(text.to_string_lossy().into())
         } else if let Some(array) = Array::of_scalar(&object)? {
-            return Ok(Value::Data(held(array)?));
+            return Ok(Value::Number(held(array)?));
         } else if let Some((own, len)) = sequence::exactly(&object) {
             let is_array = role == Role::Variable || (role == Role::Text && own == Sequence::List);
             match sequence::as_numbers(&object, if is_array { 0 } else { sequence::SHORT + 1 }) {
@@ -195,7 +202,7 @@ impl Object for Value<'_> {
     #[inline]
     fn kind(&self) -> &Kind {
         match self {
-            Value::Data(_) | Value::Converted(..) => &Kind::Data,
+            Value::Data(_) | Value::Number(_) | Value::Converted(..) => &Kind::Data,
             Value::Plain(kind, _) | Value::Function(kind, ..) => kind,
             Value::Variables(_) => &Kind::None,
         }
@@ -203,7 +210,19 @@ impl Object for Value<'_> {
 
     #[inline]
     fn input(&self) -> Option<&Input<'_>> {
-        if let Value::Data(held) | Value::Converted(held, ..) = self { Some(held.get()) } else { None }
+        if let Value::Data(held) | Value::Number(held) | Value::Converted(held, ..) = self {
+            Some(held.get())
+        } else {
+            None
+        }
+    }
+
+    fn is_array(&self) -> bool {
+        self.array().is_some()
+    }
+
+    fn is_same(&self, other: &Self) -> bool {
+        matches!((self, other), (Value::Function(_, a, _), Value::Function(_, b, _)) if a.is(b))
     }
 
     fn output(&self) -> Option<Output<'_>> {

@@ -10,6 +10,7 @@ mod body;
 mod cranelift;
 mod isa;
 mod module;
+mod procedure;
 mod schedule;
 mod steps;
 mod target;
@@ -20,6 +21,7 @@ mod x86;
 pub(crate) use body::BAD_INDEX_SYMBOL;
 pub use isa::Isa;
 pub(crate) use module::{Entry, Imports, Listing, Module};
+pub(crate) use procedure::{Exchange, Request};
 pub(crate) use target::{Target, Width};
 pub(crate) use variant::{Access, Order, RegisterTile, Variant};
 

@@ -1,7 +1,7 @@
 //! A Cranelift JIT module: compiles a batch of strips, links them to host symbols, and owns their code.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::{AbiParam, Signature, types};
@@ -12,11 +12,13 @@ use cranelift_module::{FuncId, Linkage, Module as _, ModuleError, default_libcal
 use hashbrown::HashMap;
 
 use super::body::Body;
+use super::procedure::{Exchange, Unit, poller_signature};
 use super::steps::Steps;
 use super::{Target, Variant, Width, cranelift, schedule};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::lane::Fragment;
 use crate::lower::Strip;
+use crate::procedure::Procedure;
 use crate::value::PodValue;
 
 /// CINN's signature for a compiled function.
@@ -33,8 +35,8 @@ pub(crate) struct Listing {
 }
 
 pub(crate) struct Module {
-    /// Taken only to free it.
-    jit: Option<JITModule>,
+    /// Taken only to free it. The lock is never held, and lets threads share the entries.
+    jit: Option<Mutex<JITModule>>,
     pub entries: Vec<Entry>,
 }
 
@@ -55,14 +57,14 @@ pub(super) fn refused(cause: ModuleError) -> Error {
     )
 }
 
-fn host() -> Result<OwnedTargetIsa> {
-    static HOST: OnceLock<Result<OwnedTargetIsa>> = OnceLock::new();
+/// A strip's schedule has done the hoisting, and the optimiser would undo its interleaving.
+fn host(optimises: bool) -> Result<OwnedTargetIsa> {
+    static HOST: [OnceLock<Result<OwnedTargetIsa>>; 2] = [const { OnceLock::new() }; 2];
     let detect = || {
         let mut flags = settings::builder();
         let verify = if cfg!(debug_assertions) { "true" } else { "false" };
         for (name, value) in [
-            // The schedule has done the hoisting, and the optimiser would undo its interleaving.
-            ("opt_level", "none"),
+            ("opt_level", if optimises { "speed" } else { "none" }),
             ("enable_verifier", verify),
             ("unwind_info", "false"),
             ("is_pic", "false"),
@@ -75,7 +77,7 @@ fn host() -> Result<OwnedTargetIsa> {
         }
         cranelift_native::builder().map_err(internal)?.finish(settings::Flags::new(flags)).map_err(internal)
     };
-    HOST.get_or_init(detect).clone()
+    HOST[usize::from(optimises)].get_or_init(detect).clone()
 }
 
 impl Module {
@@ -87,17 +89,55 @@ impl Module {
         imports: &Imports,
         listing: Option<&mut Listing>,
     ) -> Result<Self> {
-        let mut builder = JITBuilder::with_isa(host()?, default_libcall_names());
+        let mut builder = JITBuilder::with_isa(host(false)?, default_libcall_names());
         #[cfg(target_arch = "x86_64")]
         cranelift::sse2::provide_byte_shuffle(&mut builder);
         for (name, &address) in imports {
             builder.symbol(name, address as *const u8);
         }
-        let mut module = Module { jit: None, entries: vec![] };
-        let jit = module.jit.insert(JITModule::new(builder));
-        let compile = || {
+        Module::link(builder, |jit| {
             let mut definer = Definer { jit, target, routines: HashMap::new(), listing };
-            let ids = variants.iter().map(|variant| definer.entry(strips, variant)).collect::<Result<Vec<_>>>()?;
+            variants.iter().map(|variant| definer.entry(strips, variant)).collect()
+        })
+    }
+
+    /// Compiles one entry for each routine. `find` gives the address of a symbol.
+    pub fn of_procedure(
+        target: &Target,
+        (procedure, exchange): (&Procedure, &Exchange),
+        step_symbol: &str,
+        find: fn(&str) -> Result<usize>,
+        mut listing: Option<&mut Listing>,
+    ) -> Result<Self> {
+        let unit = Unit { procedure, exchange, features: target.features_at(16), step_symbol };
+        let mut builder = JITBuilder::with_isa(host(true)?, default_libcall_names());
+        builder.symbol_lookup_fn(Box::new(move |name| find(name).ok().map(std::ptr::with_exposed_provenance)));
+        Module::link(builder, |jit| {
+            let (mut context, mut poller) = (Context::new(), None);
+            if procedure.has_loops() {
+                context.func.signature = poller_signature();
+                let id = *poller.insert(jit.declare_anonymous_function(&context.func.signature).map_err(internal)?);
+                unit.emit_poller(jit, &mut context.func);
+                jit.define_function(id, &mut context).map_err(refused)?;
+            }
+            let entry = |routine| {
+                context.clear();
+                context.func.signature = entry_signature(jit);
+                let id = jit.declare_anonymous_function(&context.func.signature).map_err(internal)?;
+                unit.emit_routine(jit, &mut context.func, routine, poller);
+                define(jit, id, &mut context, listing.as_deref_mut()).map(|()| id)
+            };
+            (0..procedure.routines.len()).map(entry).collect()
+        })
+    }
+
+    /// `define` gives the functions that are entries.
+    fn link(builder: JITBuilder, define: impl FnOnce(&mut JITModule) -> Result<Vec<FuncId>>) -> Result<Self> {
+        let mut module = Module { jit: None, entries: vec![] };
+        let jit =
+            module.jit.insert(Mutex::new(JITModule::new(builder))).get_mut().unwrap_or_else(PoisonError::into_inner);
+        let compile = || {
+            let ids = define(jit)?;
             jit.finalize_definitions().map_err(refused)?;
             // SAFETY: each function was declared with `entry_signature`, and `self` keeps its code alive.
             let entry = |id| unsafe { std::mem::transmute::<*const u8, Entry>(jit.get_finalized_function(id)) };
@@ -114,7 +154,7 @@ impl Drop for Module {
     fn drop(&mut self) {
         if let Some(jit) = self.jit.take() {
             // SAFETY: entries are called only through a borrow of the kernel that owns this module.
-            unsafe { jit.free_memory() }
+            unsafe { jit.into_inner().unwrap_or_else(PoisonError::into_inner).free_memory() }
         }
     }
 }
@@ -182,12 +222,17 @@ impl Definer<'_> {
         let mut context = Context::new();
         context.func.signature = entry_signature(jit);
         cranelift::emit(jit, &mut context.func, steps, &body.code.callees, &links, self.target);
-        context.set_disasm(self.listing.is_some());
-        jit.define_function(id, &mut context).map_err(refused)?;
-        if let Some(listing) = &mut self.listing {
-            listing.clif += &format!("{}\n", context.func.display());
-            listing.asm += context.compiled_code().and_then(|code| code.vcode.as_deref()).unwrap_or_default();
-        }
+        define(jit, id, &mut context, self.listing.as_deref_mut())?;
         Ok(Defined { id, clobbers: u64::MAX })
     }
+}
+
+fn define(jit: &mut JITModule, id: FuncId, context: &mut Context, listing: Option<&mut Listing>) -> Result<()> {
+    context.set_disasm(listing.is_some());
+    jit.define_function(id, context).map_err(refused)?;
+    if let Some(listing) = listing {
+        listing.clif += &format!("{}\n", context.func.display());
+        listing.asm += context.compiled_code().and_then(|code| code.vcode.as_deref()).unwrap_or_default();
+    }
+    Ok(())
 }

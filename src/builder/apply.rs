@@ -70,6 +70,11 @@ impl Scope {
         Outer(outer)
     }
 
+    /// Whether no op is being applied.
+    pub fn is_outermost() -> bool {
+        SCOPE.get().depth == 0
+    }
+
     pub fn is_from_text() -> bool {
         SCOPE.get().is_from_text
     }
@@ -144,6 +149,11 @@ impl Builder {
         let Scope { depth, is_built_in: is_step_of_built_in, .. } = SCOPE.get();
         if depth == MAX_EXPANSION_DEPTH {
             bail!(Limit, "expansions nest more than {MAX_EXPANSION_DEPTH} deep at `{name}`; is one of them recursive?");
+        }
+        if depth == 0 && args.iter().chain(keywords.iter().map(|keyword| &keyword.1)).any(Arg::has_outer) {
+            let args = args.iter().map(|arg| self.inner_arg(arg)).collect::<Result<Vec<_>>>()?;
+            let keywords = keywords.iter().map(|(name, arg)| Ok((*name, self.inner_arg(arg)?)));
+            return self.apply_found(name, function, &args, &keywords.collect::<Result<Vec<_>>>()?);
         }
         let mut op = self.counted(name, function, depth)?;
         if let Some(name) = op.for_complex(args, keywords) {

@@ -144,6 +144,10 @@ impl Builder {
         Ok(results)
     }
 
+    pub(crate) fn is_param(&self, x: &Expr) -> bool {
+        matches!(x.value, Value::Node { id, .. } if matches!(self.draft().graph.nodes[id].form, Form::Param(_)))
+    }
+
     pub(crate) fn has_updates(&self) -> bool {
         !self.draft().updates.is_empty()
     }

@@ -19,7 +19,7 @@ use crate::tensor::{DType, TensorView, TensorViewMut, with_element};
 pub(crate) type TermId = usize;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) enum Term {
+pub(crate) enum Term {
     Int(i128),
     /// A node of rank 0; in a [`Formula`], a place among the host call's inputs.
     Input(NodeId),
@@ -29,7 +29,7 @@ pub(super) enum Term {
 
 /// The distinct terms of one builder.
 #[derive(Default)]
-pub(super) struct Terms {
+pub(crate) struct Terms {
     list: Vec<Term>,
     places: HashMap<Term, TermId>,
     evaluated: HashMap<(TermId, DType), NodeId>,

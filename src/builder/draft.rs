@@ -12,6 +12,7 @@ use super::deferred::Terms;
 use super::stages::Stages;
 use crate::error::{Error, Exception, Result, Span, bail, error, shorten};
 use crate::graph::{Form, Graph, Node, NodeId, OpId, OpInfo, OpPatternKind, Param, Requirement, Shape, Size, Variable};
+use crate::procedure::Place;
 use crate::tensor::{DType, MAX_RANK};
 
 const MAX_PARAMS: usize = 1024;
@@ -30,7 +31,7 @@ pub(crate) enum Condition {
 #[derive(Default)]
 pub(crate) struct Draft {
     pub graph: Graph,
-    pub(super) span: Option<Span>,
+    pub span: Option<Span>,
     /// The ops used so far, by name and by alias.
     pub(super) ops: HashMap<Arc<str>, Op>,
     /// The ops that the user applied, and those with everything that they expanded into.
@@ -45,7 +46,12 @@ pub(crate) struct Draft {
     /// What a requirement raises, if not a `ValueError`.
     pub(super) exception: Option<Exception>,
     pub(super) stages: Stages,
-    pub(super) terms: Terms,
+    pub terms: Terms,
+    /// Whether the text is a host's, whose floats raise where Python's do.
+    pub is_python: bool,
+    /// In a run of a procedure: what each parameter stands for, and the value of each variable that has one here.
+    pub inputs: Vec<Place>,
+    pub outer: HashMap<usize, super::Value>,
     pub(super) nodes: HashTable<(u64, NodeId)>,
     hasher: DefaultHashBuilder,
     size_places: HashMap<String, usize>,
@@ -69,7 +75,7 @@ pub(super) fn simplest(simpler: &HashMap<Size, Size>, size: &Size) -> Size {
 }
 
 impl Draft {
-    pub(super) fn new(name: &str) -> Self {
+    pub fn new(name: &str) -> Self {
         let leaf = OpInfo::without_body("value");
         let graph = Graph { name: name.into(), nodes: Vec::with_capacity(32), ops: vec![leaf], ..Graph::default() };
         Draft { graph, nodes: HashTable::with_capacity(32), ops: HashMap::with_capacity(14), ..Draft::default() }

@@ -8,7 +8,7 @@ use super::number::Number;
 use super::{Arg, Builder};
 use crate::error::{Error, Result, error};
 use crate::graph::{Form, NodeId, Shape, Size};
-use crate::tensor::DType;
+use crate::tensor::{DType, Scalar};
 
 /// A tensor, scalar or size in the kernel that a [`Builder`] is building. It is cheap to clone.
 ///
@@ -40,6 +40,17 @@ pub(crate) enum Value {
         id: NodeId,
         dtype: DType,
         rank: usize,
+        weak: bool,
+    },
+    /// A scalar in a variable of the procedure that this graph is a run of. Unlike a node, it outlives the run.
+    Outer {
+        variable: usize,
+        dtype: DType,
+        weak: bool,
+    },
+    /// The same for a constant.
+    Fixed {
+        value: Scalar,
         weak: bool,
     },
     Error(Error),
@@ -177,7 +188,8 @@ fn call_op(op: &str, args: &[Arg]) -> Expr {
 impl Expr {
     pub(crate) fn element(&self) -> DType {
         match self.value {
-            Value::Node { dtype, .. } => dtype,
+            Value::Node { dtype, .. } | Value::Outer { dtype, .. } => dtype,
+            Value::Fixed { value, .. } => value.dtype(),
             Value::Bool(_) => DType::Bool,
             Value::Int(value) if value > i64::MAX.into() => DType::U64,
             Value::Int(_) | Value::Size(_) | Value::Deferred { .. } => DType::I64,
@@ -197,7 +209,10 @@ impl Expr {
     }
 
     pub(crate) fn is_weak(&self) -> bool {
-        !matches!(self.value, Value::Node { weak: false, .. })
+        match self.value {
+            Value::Node { weak, .. } | Value::Outer { weak, .. } | Value::Fixed { weak, .. } => weak,
+            _ => true,
+        }
     }
 
     /// The value of a literal number.
@@ -221,6 +236,7 @@ impl Expr {
                 Form::Const(value) if !value.dtype().is_complex() => Some(value.to_f64()),
                 _ => None,
             },
+            (Value::Fixed { value, .. }, _) if !value.dtype().is_complex() => Some(value.to_f64()),
             _ => self.as_float(),
         }
     }
@@ -239,7 +255,7 @@ impl Expr {
     pub(crate) fn may_outgrow_i64(&self) -> bool {
         match self.value {
             Value::Int(value) => i64::try_from(value).is_err(),
-            Value::Node { dtype, weak, .. } => weak && dtype == DType::U64,
+            Value::Node { dtype, weak, .. } | Value::Outer { dtype, weak, .. } => weak && dtype == DType::U64,
             _ => matches!(self.value, Value::Deferred { .. }),
         }
     }
@@ -250,6 +266,9 @@ impl Expr {
             (Value::Int(value), _) => Some(i64::try_from(*value).map_or(Size::Invalid, Size::Const)),
             (Value::Size(size), _) => Some(size.clone()),
             (Value::Deferred { size, .. }, _) => size.clone(),
+            (Value::Fixed { value, .. }, _) if value.dtype().is_integer() => {
+                value.to_i128().try_into().ok().map(Size::Const)
+            }
             (Value::Node { id, dtype, rank: 0, .. }, Some(builder)) if dtype.is_integer() => {
                 match &builder.draft().graph.nodes[*id].form {
                     Form::Size(size) => Some(size.clone()),
@@ -262,7 +281,7 @@ impl Expr {
     }
 
     pub(crate) fn weakened(mut self, is_weak: bool) -> Expr {
-        if let Value::Node { weak, .. } = &mut self.value {
+        if let Value::Node { weak, .. } | Value::Outer { weak, .. } | Value::Fixed { weak, .. } = &mut self.value {
             *weak = is_weak;
         }
         self

@@ -12,6 +12,7 @@ mod finish;
 mod function;
 mod masks;
 mod number;
+mod outer;
 mod overloads;
 mod packed;
 mod promote;
@@ -28,10 +29,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 pub use arg::{Arg, Dim};
 pub(crate) use call::Call;
 pub(crate) use control::{Body, Carry};
+pub(crate) use deferred::{Term, TermId};
 pub(crate) use draft::Condition;
-use draft::Draft;
+pub(crate) use draft::Draft;
 pub use expr::Expr;
 pub(crate) use expr::Value;
+pub(crate) use number::{is_comparison, refusal, unfit};
 pub use packed::Var;
 pub(crate) use promote::{common_dtype, common_float, promote};
 pub(crate) use rule::{Elementwise, Results, Rule, RuleOfMany, RuleOfOne, Signature};
@@ -265,7 +268,7 @@ impl Builder {
         }
     }
 
-    fn node_of(&self, x: &Expr) -> Result<usize> {
+    pub(crate) fn node_of(&self, x: &Expr) -> Result<usize> {
         self.admit(x)?;
         match x.value {
             Value::Node { id, .. } => Ok(id),

@@ -2,7 +2,8 @@
 
 use std::cmp::Ordering;
 
-use crate::error::{Result, bail, error};
+use super::weak::math_of;
+use crate::error::{Error, Result, bail, error};
 use crate::tensor::{DType, Scalar, float_divmod};
 
 #[derive(Clone, Copy)]
@@ -26,7 +27,7 @@ pub(super) fn is_division(name: &str) -> bool {
     matches!(name, "divide" | "floor_divide" | "remainder")
 }
 
-pub(super) fn is_comparison(name: &str) -> bool {
+pub(crate) fn is_comparison(name: &str) -> bool {
     compare(name, None).is_some()
 }
 
@@ -70,6 +71,9 @@ impl Number {
     /// The operator of this op's name, if Python has it for these numbers. A unary one ignores `other`.
     pub fn apply(self, name: &str, other: Number) -> Result<Option<Number>> {
         other.check_divisor(name)?;
+        if let Some(function) = name.strip_prefix("math.") {
+            return math_of(function, self.to_f64(), other.to_f64()).map(|result| Some(Number::Float(result)));
+        }
         let (Some(a), Some(b)) = (self.integer(), other.integer()) else {
             let (a, b) = (self.to_f64(), other.to_f64());
             // Python compares an int with a float exactly, and the int may have been rounded to equal it.
@@ -86,8 +90,25 @@ impl Number {
     }
 }
 
+/// Why machine code, whose ints have 64 bits, has found that Python's operator on `a` and `b` gives it nothing.
+pub(crate) fn refusal(name: &str, a: Scalar, b: Scalar) -> Error {
+    Number::from(a).apply(name, b.into()).err().unwrap_or_else(|| {
+        error!(
+            Limit as OverflowError,
+            "this int does not fit 64 bits; for one that wraps, use `np.int64` or `np.uint64`"
+        )
+    })
+}
+
+/// The same for an int that it cannot convert.
+pub(crate) fn unfit(value: Scalar, dtype: DType) -> Error {
+    Number::from(value).to_scalar(dtype).err().unwrap_or_else(|| error!(Internal, "{value} does fit {dtype}"))
+}
+
 fn whole(value: f64) -> Result<Option<Number>> {
-    if value.is_nan() || value.abs() >= i128::MAX as f64 {
+    if value.is_nan() {
+        bail!(Type as ValueError, "NaN cannot become an integer");
+    } else if value.abs() >= i128::MAX as f64 {
         bail!(Type as OverflowError, "{value:?} is not an integer of at most 128 bits");
     }
     Ok(Some(Number::Int(value as i128)))
@@ -150,10 +171,13 @@ fn fold_floats(name: &str, a: f64, b: f64) -> Result<Option<Number>> {
         "divide" => a / b,
         "floor_divide" => float_divmod(a, b).0,
         "remainder" => float_divmod(a, b).1,
-        "power" if a == 0.0 && b < 0.0 => {
+        "power" if a == 0.0 && b < 0.0 && b.is_finite() => {
             bail!(Type as ZeroDivisionError, "0 has no negative powers; for an infinity, write `inf`")
         }
-        "power" if a < 0.0 && b.fract().abs() > 0.0 => {
+        "power" if a.is_finite() && b.is_finite() && a.powf(b).is_infinite() => {
+            bail!(Type as OverflowError, "{a:?} to the power {b:?} is too large for a float")
+        }
+        "power" if a < 0.0 && a.is_finite() && b.fract().abs() > 0.0 => {
             bail!(Type as ValueError, "{a:?} to the power {b:?} is not a real number")
         }
         "power" => a.powf(b),

@@ -74,6 +74,7 @@ impl Builder {
             return Ok(self.constant(literal.to_scalar(dtype)?));
         }
         match &x.value {
+            Value::Outer { .. } | Value::Fixed { .. } => self.cast(&self.inner(x)?, dtype),
             Value::Node { dtype: from, .. } if *from == dtype => Ok(x.clone().weakened(false)),
             _ if x.element().is_complex() != dtype.is_complex() => self.cast_across(x, dtype),
             Value::Size(size) => self.cast_size(size, dtype),

@@ -39,6 +39,7 @@ impl Builder {
         let steps = &mut { MOST_STEPS };
         match (x.as_size(), &x.value) {
             (Some(size), _) => Some(size),
+            (_, Value::Outer { .. } | Value::Fixed { .. }) => self.formula(&self.inner(x).ok()?),
             (_, Value::Bool(value)) => Some(Size::Const((*value).into())),
             (_, Value::Node { id, .. }) => self.draft().ratio_of_node(*id, steps)?.whole(),
             (_, Value::Deferred { term, .. }) => self.draft().ratio_of_term(*term, steps)?.whole(),

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::apply::Scope;
 use super::expr::builder_of;
 use super::number::{is_comparison, is_division};
 use super::{Builder, Expr, Value};
@@ -20,6 +21,9 @@ pub(super) fn operator(name: &str, args: &[Expr]) -> Result<Expr> {
 impl Builder {
     /// Python's operator, by the name of its op.
     pub(crate) fn operator(&self, name: &str, args: &[Expr]) -> Result<Expr> {
+        if args.iter().any(Expr::is_outer) {
+            return self.operator(name, &self.all_inner(args)?);
+        }
         if !args.iter().all(Expr::is_weak) {
             if name == "power"
                 && matches!(args, [base, exponent] if base.element() == DType::Bool && exponent.is_late_int())
@@ -59,12 +63,14 @@ impl Builder {
             Some(size) => return self.integer(size).checked(),
             None => {}
         }
-        if needs_python(name, a, b) {
+        let is_float = a.element().is_float() || b.element().is_float();
+        let may_raise = name == "power" || (is_division(name) && b.as_number().is_none());
+        if needs_python(name, a, b) || (is_float && may_raise && self.raises_as_python()) {
             let result = self.defer(name, args, None)?;
             let is_inverse = name == "power" && b.as_int().is_some_and(|exponent| exponent < 0);
             let dtype = match name {
                 _ if is_comparison(name) => DType::Bool,
-                _ if name == "divide" || is_inverse || a.element().is_float() => DType::F64,
+                _ if name == "divide" || is_inverse || is_float => DType::F64,
                 _ => return Ok(result),
             };
             return Ok(self.evaluate(&result, dtype)?.weakened(true));
@@ -78,6 +84,9 @@ impl Builder {
 
     /// A function of Python's `math` module.
     pub(crate) fn math(&self, name: &str, args: &[Expr]) -> Result<Expr> {
+        if args.iter().any(Expr::is_outer) {
+            return self.math(name, &self.all_inner(args)?);
+        }
         args.iter().try_for_each(|arg| self.admit(arg))?;
         if let Some(tensor) = args.iter().find(|arg| arg.rank() > 0) {
             bail!(Type, "`math.{name}` takes numbers, not {tensor:?}; for a tensor, leave out `math.`");
@@ -95,20 +104,29 @@ impl Builder {
             ("floor" | "ceil" | "trunc", [x]) => return self.whole(name, x),
             _ => {}
         }
-        let Some(&(_, arity, function)) = MATH.iter().find(|entry| entry.0 == name) else {
+        let Some(&(_, arity, _)) = MATH.iter().find(|entry| entry.0 == name) else {
             bail!(Name as NotImplementedError, "`math.{name}` is not in the kernel language");
         };
         if args.len() != arity {
             bail!(Type, "`math.{name}` takes {arity} argument(s), not {}", args.len());
         }
         let (Some(x), Some(y)) = (args[0].as_float(), args[arity - 1].as_float()) else {
+            let is_total =
+                matches!(name, "atan" | "atan2" | "tanh" | "asinh" | "erf" | "erfc" | "fabs" | "cbrt" | "copysign")
+                    || (name == "sqrt" && args[0].as_size().is_some_and(|size| size.is_never_negative()));
             let args = args.iter().map(|arg| self.cast(arg, DType::F64)).collect::<Result<Vec<_>>>()?;
-            return Ok(self.cast(&self.op(name, &args)?, DType::F64)?.weakened(true));
+            let result = match is_total || !self.raises_as_python() {
+                true => self.op(name, &args)?,
+                false => self.defer(&format!("math.{name}"), &args, None)?,
+            };
+            return Ok(self.cast(&result, DType::F64)?.weakened(true));
         };
-        match function(x, y) {
-            result if result.is_finite() || !x.is_finite() || !y.is_finite() => Ok(self.float(result)),
-            _ => bail!(Type as ValueError, "{x:?} is outside the domain of `math.{name}`, or its result is too large"),
-        }
+        math_of(name, x, y).map(|result| self.float(result))
+    }
+
+    /// In the language's own text, which ops are written in too, floats follow IEEE 754.
+    fn raises_as_python(&self) -> bool {
+        Scope::is_outermost() && self.draft().is_python
     }
 
     /// `floor`, `ceil` or `trunc` of a scalar, as a Python int.
@@ -164,6 +182,18 @@ const MATH: &[MathFunction] = math_functions! {
     erf libm::erf, erfc libm::erfc, fabs f64::abs;
     pow f64::powf, atan2 f64::atan2, hypot f64::hypot, copysign f64::copysign, fmod libm::fmod
 };
+
+/// `math.name(x)`, or `math.name(x, y)`.
+pub(super) fn math_of(name: &str, x: f64, y: f64) -> Result<f64> {
+    let result = MATH.iter().find(|entry| entry.0 == name).map_or(f64::NAN, |entry| entry.2(x, y));
+    let is_infinite = result.is_infinite() && x.is_finite() && y.is_finite();
+    if is_infinite && x != 0.0 && !matches!(name, "log1p" | "atanh") {
+        bail!(Type as OverflowError, "`math.{name}` of {x:?} is too large for a float");
+    } else if is_infinite || (result.is_nan() && !x.is_nan() && !y.is_nan()) {
+        bail!(Type as ValueError, "{x:?} is outside the domain of `math.{name}`");
+    }
+    Ok(result)
+}
 
 /// The result for literals. A unary operator sees its operand on both sides.
 fn fold(name: &str, args: &[Expr]) -> Result<Option<Value>> {

@@ -40,6 +40,8 @@ pub struct Compiler {
     registries: Registries,
     /// Clones share it, until one is given other options or registries.
     cache: Arc<Cache>,
+    /// Whether a kernel gets its code only when it is called. The layouts that a run will get cannot be guessed.
+    is_lazy: bool,
 }
 
 impl Compiler {
@@ -63,11 +65,14 @@ impl Compiler {
             bail!(Option, "option `isa` is {isa}, which this CPU or this build does not have");
         }
         written.verify()?;
+        let uncompiled: fn(&Graph, _, _, _) -> _ =
+            |_, program, target, imports| Ok(Executable::uncompiled(program, target, imports));
         let code = if written.is_straight() {
-            Code::Straight(self.segment(self.prepare(written.clone())?, Executable::new)?)
+            Code::Straight(
+                self.segment(self.prepare(written.clone())?, if self.is_lazy { uncompiled } else { Executable::new })?,
+            )
         } else {
             let (sequence, segments) = sequence::sequence(&written);
-            let uncompiled = |_: &Graph, program, target, imports| Ok(Executable::uncompiled(program, target, imports));
             let segments = segments.into_iter().map(|segment| self.segment(self.prepare(segment)?, uncompiled));
             Code::Steps(Sequencer::new(sequence), segments.collect::<Result<_>>()?)
         };
@@ -106,7 +111,16 @@ impl Compiler {
 
     /// A compiler with the default options and the global registries.
     pub fn new() -> Self {
-        Compiler { options: Options::default(), registries: Registries::global(), cache: Arc::default() }
+        Compiler {
+            options: Options::default(),
+            registries: Registries::global(),
+            cache: Arc::default(),
+            is_lazy: false,
+        }
+    }
+
+    pub(super) fn lazy(&self) -> Self {
+        Compiler { is_lazy: true, ..self.clone() }
     }
 
     /// The same with other options.
@@ -248,23 +262,27 @@ fn values<'a>(inputs: &[(&str, Input<'a>)]) -> SmallVec<[Input<'a>; 6]> {
     inputs.iter().map(|(_, input)| *input).collect()
 }
 
-/// Finds every symbol that `program` imports. The built-in ones have a table that no user can reach.
+/// Finds every symbol that `program` imports.
 fn imports(graph: &Graph, program: &Program) -> Result<Imports> {
-    static BUILT_IN: LazyLock<RuntimeSymbols> = LazyLock::new(RuntimeSymbols::new);
     let mut imports: Imports =
         graph.functions.iter().map(|function| (function.name.to_string(), function.address)).collect();
     for name in runtime::symbols_used(program) {
-        if imports.contains_key(name) {
-            continue;
+        if !imports.contains_key(name) {
+            imports.insert(name.into(), built_in_symbol(name)?);
         }
-        if BUILT_IN.lookup(name).is_none() {
-            runtime::register_symbols(&BUILT_IN)?;
-            ops::register_symbols(&BUILT_IN)?;
-        }
-        let symbol = BUILT_IN.lookup(name).ok_or_else(|| error!(Internal, "there is no built-in symbol `{name}`"))?;
-        imports.insert(name.into(), symbol.address().expose_provenance());
     }
     Ok(imports)
+}
+
+/// Its address. These have a table that no user can reach.
+pub(super) fn built_in_symbol(name: &str) -> Result<usize> {
+    static BUILT_IN: LazyLock<RuntimeSymbols> = LazyLock::new(RuntimeSymbols::new);
+    if BUILT_IN.lookup(name).is_none() {
+        runtime::register_symbols(&BUILT_IN)?;
+        ops::register_symbols(&BUILT_IN)?;
+    }
+    let symbol = BUILT_IN.lookup(name).ok_or_else(|| error!(Internal, "there is no built-in symbol `{name}`"))?;
+    Ok(symbol.address().expose_provenance())
 }
 
 impl Default for Compiler {

@@ -331,6 +331,19 @@ impl Kernel {
         })
     }
 
+    /// The same on at most `threads`, if that is given.
+    pub(super) fn call_on_threads(
+        &self,
+        inputs: &[Input<'_>],
+        outputs: &mut [Output<'_>],
+        threads: Option<usize>,
+    ) -> Result<()> {
+        match threads {
+            Some(count) => self.with_threads(count).call_into(inputs, outputs),
+            None => self.call_into(inputs, outputs),
+        }
+    }
+
     /// Like [`Kernel::call_into`], for outputs that may be larger than the results, and gives the results' shapes.
     ///
     /// Each result is written at the start of its output, whose rest is left as it was. If one has too little room,

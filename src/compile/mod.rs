@@ -12,6 +12,7 @@ mod kernel;
 mod macros;
 mod options;
 mod phases;
+mod procedure;
 
 pub use compiler::{Compiler, compile, eval, eval_into};
 pub use explain::{Cut, Explanation, Group, Stage};
@@ -19,3 +20,4 @@ pub use function::{Argument, BoundCall, Function, OutputLayout};
 pub use kernel::{Kernel, Parameter};
 pub use macros::LendAsInput;
 pub use options::{Backend, Options};
+pub use procedure::ProcedureCall;

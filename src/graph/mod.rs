@@ -14,6 +14,7 @@ mod order;
 mod phases;
 mod print;
 mod size;
+mod trim;
 mod verify;
 
 pub(crate) use control::{Checks, Iterations, Loop, Measure, Poll};
@@ -25,4 +26,5 @@ pub use op::OpPatternKind;
 pub(crate) use op::{Accepts, Function, HostCall, Leeway, OpId, OpInfo, Reference, Variable};
 pub(crate) use order::Orders;
 pub(crate) use phases::Phase;
-pub(crate) use size::Size;
+pub(crate) use size::{Operation, Size};
+pub(crate) use trim::retain;

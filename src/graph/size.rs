@@ -42,6 +42,14 @@ enum Atom {
     Positive(Size),
 }
 
+/// One step in working out a size.
+pub(crate) enum Operation<T> {
+    Const(i64),
+    Named(usize),
+    /// By the name of its op.
+    Apply(&'static str, T, T),
+}
+
 impl Size {
     pub const ZERO: Size = Size::Const(0);
     pub const ONE: Size = Size::Const(1);
@@ -255,6 +263,32 @@ impl Size {
         terms.iter().try_fold(0i64, |sum, (atoms, coefficient)| {
             sum.checked_add(atoms.iter().try_fold(*coefficient, |product, factor| product.checked_mul(atom(factor)?))?)
         })
+    }
+
+    /// Works it out in other terms, which `step` makes one operation at a time.
+    pub fn compute<T>(&self, step: &mut impl FnMut(Operation<T>) -> Option<T>) -> Option<T> {
+        let mut sum = None;
+        for (atoms, coefficient) in self.terms()? {
+            let is_scaled = coefficient != 1 || atoms.is_empty();
+            let mut product = if is_scaled { Some(step(Operation::Const(coefficient))?) } else { None };
+            for atom in &atoms {
+                let operation = match atom {
+                    Atom::Named(index) | Atom::Signed(index) => Operation::Named(*index),
+                    Atom::Quotient(a, b) => Operation::Apply("floor_divide", a.compute(step)?, b.compute(step)?),
+                    Atom::Positive(a) => Operation::Apply("maximum", a.compute(step)?, step(Operation::Const(0))?),
+                };
+                let factor = step(operation)?;
+                product = Some(match product {
+                    Some(product) => step(Operation::Apply("multiply", product, factor))?,
+                    None => factor,
+                });
+            }
+            sum = match sum {
+                Some(sum) => Some(step(Operation::Apply("add", sum, product?))?),
+                None => product,
+            };
+        }
+        sum.or_else(|| step(Operation::Const(0)))
     }
 
     /// The size as it could be written in a kernel.

@@ -10,6 +10,7 @@ mod dot;
 mod faults;
 mod loops;
 mod pool;
+mod procedure;
 mod reduce;
 mod sweeps;
 #[cfg(test)]
@@ -24,6 +25,7 @@ pub(crate) use self::bounds::{allowed, largest_value};
 use self::chunks::{for_each_chunk, run_of};
 use self::faults::Faults;
 pub(crate) use self::pool::Pool;
+pub(crate) use self::procedure::run_routine;
 pub(crate) use self::sweeps::scan;
 use self::value::{PerAxis, Value};
 use crate::error::{Result, error};

@@ -1,7 +1,7 @@
 //! One op's entry in its family's table, and the attributes that it has in the registry.
 
 use crate::builder::{Builder, Elementwise, Results, Rule, RuleOfMany, RuleOfOne, Signature};
-use crate::graph::{Accepts, Form, Leeway, OpPatternKind, Reference};
+use crate::graph::{Accepts, Form, Leeway, OpInfo, OpPatternKind, Reference};
 use crate::lane::{self, Features, Inst, LaneBody, Lanes, Ty};
 use crate::registry::Operator;
 use crate::tensor::DType;
@@ -122,6 +122,13 @@ impl Definition {
     pub const fn leeway(self, leeway: Leeway) -> Self {
         let Some(body) = self.body else { panic!("only an op with a body has leeway") };
         Definition { body: Some(Elementwise { leeway, ..body }), ..self }
+    }
+
+    /// Its elementwise body, if it has one and is called `name`.
+    pub(super) fn primitive(&self, name: &str) -> Option<OpInfo> {
+        let Elementwise { lanes, reference, accepts, .. } = self.body.filter(|_| self.name == name)?;
+        let (lanes, reference, accepts) = (Some(lanes), Some(reference), Some(accepts));
+        Some(OpInfo { lanes, reference, accepts, ..OpInfo::without_body(name) })
     }
 
     pub(super) fn operator(&'static self) -> Operator {

@@ -48,6 +48,7 @@ use std::sync::{Arc, LazyLock};
 use self::definition::Definition;
 use crate::builder::{Builder, Registries};
 use crate::error::Result;
+use crate::graph::OpInfo;
 use crate::lane;
 use crate::registry::{KernelRegistry, OpRegistry, RuntimeSymbols};
 
@@ -114,4 +115,10 @@ pub(crate) fn register_symbols(symbols: &RuntimeSymbols) -> Result<()> {
     lane::math::HOST_F64_2.iter().try_for_each(|&(name, function)| symbols.register_fn(name, function))?;
     fma::register_symbols(symbols)?;
     power::register_symbols(symbols)
+}
+
+/// A built-in elementwise op, whatever the user has registered in its place. Python's own arithmetic is made of these.
+pub(crate) fn primitive(name: &str) -> OpInfo {
+    let found = FAMILIES.iter().copied().flatten().find_map(|definition| definition.primitive(name));
+    found.unwrap_or_else(|| OpInfo::without_body(name))
 }

@@ -8,8 +8,6 @@ pub(super) fn left_out(token: &str) -> Option<Error> {
     let advice = match token {
         "&&" => "between comparisons, write `&`, with each in brackets: `(a < b) & (c < d)`",
         "||" => "between comparisons, write `|`, with each in brackets: `(a < b) | (c < d)`",
-        "while" => "write a `for` over the most steps that it can take, and `where` to hold what has settled",
-        "break" => "let the `for` run to its end, and write `where` to hold what has settled",
         ":=" => "write `name = value` on a line of its own",
         "{" => "write a tuple, as there are no dicts or sets",
         "global" | "nonlocal" => "pass values to a `def`, and return its results",

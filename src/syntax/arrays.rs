@@ -95,11 +95,6 @@ impl Arrays<'_> {
         self.list[array].keeps_order && (storage.is_row_major || storage.param.is_some())
     }
 
-    pub fn set_row_major(&mut self, array: ArrayId) {
-        let storage = self.storage_of(array);
-        self.storages[storage].is_row_major = true;
-    }
-
     fn check_unshared(&self, id: StorageId) -> Result<()> {
         let storage = &self.storages[id];
         let mut writes = storage.families.iter().filter_map(|&family| self.storages[family].last_write);
@@ -117,6 +112,9 @@ impl Arrays<'_> {
 impl<'p> Machine<'p> {
     /// An array with memory of its own, unless it turns out to be that of one of `families`.
     pub fn new_array(&mut self, value: Expr, mut families: Families) -> ArrayId {
+        if self.is_native() {
+            return self.lazy_array(value);
+        }
         let (storage, arrays) = (self.arrays.storages.len(), &mut self.arrays);
         arrays.clock += 1;
         families.push(storage);
@@ -172,8 +170,11 @@ impl<'p> Machine<'p> {
 
     /// The same, where that is no use of it.
     pub fn peek(&mut self, array: ArrayId) -> Result<Expr> {
+        if self.is_native() {
+            return self.value_of(array);
+        }
         let storage = self.arrays.storage_of(array);
-        self.arrays.check_unshared(storage)?;
+        self.arrays.check_unshared(storage).or_else(|error| self.outgrow().and(Err(error)))?;
         self.bring_into_loops(storage);
         let (changed, mut stale, mut at) = (self.arrays.storages[storage].changed, Vec::new(), array);
         let mut value = loop {
@@ -195,6 +196,16 @@ impl<'p> Machine<'p> {
 
     /// Assigns to all of an array.
     pub fn write(&mut self, mut array: ArrayId, mut value: Expr) -> Result<()> {
+        if self.is_native() {
+            self.note_access(array, true);
+            return self.write_slot(array, &value);
+        }
+        let Array { storage, view, .. } = &self.arrays.list[array];
+        let may_be_callers =
+            self.arrays.storages[*storage].families.iter().any(|&own| self.arrays.storages[own].param.is_some());
+        if view.is_some() || may_be_callers {
+            self.outgrow()?;
+        }
         if self.arrays.list[array].is_read_only {
             bail!(
                 Type as ValueError,
@@ -221,6 +232,9 @@ impl<'p> Machine<'p> {
             self.rely_on_order(storage)?;
             array = merge.parent;
             value = value.reshape(self.peek(array)?.shape()?).checked()?;
+        }
+        if self.arrays.storages[storage].is_row_major && value.rank() > 1 {
+            value = builder.row_major(value);
         }
         self.arrays.replace(storage, value, self.rolled.len());
         self.arrays.written = self.arrays.clock;
@@ -257,6 +271,25 @@ impl<'p> Machine<'p> {
         if !self.rolled.is_empty() {
             self.arrays.accesses.push((self.arrays.storage_of(array), is_write));
         }
+    }
+
+    /// Whether any of `results` may share memory with another, or with a parameter.
+    pub fn share_memory(&self, results: &[Value<'p>]) -> bool {
+        let mut families =
+            Vec::from_iter(results.iter().filter_map(Value::as_array).flat_map(|array| self.arrays.families_of(array)));
+        families.sort_unstable();
+        families.windows(2).any(|pair| pair[0] == pair[1])
+            || families.iter().any(|&&own| self.arrays.storages[own].param.is_some())
+    }
+
+    /// A new array, which is in row-major order whatever it is made of.
+    pub fn row_major_array(&mut self, value: Expr) -> Value<'p> {
+        let array = self.new_array(self.builder.row_major(value), smallvec![]);
+        if !self.is_native() {
+            let storage = self.arrays.storage_of(array);
+            self.arrays.storages[storage].is_row_major = true;
+        }
+        Value::Array(array)
     }
 
     /// Tells the builder what the parameters that have been assigned to hold at the end.

@@ -60,6 +60,7 @@ impl<'p> Machine<'p> {
     /// `target[key] = value`.
     pub fn store_item(&mut self, target: Value<'p>, key: Value<'p>, value: Value<'p>) -> Result<()> {
         let array = match target {
+            Value::Array(array) if self.is_native() => return self.assign_item(array, key, value),
             Value::Array(array) => array,
             Value::List(list) => {
                 let place = super::value::place(self.lists[list].len(), &self.argument(&key)?)?;
@@ -71,6 +72,8 @@ impl<'p> Machine<'p> {
             Value::Data(Arg::Expr(_)) => bail!(Type, "a number, or an array of rank 0, has no items to assign to"),
             _ => bail!(Type, "cannot assign to an item of {}", target.describe()),
         };
+        // Only a procedure checks what goes into an element, and writes no more than it must.
+        self.outgrow()?;
         let dtype = self.peek(array)?.element();
         let (key, value) = (self.key(key)?, self.tensor_for(value, dtype)?);
         if !key.picks_view() {

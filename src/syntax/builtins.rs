@@ -6,6 +6,7 @@ use super::machine::Machine;
 use super::value::Value;
 use crate::builder::{Arg, Expr, common_dtype};
 use crate::error::{Result, bail, error};
+use crate::graph::Size;
 use crate::tensor::DType;
 
 pub(super) const BUILTINS: [&str; 11] =
@@ -91,6 +92,10 @@ impl<'p> Machine<'p> {
             }),
             // The rows are added with `+`, which widens nothing.
             Arg::Expr(x) if x.rank() > 0 => {
+                let count = x.sizes().remove(0);
+                if !self.reads_plainly() && (count == Size::ZERO || self.builder.decide(&count) == Some(false)) {
+                    return Ok(start);
+                }
                 let dtype = common_dtype(&[start.clone(), x.clone()]);
                 (start + x.call("sum", &[0.into(), dtype.into()], &[])).checked()
             }
@@ -119,7 +124,11 @@ impl<'p> Machine<'p> {
         if pair.iter().any(|x| x.rank() > 0) {
             bail!(Type as ValueError, "Python's own `{name}` cannot compare tensors; write `np.{name}imum(a, b)`");
         }
-        if pair.iter().all(|x| x.element().is_integer()) {
+        let is_mixed = (item.element(), item.is_weak()) != (best.element(), best.is_weak());
+        if is_mixed && pair.iter().any(|x| x.as_float().is_none()) {
+            self.outgrow()?;
+        }
+        if pair.iter().all(|x| x.element().is_integer()) && pair.iter().any(|x| x.as_float().is_none()) {
             return self.builder.operator(of_integers, &pair);
         }
         let wins = self.builder.operator(beats, &pair)?;

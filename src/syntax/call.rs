@@ -38,7 +38,7 @@ impl<'p> Machine<'p> {
         }
         if let Value::Def(closure) = &function {
             let locals = self.bind(closure, first - 1, first_keyword)?;
-            return self.enter(closure, locals);
+            return if self.is_native() { self.call_natively(closure, locals) } else { self.enter(closure, locals) };
         }
         let mut values = Values::from_iter(self.stack.drain(first - 1..));
         let named = Named::from_iter(self.keywords.drain(first_keyword..));
@@ -107,7 +107,8 @@ impl<'p> Machine<'p> {
                 _ => self.spelt_out(key.clone())?,
             };
         }
-        let source = values.iter().find_map(Value::as_array);
+        let source =
+            values.get(usize::from(matches!(function, Value::Function(_, "einsum")))).and_then(Value::as_array);
         let is_generator = matches!(values.first(), Some(Value::Iterable(_)));
         let is_pythons = matches!(function, Value::Function(Some(Module::Python | Module::Math), _));
         let mut argument = |value| if is_pythons { self.python_argument(value) } else { self.argument(value) };
@@ -140,7 +141,12 @@ impl<'p> Machine<'p> {
             }
             Value::Data(Arg::DType(dtype)) | Value::Class(dtype) => {
                 let value = only(dtype.name(), &args, &keywords)?.clone();
-                Value::Data(self.builder.apply_op("astype", &[value, Arg::DType(dtype)], &[])?)
+                match (source, value.as_expr()) {
+                    (Some(array), Some(x)) if x.element() == dtype && x.rank() > 0 && !self.reads_plainly() => {
+                        Value::Array(array)
+                    }
+                    _ => Value::Data(self.builder.apply_op("astype", &[value, Arg::DType(dtype)], &[])?),
+                }
             }
             Value::Function(None, name) if PYTHON_FUNCTIONS.contains(&name) => {
                 self.python(name, only(name, &args, &keywords)?)?
@@ -230,7 +236,7 @@ impl<'p> Machine<'p> {
         }
     }
 
-    /// `source` is the first array among the arguments, which the result may be a view of.
+    /// `source` is the array that comes first, which the result may be a view of.
     fn apply(
         &mut self,
         name: &'p str,
@@ -238,13 +244,19 @@ impl<'p> Machine<'p> {
         args: Args,
         keywords: Keywords<'p>,
     ) -> Result<Value<'p>> {
+        if let ("astype" | "array" | "asarray", Some((_, Arg::Expr(copy)))) =
+            (name, keywords.iter().find(|keyword| keyword.0 == "copy"))
+            && copy.as_constant().is_none()
+        {
+            bail!(Type, "`{name}` needs True or False for `copy`");
+        }
         let is_for_op = |keyword: &&(&str, Arg)| keyword.0 != "copy" || !matches!(name, "astype" | "array" | "asarray");
         let result =
             self.builder.apply_op(name, &args, &Keywords::from_iter(keywords.iter().filter(is_for_op).cloned()))?;
         if let Arg::Tuple(parts) = &result {
             parts.iter().skip(1).try_for_each(|_| self.budget.op())?;
         }
-        Ok(self.result_of(name, source, (&args, &keywords), result))
+        self.result_of(name, source, (&args, &keywords), result)
     }
 
     fn method(
@@ -268,9 +280,13 @@ impl<'p> Machine<'p> {
                 bail!(Type, "`{name}` takes no arguments")
             }
             ("copy", _) => {
-                let copy = self.adopt(self.builder.row_major(tensor).into());
-                copy.as_array().into_iter().for_each(|array| self.arrays.set_row_major(array));
-                return Ok(copy);
+                return Ok(if source.is_some() { self.row_major_array(tensor) } else { tensor.into() });
+            }
+            ("conj" | "conjugate", [])
+                if !tensor.element().is_complex()
+                    && let Some(array) = source =>
+            {
+                return Ok(Value::Array(array));
             }
             ("item", _) => {
                 let element = tensor.reshape(Arg::Tuple([].into())).checked()?;
@@ -278,7 +294,7 @@ impl<'p> Machine<'p> {
             }
             ("flatten" | "ravel", _) => {
                 let flat = self.builder.apply_op("reshape", &[tensor.clone().into(), [-1].into()], &[])?;
-                return Ok(self.result_of(name, source, (&[tensor.into()], &[]), flat));
+                return self.result_of(name, source, (&[tensor.into()], &[]), flat);
             }
             ("compress", [_, ..]) => {
                 args.insert(1, Arg::Expr(tensor));

@@ -40,8 +40,20 @@ impl<'p> Machine<'p> {
             (Function(_, "isinstance"), [value, kinds], []) if is_python => {
                 self.builder.boolean(is_instance(value, kinds)?).into()
             }
-            (Function(_, name), ..) if is_python && ITERATION.contains(name) => {
+            (Function(_, name), ..) if is_python && (ITERATION.contains(name) || *name == "ndindex") => {
                 self.make_iterable(name, values, named)?
+            }
+            (Function(_, name @ ("max" | "min")), [_, ..], [])
+                if is_python
+                    && self.is_native()
+                    && let Some(numbers) = self.numbers_among(values) =>
+            {
+                self.choose(name, &numbers)?
+            }
+            (Function(_, "sum"), [rows @ Array(_), start @ ..], [])
+                if is_python && self.is_native() && start.len() < 2 =>
+            {
+                self.sum_of_rows(rows, start.first().cloned().unwrap_or_else(|| self.builder.int(0).into()))?
             }
             (Function(None, "len"), [value], []) => self.length_of(value)?,
             (Function(None, name @ ("tuple" | "list")), [] | [_], []) => {
@@ -80,6 +92,17 @@ impl<'p> Machine<'p> {
         }))
     }
 
+    /// The arguments, or the items of the only one, if those are all numbers.
+    fn numbers_among(&mut self, values: &[Value<'p>]) -> Option<Vec<Value<'p>>> {
+        let items = match values {
+            [Value::List(list)] => self.list(*list),
+            [only] => only.tuple_items(),
+            _ => values,
+        };
+        let is_number = |item: &Value<'_>| matches!(item, Value::Data(Arg::Expr(_)) | Value::Either(_));
+        (!items.is_empty() && items.iter().all(is_number)).then(|| items.to_vec())
+    }
+
     fn list_method(&mut self, name: &str, list: ListId, values: &[Value<'p>]) -> Result<Value<'p>> {
         let len = self.lists[list].len();
         self.budget.work(if name == "append" { 0 } else { len / 4 })?;
@@ -104,7 +127,10 @@ impl<'p> Machine<'p> {
     pub fn extend(&mut self, list: ListId, items: &Value<'p>) -> Result<()> {
         // The list grows while a generator is still giving its items.
         self.list_mut(list)?;
-        let items = self.items(items)?;
+        let mut items = self.items(items)?;
+        if self.is_native() {
+            items = items.into_iter().map(|item| self.settled(item, usize::MAX)).collect::<Result<_>>()?;
+        }
         self.list_mut(list).map(|list| list.extend(items))
     }
 

@@ -124,6 +124,8 @@ enum Operator<'a> {
         jump: usize,
         stops_on: bool,
     },
+    /// A further comparison, and the place of its `Chain`.
+    Chain(usize),
     /// With the code of what came before it.
     If(Vec<Instruction<'a>>),
     /// With the place of its instruction.
@@ -331,8 +333,8 @@ impl<'p, 'a> Expression<'p, 'a> {
         if self.innermost().is_some_and(|last| last.precedence == COMPARISON) {
             self.parser.emit(Action::Tuck, span);
             self.emit_waiting()?;
-            self.parser.emit(Action::Swap, span);
-            self.waiting.push(Waiting { operator: Operator::Plain(Action::Both), precedence: COMPARISON, span });
+            let jump = self.parser.jump(Action::Chain { skip: 0 }, span);
+            self.waiting.push(Waiting { operator: Operator::Chain(jump), precedence: COMPARISON, span });
         }
         self.wait(if is_negated { Operator::Negated(action) } else { Operator::Plain(action) }, COMPARISON)
     }
@@ -399,6 +401,10 @@ impl<'p, 'a> Expression<'p, 'a> {
             }
             (Operator::Logic { jump, stops_on }, _) => {
                 parser.emit(Action::Join { stops_on }, span);
+                parser.land(jump);
+            }
+            (Operator::Chain(jump), _) => {
+                parser.emit(Action::Both, span);
                 parser.land(jump);
             }
             (Operator::If(_), _) => return Err(parser.expected("`else`")),

@@ -8,7 +8,7 @@ use super::machine::{EnvId, Machine};
 use super::program::{Action, Instruction};
 use super::value::{ListId, Value};
 use crate::builder::Arg;
-use crate::error::{Exception, Result, Span, bail};
+use crate::error::{Error, Exception, Result, Span, bail, error};
 use crate::graph::Size;
 use crate::tensor::DType;
 
@@ -41,18 +41,44 @@ pub(super) struct Loop<'p> {
     copies: i64,
 }
 
-const WHERE: &str = "write `where(condition, a, b)`";
+pub(super) const WHERE: &str = "write `where(condition, a, b)`";
+pub(super) const LOGIC: &str = "write `&` or `|`, with each comparison in brackets: `(a < b) & (b < c)`";
+pub(super) const NEGATION: &str = "write `logical_not(a)`, or `~` before a comparison";
+
+/// Whether to unroll a loop of this count, whose body is built `copies` times as it is.
+pub(super) fn is_short(count: i64, copies: i64) -> bool {
+    count <= 1 || (count <= MOST_UNROLLED && count * copies <= MOST_UNROLLED_IN_ALL)
+}
+
+pub(super) fn needs_constant_count() -> Error {
+    error!(
+        Type as NotImplementedError,
+        "a comprehension, or a loop over a list, needs a constant count; write a `for` over a `range`"
+    )
+}
 
 impl<'p> Machine<'p> {
     /// The truth of a value, as a size that is 0 or 1. The error names `what` needs it, and gives `advice`.
     pub fn condition(&mut self, value: &Value<'p>, what: &str, advice: &str) -> Result<Size> {
         let truth = match value {
             Value::Data(Arg::Expr(x)) if let Some(value) = x.as_constant() => value != 0.0,
+            Value::Data(Arg::Expr(x)) if self.is_native() => {
+                let truth = self.builder.cast(x, DType::Bool).and_then(|truth| self.lasting(&truth))?;
+                return self
+                    .builder
+                    .formula(&truth)
+                    .ok_or_else(|| error!(Type as NotImplementedError, "{what} cannot take this value; {advice}"));
+            }
             Value::Data(Arg::Expr(x)) if let Some(size) = self.builder.formula(x) => {
                 let truth = if x.element() == DType::Bool { size } else { size.magnitude().smaller(&Size::ONE) };
                 return Ok(self.builder.draft().abbreviate(truth));
             }
             Value::Data(Arg::Expr(_)) | Value::Array(_) => {
+                // A function is specialised on a flag, so that each side fuses with what is around it.
+                if matches!(value, Value::Data(Arg::Expr(x)) if x.element() != DType::Bool || !self.builder.is_param(x))
+                {
+                    self.outgrow()?;
+                }
                 bail!(Type as NotImplementedError, "{what} on a tensor's values is left out; {advice}")
             }
             Value::Data(Arg::None) => false,
@@ -93,7 +119,6 @@ impl<'p> Machine<'p> {
 
     /// The instructions that decide what runs next.
     pub fn steer(&mut self, instruction: &'p Instruction<'p>) -> Result<()> {
-        const LOGIC: &str = "write `&` or `|`, with each comparison in brackets: `(a < b) & (b < c)`";
         match instruction.action {
             Action::If { skip } => self.branch(skip, instruction.span)?,
             Action::Else { skip } => match self.controls.last() {
@@ -128,8 +153,9 @@ impl<'p> Machine<'p> {
                 if left.is_none() {
                     self.stack.push(right);
                 } else if is_bool(&left) && is_bool(&right) {
-                    self.join([left, right], stops_on, "`and` or `or`", LOGIC)?;
+                    self.connect([left, right], stops_on, "`and` or `or`", LOGIC)?;
                 } else {
+                    self.outgrow()?;
                     bail!(
                         Type as NotImplementedError,
                         "only the call can tell which side this gives, so both must be comparisons"
@@ -138,15 +164,25 @@ impl<'p> Machine<'p> {
             }
             Action::Both => {
                 let sides = [self.pop(), self.pop()];
-                self.join(sides, false, "a chain of comparisons", LOGIC)?;
+                self.connect(sides, false, "a chain of comparisons", LOGIC)?;
             }
             Action::Not => {
                 let operand = self.pop();
-                let truth = self.condition(&operand, "`not`", "write `logical_not(a)`, or `~` before a comparison")?;
+                let truth = self.condition(&operand, "`not`", NEGATION)?;
                 let negated = self.flag(&Size::ONE - &truth)?;
                 self.stack.push(negated);
             }
             Action::Iterate { len, may_stay } => self.start_loop(len, may_stay, instruction.span.start)?,
+            Action::While { .. } => {
+                self.outgrow()?;
+                let advice = "write a `for` over the most steps that it can take, and `where` to hold what has settled";
+                bail!(Syntax as NotImplementedError, "`while` is left out; {advice}")
+            }
+            Action::Break => {
+                self.outgrow()?;
+                let advice = "let the `for` run to its end, and write `where` to hold what has settled";
+                bail!(Syntax as NotImplementedError, "`break` is left out; {advice}")
+            }
             Action::Next => self.next_iteration()?,
             Action::Continue => {
                 let own = self.controls.iter().rposition(|control| matches!(control, Control::Loop(_))).unwrap_or(0);
@@ -160,7 +196,7 @@ impl<'p> Machine<'p> {
         Ok(())
     }
 
-    fn join(&mut self, sides: [Value<'p>; 2], is_either: bool, what: &str, advice: &str) -> Result<()> {
+    fn connect(&mut self, sides: [Value<'p>; 2], is_either: bool, what: &str, advice: &str) -> Result<()> {
         let (a, b) = (self.condition(&sides[0], what, advice)?, self.condition(&sides[1], what, advice)?);
         let joined = self.flag(if is_either { a.larger(&b) } else { a.smaller(&b) })?;
         self.stack.push(joined);
@@ -243,16 +279,14 @@ impl<'p> Machine<'p> {
         let (count, may_stay) = (self.count(&iterable), may_stay && iterable.can_stay());
         let copies = |control: &Control<'_>| if let Control::Loop(outer) = control { Some(outer.copies) } else { None };
         let outer = self.controls.iter().rev().take(64).find_map(copies).unwrap_or(1);
-        let is_short = |count: i64| count <= 1 || (count <= MOST_UNROLLED && count * outer <= MOST_UNROLLED_IN_ALL);
         let (stays, copies) = match count.as_const() {
-            Some(count) if !may_stay || is_short(count) || self.hints.borrow().taken.contains(&Hint::Unroll(site)) => {
+            Some(count)
+                if !may_stay || is_short(count, outer) || self.hints.borrow().taken.contains(&Hint::Unroll(site)) =>
+            {
                 (None, outer.saturating_mul(count).min(MOST_UNROLLED_IN_ALL + 1))
             }
             _ if may_stay => (Some(count), outer),
-            _ => bail!(
-                Type as NotImplementedError,
-                "a comprehension, or a loop over a list, needs a constant count; write a `for` over a `range`"
-            ),
+            _ => return Err(needs_constant_count()),
         };
         self.controls.push(Control::Loop(Loop {
             iterable,

@@ -66,6 +66,15 @@ impl Watch<'_> {
 }
 
 impl<'p> Generators<'p> {
+    /// How many comprehensions are running.
+    pub fn depth(&self) -> usize {
+        self.open.len()
+    }
+
+    pub fn close_to(&mut self, depth: usize) {
+        self.open.truncate(depth);
+    }
+
     pub fn start_loop(&mut self) {
         if let Some(innermost) = self.open.last_mut() {
             innermost.is_started = true;
@@ -94,7 +103,7 @@ impl<'p> Machine<'p> {
         self.generators.open.push(Open {
             first_env: self.envs.len(),
             first_list: self.lists.len(),
-            first_storage: self.arrays.storages.len(),
+            first_storage: self.arrays.storages.len().max(self.native.slots()),
             is_started: false,
             read: HashSet::new(),
             has_effects: false,
@@ -102,8 +111,16 @@ impl<'p> Machine<'p> {
     }
 
     pub fn note_for_generators(&mut self, array: ArrayId, is_write: bool) {
-        for &founder in self.arrays.families_of(array) {
-            let place = Place::Family(founder, self.arrays.storages[founder].param.is_some());
+        if self.generators.open.is_empty() && self.generators.watches.is_empty() {
+            return;
+        }
+        let family = |&founder: &StorageId| Place::Family(founder, self.arrays.storages[founder].param.is_some());
+        let places = if self.is_native() {
+            self.memory_of(array, is_write)
+        } else {
+            self.arrays.families_of(array).iter().map(family).collect()
+        };
+        for place in places {
             if is_write { self.generators.note_change(place) } else { self.generators.note_read(place) }
         }
     }

@@ -11,6 +11,7 @@ use super::value::{ListId, Value};
 use crate::builder::Arg;
 use crate::error::{Exception, Result, bail, error};
 use crate::graph::Size;
+use crate::procedure::Variable;
 
 /// Each step to an item recurses.
 const MOST_NESTED: usize = 16;
@@ -33,7 +34,15 @@ pub(super) enum Kind<'p> {
         step: Size,
         count: Size,
     },
-    /// An array, and its first size.
+    /// A range whose `i64`s are in a procedure's variables.
+    Span {
+        start: Variable,
+        step: Variable,
+        count: Variable,
+    },
+    /// The indices of an array that has these sizes.
+    Cells(Vec<Variable>),
+    /// An array, and its first size. In a procedure that is a constant, or else invalid.
     Rows(Value<'p>, Size),
     Zip(Vec<Rc<Iterable<'p>>>),
     Enumerate(Rc<Iterable<'p>>, Size),
@@ -41,7 +50,7 @@ pub(super) enum Kind<'p> {
 }
 
 impl<'p> Iterable<'p> {
-    fn new(kind: Kind<'p>, made: Option<usize>) -> Result<Rc<Self>> {
+    pub fn new(kind: Kind<'p>, made: Option<usize>) -> Result<Rc<Self>> {
         let depth = 1 + kind.parts().iter().map(|part| part.depth).max().unwrap_or(0);
         if depth > MOST_NESTED {
             Err(too_deep())
@@ -75,7 +84,7 @@ impl<'p> Iterable<'p> {
 }
 
 impl<'p> Kind<'p> {
-    fn parts(&self) -> &[Rc<Iterable<'p>>] {
+    pub fn parts(&self) -> &[Rc<Iterable<'p>>] {
         match self {
             Kind::Zip(parts) => parts,
             Kind::Enumerate(part, _) | Kind::Reversed(part) => std::slice::from_ref(part),
@@ -89,7 +98,7 @@ impl<'p> Machine<'p> {
     pub fn iterable(&mut self, value: &Value<'p>) -> Result<Rc<Iterable<'p>>> {
         let kind = match value {
             Value::Iterable(iterable) => {
-                if iterable.made.is_some_and(|depth| iterable.is_spent.replace(true) || depth != self.rolled.len()) {
+                if iterable.made.is_some_and(|depth| iterable.is_spent.replace(true) || depth != self.loop_depth()) {
                     bail!(
                         Type as NotImplementedError,
                         "an iterator must be used once, where it is made; write `list(...)` around it"
@@ -102,10 +111,10 @@ impl<'p> Machine<'p> {
                 self.generators.note_read(Place::List(*list));
                 Kind::List(*list)
             }
-            Value::Numbers(numbers) if numbers.is_uniform() => Kind::Rows(value.clone(), self.count_numbers(numbers)?),
+            Value::Numbers(numbers) if numbers.is_uniform() => self.rows(value)?,
             Value::Numbers(_) => return self.spelt_out(value.clone()).and_then(|items| self.iterable(&items)),
             Value::Foreign(_) => return self.plain(value.clone(), "iteration").and_then(|rows| self.iterable(&rows)),
-            Value::Array(array) => Kind::Rows(value.clone(), self.read(*array)?.sizes().remove(0)),
+            Value::Array(_) => self.rows(value)?,
             _ => bail!(Type, "cannot unpack or go over {}", value.describe()),
         };
         Iterable::new(kind, None)
@@ -114,13 +123,40 @@ impl<'p> Machine<'p> {
     /// A generator, whose items have all been computed.
     pub fn generator(&mut self, items: Vec<Value<'p>>, watch: Rc<Watch<'p>>) -> Result<Value<'p>> {
         self.budget.walk(&items, 0)?;
-        Iterable::new(Kind::Items(items.into(), Some(watch)), Some(self.rolled.len())).map(Value::Iterable)
+        Iterable::new(Kind::Items(items.into(), Some(watch)), Some(self.loop_depth())).map(Value::Iterable)
+    }
+
+    fn loop_depth(&self) -> usize {
+        self.rolled.len() + self.native.depth
+    }
+
+    fn rows(&mut self, value: &Value<'p>) -> Result<Kind<'p>> {
+        let count = self.count_rows(value)?;
+        Ok(Kind::Rows(
+            value.clone(),
+            if self.is_native() && count.as_const().is_none() { Size::Invalid } else { count },
+        ))
+    }
+
+    fn count_rows(&mut self, value: &Value<'p>) -> Result<Size> {
+        match value {
+            Value::Numbers(numbers) => self.count_numbers(numbers),
+            _ => self
+                .tensor(value.clone())?
+                .sizes()
+                .first()
+                .cloned()
+                .ok_or_else(|| error!(Type, "an array of rank 0 has no `len`, and no rows")),
+        }
     }
 
     /// Python's `len(value)`.
     pub fn length_of(&mut self, value: &Value<'p>) -> Result<Value<'p>> {
         let count = match value {
-            Value::Numbers(numbers) => self.count_numbers(numbers)?,
+            Value::Numbers(_) | Value::Array(_) => self.count_rows(value)?,
+            Value::Iterable(range) if let Kind::Span { count, .. } = range.kind => {
+                return Ok(self.outer(count, true).into());
+            }
             Value::Data(Arg::Expr(_)) => bail!(Type, "a scalar has no `len`"),
             Value::Iterable(iterable) if iterable.is_iterator() && !self.reads_plainly() => {
                 bail!(Type, "an iterator has no `len`")
@@ -138,6 +174,7 @@ impl<'p> Machine<'p> {
             Kind::Items(items, _) => Size::Const(items.len() as i64),
             Kind::List(list) => Size::Const(self.lists[*list].len() as i64),
             Kind::Range { count, .. } | Kind::Rows(_, count) => self.builder.draft().representative(count),
+            Kind::Span { .. } | Kind::Cells(_) => Size::Invalid,
             kind => {
                 let least = |a: Size, b: Size| self.builder.draft().abbreviate(a.smaller(&b));
                 kind.parts().iter().map(|part| self.count(part)).reduce(least).unwrap_or(Size::ZERO)
@@ -154,6 +191,7 @@ impl<'p> Machine<'p> {
         match &iterable.kind {
             Kind::Items(items, _) => at(items),
             Kind::List(list) => at(self.list(*list)),
+            Kind::Span { .. } | Kind::Cells(_) => Err(error!(Internal, "a range that the call decides is unrolled")),
             Kind::Range { start, step, .. } => self.number(start + &(step * position)),
             Kind::Rows(array, _) => self.index(array.clone(), self.number(position.clone())?),
             Kind::Zip(parts) => {
@@ -200,7 +238,13 @@ impl<'p> Machine<'p> {
         keywords: &[(&str, Value<'p>)],
     ) -> Result<Value<'p>> {
         self.budget.walk(args, 0)?;
+        let late = if self.is_native() { self.late_iterable(name, args, keywords)? } else { None };
         let kind = match (name, args, keywords) {
+            _ if let Some(kind) = late => kind,
+            ("ndindex", ..) => {
+                self.outgrow()?;
+                bail!(Type as NotImplementedError, "`ndindex` is left out here; write a `for` for each axis")
+            }
             ("range", [stop], []) => self.range(Size::ZERO, self.size(stop)?, Size::ONE)?,
             ("range", [start, stop], []) => self.range(self.size(start)?, self.size(stop)?, Size::ONE)?,
             ("range", [start, stop, step], []) => self.range(self.size(start)?, self.size(stop)?, self.size(step)?)?,
@@ -228,7 +272,7 @@ impl<'p> Machine<'p> {
             }
             _ => bail!(Type, "`{name}` cannot take these arguments"),
         };
-        Iterable::new(kind, (name != "range").then_some(self.rolled.len())).map(Value::Iterable)
+        Iterable::new(kind, (name != "range").then_some(self.loop_depth())).map(Value::Iterable)
     }
 
     fn size(&self, value: &Value<'p>) -> Result<Size> {
@@ -253,6 +297,10 @@ impl<'p> Machine<'p> {
     /// An iterable where an op wants a sequence.
     pub fn iterable_as_arg(&mut self, value: &Value<'p>) -> Result<Value<'p>> {
         if let Value::Iterable(iterable) = value
+            && let Kind::Span { start, step, count } = iterable.kind
+        {
+            return self.span_as_array(start, step, count);
+        } else if let Value::Iterable(iterable) = value
             && let Kind::Range { start, stop, step, count } = &iterable.kind
             && count.as_const().is_none_or(|count| count > 64)
         {

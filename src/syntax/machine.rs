@@ -11,6 +11,7 @@ use super::budget::Budget;
 use super::flow::Control;
 use super::generators::{Generators, Place};
 use super::hints::Hints;
+use super::native::{Mode, Native};
 use super::outside::Outside;
 use super::program::{Action, CHOICE, Def, Instruction, Program, Routine};
 use super::read::ReadId;
@@ -48,6 +49,8 @@ pub(super) struct Machine<'p> {
     /// That of the innermost frame.
     pub program: &'p Program<'p>,
     pub builder: Builder,
+    pub mode: Mode,
+    pub native: Native<'p>,
     pub budget: Budget,
     pub hints: Rc<RefCell<Hints>>,
     pub globals: Scope<'p>,
@@ -83,7 +86,7 @@ pub(super) struct Machine<'p> {
     pub stack: Vec<Value<'p>>,
     pub keywords: Vec<(&'p str, Value<'p>)>,
     /// The lengths of `stack` and `keywords` at each `Open`.
-    marks: Vec<(usize, usize)>,
+    pub marks: Vec<(usize, usize)>,
 }
 
 impl<'p> Machine<'p> {
@@ -91,6 +94,8 @@ impl<'p> Machine<'p> {
         Machine {
             program,
             builder,
+            mode: Mode::Graph,
+            native: Native::default(),
             budget: Budget::default(),
             hints,
             globals: Scope::new(),
@@ -140,7 +145,13 @@ impl<'p> Machine<'p> {
         let &Closure { program, def, outside, env, .. } = closure;
         let (name, running) = (&def.name, self.running.entry(def).or_default());
         *running += 1;
-        if *running > if outside.is_some() || env.is_some() { MOST_NESTED_CLOSURES } else { 1 } {
+        let depth = *running;
+        // Whether it goes on calling itself may be up to the call.
+        if depth > 1 && self.outside.as_ref().is_some_and(|outside| !outside.conditions.is_empty()) {
+            self.outgrow()?;
+        }
+        if depth > if outside.is_some() || env.is_some() { MOST_NESTED_CLOSURES } else { 1 } {
+            self.outgrow()?;
             let advice = if self.builder.knows(name) {
                 format!("for the op, write `np.{name}`")
             } else {
@@ -155,7 +166,7 @@ impl<'p> Machine<'p> {
         Ok(())
     }
 
-    fn open_env(&mut self, variables: Scope<'p>, parent: Option<EnvId>) {
+    pub fn open_env(&mut self, variables: Scope<'p>, parent: Option<EnvId>) {
         self.env = Some(self.envs.len());
         self.envs.push(Env { variables, parent });
     }
@@ -227,7 +238,7 @@ impl<'p> Machine<'p> {
         self.scopes().chain(self.env.is_none().then_some(&self.globals)).find_map(|scope| scope.get(name))
     }
 
-    fn perform(&mut self, instruction: &'p Instruction<'p>) -> Result<()> {
+    pub fn perform(&mut self, instruction: &'p Instruction<'p>) -> Result<()> {
         // Hashing a name takes time in proportion to its length.
         self.budget.work(1 + (instruction.span.end - instruction.span.start) as usize / 256)?;
         let action = &instruction.action;
@@ -321,12 +332,12 @@ impl<'p> Machine<'p> {
     fn shuffle(&mut self, instruction: &'p Instruction<'p>) -> Result<()> {
         let len = self.stack.len();
         match &instruction.action {
-            Action::Nothing => {}
+            Action::Nothing | Action::LoopElse { .. } => {}
             Action::Open => self.marks.push((len, self.keywords.len())),
             Action::ImportAll(path) => self.import_all(&Vec::from_iter(path.iter().map(|name| &**name)))?,
             Action::Duplicate(count) => self.stack.extend_from_within(len - count..),
             Action::Tuck => self.stack.insert(len - 2, self.stack[len - 1].clone()),
-            Action::Swap => self.stack.swap(len - 1, len - 2),
+            Action::Chain { .. } => self.stack.swap(len - 1, len - 2),
             Action::Discard => _ = self.pop(),
             Action::Enter => {
                 if !matches!(self.pop(), Value::Context) {
@@ -339,6 +350,9 @@ impl<'p> Machine<'p> {
             }
             Action::Store(name) | Action::StoreBack(name) => {
                 let value = self.pop();
+                if let (&Value::Array(slot), true) = (&value, self.is_native()) {
+                    self.label(slot, name);
+                }
                 self.generators.note_change(Place::Variable(self.env, name));
                 self.variables().insert(name, value);
             }
@@ -420,10 +434,10 @@ impl<'p> Machine<'p> {
         if self.object_of(&Value::List(list)).is_some() {
             bail!(Type as NotImplementedError, "a list from outside the function cannot be changed; return a new one");
         }
-        if self.rolled.last().is_some_and(|rolled| list < rolled.first_list) {
+        if self.rolled.last().is_some_and(|rolled| list < rolled.first_list) || !self.native.may_change(list) {
             bail!(
                 Type as NotImplementedError,
-                "a list cannot change in a loop whose count is not a constant; assign to the rows of an array"
+                "a list cannot change in a branch or a loop that only the call decides; assign to the rows of an array"
             );
         }
         self.generators.note_change(Place::List(list));

@@ -23,6 +23,7 @@ mod libraries;
 mod literal;
 mod machine;
 mod names;
+mod native;
 mod numbers;
 mod op;
 mod operators;
@@ -41,6 +42,7 @@ mod views;
 
 use self::hints::with_hints;
 use self::machine::Machine;
+pub(crate) use self::native::Composite;
 pub(crate) use self::op::{expand, required_params};
 use self::parser::Parser;
 pub(crate) use self::read::{Data, Read, ReadId, Reader, SCOPE};

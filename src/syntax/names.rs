@@ -109,6 +109,7 @@ impl<'p> Machine<'p> {
             // The builder knows which functions `math` has.
             _ if prefix == Some(Module::Math) => Some(Value::Function(prefix, name)),
             "newaxis" => Some(Value::Data(Arg::None)),
+            "ndindex" => Some(Value::Function(Some(Module::Python), name)),
             "linalg" => Some(Value::Module(Module::Linalg)),
             _ if let Some(dtype) = DType::named(name) => Some(of_dtype(dtype)),
             _ if prefix == Some(Module::Numpy) && GRIDS.contains(&name) => Some(Value::Function(prefix, name)),
@@ -186,7 +187,7 @@ impl<'p> Machine<'p> {
                     _ => name,
                 };
                 self.budget.op()?;
-                self.result_of(op, source, (&[tensor.into()], &[]), result)
+                self.result_of(op, source, (&[tensor.into()], &[]), result)?
             }
             (owner @ (Value::Data(Arg::Expr(_)) | Value::Array(_)), _)
                 if METHODS.contains(&name) || self.builder.knows(name) =>

@@ -4,6 +4,7 @@
 use std::rc::Rc;
 use std::slice;
 
+use super::arrays::ArrayId;
 use super::machine::Machine;
 use super::read::ReadId;
 use super::value::{Module, Value, integer};
@@ -22,7 +23,7 @@ pub(super) struct Numbers {
 
 pub(super) enum Held {
     Outside(ReadId),
-    Computed(Expr),
+    Computed(ArrayId),
 }
 
 impl Numbers {
@@ -50,11 +51,12 @@ pub(super) fn unchangeable() -> Error {
     )
 }
 
-fn computed<'p>(layers: &[Sequence], items: Items, array: Expr) -> Value<'p> {
-    Value::Numbers(Rc::new(Numbers { layers: layers.into(), items, held: Held::Computed(array) }))
-}
-
 impl<'p> Machine<'p> {
+    fn computed(&mut self, layers: &[Sequence], items: Items, array: Expr) -> Value<'p> {
+        let held = Held::Computed(self.new_array(array, Default::default()));
+        Value::Numbers(Rc::new(Numbers { layers: layers.into(), items, held }))
+    }
+
     /// What NumPy makes of it.
     pub fn numbers_as_array(&mut self, numbers: &Numbers) -> Result<Value<'p>> {
         match numbers.held {
@@ -89,12 +91,15 @@ impl<'p> Machine<'p> {
     }
 
     pub fn held(&mut self, numbers: &Numbers) -> Result<Expr> {
-        let array = match (&numbers.held, numbers.sequence()) {
-            (Held::Computed(array), _) => return Ok(array.clone()),
-            (&Held::Outside(id), Sequence::Bytes) => self.converted(id, Conversion::FromBuffer, Some(DType::U8))?,
-            (&Held::Outside(id), _) => self.converted(id, Conversion::AsArray, None)?,
-        };
-        self.tensor(array)
+        self.held_array(numbers).and_then(|array| self.tensor(array))
+    }
+
+    fn held_array(&mut self, numbers: &Numbers) -> Result<Value<'p>> {
+        match (&numbers.held, numbers.sequence()) {
+            (&Held::Computed(array), _) => Ok(Value::Array(array)),
+            (&Held::Outside(id), Sequence::Bytes) => self.converted(id, Conversion::FromBuffer, Some(DType::U8)),
+            (&Held::Outside(id), _) => self.converted(id, Conversion::AsArray, None),
+        }
     }
 
     pub fn count_numbers(&mut self, numbers: &Numbers) -> Result<Size> {
@@ -131,8 +136,8 @@ impl<'p> Machine<'p> {
             }
             return self.spelt_out(Value::Numbers(numbers)).and_then(|items| self.index(items, key));
         }
-        let (array, part) = (self.held(&numbers)?, self.in_loop_terms(part));
-        match (self.builder.index(&array, &part)?, &numbers.layers[usize::from(is_place)..]) {
+        let picked = self.held_array(&numbers).and_then(|array| self.index(array, key.underived()))?;
+        match (self.tensor(picked)?, &numbers.layers[usize::from(is_place)..]) {
             (item, []) if numbers.items == Items::NumPy => Ok(item.into()),
             (item, []) => self.python_number(item).map(Value::from),
             (rest, layers) => self.part_of(&numbers, layers, rest),
@@ -144,7 +149,7 @@ impl<'p> Machine<'p> {
         let count = array.sizes().remove(0);
         if layers[0] != Sequence::Bytes && count == Size::ZERO {
             return self.sequence(Vec::new(), layers[0] == Sequence::List);
-        } else if layers[0] != Sequence::Bytes && self.rolled.is_empty() {
+        } else if layers[0] != Sequence::Bytes && self.rolled.is_empty() && !self.is_native() {
             self.builder.demand(
                 Size::ONE,
                 count,
@@ -152,7 +157,7 @@ impl<'p> Machine<'p> {
                 "this part of a long list must not be empty",
             )?;
         }
-        Ok(computed(layers, whole.items, array))
+        Ok(self.computed(layers, whole.items, array))
     }
 
     /// `x.item()`, for a scalar.
@@ -205,7 +210,7 @@ impl<'p> Machine<'p> {
                     }
                 }
                 let joined = self.builder.call_op("concatenate", &[parts.into()])?;
-                Ok(Some(computed(&numbers.layers, if is_uniform { numbers.items } else { Items::Mixed }, joined)))
+                Ok(Some(self.computed(&numbers.layers, if is_uniform { numbers.items } else { Items::Mixed }, joined)))
             }
             _ => Ok(None),
         }
@@ -226,7 +231,7 @@ impl<'p> Machine<'p> {
                 let array = self.held(numbers)?;
                 let array =
                     if numbers.sequence() == Sequence::Bytes { self.builder.cast(&array, DType::I64)? } else { array };
-                computed(&[&[own], &numbers.layers[1..]].concat(), numbers.items, array)
+                self.computed(&[&[own], &numbers.layers[1..]].concat(), numbers.items, array)
             }
             (Some(Module::Python), "min" | "max" | "any" | "all" | "sum", _)
                 if is_flat && numbers.items == Items::NumPy =>

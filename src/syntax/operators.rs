@@ -222,11 +222,12 @@ impl<'p> Machine<'p> {
 
     pub fn index(&mut self, indexed: Value<'p>, key: Value<'p>) -> Result<Value<'p>> {
         match indexed {
+            Value::Array(array) if self.is_native() => self.item_of(array, key),
             Value::Array(array) => {
                 let key = self.key(key)?;
                 let (x, key) = (self.read(array)?, self.in_loop_terms(key));
                 let result = self.builder.index(&x, &key)?;
-                Ok(self.result_of("getitem", Some(array), (&[x.into(), key], &[]), result.into()))
+                self.result_of("getitem", Some(array), (&[x.into(), key], &[]), result.into())
             }
             Value::Object(id, description) => {
                 let key = self.argument(&key)?;

@@ -8,10 +8,11 @@ use hashbrown::HashMap;
 
 use super::foreign::{Elements, Foreign};
 use super::machine::Machine;
+use super::native::Mode;
 use super::numbers::{Held, Numbers};
 use super::parser::Parser;
 use super::program::Program;
-use super::read::{Data, Read, ReadId, Reader};
+use super::read::{Data, ReadId, Reader};
 use super::value::{Closure, ListId, Value, integer};
 use super::{MAX_NESTING, MAX_SOURCE, too_deep};
 use crate::builder::{Arg, Builder, Dim, Expr};
@@ -47,6 +48,8 @@ pub(super) struct Outside<'p> {
     lists: HashMap<ListId, ReadId>,
     /// The conditions on sizes that the kernel is specialised on, and whether each holds.
     pub conditions: Vec<(Span, bool)>,
+    /// For a procedure, the graph that has its parameters and nothing else.
+    pub signature: Option<Builder>,
     /// What each of the kernel's parameters stands for.
     pub params: Vec<ReadId>,
     /// The groups of foreign arrays whose elements are paired by their places. The first are those that are read plainly.
@@ -64,6 +67,7 @@ impl<'p> Outside<'p> {
             tuples: HashMap::new(),
             lists: HashMap::new(),
             conditions: Vec::new(),
+            signature: None,
             params: Vec::new(),
             aligned: vec![Vec::new()],
         }
@@ -152,20 +156,25 @@ impl<'p> Outside<'p> {
         })
     }
 
+    pub fn is_same(&mut self, a: ReadId, b: ReadId) -> bool {
+        self.reader.is_same(a, b)
+    }
+
+    fn data(&self, id: ReadId) -> Result<&Data> {
+        self.reader.reads()[id]
+            .data
+            .as_ref()
+            .ok_or_else(|| error!(Argument, "an object is of the kind `Data`, but has no input"))
+    }
+
     fn declare(&mut self, builder: &Builder, id: ReadId) -> Result<Expr> {
-        let Read { name, data: Some(Data { dtype, is_weak, shape, value, pinned }), .. } = &self.reader.reads()[id]
-        else {
-            bail!(Argument, "an object is of the kind `Data`, but has no input");
-        };
-        if let (Some(value), [true]) = (value, &pinned[..]) {
-            return Ok(if *is_weak { builder.number(*value) } else { builder.constant(*value) });
-        }
+        let (name, Data { dtype, is_weak, shape, value, pinned, .. }) = (&self.reader.reads()[id].name, self.data(id)?);
         // Two helpers may each have a global of this name.
         let mut name = name.clone();
         if builder.draft().graph.params.iter().any(|param| param.name == name) {
             name = format!("{name}#{id}");
         }
-        let dim = |axis: usize| match pinned[axis] {
+        let dim = |axis: usize| match pinned[axis] || (shape[axis] == 1 && self.signature.is_some()) {
             true => Dim::Fixed(shape[axis]),
             false => Dim::Named(format!("{name}.shape[{axis}]")),
         };
@@ -176,8 +185,9 @@ impl<'p> Outside<'p> {
             .example
             .get_or_insert_default()
             .push(shape.iter().map(|&size| size as i64).chain(number).collect());
+        let param = param.weakened(*is_weak);
         self.params.push(id);
-        Ok(param.weakened(*is_weak))
+        Ok(param)
     }
 }
 
@@ -204,10 +214,7 @@ impl<'p> Machine<'p> {
         }
         let Some(kind) = outside.reader.reads()[id].kind.clone() else { return Ok(None) };
         let value = match kind {
-            Kind::Data => {
-                let param = outside.declare(&builder, id)?;
-                self.adopt_param(param)
-            }
+            Kind::Data => self.outer_data(id)?,
             Kind::Int(value) => builder.int(value).into(),
             Kind::None => Value::Data(Arg::None),
             Kind::Ellipsis => Value::Data(Arg::Ellipsis),
@@ -245,6 +252,24 @@ impl<'p> Machine<'p> {
         };
         self.outside()?.values.insert(id, value.clone());
         Ok(Some(value))
+    }
+
+    fn outer_data(&mut self, id: ReadId) -> Result<Value<'p>> {
+        let (builder, is_native) = (self.builder.clone(), self.is_native());
+        let &Data { is_weak, is_array, value, ref pinned, .. } = self.outside()?.data(id)?;
+        let is_pinned = pinned[0];
+        match value {
+            Some(_) if is_array && self.mode != Mode::Graph => self.outgrow()?,
+            Some(value) if is_pinned => {
+                let constant = if is_weak { builder.number(value) } else { builder.constant(value) };
+                return if is_native { self.lasting(&constant).map(Value::from) } else { Ok(constant.into()) };
+            }
+            _ => {}
+        }
+        let outside = self.outside()?;
+        let param = outside.declare(&outside.signature.clone().unwrap_or(builder), id)?;
+        let name = outside.reader.reads()[id].name.clone();
+        Ok(if is_native { self.input(&param, &name, is_array) } else { self.adopt_param(param) })
     }
 
     fn opaque(&mut self, id: ReadId, type_name: &str) -> Result<Value<'p>> {

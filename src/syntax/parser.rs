@@ -32,9 +32,9 @@ const HINTS: [&str; 22] = [
     "type",
 ];
 
-const KEYWORDS: [&str; 23] = [
-    "False", "None", "True", "and", "as", "assert", "continue", "def", "elif", "else", "for", "from", "if", "import",
-    "in", "is", "lambda", "not", "or", "pass", "raise", "return", "with",
+const KEYWORDS: [&str; 25] = [
+    "False", "None", "True", "and", "as", "assert", "break", "continue", "def", "elif", "else", "for", "from", "if",
+    "import", "in", "is", "lambda", "not", "or", "pass", "raise", "return", "while", "with",
 ];
 
 /// The parser recurses for these, on a stack that may be small. Python's own limit on nested loops is 20.
@@ -57,7 +57,7 @@ pub(super) struct Parser<'a> {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Within {
     pub def: bool,
-    pub for_loop: bool,
+    pub a_loop: bool,
 }
 
 impl<'a> Parser<'a> {
@@ -169,6 +169,9 @@ impl<'a> Parser<'a> {
         if let Action::If { skip }
         | Action::Else { skip }
         | Action::ShortCircuit { skip, .. }
+        | Action::Chain { skip }
+        | Action::While { len: skip, .. }
+        | Action::LoopElse { len: skip }
         | Action::Iterate { len: skip, .. } = &mut self.code[jump].action
         {
             *skip = distance;
@@ -265,7 +268,7 @@ impl<'a> Parser<'a> {
         self.expect("(")?;
         self.params(&mut def, ")")?;
         def.annotation = self.eat("->").then(|| self.skip_annotation()).transpose()?;
-        let outer = std::mem::replace(&mut self.within, Within { def: true, for_loop: false });
+        let outer = std::mem::replace(&mut self.within, Within { def: true, a_loop: false });
         def.body = self.routine(|parser| parser.block(margin))?;
         self.within = outer;
         self.emit(Action::Define(self.program.defs.len()), span);

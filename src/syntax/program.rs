@@ -56,7 +56,6 @@ pub(super) enum Action<'a> {
     Duplicate(usize),
     /// Turns `a, b` into `b, a, b`, for a chain of comparisons.
     Tuck,
-    Swap,
     /// Drops the result of a call that is a statement.
     Discard,
     /// Drops what a `with` has made.
@@ -114,6 +113,10 @@ pub(super) enum Action<'a> {
     Join {
         stops_on: bool,
     },
+    /// Follows the first comparison of `a < b < c`, whose `Both` is `skip` instructions on.
+    Chain {
+        skip: usize,
+    },
     /// Ends `a < b < c`.
     Both,
     /// Takes what a `for` goes over, and gives each item to the `len` instructions that come before its `Next`.
@@ -121,7 +124,17 @@ pub(super) enum Action<'a> {
         len: usize,
         may_stay: bool,
     },
+    /// The same for a `while`, whose first `test` instructions give its condition.
+    While {
+        test: usize,
+        len: usize,
+    },
     Next,
+    /// Follows a `Next`. A `break` skips the `len` instructions after it.
+    LoopElse {
+        len: usize,
+    },
+    Break,
     Continue,
     /// Starts a comprehension, which has names of its own; adds an item to it; and ends it.
     Collect,
@@ -135,6 +148,13 @@ pub(super) enum Action<'a> {
 pub(super) struct Instruction<'a> {
     pub action: Action<'a>,
     pub span: Span,
+}
+
+impl<'a> Instruction<'a> {
+    /// One that stands nowhere in the text.
+    pub const fn of(action: Action<'a>) -> Self {
+        Instruction { action, span: Span { start: 0, end: 0 } }
+    }
 }
 
 /// A place in [`Program::routines`].

@@ -25,6 +25,8 @@ pub(crate) struct Read {
 pub(crate) struct Data {
     pub dtype: DType,
     pub is_weak: bool,
+    /// False for a number.
+    pub is_array: bool,
     pub shape: SmallVec<[usize; 4]>,
     /// Present for rank 0.
     pub value: Option<Scalar>,
@@ -35,6 +37,9 @@ pub(crate) struct Data {
 /// Gives the same answer whenever it is asked the same.
 pub(crate) trait Reader {
     fn member(&mut self, owner: ReadId, key: Key) -> Result<ReadId>;
+
+    /// Whether both are one object.
+    fn is_same(&mut self, a: ReadId, b: ReadId) -> bool;
 
     fn reads(&self) -> &[Read];
 }

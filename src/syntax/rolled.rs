@@ -72,6 +72,7 @@ impl<'p> Machine<'p> {
         code: &'p [Instruction<'p>],
         of_loop: Option<(Site, &Size)>,
     ) -> Result<Size> {
+        self.outgrow()?;
         self.budget.work(code.len())?;
         let mut assigned = Vec::from_iter(code.iter().filter_map(|instruction| match &instruction.action {
             Action::Store(name) => Some((&**name, false)),
@@ -139,6 +140,9 @@ impl<'p> Machine<'p> {
 
     /// The value that a variable stands for.
     pub fn resolve(&mut self, name: &str, variable: Value<'p>) -> Result<Value<'p>> {
+        if self.is_native() {
+            return self.resolve_natively(name, variable);
+        }
         self.mark_read(&variable);
         let (value, provided) = self.unwrapped(Some(variable));
         if let Some(count) = provided {

@@ -36,6 +36,7 @@ impl<'a> Parser<'a> {
             "def" => self.def(margin),
             "if" => self.branches(margin),
             "for" => self.for_loop(margin),
+            "while" => self.while_loop(margin),
             "with" => self.with(margin),
             "@" => Err(self.refuse("a kernel has no decorators; remove this line")),
             _ => self.line(),
@@ -87,14 +88,29 @@ impl<'a> Parser<'a> {
 
     fn for_loop(&mut self, margin: u32) -> Result<()> {
         let start = self.for_head(Self::expressions, true)?;
-        let outer = std::mem::replace(&mut self.within.for_loop, true);
+        self.loop_body(start, margin)
+    }
+
+    fn while_loop(&mut self, margin: u32) -> Result<()> {
+        let (keyword, start) = (self.advance().span(), self.code.len());
+        self.emit(Action::Nothing, keyword);
+        self.expression()?;
+        let action = Action::While { test: self.code.len() - start - 1, len: 0 };
+        self.code[start] = Instruction { action, span: self.since(keyword) };
+        self.loop_body(start, margin)
+    }
+
+    /// The block of the loop that is at `start`, and its `else`.
+    fn loop_body(&mut self, start: usize, margin: u32) -> Result<()> {
+        let outer = std::mem::replace(&mut self.within.a_loop, true);
         self.block(margin)?;
-        self.within.for_loop = outer;
+        self.within.a_loop = outer;
         self.end_for(start);
-        // With no `break`, an `else` always runs.
         if self.continues_with(margin, "else") {
-            self.advance();
+            let span = self.advance().span();
+            let start = self.jump(Action::LoopElse { len: 0 }, span);
             self.block(margin)?;
+            self.land(start);
         }
         Ok(())
     }
@@ -171,7 +187,9 @@ impl<'a> Parser<'a> {
             "import" => self.import()?,
             "from" => self.import_from()?,
             "pass" => _ = self.advance(),
-            "def" | "if" | "for" | "with" => return Err(self.refuse(&format!("`{}` must start a line", first.text))),
+            "def" | "if" | "for" | "while" | "with" => {
+                return Err(self.refuse(&format!("`{}` must start a line", first.text)));
+            }
             "return" if !self.within.def => return Err(self.refuse("`return` is outside a `def`; indent it")),
             "return" => {
                 self.advance();
@@ -182,10 +200,12 @@ impl<'a> Parser<'a> {
                 }
                 self.emit(Action::Return, first.span());
             }
-            "continue" if !self.within.for_loop => return Err(self.refuse("`continue` is outside a `for`")),
-            "continue" => {
+            "break" | "continue" if !self.within.a_loop => {
+                return Err(self.refuse(&format!("`{}` is outside a loop", first.text)));
+            }
+            "break" | "continue" => {
                 self.advance();
-                self.emit(Action::Continue, first.span());
+                self.emit(if first.text == "break" { Action::Break } else { Action::Continue }, first.span());
             }
             "raise" => {
                 self.advance();

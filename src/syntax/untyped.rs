@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::hints::with_hints;
 use super::machine::Machine;
+use super::native::{Composite, Mode};
 use super::outside::{Chain, Outside};
 use super::parser::Parser;
 use super::program::{Program, Signature, Type};
@@ -51,7 +52,9 @@ pub(crate) fn outline(source: &Source, entry: Entry) -> Result<Outline> {
 
 /// A graph for one call, and how it stands to that call.
 pub(crate) struct Traced {
+    /// Beside a procedure, it has only the parameters.
     pub graph: Graph,
+    pub composite: Option<Composite>,
     /// What each parameter stands for.
     pub params: Vec<ReadId>,
     pub returned: Returned,
@@ -68,20 +71,29 @@ pub(crate) fn trace(
     reader: &mut dyn Reader,
     registries: &Registries,
 ) -> Result<Traced> {
-    with_hints(source.text().len(), |hints| {
+    let mut attempt = |mode: &mut Mode, hints| {
         let (texts, programs, nothing) = (Chain::new(), Chain::new(), Program::default());
         let mut machine = Machine::new(&nothing, Builder::with_registries("eval", registries), hints);
-        machine.builder.draft().example = Some(Vec::new());
-        machine.outside = Some(Outside::new(reader, &texts, &programs));
+        let mut outside = Outside::new(reader, &texts, &programs);
+        machine.builder.draft().is_python = entry == Entry::Def;
+        machine.mode = *mode;
+        if machine.is_native() {
+            outside.signature = Some(Builder::with_registries("eval", registries));
+            machine.start_procedure();
+        } else {
+            machine.builder.draft().example = Some(Vec::new());
+        }
+        machine.outside = Some(outside);
         let finished = match entry {
             Entry::File => machine.call_file(source, positional, keywords),
             Entry::Def => machine.call_def(source, positional, keywords),
             Entry::Expression if positional + keywords.len() > 0 => bail!(Argument, "an expression takes no arguments"),
             Entry::Expression => machine.evaluate_in_scope(source),
         };
+        *mode = machine.mode;
         let outside = machine.outside()?;
         let sources = Vec::from_iter(outside.parsed.drain(..).map(|(source, _)| source));
-        let (mut graph, returned) = finished.map_err(|error| error.in_source(&sources))?;
+        let (mut graph, composite, returned) = finished.map_err(|error| error.in_source(&sources))?;
         let show = |&(span, holds): &(Span, bool)| {
             format!("`{}` being {}", shorten(span.text(&sources), 60, 0), if holds { "true" } else { "false" })
         };
@@ -90,16 +102,24 @@ pub(crate) fn trace(
         graph.source = Some(sources.into());
         Ok(Traced {
             graph,
+            composite,
             params: std::mem::take(&mut outside.params),
             returned,
             conditions,
             aligned: outside.alignments(),
         })
-    })
+    };
+    let mut mode = if entry == Entry::Def { Mode::GraphFirst } else { Mode::Graph };
+    match with_hints(source.text().len(), |hints| attempt(&mut mode, hints)) {
+        _ if mode == Mode::Outgrown => attempt(&mut Mode::Procedure, Default::default()),
+        traced => traced,
+    }
 }
 
+type Finished = (Graph, Option<Composite>, Returned);
+
 impl<'p> Machine<'p> {
-    fn evaluate_in_scope(&mut self, source: &Source) -> Result<(Graph, Returned)> {
+    fn evaluate_in_scope(&mut self, source: &Source) -> Result<Finished> {
         let routine;
         (self.program, routine) = self.outside()?.parse(source, Parser::bare_expression)?;
         (self.scope, self.is_expression) = (Some(SCOPE), true);
@@ -107,13 +127,13 @@ impl<'p> Machine<'p> {
         self.evaluate(routine).and_then(|result| self.finish(result, None)).map_err(|error| error.at(whole))
     }
 
-    fn call_def(&mut self, source: &Source, positional: usize, keywords: &'p [String]) -> Result<(Graph, Returned)> {
+    fn call_def(&mut self, source: &Source, positional: usize, keywords: &'p [String]) -> Result<Finished> {
         let closure = self.outside()?.closure(source, SCOPE)?;
         self.scope = Some(SCOPE);
         self.call_entry(Rc::new(closure), None, positional, keywords)
     }
 
-    fn call_file(&mut self, source: &Source, positional: usize, keywords: &'p [String]) -> Result<(Graph, Returned)> {
+    fn call_file(&mut self, source: &Source, positional: usize, keywords: &'p [String]) -> Result<Finished> {
         let signature;
         (self.program, signature) =
             self.outside()?.parse(source, |parser| parser.file().and_then(|()| parser.partial_signature()))?;
@@ -127,7 +147,7 @@ impl<'p> Machine<'p> {
         signature: Option<&Signature<'p>>,
         positional: usize,
         keywords: &'p [String],
-    ) -> Result<(Graph, Returned)> {
+    ) -> Result<Finished> {
         let def = closure.def;
         self.builder.draft().graph.name = def.name.to_string();
         for place in 0..positional + keywords.len() {
@@ -154,6 +174,17 @@ impl<'p> Machine<'p> {
             self.hold_to_formulas(name, &value, annotation).map_err(|error| error.at(annotation.span))?;
         }
         let returned = closure.place_of_return().or(Some(def.span));
+        if self.is_native() {
+            self.inline_natively(&closure, locals, true)?;
+            let (composite, returned) = self.finish_procedure();
+            let signature = self.outside()?.signature.take().map(|signature| signature.finish_any(&[])).transpose()?;
+            let warnings = composite.runs.iter().flat_map(|run| &run.warnings).cloned().collect();
+            return Ok((
+                Graph { name: def.name.to_string(), warnings, ..signature.unwrap_or_default() },
+                Some(composite),
+                returned,
+            ));
+        }
         let result = self.inline(closure, locals)?;
         let types = signature.and_then(|signature| signature.results.as_deref());
         self.finish(result, types).map_err(|error| error.at(returned))
@@ -187,25 +218,48 @@ impl<'p> Machine<'p> {
         self.builder.cast(&found, dtype)
     }
 
-    fn finish(&mut self, result: Value<'p>, types: Option<&[Type<'p>]>) -> Result<(Graph, Returned)> {
+    fn finish(&mut self, result: Value<'p>, types: Option<&[Type<'p>]>) -> Result<Finished> {
         let mut outputs = Vec::new();
         let returned = self.flatten(result, types.is_some(), &mut outputs, 0)?;
+        if self.share_memory(&outputs) || !self.builder.draft().graph.measured.is_empty() {
+            self.outgrow()?;
+        }
+        let outputs = outputs.into_iter().map(|output| self.tensor(output)).collect::<Result<Vec<_>>>()?;
         self.check_results(&outputs, types)?;
         self.update_params()?;
-        Ok((self.builder.finish_any(&outputs)?, returned))
+        let graph = self.builder.finish_any(&outputs)?;
+        if !graph.is_straight() && graph.loops.is_empty() {
+            self.outgrow()?;
+        }
+        Ok((graph, None, returned))
     }
 
     /// Each result that `has_type` is an output, so that it can be held to that.
-    fn flatten(&mut self, value: Value<'p>, has_type: bool, outputs: &mut Vec<Expr>, depth: usize) -> Result<Returned> {
+    pub fn flatten(
+        &mut self,
+        value: Value<'p>,
+        has_type: bool,
+        outputs: &mut Vec<Value<'p>>,
+        depth: usize,
+    ) -> Result<Returned> {
         if depth == MAX_NESTING / 4 {
             return Err(too_deep());
         }
         let (next, place) = (outputs.len(), |id: ReadId| id - SCOPE - 1);
         let value = if self.reads_plainly() { self.plain(value, "a result")? } else { value };
         let is_python = !self.reads_plainly();
-        let is_updated = value.as_array().is_some_and(|array| self.arrays.is_written(array));
+        let is_updated = !is_python && value.as_array().is_some_and(|array| self.arrays.is_written(array));
         let (returned, output) = match &value {
             Value::Data(Arg::None) => return Ok(Returned::None),
+            Value::Either(either) => {
+                outputs.push(self.outer(either.tag, false).into());
+                let mut options = Vec::new();
+                for (tag, option) in either.cases() {
+                    options.resize(options.len().max(tag as usize + 1), Returned::None);
+                    options[tag as usize] = self.flatten(option.clone(), has_type, outputs, depth + 1)?;
+                }
+                return Ok(Returned::Choice(next, options));
+            }
             _ if (is_python || (is_updated && !has_type))
                 && let Some(id) = self.object_of(&value) =>
             {
@@ -224,20 +278,22 @@ impl<'p> Machine<'p> {
             Value::Foreign(foreign) if foreign.series.is_empty() => return Err(self.refusal(foreign, "`return`")),
             Value::Foreign(foreign) => {
                 let array = self.elements(foreign)?;
-                (Returned::Series(next, foreign.series.iter().copied().map(place).collect()), self.read(array)?)
+                (Returned::Series(next, foreign.series.iter().copied().map(place).collect()), Value::Array(array))
             }
-            _ if is_python && value.is_python_number() => (Returned::Number(next), self.output(value)?),
+            _ if is_python && value.is_python_number() => (Returned::Number(next), value),
             Value::Numbers(numbers)
                 if numbers.is_uniform()
                     && (numbers.items == Items::Python || numbers.layers.len() == 1)
                     && !numbers.layers[1..].contains(&Sequence::Tuple) =>
             {
-                (Returned::Numbers(next, numbers.sequence(), numbers.items), self.held(numbers)?)
+                let array = self.held(numbers)?;
+                (Returned::Numbers(next, numbers.sequence(), numbers.items), self.adopt(array.into()))
             }
             Value::Numbers(_) => {
                 return self.spelt_out(value).and_then(|items| self.flatten(items, has_type, outputs, depth));
             }
-            _ => (Returned::Output(next), self.output(value)?),
+            Value::Array(_) => (Returned::Output(next), value),
+            _ => (Returned::Output(next), self.output(value)?.into()),
         };
         outputs.push(output);
         Ok(returned)

@@ -7,6 +7,7 @@ use super::foreign::Foreign;
 use super::hints::Site;
 use super::iterable::Iterable;
 use super::machine::EnvId;
+use super::native::Either;
 use super::numbers::Numbers;
 use super::program::{Action, Def, Program};
 use super::read::ReadId;
@@ -66,6 +67,9 @@ pub(super) enum Value<'p> {
     Missing(Error),
     /// What `errstate` gives.
     Context,
+    Either(Rc<Either<'p>>),
+    /// What a name holds on a way that has not assigned to it.
+    Unbound,
     /// The rest are only in variables. This is one that an open loop, at this depth, has yet to assign to.
     Carried(usize, usize),
     /// One that has its value only if the size is at least 1.
@@ -117,7 +121,8 @@ impl<'p> Value<'p> {
             Value::List(_) => "a list",
             Value::Iterable(_) => "a range or an iterator",
             Value::Context => "a context",
-            Value::Carried(..) | Value::Provided(_) | Value::Lost(_) => "a variable",
+            Value::Either(_) => "a value whose type only the call can tell",
+            Value::Carried(..) | Value::Provided(_) | Value::Lost(_) | Value::Unbound => "a variable",
             Value::Numbers(numbers) => numbers.describe(),
             Value::Object(_, description) => description,
             Value::Foreign(foreign) => foreign.description,
@@ -135,6 +140,41 @@ impl<'p> Value<'p> {
             Value::Function(_, name) | Value::Method(_, name) => format!("`{name}`"),
             Value::Ufunc(ufunc, method) => format!("`{ufunc}.{method}`"),
             _ => "this call".into(),
+        }
+    }
+
+    /// Whether both are certain to be one value, in a procedure.
+    pub fn is_same(&self, other: &Value<'p>) -> bool {
+        fn is_same_arg(a: &Arg, b: &Arg) -> bool {
+            match (a, b) {
+                (Arg::Expr(a), Arg::Expr(b)) => a.is_same_scalar(b),
+                (Arg::None, Arg::None) | (Arg::Ellipsis, Arg::Ellipsis) => true,
+                (Arg::DType(a), Arg::DType(b)) => a == b,
+                (Arg::Str(a), Arg::Str(b)) => a == b,
+                (Arg::Slice(a), Arg::Slice(b)) => a.iter().zip(b.iter()).all(|(a, b)| is_same_arg(a, b)),
+                _ => false,
+            }
+        }
+        match (self, other) {
+            (Value::Data(a), Value::Data(b)) => is_same_arg(a, b),
+            (Value::Array(a), Value::Array(b)) | (Value::List(a), Value::List(b)) => a == b,
+            (Value::Object(a, _), Value::Object(b, _)) | (Value::Derived(a, _), Value::Derived(b, _)) => a == b,
+            (Value::Class(a), Value::Class(b)) | (Value::Limits(a), Value::Limits(b)) => a == b,
+            (Value::Module(a), Value::Module(b)) => a == b,
+            (Value::Function(a, name), Value::Function(b, other)) => (a, name) == (b, other),
+            (Value::Ufunc(a, name), Value::Ufunc(b, other)) => (a, name) == (b, other),
+            (Value::Method(a, name), Value::Method(b, other)) => name == other && a.is_same(b),
+            (Value::Tuple(a), Value::Tuple(b)) => Rc::ptr_eq(a, b),
+            (Value::Numbers(a), Value::Numbers(b)) => Rc::ptr_eq(a, b),
+            (Value::Iterable(a), Value::Iterable(b)) => Rc::ptr_eq(a, b),
+            (Value::Def(a), Value::Def(b)) => Rc::ptr_eq(a, b),
+            (Value::Foreign(a), Value::Foreign(b)) => Rc::ptr_eq(a, b),
+            (Value::Either(a), Value::Either(b)) => Rc::ptr_eq(a, b),
+            (Value::Missing(a), Value::Missing(b)) => a.message() == b.message(),
+            _ => matches!(
+                (self, other),
+                (Value::Context, Value::Context) | (Value::Unbound, Value::Unbound) | (Value::Lost(_), Value::Lost(_))
+            ),
         }
     }
 

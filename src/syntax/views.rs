@@ -4,6 +4,8 @@ use super::arrays::{ArrayId, View};
 use super::machine::Machine;
 use super::value::Value;
 use crate::builder::{Arg, Expr};
+use crate::error::Result;
+use crate::procedure;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Sharing {
@@ -40,11 +42,24 @@ fn sharing(op: &str, source: &Expr, args: &[Arg], keywords: &[(&str, Arg)], resu
         // Unlike `reshape`, it copies whatever has gaps.
         "ravel" if source.rank() > 1 => Sharing::Reshape,
         "asarray" if keywords.iter().any(|(name, value)| *name == "copy" && !is_false(value)) => Sharing::None,
+        "diff" if args.len() == 1 && args[0].as_expr().and_then(Expr::as_index) == Some(0) => Sharing::Same,
         "asarray" | "asanyarray" | "real" if keeps_dtype => Sharing::Same,
         "astype" | "array" if keeps_dtype && may_not_copy => Sharing::Same,
         "ascontiguousarray" if keeps_dtype => Sharing::Perhaps,
         "ravel" | "view" | "real" | "imag" | "einsum" => Sharing::Perhaps,
         _ => Sharing::None,
+    }
+}
+
+/// Whether NumPy gives an array where a result has rank 0, and no scalar.
+fn keeps_rank_0(op: &str, is_of_array: bool, args: &[Arg]) -> bool {
+    match op {
+        "getitem" => args[1].items().iter().any(|item| matches!(item, Arg::Ellipsis)),
+        "reshape" | "squeeze" | "transpose" | "astype" | "copy" | "view" | "real" | "imag" => is_of_array,
+        _ => {
+            op.ends_with("_like")
+                || matches!(op, "zeros" | "ones" | "empty" | "ndarray" | "full" | "array" | "asarray" | "asanyarray")
+        }
     }
 }
 
@@ -64,35 +79,60 @@ impl<'p> Machine<'p> {
         source: Option<ArrayId>,
         (args, keywords): (&[Arg], &[(&'p str, Arg)]),
         result: Arg,
-    ) -> Value<'p> {
-        let first = args.get(usize::from(op == "einsum")).and_then(Arg::as_expr).filter(|first| first.rank() > 0);
+    ) -> Result<Value<'p>> {
+        let first = args
+            .get(usize::from(op == "einsum"))
+            .and_then(Arg::as_expr)
+            .filter(|first| first.rank() > 0 || self.is_native());
         let is_new = ROW_MAJOR.contains(&op) || (op == "einsum" && args.len() > 2);
-        let (Some(parent), Some(first), false) = (source, first, is_new) else {
-            let value = self.adopt(result);
-            if let (Value::Array(array), true) = (&value, ROW_MAJOR.contains(&op)) {
-                self.arrays.set_row_major(*array);
+        let is_python = !self.reads_plainly();
+        let mut one = |item: Option<usize>, result: &Arg| {
+            let Some(value) = result.as_expr() else { return Ok(self.adopt(result.clone())) };
+            let is_boxed = is_python && value.rank() == 0 && keeps_rank_0(op, source.is_some(), args);
+            if is_boxed {
+                self.outgrow()?;
+            } else if value.rank() == 0 {
+                return Ok(value.clone().into());
             }
-            return value;
-        };
-        let mut one = |item: Option<usize>, value: &Arg| {
-            let Some(value) = value.as_expr().filter(|value| value.rank() > 0) else {
-                return self.adopt(value.clone());
+            let value = &self.builder.strong(value)?;
+            let (Some(parent), Some(first), false) = (source, first, is_new) else {
+                let is_row_major = ROW_MAJOR.contains(&op);
+                return Ok(if is_row_major {
+                    self.row_major_array(value.clone())
+                } else {
+                    Value::Array(self.new_array(value.clone(), Default::default()))
+                });
             };
             let sharing = sharing(op, first, &args[1..], keywords, value);
             let merges = sharing == Sharing::Reshape && (op == "ravel" || self.builder.merges_axes(first, value));
-            let view = || View { parent, op, args: args[1..].to_vec(), keywords: keywords.to_vec(), item, merges };
+            let mut others = args.to_vec();
+            others.remove(usize::from(op == "einsum"));
+            let view = View { parent, op, args: others, keywords: keywords.to_vec(), item, merges };
             let keeps_order = sharing == Sharing::Reshape || (op == "getitem" && picks_block(&args[1]));
-            match sharing {
-                Sharing::None => self.adopt(value.into()),
-                Sharing::Same => Value::Array(parent),
-                _ if sharing == Sharing::Perhaps || (merges && !self.arrays.is_row_major(parent)) => {
-                    Value::Array(self.new_array(value.clone(), self.arrays.families_of(parent).clone()))
+            Ok(Value::Array(match sharing {
+                Sharing::None => self.new_array(value.clone(), Default::default()),
+                Sharing::Same => parent,
+                Sharing::ReadOnly if self.is_native() => {
+                    self.rearranged(value.clone(), &view, procedure::Sharing::ReadOnly)?
                 }
-                _ => Value::Array(self.new_view(value.clone(), view(), sharing == Sharing::ReadOnly, keeps_order)),
-            }
+                _ if self.is_native() => {
+                    let is_dense = matches!(op, "ravel" | "ascontiguousarray");
+                    self.rearranged(
+                        value.clone(),
+                        &view,
+                        if is_dense { procedure::Sharing::Dense } else { procedure::Sharing::Possible },
+                    )?
+                }
+                _ if sharing == Sharing::Perhaps || (merges && !self.arrays.is_row_major(parent)) => {
+                    self.new_array(value.clone(), self.arrays.families_of(parent).clone())
+                }
+                _ => self.new_view(value.clone(), view, sharing == Sharing::ReadOnly, keeps_order),
+            }))
         };
         match &result {
-            Arg::Tuple(items) => Value::Tuple(items.iter().enumerate().map(|(at, item)| one(Some(at), item)).collect()),
+            Arg::Tuple(items) => {
+                items.iter().enumerate().map(|(at, item)| one(Some(at), item)).collect::<Result<_>>().map(Value::Tuple)
+            }
             _ => one(None, &result),
         }
     }

@@ -6,12 +6,13 @@ use smallvec::SmallVec;
 
 use super::objects::Objects;
 use super::variant::Variant;
-use crate::compile::Kernel;
-use crate::error::{Result, error};
+use crate::compile::{Kernel, ProcedureCall};
+use crate::error::{Result, bail, error};
 use crate::graph::Graph;
 use crate::host::{Object, Returned};
-use crate::runtime::{self, Found, Input, Output, Sizes};
-use crate::tensor::{DType, Layout, MAX_RANK, Tensor};
+use crate::runtime::{self, Array, Datum, Input, Output, Sizes};
+use crate::syntax::SCOPE;
+use crate::tensor::{DType, Layout, Tensor};
 use crate::threads::with_room;
 
 /// A kernel, and the inputs that make it do what one call of a [`Function`](crate::Function) asks.
@@ -20,7 +21,7 @@ pub struct BoundCall<'a> {
     /// The variant's, or its last phase once the others have run.
     kernel: &'a Kernel,
     inputs: SmallVec<[Input<'a>; 6]>,
-    /// The objects of the parameters that the kernel assigns to.
+    /// The objects of the parameters that the kernel assigns to, or of all those of a procedure.
     updated: Vec<&'a dyn Writable>,
     sizes: Sizes,
     is_first: bool,
@@ -65,7 +66,16 @@ impl<'a> BoundCall<'a> {
         for object in self.variant.graph.updated.iter().filter_map(|&param| objects.get(self.variant.params[param])) {
             self.updated.push(object);
         }
-        runtime::bind_inputs(&self.variant.graph, &self.inputs, &[], &mut self.sizes)
+        runtime::bind_inputs(&self.variant.graph, &self.inputs, &[], &mut self.sizes)?;
+        if let Some(procedure) = &self.variant.procedure {
+            if procedure.broadcasts && self.sizes.contains(&1) {
+                bail!(Argument, "a size of 1 needs a kernel of its own");
+            }
+            self.updated.extend(
+                self.variant.params.iter().filter_map(|&id| objects.get(id).map(|object| object as &dyn Writable)),
+            );
+        }
+        Ok(())
     }
 
     /// Finds any sizes that depend on values first, since `then` may ask for the outputs' shapes.
@@ -85,7 +95,28 @@ impl<'a> BoundCall<'a> {
         &self.variant.graph
     }
 
-    /// The kernel to call.
+    /// The call to make instead of the kernel's, if the function has become a procedure.
+    pub fn procedure(&self) -> Option<Result<ProcedureCall<'_>>> {
+        let (variant, procedure) = (self.variant, self.variant.procedure.as_ref()?);
+        let argument = |param: usize| {
+            let (id, view) = (variant.params[param], self.inputs[param].view(&[])?);
+            let is_array = variant.reads[id].data.as_ref().is_some_and(|data| data.is_array);
+            let is_writable = procedure.written.contains(&param) && self.updated[param].output().is_some();
+            Ok(match view.get(&[]).filter(|_| !is_array) {
+                Some(number) => Datum::Scalar(number),
+                // SAFETY: the call borrows the objects, and this one has agreed to be written if it is to be.
+                None => Datum::Array(unsafe { Array::of_argument(id - SCOPE - 1, view, is_writable) }),
+            })
+        };
+        Some(
+            (0..self.inputs.len())
+                .map(argument)
+                .collect::<Result<_>>()
+                .map(|inputs| ProcedureCall::new(procedure, inputs)),
+        )
+    }
+
+    /// The kernel to call, unless there is a [procedure](BoundCall::procedure).
     pub fn kernel(&self) -> &Kernel {
         self.kernel
     }
@@ -114,7 +145,14 @@ impl<'a> BoundCall<'a> {
 
     /// Runs it, and gives its results in new tensors.
     pub fn call(&self) -> Result<Vec<Tensor>> {
-        self.kernel.call_updating(&self.inputs, self.updated()?)
+        let Some(procedure) = self.procedure() else { return self.kernel.call_updating(&self.inputs, self.updated()?) };
+        let results = procedure?.run(None, &|| Ok(()))?;
+        let copy = |place: usize| match &results[place] {
+            Some(Datum::Scalar(number)) => Ok(Tensor::from(*number)),
+            Some(Datum::Array(array)) => array.view().to_tensor(),
+            None => Err(error!(Internal, "a result has no value")),
+        };
+        self.returned().outputs(&results).into_iter().map(copy).collect()
     }
 
     /// How the kernel's other outputs make up the result.
@@ -138,22 +176,13 @@ impl<'a> BoundCall<'a> {
         layouts.enumerate().skip(self.updated.len()).map(|(output, (layout, &dtype))| {
             let layout = layout?;
             let shape = &layout.shape()[..self.kernel.output_rank(output)];
-            let layout = if shape.len() < 2 && !dtype.is_complex() { layout } else { self.reordered(output, shape) };
+            let layout = if shape.len() < 2 && !dtype.is_complex() {
+                layout
+            } else {
+                runtime::ordered(&self.variant.orders, output, shape, &self.inputs)
+            };
             Ok(OutputLayout { dtype, layout })
         })
-    }
-
-    fn reordered(&self, output: usize, shape: &[usize]) -> Layout {
-        let stride = |param: usize, axis: usize| match self.inputs[param].resolve(&[]) {
-            Ok(Found { shape, strides, .. }) if shape[axis] > 1 => strides[axis].unsigned_abs(),
-            _ => 0,
-        };
-        let (mut strides, mut step) = ([0; MAX_RANK + 1], 1);
-        for &axis in self.variant.orders.axes(output, shape.len(), stride).iter().rev() {
-            strides[axis] = step;
-            step *= shape[axis].max(1) as isize;
-        }
-        Layout::from_parts(shape, &strides[..shape.len()])
     }
 
     /// For people: the kernel's parameters, what it is specialised on, and how it is fused.

@@ -65,7 +65,9 @@ impl<'c, O: Object> Objects<'c, O> {
             }
             let object = self.get(id);
             let is_same = match (&read.data, object.and_then(O::input)) {
-                (Some(data), Some(input)) => fits(data, input)?,
+                (Some(data), Some(input)) => {
+                    fits(data, input)? && (data.value.is_none() || object.is_some_and(O::is_array) == data.is_array)
+                }
                 (None, None) => object.map(O::kind) == read.kind.as_ref(),
                 _ => false,
             };
@@ -73,7 +75,11 @@ impl<'c, O: Object> Objects<'c, O> {
                 return Ok(false);
             }
         }
-        Ok(true)
+        Ok(variant.identities.iter().all(|&(a, b, is_same)| self.is_same(a, b) == is_same))
+    }
+
+    fn is_same(&self, a: ReadId, b: ReadId) -> bool {
+        self.get(a).zip(self.get(b)).is_some_and(|(a, b)| a.is_same(b))
     }
 }
 
@@ -95,6 +101,8 @@ pub(super) struct Recorder<'o, 'c, O> {
     pub reads: Vec<Read>,
     /// Whether the data that is read next is pinned.
     pub pins_new: bool,
+    /// Pairs of reads, and whether they are one object.
+    pub identities: Vec<(ReadId, ReadId, bool)>,
     places: HashMap<(ReadId, Key), ReadId>,
 }
 
@@ -105,7 +113,8 @@ impl<'o, 'c, O: Object> Recorder<'o, 'c, O> {
         let positional = |place| params.get(place).cloned().unwrap_or_else(|| format!("argument {place}"));
         let keywords = objects.keywords.iter().map(|keyword| keyword.0.to_owned());
         let names = [String::new()].into_iter().chain((0..objects.args.len()).map(positional)).chain(keywords);
-        let mut recorder = Recorder { objects, reads: Vec::new(), pins_new: false, places: HashMap::new() };
+        let mut recorder =
+            Recorder { objects, reads: Vec::new(), pins_new: false, identities: Vec::new(), places: HashMap::new() };
         for name in names {
             recorder.note(None, name)?;
         }
@@ -120,6 +129,7 @@ impl<'o, 'c, O: Object> Recorder<'o, 'c, O> {
             Ok::<_, crate::Error>(Data {
                 dtype: view.dtype(),
                 is_weak: input.is_weak(),
+                is_array: !view.shape().is_empty() || object.is_some_and(O::is_array),
                 shape,
                 value: view.get(&[]),
                 pinned,
@@ -152,6 +162,14 @@ impl<O: Object> Reader for Recorder<'_, '_, O> {
         self.note(Some(origin.clone()), name).inspect_err(|_| _ = self.objects.members.pop())?;
         self.places.insert(origin, id);
         Ok(id)
+    }
+
+    fn is_same(&mut self, a: ReadId, b: ReadId) -> bool {
+        let fact = (a, b, self.objects.is_same(a, b));
+        if !self.identities.contains(&fact) {
+            self.identities.push(fact);
+        }
+        fact.2
     }
 
     fn reads(&self) -> &[Read] {

@@ -9,6 +9,7 @@ use hashbrown::HashMap;
 
 use super::Shared;
 use super::objects::{Objects, Recorder};
+use crate::compile::procedure::Compiled;
 use crate::compile::{Kernel, Parameter};
 use crate::error::Result;
 use crate::graph::{Graph, Orders, Shape, Size};
@@ -18,6 +19,9 @@ use crate::syntax::{self, Read, ReadId, SCOPE, Traced};
 
 pub(super) struct Variant {
     pub kernel: Kernel,
+    /// With one, the kernel has only the parameters.
+    pub procedure: Option<Compiled>,
+    pub identities: Vec<(ReadId, ReadId, bool)>,
     /// As it was written.
     pub graph: Graph,
     pub returned: Returned,
@@ -55,8 +59,9 @@ impl Variant {
         let (versions, positional) = (function.compiler.versions(), objects.args.len());
         let keywords = Vec::from_iter(objects.keywords.iter().map(|keyword| keyword.0.to_owned()));
         let mut search = Search { function, keywords: &keywords, recorder: Recorder::new(objects, &function.params)? };
-        let Traced { mut graph, params, returned, conditions, aligned } = search.run()?;
-        let reads = search.recorder.reads;
+        let Traced { mut graph, composite, params, returned, conditions, aligned } = search.run()?;
+        let Recorder { reads, identities, .. } = search.recorder;
+        let procedure = composite.map(|composite| Compiled::new(&function.compiler, composite, &graph)).transpose()?;
         let pins = reads.iter().flat_map(|read| &read.data).flat_map(|data| &data.pinned).filter(|pin| **pin).count();
         let kernel = function.compiler.pipeline(graph.clone())?;
         // Sizes that this graph refuses lead to another variant, so nobody would read an excerpt.
@@ -64,6 +69,8 @@ impl Variant {
         let (orders, work, last_use) = (Orders::new(&graph), work(&graph), AtomicU64::new(0));
         Ok(Variant {
             kernel,
+            procedure,
+            identities,
             graph,
             returned,
             conditions,
@@ -86,7 +93,8 @@ impl Variant {
             Vec::from_iter(self.reads[SCOPE + 1..].iter().flat_map(constants).chain(self.conditions.iter().cloned()))
                 .join(", ");
         let facts = if facts.is_empty() { facts } else { format!("specialised on {facts}\n") };
-        format!("{}({params})\n{facts}{}", self.kernel.name(), self.kernel.explain())
+        let code = self.procedure.as_ref().map_or_else(|| self.kernel.explain().to_string(), Compiled::explain);
+        format!("{}({params})\n{facts}{code}", self.kernel.name())
     }
 }
 

@@ -12,4 +12,4 @@ pub use arguments::{Input, Output};
 pub(super) use binding::{Binding, Change};
 pub(super) use overlap::may_overlap;
 pub(crate) use overlap::{check_disjoint, check_updates};
-pub(crate) use signature::{bind_inputs, check_outputs, output_shapes};
+pub(crate) use signature::{bind_inputs, check_outputs, ordered, output_shapes};

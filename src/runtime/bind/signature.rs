@@ -2,9 +2,9 @@
 
 use super::{Found, Input, Output};
 use crate::error::{Result, bail, error};
-use crate::graph::{Graph, NodeId};
+use crate::graph::{Graph, NodeId, Orders};
 use crate::runtime::sizes::{Sizes, evaluate};
-use crate::tensor::{DType, Layout};
+use crate::tensor::{DType, Layout, MAX_AXES};
 
 fn show(dtype: DType, shape: &[usize]) -> String {
     if shape.is_empty() { format!("a scalar of {dtype}") } else { format!("{dtype}{shape:?}") }
@@ -89,6 +89,20 @@ fn layout_of(graph: &Graph, id: NodeId, sizes: &[i64]) -> Result<Layout> {
 
 pub(crate) fn output_shapes<'a>(graph: &'a Graph, sizes: &'a [i64]) -> impl Iterator<Item = Result<Layout>> + 'a {
     graph.outputs.iter().map(|&id| layout_of(graph, id, sizes))
+}
+
+/// The layout without gaps that keeps the inputs' order of axes, as NumPy's results do.
+pub(crate) fn ordered(orders: &Orders, output: usize, shape: &[usize], inputs: &[Input<'_>]) -> Layout {
+    let stride = |param: usize, axis: usize| match inputs[param].resolve(&[]) {
+        Ok(Found { shape, strides, .. }) if shape[axis] > 1 => strides[axis].unsigned_abs(),
+        _ => 0,
+    };
+    let (mut strides, mut step) = ([0; MAX_AXES], 1);
+    for &axis in orders.axes(output, shape.len(), stride).iter().rev() {
+        strides[axis] = step;
+        step *= shape[axis].max(1) as isize;
+    }
+    Layout::from_parts(shape, &strides[..shape.len()])
 }
 
 pub(crate) fn check_outputs(graph: &Graph, outputs: &[Output<'_>], sizes: &[i64]) -> Result<()> {

@@ -1,4 +1,4 @@
-//! The host function that the runtime itself registers.
+//! The host functions that the runtime itself registers.
 
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 
@@ -7,6 +7,7 @@ use crate::error::Result;
 use crate::graph::Graph;
 use crate::lower::Program;
 use crate::registry::RuntimeSymbols;
+use crate::runtime::frame::STEP_SYMBOL;
 
 /// The first bad index of a call.
 #[derive(Default)]
@@ -37,8 +38,11 @@ unsafe extern "C" fn report_index(status: *const Status, index: i64, size: i64) 
 }
 
 pub(crate) fn register_symbols(symbols: &RuntimeSymbols) -> Result<()> {
-    // SAFETY: this is the function that its importers expect, and it is never unloaded.
-    unsafe { symbols.register_address(BAD_INDEX_SYMBOL, report_index as *const _) }
+    // SAFETY: these are the functions that their importers expect, and they are never unloaded.
+    unsafe {
+        symbols.register_address(BAD_INDEX_SYMBOL, report_index as *const _)?;
+        symbols.register_address(STEP_SYMBOL.0, STEP_SYMBOL.1 as *const _)
+    }
 }
 
 /// The names that a program imports. Some may come twice.

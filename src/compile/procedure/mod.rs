@@ -1,0 +1,131 @@
+//! A compiled procedure, and how it is called.
+
+mod run;
+
+use std::fmt::{self, Write};
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use self::run::Run;
+use super::compiler::built_in_symbol;
+use super::{Backend, Compiler};
+use crate::backend::{Listing, Target};
+use crate::error::Result;
+use crate::graph::Graph;
+use crate::interp;
+use crate::procedure::{Action, Procedure};
+use crate::runtime::{Array, Datum, DefaultFloatMode, Engine, Frame, Input, Native, Results};
+use crate::source::Source;
+use crate::syntax::Composite;
+
+pub(crate) struct Compiled {
+    procedure: Procedure,
+    /// `None` for the interpreter.
+    native: Option<Native>,
+    runs: Vec<Run>,
+    /// What compiles a run, when that is first reached.
+    compiler: Compiler,
+    source: Option<Arc<[Source]>>,
+    /// The parameters that it may assign to.
+    pub written: Vec<usize>,
+    /// Whether some sizes must agree, which a size of 1 need not.
+    pub broadcasts: bool,
+}
+
+impl Compiled {
+    pub fn new(compiler: &Compiler, Composite { procedure, runs }: Composite, signature: &Graph) -> Result<Self> {
+        let native = match compiler.options().backend {
+            Backend::Jit => {
+                Some(Native::new(&procedure, &Target::host(compiler.options().isa), built_in_symbol, None)?)
+            }
+            Backend::Interp => procedure.verify().map(|()| None)?,
+        };
+        let mut requirements = runs.iter().flat_map(|run| run.requirements.iter().chain(&run.late_requirements));
+        let has_target = |step: usize| {
+            if let Action::Run { has_target, .. } = procedure.steps[step].action { Some(has_target) } else { None }
+        };
+        let targets = Vec::from_iter(procedure.taken_steps().into_iter().filter_map(has_target));
+        Ok(Compiled {
+            native,
+            compiler: compiler.lazy(),
+            source: signature.source.clone(),
+            written: procedure.written_inputs(),
+            broadcasts: requirements.any(|requirement| requirement.equal),
+            runs: runs.into_iter().zip(targets).map(|(run, has_target)| Run::new(run, has_target)).collect(),
+            procedure,
+        })
+    }
+
+    /// The procedure, and how each run is fused.
+    pub fn explain(&self) -> String {
+        let mut text = self.procedure.to_string();
+        for (place, run) in self.runs.iter().enumerate() {
+            let _ = write!(text, "run {place}\n{}", run.explain(&self.compiler));
+        }
+        text
+    }
+
+    pub fn listing(&self) -> Result<Listing> {
+        let mut listing = Listing::default();
+        Native::new(&self.procedure, &Target::host(self.compiler.options().isa), built_in_symbol, Some(&mut listing))?;
+        Ok(listing)
+    }
+}
+
+/// A function that branches, loops or assigns to its arguments, with the arguments of one call.
+pub struct ProcedureCall<'a> {
+    compiled: &'a Compiled,
+    inputs: SmallVec<[Datum; 4]>,
+}
+
+impl<'a> ProcedureCall<'a> {
+    pub(super) fn new(compiled: &'a Compiled, inputs: SmallVec<[Datum; 4]>) -> Self {
+        ProcedureCall { compiled, inputs }
+    }
+
+    /// Runs it, and gives the results that [`Returned`](crate::host::Returned) counts. `threads` overrides the option.
+    ///
+    /// It calls `poll` every few milliseconds at least, but not during one array statement. An error from that ends it.
+    pub fn run(&self, threads: Option<usize>, poll: &dyn Fn() -> Result<()>) -> Result<Vec<Option<Datum>>> {
+        let (compiled, _mode) = (self.compiled, DefaultFloatMode::enter());
+        let results = Frame::call(&compiled.procedure, &Runner { compiled, threads, poll }, &self.inputs);
+        results.map_err(|error| {
+            crate::threads::with_room_if_any(|| error.clone().in_source(compiled.source.as_deref().unwrap_or_default()))
+        })
+    }
+
+    /// Cranelift's IR of its control flow and scalars, and the machine code.
+    pub fn listing(&self) -> Result<[String; 2]> {
+        crate::threads::with_room(|| self.compiled.listing()).map(|Listing { clif, asm }| [clif, asm])
+    }
+}
+
+impl fmt::Debug for ProcedureCall<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ProcedureCall").field("inputs", &self.inputs).finish_non_exhaustive()
+    }
+}
+
+struct Runner<'a> {
+    compiled: &'a Compiled,
+    threads: Option<usize>,
+    poll: &'a dyn Fn() -> Result<()>,
+}
+
+impl Engine for Runner<'_> {
+    fn routine(&self, routine: usize, frame: &mut Frame<'_>) -> Result<()> {
+        match &self.compiled.native {
+            Some(native) => native.routine(routine, frame),
+            None => interp::run_routine(routine, frame),
+        }
+    }
+
+    fn run(&self, kernel: usize, inputs: &[Input<'_>], target: Option<&Array>, results: &mut Results) -> Result<()> {
+        self.compiled.runs[kernel].call(&self.compiled.compiler, self.threads, inputs, target, results)
+    }
+
+    fn poll(&self) -> Result<()> {
+        crate::threads::on_hosts_stack(self.poll)
+    }
+}

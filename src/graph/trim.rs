@@ -1,0 +1,63 @@
+//! Drops the parameters that a graph does not need.
+
+use super::{Form, Graph, Requirement};
+
+impl Graph {
+    /// Removes what no output needs, and says which parameters are left. One also stays for a size that it gives.
+    pub fn trim(&mut self) -> Vec<bool> {
+        if !self.is_straight() || !self.measured.is_empty() {
+            return vec![true; self.params.len()];
+        }
+        let (mut is_live, mut is_used) = (vec![false; self.nodes.len()], vec![false; self.size_names.len()]);
+        self.outputs.iter().for_each(|&id| is_live[id] = true);
+        for (id, node) in self.nodes.iter().enumerate().rev() {
+            if is_live[id] {
+                node.inputs.iter().for_each(|&input| is_live[input] = true);
+                self.sizes_of(node).for_each(|size| size.visit_names(&mut |named| is_used[named] = true));
+            }
+        }
+        for size in self.requirements.iter().flat_map(Requirement::sizes) {
+            size.visit_names(&mut |named| is_used[named] = true);
+        }
+        for (place, size) in self.abbreviations.iter().rev() {
+            if is_used[*place] {
+                size.visit_names(&mut |named| is_used[named] = true);
+            }
+        }
+        self.abbreviations.retain(|known| is_used[known.0]);
+        self.size_params.retain(|known| is_used[known.0]);
+        let mut is_kept = Vec::from_iter(
+            self.params.iter().map(|param| param.shape.iter().any(|size| size.mentions(|named| is_used[named]))),
+        );
+        self.size_params.iter().for_each(|known| is_kept[known.1] = true);
+        for (node, is_live) in self.nodes.iter().zip(&mut is_live) {
+            if let Form::Param(param) = node.form {
+                is_kept[param] |= *is_live;
+                *is_live = is_kept[param];
+            }
+        }
+        let (params, nodes) = (places(&is_kept), places(&is_live));
+        self.row_major.retain(|&id| is_live[id]);
+        retain(&mut self.params, &is_kept);
+        retain(&mut self.nodes, &is_live);
+        self.size_params.iter_mut().for_each(|known| known.1 = params[known.1]);
+        self.outputs.iter_mut().chain(&mut self.row_major).for_each(|id| *id = nodes[*id]);
+        for node in &mut self.nodes {
+            node.inputs.iter_mut().for_each(|id| *id = nodes[*id]);
+            if let Form::Param(param) = &mut node.form {
+                *param = params[*param];
+            }
+        }
+        is_kept
+    }
+}
+
+/// Where each item is once those before it that are not kept have gone.
+fn places(is_kept: &[bool]) -> Vec<usize> {
+    is_kept.iter().scan(0, |next, &is_kept| Some(std::mem::replace(next, *next + usize::from(is_kept)))).collect()
+}
+
+pub(crate) fn retain<T>(items: &mut Vec<T>, is_kept: &[bool]) {
+    let mut is_kept = is_kept.iter();
+    items.retain(|_| is_kept.next().is_none_or(|is_kept| *is_kept));
+}

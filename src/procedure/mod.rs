@@ -1,0 +1,260 @@
+//! The function IR: control flow, scalars and memory.
+//!
+//! A **procedure** is blocks of statements in SSA form. A **variable** holds a scalar. A **slot** holds an array as it
+//! is at run time: its owner, address, sizes and strides. Scalars, loads and stores become machine code. Whatever makes
+//! an array or hands one on is a **step**, which that code asks the runtime to take.
+
+mod print;
+mod prune;
+mod thread;
+mod verify;
+mod write;
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+pub(crate) use self::write::{Progress, Writer};
+use crate::error::{Error, Result, Span, bail};
+use crate::graph::{Graph, OpInfo};
+use crate::tensor::{DType, Scalar};
+
+pub(crate) type Variable = usize;
+pub(crate) type Slot = usize;
+pub(crate) type BlockId = usize;
+pub(crate) type StepId = usize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Place {
+    Scalar(Variable),
+    Array(Slot),
+}
+
+#[derive(Default)]
+pub(crate) struct Procedure {
+    pub variables: Vec<DType>,
+    /// The dtype and rank of each.
+    pub slots: Vec<(DType, usize)>,
+    /// Each comes after the blocks that define what it uses.
+    pub blocks: Vec<Block>,
+    pub steps: Vec<Step>,
+    /// The first block of each. The first is the function itself, and the others are those that call themselves.
+    pub routines: Vec<BlockId>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Block {
+    pub params: Vec<Place>,
+    pub statements: Vec<Statement>,
+    pub end: End,
+}
+
+#[derive(Clone, Default)]
+pub(crate) enum End {
+    /// After a step that returns or fails.
+    #[default]
+    Stop,
+    /// A parameter that gets `None` is not used on this way.
+    Jump(BlockId, Vec<Option<Place>>),
+    Branch(Variable, BlockId, BlockId),
+}
+
+#[derive(Clone)]
+pub(crate) enum Statement {
+    Assign(Variable, Computation),
+    Load(Variable, Element),
+    Store(Element, Variable),
+    /// Takes the step, which fails, if the variable is true.
+    FailIf(Variable, StepId),
+    Step(StepId),
+}
+
+/// One element of an array. Each index is an `i64` that may count from the end, and is checked where it is used.
+#[derive(Clone)]
+pub(crate) struct Element {
+    pub slot: Slot,
+    pub indices: SmallVec<[Variable; 3]>,
+    /// An [`Action::BadElement`].
+    pub failure: StepId,
+}
+
+#[derive(Clone)]
+pub(crate) enum Computation {
+    Const(Scalar),
+    /// An elementwise op, which gives the bits that it does in an array.
+    Map(Arc<OpInfo>, SmallVec<[Variable; 3]>),
+    /// Python's arithmetic on `i64`s, and the step to take if the result does not fit.
+    Exact(Arithmetic, [Variable; 2], StepId),
+    /// The size of an axis.
+    Size(Slot, usize),
+    Complex([Variable; 2]),
+    Part(Variable, usize),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Arithmetic {
+    Add,
+    Subtract,
+    Multiply,
+}
+
+#[derive(Clone)]
+pub(crate) struct Step {
+    pub action: Action,
+    pub inputs: Vec<Place>,
+    pub outputs: Vec<Place>,
+    pub span: Option<Span>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Action {
+    /// Gives one of the procedure's inputs.
+    Input(usize),
+    /// Gives those of a routine's arguments that `Call` has passed.
+    Enter,
+    /// Calls a routine. `present` says which of its parameters get one of the inputs.
+    Call {
+        routine: usize,
+        present: Vec<bool>,
+    },
+    /// Ends a routine. `present` says which of its results get one of the inputs.
+    Return {
+        present: Vec<bool>,
+    },
+    /// Runs array statements, as the kernel at this place. If it `has_target`, its first result is written to the last input.
+    Run {
+        kernel: usize,
+        has_target: bool,
+    },
+    /// The view that integers and slices pick of the first input. They take their numbers from the others.
+    Index {
+        picks: Vec<Pick>,
+        may_fail: bool,
+    },
+    /// The view of the first input that this graph gives, whose parameters are the inputs.
+    Rearrange {
+        graph: Arc<Graph>,
+        sharing: Sharing,
+    },
+    /// Writes the second input into the first, at the indices that the others hold for its leading axes.
+    Scatter,
+    Fail(Arc<Failure>),
+    /// Fails for the index and the axis that the code gives, or since its input is read-only.
+    BadElement,
+}
+
+/// Makes an error of a step's inputs.
+pub(crate) type Failure = dyn Fn(&[Scalar]) -> Error + Send + Sync;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Pick {
+    Integer,
+    /// Which of its start, stop and step are given.
+    Slice([bool; 3]),
+    NewAxis,
+}
+
+impl Pick {
+    /// How many numbers it takes.
+    pub fn numbers(self) -> usize {
+        match self {
+            Pick::Integer => 1,
+            Pick::Slice(given) => given.into_iter().map(usize::from).sum(),
+            Pick::NewAxis => 0,
+        }
+    }
+}
+
+/// The first place, the count and the step of a slice of an axis.
+pub(crate) fn slice_of(size: usize, [start, stop, step]: [Option<i64>; 3]) -> Result<(isize, usize, isize)> {
+    let (size, step) = (size as i64, step.unwrap_or(1));
+    if step == 0 {
+        bail!(Argument, "a slice's step cannot be 0");
+    }
+    let (least, greatest) = if step < 0 { (-1, size - 1) } else { (0, size) };
+    let clamp = |bound: i64| if bound < 0 { bound + size } else { bound }.clamp(least, greatest);
+    let (first, end) = if step < 0 { (greatest, least) } else { (least, greatest) };
+    let (first, end) = (start.map_or(first, clamp), stop.map_or(end, clamp));
+    let count = (((end - first) * step.signum()).max(0) as u64).div_ceil(step.unsigned_abs()) as usize;
+    Ok((if count == 0 { 0 } else { first as isize }, count, if count < 2 { 1 } else { step as isize }))
+}
+
+/// What a view needs of the array that it is of.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Sharing {
+    /// It is a copy only if the strides allow no view.
+    Possible,
+    ReadOnly,
+    /// It is a copy unless the array is in row-major order without gaps.
+    Dense,
+}
+
+impl Procedure {
+    /// The blocks that a routine can reach, in their order.
+    pub fn blocks_of(&self, routine: usize) -> Vec<BlockId> {
+        let (mut is_reached, mut pending) = (vec![false; self.blocks.len()], vec![self.routines[routine]]);
+        while let Some(block) = pending.pop() {
+            if !std::mem::replace(&mut is_reached[block], true) {
+                match self.blocks[block].end {
+                    End::Stop => {}
+                    End::Jump(to, _) => pending.push(to),
+                    End::Branch(_, yes, no) => pending.extend([yes, no]),
+                }
+            }
+        }
+        (0..self.blocks.len()).filter(|&block| is_reached[block]).collect()
+    }
+
+    pub fn has_loops(&self) -> bool {
+        self.blocks.iter().enumerate().any(|(id, block)| matches!(block.end, End::Jump(to, _) if to <= id))
+    }
+
+    /// The places that a statement reads, and those that it gives a value.
+    fn effects(&self, statement: &Statement) -> (SmallVec<[Place; 4]>, SmallVec<[Place; 2]>) {
+        let scalars = |variables: &[Variable]| SmallVec::from_iter(variables.iter().copied().map(Place::Scalar));
+        let of_element = |element: &Element, value: &[Variable]| {
+            let mut places: SmallVec<[Place; 4]> = scalars(&element.indices);
+            places.extend(scalars(value).into_iter().chain([Place::Array(element.slot)]));
+            places
+        };
+        let one = |variable: Variable| SmallVec::from_slice(&[Place::Scalar(variable)]);
+        match statement {
+            Statement::Assign(to, computation) => {
+                let reads = match computation {
+                    Computation::Const(_) => SmallVec::new(),
+                    Computation::Map(_, operands) => scalars(operands),
+                    Computation::Exact(_, operands, _) | Computation::Complex(operands) => scalars(operands),
+                    Computation::Size(slot, _) => SmallVec::from_slice(&[Place::Array(*slot)]),
+                    Computation::Part(z, _) => scalars(&[*z]),
+                };
+                (reads, one(*to))
+            }
+            Statement::Load(to, element) => (of_element(element, &[]), one(*to)),
+            Statement::Store(element, value) => (of_element(element, &[*value]), SmallVec::new()),
+            Statement::FailIf(condition, step) => {
+                (self.steps[*step].inputs.iter().copied().chain([Place::Scalar(*condition)]).collect(), SmallVec::new())
+            }
+            Statement::Step(step) => (self.steps[*step].inputs[..].into(), self.steps[*step].outputs[..].into()),
+        }
+    }
+
+    fn statements(&self) -> impl Iterator<Item = &Statement> {
+        self.blocks.iter().flat_map(|block| &block.statements)
+    }
+
+    /// The steps that a statement takes for certain.
+    pub fn taken_steps(&self) -> Vec<StepId> {
+        self.statements().filter_map(|own| if let Statement::Step(step) = own { Some(*step) } else { None }).collect()
+    }
+
+    /// Each parameter of a block, with each place that it gets its value from.
+    fn moves(&self) -> impl Iterator<Item = (Place, Place)> {
+        self.blocks.iter().flat_map(|block| {
+            let (params, args) = match &block.end {
+                End::Jump(to, args) => (&self.blocks[*to].params[..], &args[..]),
+                _ => (&[][..], &[][..]),
+            };
+            params.iter().zip(args).filter_map(|(param, arg)| Some((*param, (*arg)?)))
+        })
+    }
+}

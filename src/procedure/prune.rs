@@ -1,0 +1,107 @@
+//! What a procedure needs, and what it may write.
+
+use hashbrown::{HashMap, HashSet};
+
+use super::{Action, Computation, End, Place, Procedure, Statement, StepId};
+
+/// All that `roots` lead to by `leads`.
+fn closure(roots: Vec<Place>, leads: &HashMap<Place, Vec<Place>>) -> HashSet<Place> {
+    let (mut found, mut pending) = (HashSet::new(), roots);
+    while let Some(place) = pending.pop() {
+        if found.insert(place) {
+            pending.extend(leads.get(&place).into_iter().flatten());
+        }
+    }
+    found
+}
+
+impl Procedure {
+    /// Removes what neither has an effect nor goes into one. `is_checked` says which runs do have one, since they can fail.
+    ///
+    /// It gives the places that are needed, and a run is left with all its outputs.
+    pub fn prune(&mut self, is_checked: impl Fn(usize) -> bool) -> HashSet<Place> {
+        let has_effect = |procedure: &Procedure, statement: &Statement| match statement {
+            Statement::Assign(_, computation) => matches!(computation, Computation::Exact(..)),
+            Statement::Step(step) => match procedure.steps[*step].action {
+                Action::Rearrange { .. } => false,
+                Action::Index { may_fail, .. } => may_fail,
+                Action::Run { kernel, has_target } => has_target || is_checked(kernel),
+                _ => true,
+            },
+            _ => true,
+        };
+        let (mut roots, mut leads) = (Vec::new(), HashMap::<Place, Vec<Place>>::new());
+        for statement in self.statements() {
+            let (reads, gives) = self.effects(statement);
+            if has_effect(self, statement) {
+                roots.extend(reads);
+            } else {
+                gives.into_iter().for_each(|place| leads.entry(place).or_default().extend(&reads));
+            }
+        }
+        self.moves().for_each(|(param, arg)| leads.entry(param).or_default().push(arg));
+        for block in &self.blocks {
+            if let End::Branch(condition, ..) = block.end {
+                roots.push(Place::Scalar(condition));
+            }
+        }
+        let needed = closure(roots, &leads);
+        for id in 0..self.blocks.len() {
+            let mut statements = std::mem::take(&mut self.blocks[id].statements);
+            statements.retain(|own| has_effect(self, own) || self.effects(own).1.iter().any(|to| needed.contains(to)));
+            self.blocks[id].statements = statements;
+            if let End::Jump(to, args) = &self.blocks[id].end {
+                let kept = self.blocks[*to].params.iter().zip(args).filter(|(param, _)| needed.contains(*param));
+                self.blocks[id].end = End::Jump(*to, kept.map(|(_, arg)| *arg).collect());
+            }
+        }
+        self.blocks.iter_mut().for_each(|block| block.params.retain(|param| needed.contains(param)));
+        needed
+    }
+
+    /// Starts each routine with those of the steps that give the inputs whose values it uses.
+    pub fn take_inputs(&mut self, inputs: &[StepId]) {
+        for routine in 0..self.routines.len() {
+            let mut used = HashSet::new();
+            for block in self.blocks_of(routine).into_iter().map(|id| &self.blocks[id]) {
+                used.extend(block.statements.iter().flat_map(|statement| self.effects(statement).0));
+                match &block.end {
+                    End::Stop => {}
+                    End::Jump(_, args) => used.extend(args.iter().flatten().copied()),
+                    End::Branch(condition, ..) => _ = used.insert(Place::Scalar(*condition)),
+                }
+            }
+            let steps = inputs.iter().filter(|&&step| used.contains(&self.steps[step].outputs[0]));
+            self.blocks[self.routines[routine]].statements.splice(..0, steps.copied().map(Statement::Step));
+        }
+    }
+
+    /// The inputs that a store or a run may write, through any views. Only those are asked for their memory to write.
+    pub fn written_inputs(&self) -> Vec<usize> {
+        let (mut roots, mut leads, mut inputs) = (Vec::new(), HashMap::<Place, Vec<Place>>::new(), Vec::new());
+        for statement in self.statements() {
+            let step = match statement {
+                Statement::Store(element, _) => {
+                    roots.push(Place::Array(element.slot));
+                    continue;
+                }
+                Statement::Step(step) => &self.steps[*step],
+                _ => continue,
+            };
+            match step.action {
+                Action::Input(input) => inputs.push((input, step.outputs[0])),
+                Action::Run { has_target: true, .. } => roots.extend(step.inputs.last()),
+                Action::Index { .. } | Action::Rearrange { .. } => {
+                    leads.entry(step.outputs[0]).or_default().push(step.inputs[0])
+                }
+                Action::Scatter => roots.push(step.inputs[0]),
+                Action::Call { .. } => roots.extend(&step.inputs),
+                Action::Return { .. } if self.routines.len() > 1 => roots.extend(&step.inputs),
+                _ => {}
+            }
+        }
+        self.moves().for_each(|(param, arg)| leads.entry(param).or_default().push(arg));
+        let written = closure(roots, &leads);
+        inputs.into_iter().filter(|(_, place)| written.contains(place)).map(|(input, _)| input).collect()
+    }
+}

@@ -1,0 +1,230 @@
+//! The state of one call of a procedure, and its steps. The frame owns every array, so all are freed on any way out.
+
+mod array;
+mod native;
+mod views;
+
+use smallvec::SmallVec;
+
+pub use self::array::{Array, Owner};
+pub(crate) use self::native::{Native, STEP_SYMBOL};
+use super::Input;
+use crate::error::{Result, bail, error};
+use crate::procedure::{Action, Place, Procedure, Slot, Step, StepId};
+use crate::tensor::Scalar;
+use crate::threads::with_room;
+
+/// Python's own default.
+const DEEPEST_RECURSION: usize = 1000;
+/// Between two polls, in elements. A step counts for a few hundred.
+const WORK_BETWEEN_POLLS: usize = 1 << 18;
+const WORK_OF_A_STEP: usize = 256;
+
+/// What a function computes with.
+#[derive(Clone, Debug)]
+pub enum Datum {
+    /// A number.
+    Scalar(Scalar),
+    /// An array, which may have rank 0.
+    Array(Array),
+}
+
+pub(crate) type Scalars = SmallVec<[Scalar; 8]>;
+pub(crate) type Results = SmallVec<[Array; 2]>;
+
+/// What a frame needs of the rest of the compiler.
+pub(crate) trait Engine {
+    /// Runs a routine's blocks, which take their steps in `frame`.
+    fn routine(&self, routine: usize, frame: &mut Frame<'_>) -> Result<()>;
+
+    /// Runs a kernel, and gives its results. The first goes to `target` instead, if there is one.
+    fn run(&self, kernel: usize, inputs: &[Input<'_>], target: Option<&Array>, results: &mut Results) -> Result<()>;
+
+    /// Its error ends the call.
+    fn poll(&self) -> Result<()>;
+}
+
+pub(crate) struct Frame<'a> {
+    pub procedure: &'a Procedure,
+    engine: &'a dyn Engine,
+    inputs: &'a [Datum],
+    /// Those of each routine that is running, one after another.
+    slots: Vec<Option<Array>>,
+    depth: usize,
+    /// The arguments of a routine that is starting, or the results of one that has ended.
+    passed: Vec<Option<Datum>>,
+    work: usize,
+}
+
+impl<'a> Frame<'a> {
+    /// Calls a procedure, and gives its results.
+    pub fn call(procedure: &'a Procedure, engine: &'a dyn Engine, inputs: &'a [Datum]) -> Result<Vec<Option<Datum>>> {
+        let mut frame = Frame { procedure, engine, inputs, slots: Vec::new(), depth: 0, passed: Vec::new(), work: 0 };
+        frame.routine(0).map(|()| frame.passed)
+    }
+
+    fn routine(&mut self, routine: usize) -> Result<()> {
+        if self.depth == DEEPEST_RECURSION {
+            bail!(Limit as RecursionError, "the recursion is too deep; the limit is 1,000 calls");
+        }
+        let outer = self.slots.len();
+        self.slots.resize_with(outer + self.procedure.slots.len(), || None);
+        self.depth += 1;
+        with_room(|| self.engine.routine(routine, self))?;
+        self.depth -= 1;
+        self.slots.truncate(outer);
+        Ok(())
+    }
+
+    fn slot(&mut self, slot: Slot) -> &mut Option<Array> {
+        let first = self.slots.len() - self.procedure.slots.len();
+        &mut self.slots[first + slot]
+    }
+
+    pub fn held(&self, slot: Slot) -> Option<&Array> {
+        self.slots[self.slots.len() - self.procedure.slots.len() + slot].as_ref()
+    }
+
+    pub fn array(&self, slot: Slot) -> Result<&Array> {
+        self.held(slot).ok_or_else(|| error!(Internal, "a{slot} is used before it has a value"))
+    }
+
+    /// Gives the slots among a block's parameters their arrays, all at once.
+    pub fn pass(&mut self, params: &[Place], args: &[Option<Place>]) {
+        let array = |(param, arg): (&Place, &Option<Place>)| match (*param, *arg) {
+            (Place::Array(to), Some(Place::Array(from))) => Some((to, self.held(from).cloned())),
+            (Place::Array(to), _) => Some((to, None)),
+            _ => None,
+        };
+        for (to, array) in SmallVec::<[_; 4]>::from_iter(params.iter().zip(args).filter_map(array)) {
+            *self.slot(to) = array;
+        }
+    }
+
+    pub fn poll(&mut self) -> Result<()> {
+        self.work = 0;
+        self.engine.poll()
+    }
+
+    /// Takes a step. `scalars` holds those of its inputs, and then those of its outputs.
+    pub fn step(&mut self, id: StepId, scalars: &mut Scalars) -> Result<()> {
+        let step = &self.procedure.steps[id];
+        self.work = self.work.saturating_add(WORK_OF_A_STEP);
+        self.act(step, scalars).map_err(|error| error.at(step.span))?;
+        if self.work > WORK_BETWEEN_POLLS { self.poll() } else { Ok(()) }
+    }
+
+    fn act(&mut self, step: &Step, scalars: &mut Scalars) -> Result<()> {
+        let one = match &step.action {
+            Action::Input(place) => self.inputs[*place].clone(),
+            Action::Index { picks, .. } => Datum::Array(views::index(self.subject(step)?, picks, scalars)?),
+            Action::Rearrange { graph, sharing } => Datum::Array(views::rearrange(
+                self.subject(step)?,
+                graph,
+                &self.as_inputs(&step.inputs, scalars)?,
+                *sharing,
+            )?),
+            Action::Fail(error) => return Err(error(scalars)),
+            Action::Scatter => {
+                self.work = self.work.saturating_add(WORK_BETWEEN_POLLS / 64);
+                let arrays = self.arrays(&step.inputs).collect::<SmallVec<[_; 4]>>();
+                let [array, values, indices @ ..] = &arrays[..] else { bail!(Internal, "a scatter has no values") };
+                return views::scatter(array, values, indices);
+            }
+            Action::BadElement => return Err(views::bad_element(self.subject(step)?, scalars)),
+            Action::Run { kernel, has_target } => return self.run(step, *kernel, *has_target, scalars),
+            Action::Enter => return self.receive(step, scalars),
+            Action::Call { routine, present } => {
+                self.send(step, present, scalars);
+                self.routine(*routine)?;
+                return self.receive(step, scalars);
+            }
+            Action::Return { present } => {
+                self.send(step, present, scalars);
+                return Ok(());
+            }
+        };
+        scalars.clear();
+        self.set(step.outputs[0], Some(one), scalars)
+    }
+
+    fn as_inputs(&self, places: &[Place], scalars: &[Scalar]) -> Result<SmallVec<[Input<'_>; 6]>> {
+        let mut scalars = scalars.iter();
+        let input = |place: &Place| match *place {
+            Place::Array(slot) => Ok(self.array(slot)?.view().into()),
+            Place::Scalar(_) => {
+                scalars.next().map(|&value| value.into()).ok_or_else(|| error!(Internal, "a scalar is missing"))
+            }
+        };
+        places.iter().map(input).collect()
+    }
+
+    /// The array that a step is about.
+    fn subject(&self, step: &Step) -> Result<&Array> {
+        self.arrays(&step.inputs[..1]).next().ok_or_else(|| error!(Internal, "a step has no array to work on"))
+    }
+
+    fn arrays(&self, places: &[Place]) -> impl Iterator<Item = &Array> {
+        places.iter().filter_map(|place| if let Place::Array(slot) = place { self.held(*slot) } else { None })
+    }
+
+    fn run(&mut self, step: &Step, kernel: usize, has_target: bool, scalars: &mut Scalars) -> Result<()> {
+        let (places, target) = step.inputs.split_at(step.inputs.len() - usize::from(has_target));
+        let mut results = Results::new();
+        self.engine.run(kernel, &self.as_inputs(places, scalars)?, self.arrays(target).next(), &mut results)?;
+        // A product does more work than it has elements.
+        let elements = self.arrays(&step.inputs).chain(&results).map(|array| array.view().len());
+        self.work = elements.map(|count| count.saturating_mul(1 + count / 1024)).fold(self.work, usize::saturating_add);
+        scalars.clear();
+        for (&place, result) in step.outputs.iter().zip(results) {
+            let datum = if let Place::Scalar(_) = place {
+                result.view().get(&[]).map(Datum::Scalar)
+            } else {
+                Some(Datum::Array(result))
+            };
+            self.set(place, datum, scalars)?;
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, step: &Step, present: &[bool], scalars: &[Scalar]) {
+        let (mut passed, mut places, mut scalars) =
+            (std::mem::take(&mut self.passed), step.inputs.iter(), scalars.iter());
+        passed.clear();
+        passed.extend(present.iter().map(|is_present| match is_present.then(|| places.next()).flatten()? {
+            Place::Scalar(_) => scalars.next().copied().map(Datum::Scalar),
+            Place::Array(slot) => self.held(*slot).cloned().map(Datum::Array),
+        }));
+        self.passed = passed;
+    }
+
+    fn receive(&mut self, step: &Step, scalars: &mut Scalars) -> Result<()> {
+        let mut passed = std::mem::take(&mut self.passed);
+        scalars.clear();
+        let mut data = passed.drain(..);
+        step.outputs.iter().try_for_each(|&place| self.set(place, data.next().flatten(), scalars))?;
+        drop(data);
+        self.passed = passed;
+        Ok(())
+    }
+
+    /// The code relies on each slot's dtype and rank, so this is the one way in for an array.
+    fn set(&mut self, place: Place, datum: Option<Datum>, scalars: &mut Scalars) -> Result<()> {
+        match (place, datum) {
+            (Place::Scalar(variable), None) => scalars.push(Scalar::from_i128(self.procedure.variables[variable], 0)),
+            (Place::Scalar(variable), Some(Datum::Scalar(value)))
+                if value.dtype() == self.procedure.variables[variable] =>
+            {
+                scalars.push(value);
+            }
+            (Place::Array(slot), None) => *self.slot(slot) = None,
+            (Place::Array(slot), Some(Datum::Array(array)))
+                if (array.dtype(), array.shape().len()) == self.procedure.slots[slot] =>
+            {
+                *self.slot(slot) = Some(array);
+            }
+            _ => bail!(Internal, "a step gives {place} a value of another type"),
+        }
+        Ok(())
+    }
+}

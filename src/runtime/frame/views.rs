@@ -1,0 +1,105 @@
+//! Views, as arithmetic on an array's address, sizes and strides.
+
+use smallvec::SmallVec;
+
+use super::array::{Array, place};
+use crate::error::{Error, Result, error};
+use crate::graph::{Form, Graph, IndexMap};
+use crate::procedure::{Pick, Sharing, slice_of};
+use crate::runtime::{Input, Sizes, bind_inputs};
+use crate::tensor::Scalar;
+
+type Shape = SmallVec<[usize; 8]>;
+type Strides = SmallVec<[isize; 8]>;
+
+/// `array[key]`, where `picks` has an item for each of its axes.
+pub(super) fn index(array: &Array, picks: &[Pick], numbers: &[Scalar]) -> Result<Array> {
+    let (mut axes, mut numbers) =
+        (array.layout().axes().enumerate(), numbers.iter().map(|number| number.to_i128() as i64));
+    let (mut offset, mut shape, mut strides) = (0, Shape::new(), Strides::new());
+    for pick in picks {
+        let own = if let Pick::NewAxis = pick { Some((0, (1, 0))) } else { axes.next() };
+        let (axis, (size, stride)) = own.ok_or_else(|| error!(Internal, "a key has too many items"))?;
+        let (first, count, step) = match *pick {
+            Pick::Integer => {
+                offset += place(numbers.next().unwrap_or(0), size, axis)? as isize * stride;
+                continue;
+            }
+            Pick::Slice(given) => slice_of(size, given.map(|is_given| is_given.then(|| numbers.next()).flatten()))?,
+            Pick::NewAxis => (0, 1, 1),
+        };
+        offset += first * stride;
+        shape.push(count);
+        strides.push(stride * step);
+    }
+    array.remapped(offset, &shape, &strides)
+}
+
+/// The one output of `graph`, which only rearranges its first parameter, `array`.
+pub(super) fn rearrange(array: &Array, graph: &Graph, inputs: &[Input<'_>], sharing: Sharing) -> Result<Array> {
+    let mut sizes = Sizes::new();
+    let inputs = SmallVec::<[_; 6]>::from_iter(inputs.iter().copied());
+    bind_inputs(graph, &inputs, &[], &mut sizes).map_err(Error::without_place)?;
+    let copy = |array: &Array| array.view().to_tensor().map(Array::new);
+    let mut view = if sharing == Sharing::Dense && !array.layout().is_dense() { copy(array)? } else { array.clone() };
+    let chain =
+        std::iter::successors(Some(&graph.nodes[graph.outputs[0]]), |node| Some(&graph.nodes[*node.inputs.first()?]));
+    for node in SmallVec::<[_; 4]>::from_iter(chain).into_iter().rev() {
+        let shape = node.shape.iter().map(|size| Ok(size.eval(&sizes)?.max(0) as usize)).collect::<Result<Shape>>()?;
+        view = match &node.form {
+            Form::Param(_) => view,
+            Form::View(map) => through(&view, map, &shape, &sizes)?,
+            Form::Reshape => {
+                let source = if view.layout().reshaped(node.dtype, &shape).is_some() { view } else { copy(&view)? };
+                let layout = source.layout().reshaped(node.dtype, &shape);
+                source.remapped(
+                    0,
+                    &shape,
+                    layout.ok_or_else(|| error!(Internal, "a copy has no such shape"))?.strides(),
+                )?
+            }
+            Form::Part(part) => {
+                let parts = view.as_parts();
+                parts.remapped(*part as isize, &shape, &parts.layout().strides()[..shape.len()])?
+            }
+            Form::Map => view.reinterpreted(node.dtype)?,
+            _ => return Err(error!(Internal, "a view does more than rearrange")),
+        };
+    }
+    Ok(if sharing == Sharing::ReadOnly { view.read_only() } else { view })
+}
+
+fn through(array: &Array, map: &IndexMap, shape: &[usize], sizes: &[i64]) -> Result<Array> {
+    let (mut offset, mut strides) = (0isize, Strides::from_elem(0, shape.len()));
+    for (index, &stride) in map.0.iter().zip(array.layout().strides()).filter(|_| !shape.contains(&0)) {
+        offset = offset.saturating_add(stride.saturating_mul(index.offset.eval(sizes)? as isize));
+        for (axis, step) in index.terms.iter().filter(|term| shape[term.0] > 1) {
+            strides[*axis] = strides[*axis].saturating_add(stride.saturating_mul(step.eval(sizes)? as isize));
+        }
+    }
+    array.remapped(offset, shape, &strides)
+}
+
+/// `array[indices] = values`. Those are in row-major order without gaps, and no element is written unless all can be.
+pub(super) fn scatter(array: &Array, values: &Array, indices: &[&Array]) -> Result<()> {
+    array.check_writable()?;
+    let columns =
+        indices.iter().map(|indices| indices.view().as_slice::<i64>()).collect::<Result<SmallVec<[_; 4]>>>()?;
+    let offset = |at: usize| {
+        let mut axes = columns.iter().zip(array.layout().axes()).enumerate();
+        axes.try_fold(0, |offset, (axis, (column, (size, stride)))| {
+            Ok(offset + place(column[at], size, axis)? as isize * stride)
+        })
+    };
+    let count = columns.iter().map(|column| column.len()).min().unwrap_or(0);
+    let offsets = (0..count).map(offset).collect::<Result<Vec<_>>>()?;
+    array.write_blocks(indices.len(), &offsets, values)
+}
+
+/// Why the code could not reach an element of `array`. It has given the index and the axis.
+pub(super) fn bad_element(array: &Array, numbers: &[Scalar]) -> Error {
+    let [index, axis] = [0, 1].map(|at| numbers.get(at).map_or(0, |number| number.to_i128() as i64));
+    let size = array.layout().shape().get(axis as usize).copied().unwrap_or(0);
+    let problem = place(index, size, axis as usize).and_then(|_| array.check_writable());
+    problem.err().unwrap_or_else(|| error!(Internal, "an element that is there could not be reached"))
+}

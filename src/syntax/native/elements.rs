@@ -1,0 +1,244 @@
+//! Subscripts of arrays: loads, stores, and the views that integers and slices pick.
+
+use super::runs::{Extent, Extents};
+use crate::builder::{Arg, Expr, Value as Built};
+use crate::error::{Result, bail};
+use crate::procedure::{Action, Element, Pick, Place, Slot, Statement, Variable, slice_of};
+use crate::syntax::machine::Machine;
+use crate::syntax::value::Value;
+use crate::tensor::{DType, MAX_RANK};
+
+/// A key of integers, slices and new axes, with an item for each axis.
+struct Basic {
+    picks: Vec<Pick>,
+    numbers: Vec<Expr>,
+    /// Those of the view.
+    extents: Extents,
+    /// Whether NumPy gives a scalar for it, and no view.
+    is_element: bool,
+}
+
+impl<'p> Machine<'p> {
+    /// `array[key]`.
+    pub fn item_of(&mut self, array: Slot, key: Value<'p>) -> Result<Value<'p>> {
+        self.note_for_generators(array, false);
+        let Some(basic) = self.basic(array, &key) else {
+            let (key, whole) = (self.key(key)?, self.value_of(array)?);
+            let picked = self.builder.index(&whole, &key)?;
+            return self.settled(picked.into(), usize::MAX);
+        };
+        let is_literal = basic.numbers.iter().all(|number| number.as_index().is_some());
+        if !basic.is_element {
+            return self.view(array, basic, key).map(Value::Array);
+        } else if basic.picks.is_empty() || (is_literal && self.native.run.is_pending(Place::Array(array))) {
+            let (key, whole) = (self.key(key)?, self.value_of(array)?);
+            return self.builder.index(&whole, &key).and_then(|element| self.lasting(&element)).map(Value::from);
+        }
+        let element = self.element(array, &basic.numbers)?;
+        let variable = self.native.writer.variable(self.type_of_slot(array).0);
+        self.native.writer.push(Statement::Load(variable, element));
+        Ok(self.outer(variable, false).into())
+    }
+
+    /// `array[key] = value`.
+    pub fn assign_item(&mut self, array: Slot, key: Value<'p>, value: Value<'p>) -> Result<()> {
+        let (dtype, basic) = (self.type_of_slot(array).0, self.basic(array, &key));
+        let value = match value.underived() {
+            Value::Data(Arg::Expr(number)) => {
+                let number = self.as_element(&number, dtype, basic.is_some())?;
+                self.lasting(&number)?.into()
+            }
+            value => value,
+        };
+        self.note_for_generators(array, true);
+        let Some(basic) = basic else { return self.scatter(array, key, value) };
+        match &value {
+            Value::Data(Arg::Expr(number)) if basic.is_element && !basic.picks.is_empty() => {
+                self.end_run()?;
+                let (element, number) = (self.element(array, &basic.numbers)?, self.variable(number)?);
+                self.native.writer.push(Statement::Store(element, number));
+                return Ok(());
+            }
+            // `x[key] += y` has written there already.
+            &Value::Array(view) if self.is_picked(view, array, &basic) => return Ok(()),
+            &Value::Array(other) if basic.is_element && self.type_of_slot(other).1 > 0 => {
+                bail!(Type as ValueError, "an element cannot be given an array; pick one element of that")
+            }
+            _ => {}
+        }
+        let is_whole = basic.picks.iter().all(|pick| *pick == Pick::Slice([false; 3]));
+        let target = if is_whole { array } else { self.view(array, basic, key)? };
+        let value = self.tensor_for(value, dtype)?;
+        self.write_slot(target, &value)
+    }
+
+    /// NumPy takes a scalar through one of Python's ints on its way into integers, but for one of its own that goes into
+    /// unsigned ones or through a mask or indices.
+    fn as_element(&mut self, number: &Expr, dtype: DType, is_basic: bool) -> Result<Expr> {
+        let is_checked = number.is_weak()
+            || (dtype.is_signed() && is_basic && crate::builder::promote(number.element(), dtype) != dtype);
+        match dtype.is_integer() && is_checked && !number.element().is_complex() {
+            true => self.builder.cast(&self.builder.math("trunc", std::slice::from_ref(number))?, dtype),
+            false => self.builder.cast(number, dtype),
+        }
+    }
+
+    fn basic(&self, array: Slot, key: &Value<'p>) -> Option<Basic> {
+        let items = if let Value::Tuple(items) = key { items } else { std::slice::from_ref(key) };
+        let is = |item: &Value<'_>, arg: Arg| matches!(item, Value::Data(own) if std::mem::discriminant(own) == std::mem::discriminant(&arg));
+        let ellipses = items.iter().filter(|item| is(item, Arg::Ellipsis)).count();
+        let indexed = items.len() - ellipses - items.iter().filter(|item| item.is_none()).count();
+        let mut axes = self.native.arrays[array].extents.iter().copied();
+        let whole = axes.len().checked_sub(indexed).filter(|_| ellipses < 2)?;
+        let mut basic = Basic { picks: Vec::new(), numbers: Vec::new(), extents: Extents::new(), is_element: false };
+        for item in items.iter().chain((ellipses == 0).then_some(&Value::Data(Arg::Ellipsis))) {
+            match item {
+                Value::Data(Arg::Expr(index)) | Value::Derived(_, index) if index.element().is_integer() => {
+                    basic.picks.push(axes.next().map(|_| Pick::Integer)?);
+                    basic.numbers.push(index.clone());
+                }
+                Value::Data(Arg::None) => {
+                    basic.picks.push(Pick::NewAxis);
+                    basic.extents.push(Extent::Fixed(1));
+                }
+                Value::Data(Arg::Ellipsis) => {
+                    basic.picks.extend(std::iter::repeat_n(Pick::Slice([false; 3]), whole));
+                    basic.extents.extend(axes.by_ref().take(whole));
+                }
+                Value::Data(Arg::Slice(parts)) => {
+                    let parts = parts.each_ref().map(Arg::as_expr);
+                    parts.iter().flatten().all(|part| part.element().is_integer() && part.rank() == 0).then_some(())?;
+                    basic.picks.push(Pick::Slice(parts.map(|part| part.is_some())));
+                    basic.numbers.extend(parts.into_iter().flatten().cloned());
+                    basic.extents.push(self.sliced(axes.next()?, parts));
+                }
+                _ => return None,
+            }
+        }
+        basic.is_element = basic.extents.is_empty() && ellipses == 0;
+        (basic.extents.len() <= MAX_RANK).then_some(basic)
+    }
+
+    fn sliced(&self, extent: Extent, parts: [Option<&Expr>; 3]) -> Extent {
+        let literals = parts.map(|part| {
+            part.and_then(Expr::as_index).map(|value| value.clamp(i64::MIN.into(), i64::MAX.into()) as i64)
+        });
+        let are_literal = parts.iter().zip(literals).all(|(part, literal)| part.is_none() || literal.is_some());
+        let variables =
+            parts.map(|part| if let Built::Outer { variable, .. } = part?.value { Some(variable) } else { None });
+        let is_single = match (literals, variables) {
+            _ if parts[2].is_some() && literals[2] != Some(1) => false,
+            (_, [Some(start), Some(stop), _]) => self.native.offsets.get(&stop) == Some(&(start, 1)),
+            ([start, Some(stop), _], _) => are_literal && stop != 0 && stop.checked_sub(start.unwrap_or(0)) == Some(1),
+            ([start, ..], _) => are_literal && start == Some(-1),
+        };
+        match extent {
+            Extent::Fixed(size) if are_literal && let Ok((_, count, _)) = slice_of(size, literals) => {
+                Extent::Fixed(count)
+            }
+            Extent::Fixed(0 | 1) | Extent::AtMostOne => Extent::AtMostOne,
+            _ if is_single => Extent::AtMostOne,
+            _ => Extent::Any,
+        }
+    }
+
+    /// An index as an `i64`. One that does not fit is out of range whatever it is.
+    fn index_variable(&mut self, index: &Expr) -> Result<Variable> {
+        if let Some(literal) = index.as_int() {
+            return Ok(self.native.writer.constant(literal.clamp(i64::MIN.into(), i64::MAX.into()) as i64));
+        }
+        let mut variable = self.variable(index)?;
+        let writer = &mut self.native.writer;
+        if writer.dtype(variable) == DType::U64 {
+            let greatest = writer.constant(i64::MAX as u64);
+            variable = writer.apply("minimum", &[variable, greatest]);
+        }
+        Ok(writer.cast(variable, DType::I64))
+    }
+
+    fn element(&mut self, slot: Slot, indices: &[Expr]) -> Result<Element> {
+        if self.native.run.is_pending(Place::Array(slot)) {
+            self.end_run()?;
+        }
+        let indices = indices.iter().map(|index| self.index_variable(index)).collect::<Result<_>>()?;
+        let failure = self.native.writer.step(Action::BadElement, vec![Place::Array(slot)], Vec::new());
+        Ok(Element { slot, indices, failure })
+    }
+
+    fn view(&mut self, array: Slot, Basic { picks, numbers, extents, .. }: Basic, key: Value<'p>) -> Result<Slot> {
+        let mut inputs = vec![Place::Array(array)];
+        for number in &numbers {
+            inputs.push(Place::Scalar(self.index_variable(number)?));
+        }
+        let (mut numbered, mut has_odd_step) = (0, false);
+        for pick in &picks {
+            numbered += pick.numbers();
+            if let Pick::Slice([_, _, true]) = pick {
+                has_odd_step |= numbers[numbered - 1].as_index().is_none_or(|step| step == 0);
+            }
+        }
+        // A graph takes a step of unknown sign to be positive.
+        if has_odd_step {
+            self.end_run()?;
+        }
+        let mut value = None;
+        if self.native.run.is_pending(Place::Array(array)) {
+            let (key, whole) = (self.key(key)?, self.value_of(array)?);
+            value = Some(self.builder.index(&whole, &self.builder.with_sizes(&key)?)?);
+        }
+        // The run checks what it indexes.
+        let may_fail = value.is_none() && (has_odd_step || picks.contains(&Pick::Integer));
+        let action = Action::Index { picks: picks.clone(), may_fail };
+        let view = self.add_view(action, inputs, (self.type_of_slot(array).0, extents), value);
+        self.native.arrays[view].picked = Some((array, picks, numbers));
+        Ok(view)
+    }
+
+    fn is_picked(&self, view: Slot, array: Slot, key: &Basic) -> bool {
+        self.native.arrays[view].picked.as_ref().is_some_and(|(parent, picks, numbers)| {
+            (*parent, picks) == (array, &key.picks)
+                && numbers.iter().zip(&key.numbers).all(|(a, b)| a.is_same_scalar(b))
+        })
+    }
+
+    /// An assignment through a mask or indices. One through indices alone touches no other element.
+    fn scatter(&mut self, array: Slot, key: Value<'p>, value: Value<'p>) -> Result<()> {
+        let dtype = self.type_of_slot(array).0;
+        let (key, value, whole) = (self.key(key)?, self.tensor_for(value, dtype)?, self.value_of(array)?);
+        let is_index = |item: &Arg| item.as_expr().is_some_and(|index| index.element().is_integer());
+        if !key.items().iter().all(is_index) || self.native.run.is_pending(Place::Array(array)) {
+            let changed = match key.picks_view() {
+                true => whole.assigned(key, value).checked()?,
+                false => self.builder.assign_scattered(&whole, &key, &value)?,
+            };
+            return self.write_slot(array, &changed);
+        }
+        let picked = self.builder.index(&whole, &key)?;
+        let leading = picked.rank() + key.items().len() - whole.rank();
+        let shape = Arg::from(picked.shape()?[..leading].to_vec());
+        let mut parts = vec![self.builder.fitted(&value, &picked)?];
+        for index in key.items().iter().filter_map(Arg::as_expr) {
+            let index = if index.element() == DType::U64 { index.minimum(i64::MAX) } else { index.clone() };
+            parts.push(
+                self.builder
+                    .call_op("broadcast_to", &[self.builder.cast(&index, DType::I64)?.into(), shape.clone()])?,
+            );
+        }
+        let parts = Vec::from_iter(parts.into_iter().map(|part| self.lazy_array(self.builder.row_major(part))));
+        self.end_run()?;
+        self.native.writer.take(
+            Action::Scatter,
+            [array].into_iter().chain(parts).map(Place::Array).collect(),
+            Vec::new(),
+        );
+        Ok(())
+    }
+
+    /// The number in an array of rank 0. Any other value is left as it is.
+    pub(super) fn unboxed(&mut self, value: Value<'p>) -> Result<Value<'p>> {
+        match value {
+            Value::Array(array) if self.type_of_slot(array).1 == 0 => self.item_of(array, Value::Tuple([].into())),
+            _ => Ok(value),
+        }
+    }
+}

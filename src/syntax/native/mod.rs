@@ -1,0 +1,127 @@
+//! The machine's other way to run: it writes a procedure, in which a graph is only one run of array statements.
+//!
+//! The instructions that compute are performed as ever, against the builder. What differs is around them:
+//!
+//! - [`control`] follows each way through branches, loops and calls, and [`ways`] and [`types`] join them again.
+//! - [`choices`] performs an instruction once for each type that its operands may have.
+//! - [`scalars`] turns what it has built of scalars into statements, with the checks of [`python`].
+//! - [`runs`] keeps its arrays lazy until something needs their memory, which [`elements`] reads and writes.
+
+mod choices;
+mod control;
+mod elements;
+mod finish;
+mod loops;
+mod primitives;
+mod python;
+mod ranges;
+mod routines;
+mod runs;
+mod scalars;
+mod types;
+mod ways;
+
+use std::rc::{Rc, Weak};
+
+use hashbrown::{HashMap, HashSet};
+
+pub(super) use self::choices::Either;
+use self::control::{Activation, Exit};
+pub(crate) use self::finish::Composite;
+use self::routines::Routine;
+use self::runs::{Array, Run};
+use super::machine::Machine;
+use super::value::ListId;
+use crate::error::{Error, Result, error};
+use crate::graph::Graph;
+use crate::host::Returned;
+use crate::procedure::{StepId, Variable, Writer};
+
+/// What a machine is making.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Mode {
+    #[default]
+    Graph,
+    /// One graph that only computes, if that will do.
+    GraphFirst,
+    /// It has stopped, since that will not.
+    Outgrown,
+    Procedure,
+}
+
+#[derive(Default)]
+pub(super) struct Native<'p> {
+    writer: Writer,
+    /// Whether no way leads to the next instruction.
+    is_dead: bool,
+    /// By their slots.
+    arrays: Vec<Array>,
+    run: Run,
+    /// The graph of each run that has ended.
+    graphs: Vec<Graph>,
+    /// The steps that give the inputs, which each routine takes as it starts.
+    inputs: Vec<StepId>,
+    /// The ints that are another plus a constant.
+    offsets: HashMap<Variable, (Variable, i64)>,
+    /// The defs that are running in the current routine.
+    activations: Vec<Activation<'p>>,
+    exits: Vec<Exit<'p>>,
+    /// From the second on.
+    routines: Vec<Routine<'p>>,
+    /// What each `return` of the function itself gives.
+    results: Vec<Returned>,
+    /// How many loops that stay loops, and routines, the next instruction is in.
+    pub depth: usize,
+    /// How many branches have been written.
+    forks: usize,
+    /// How often the next instruction is written, for unrolled loops and for the types of its operands.
+    copies: usize,
+    cases: usize,
+    /// The first error on a way through a loop. The types that a later round brings may show that way to be fine.
+    postponed: Option<Error>,
+    /// For each way that is waiting to be joined, how many lists there were when it was left.
+    waiting: Vec<Weak<ListId>>,
+    /// The lists that a join has copied, and the copies.
+    frozen: HashSet<ListId>,
+}
+
+impl Native<'_> {
+    pub fn slots(&self) -> usize {
+        self.arrays.len()
+    }
+
+    /// A list is known only while compiling, so it cannot change on some ways and not on others.
+    pub fn may_change(&self, list: ListId) -> bool {
+        !self.frozen.contains(&list) && self.waiting.iter().filter_map(Weak::upgrade).all(|lists| list >= *lists)
+    }
+}
+
+impl Machine<'_> {
+    pub fn is_native(&self) -> bool {
+        self.mode == Mode::Procedure
+    }
+
+    /// Stops a machine that is trying to make do with one graph.
+    pub fn outgrow(&mut self) -> Result<()> {
+        if self.mode != Mode::GraphFirst {
+            return Ok(());
+        }
+        self.mode = Mode::Outgrown;
+        Err(error!(Internal, "this function needs a procedure"))
+    }
+
+    pub fn start_procedure(&mut self) {
+        let native = &mut self.native;
+        (self.mode, native.copies, native.cases) = (Mode::Procedure, 1, 1);
+        let entry = native.writer.new_block(Vec::new());
+        native.writer.procedure.routines.push(entry);
+    }
+
+    /// Keeps the lists that there are now from changing, for as long as it is held.
+    fn hold_lists(&mut self) -> Rc<ListId> {
+        let hold = Rc::new(self.lists.len());
+        self.native.waiting.retain(|earlier| earlier.strong_count() > 0);
+        self.native.waiting.push(Rc::downgrade(&hold));
+        hold
+    }
+}
