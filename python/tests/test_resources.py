@@ -82,6 +82,19 @@ def test_twice_that_is_enough_for_all_else(run):
     """)
 
 
+def test_indexes_are_compared_on_the_threads_own_stack(run):
+    pytest.importorskip("pandas")
+    run(f"""
+        import pandas as pd
+
+        def work(a, b):
+            assert list(cinn_jit.evaluate("a + b")) == [4, 6]
+
+        threading.stack_size({2 * LEAST_STACK})
+        ThreadPoolExecutor(1).submit(work, pd.Series([1, 2], ["p", "q"]), pd.Series([3, 4], ["p", "q"])).result()
+    """)
+
+
 def test_many_expressions_leave_little_behind(run):
     run("""
         x = np.arange(1 << 20)[::-1].copy()

@@ -142,7 +142,8 @@ impl Function {
         self.bind_objects(scope, args, keywords, |call, _| then(call))
     }
 
-    /// The same, where `then` can also get the objects that [`BoundCall::returned`] names by their places.
+    /// The same, where `then` also gets a function that gives the object at each place that [`BoundCall::returned`]
+    /// names.
     pub fn bind_objects<O: Object, R>(
         &self,
         scope: Option<&O>,

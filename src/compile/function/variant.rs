@@ -15,6 +15,7 @@ use crate::graph::{Graph, Orders, Shape, Size};
 use crate::host::{Kind, Object, Returned};
 use crate::runtime::{self, DefaultFloatMode, Sizes};
 use crate::syntax::{self, Read, ReadId, SCOPE, Traced};
+use crate::threads::on_hosts_stack;
 
 pub(super) struct Variant {
     pub kernel: Kernel,
@@ -142,7 +143,7 @@ impl<O: Object> Search<'_, '_, O> {
         let Shared { compiler, source, entry, .. } = self.function;
         let call = (self.recorder.objects.args.len(), self.keywords);
         let traced = syntax::trace((source, *entry), call, &mut self.recorder, compiler.registries())?;
-        self.recorder.objects.check_aligned(&traced.aligned)?;
+        on_hosts_stack(|| self.recorder.objects.check_aligned(&traced.aligned))?;
         let inputs = traced.params.iter().filter_map(|&id| self.recorder.objects.get(id)?.input().copied());
         runtime::bind_inputs(&traced.graph, &Vec::from_iter(inputs), &[], &mut Sizes::new())?;
         Ok(traced)
