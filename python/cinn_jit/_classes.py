@@ -55,5 +55,7 @@ def is_array(value: Any) -> bool:
 def is_installed(kind: type) -> bool:
     """Whether it comes with Python or with an installed package, so that another process may have it too."""
     package = kind.__module__.partition(".")[0]
+    if package == __package__:
+        return False  # A pickle's stand-in, whose class is made when it is loaded.
     file = Path(getattr(sys.modules.get(package), "__file__", None) or "")
     return package in sys.stdlib_module_names or not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
