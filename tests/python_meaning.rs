@@ -183,14 +183,10 @@ fn advice_never_changes_the_answer() {
 }
 
 #[test]
-fn a_name_that_may_mean_something_else_gets_a_warning() -> Result<()> {
-    let warns = |header: &str, result: &str| -> Result<bool> {
-        Ok(!compile(&format!("{header}\ndef k({PARAMS}): return {result}"))?.warnings().is_empty())
-    };
-    assert!(warns("", "sum([f, f])")? && warns("", "sum((f, f), 0)")? && warns("from jax.nn import gelu", "gelu(f)")?);
-    for result in ["np.sum([f, f])", "sum([f, f], axis=0)", "sum([s, s])", "sum(f)"] {
-        assert!(!warns("", result)?, "{result}");
-    }
-    assert!(!warns("from numpy import sum", "sum([f, f])")?);
-    Ok(())
+fn a_name_that_may_mean_something_else_is_an_error() {
+    fails("sum([f, f])", "write `np.sum(...)`");
+    fails("sum((f, f), 0)", "write `np.sum(...)`");
+    fails_under("from jax.nn import gelu", "gelu(f)", "`jax`");
+    gives("np.sum([f, f]), sum([f, f], axis=0), sum([s, s]), sum(f)", "f32(3), f + f, s + s, f32(1.5)");
+    gives_under("from numpy import sum", "return sum([f, f])", "f32(3)");
 }

@@ -333,6 +333,8 @@ fn a_symbol_hides_a_built_in_name_but_not_numpys() {
         compiler.symbols().register_var(name, 5.0).unwrap();
         assert_eq!(compiler.eval(name, &[]).unwrap().item::<f64>().unwrap(), 5.0, "{name}");
     }
+    compiler.symbols().register_var("gain", 5.0).unwrap();
+    assert!(compiler.eval("gain(3.0)", &[]).unwrap_err().message().contains("only a function can be called"));
     let own = compiler.eval("np.exp(0.0) + f64(0).exp() + np.max([1, 2]) + np.log(np.e) + sigmoid(0.0)", &[]);
     assert_eq!(own.unwrap().item::<f64>().unwrap(), 5.5);
 }

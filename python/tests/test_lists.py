@@ -97,7 +97,8 @@ def test_nested_lists(length, agrees):
 
 @pytest.mark.parametrize("kind", LISTS)
 def test_an_empty_part_has_no_dtype(kind, agrees):
-    agrees(lambda items: (np.array(items[5:2]), BYTE * sum(items[:0]), np.array(items * 0 + items[:1])), LISTS[kind](40))
+    given = LISTS[kind](40)
+    agrees(lambda items: (np.array(items[5:2]), BYTE * sum(items[:0]), np.array(items * 0 + items[:1])), given)
 
 
 def test_a_sum_of_ints_does_not_wrap(agrees):
