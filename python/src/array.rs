@@ -144,7 +144,7 @@ impl<'py> Array<'py> {
         unsafe { Bound::from_owned_ptr_or_err(py, PY_ARRAY_API.PyArray_Return(py, self.object.into_ptr().cast())) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn view(&self) -> Result<TensorView<'_>> {
         // SAFETY: the array is borrowed, and NumPy does not move the memory of one that is referred to. Python code
         // that writes to it meanwhile races with the kernel just as it would with a ufunc.
@@ -159,10 +159,11 @@ impl<'py> Array<'py> {
             .map(Output::from)
     }
 
-    #[inline]
+    #[inline(always)]
     fn strides(&self) -> Strides {
-        let shift = self.dtype.size().trailing_zeros();
-        self.object.strides().iter().map(|stride| stride >> shift).collect()
+        let (shift, mut strides) = (self.dtype.size().trailing_zeros(), Strides::new());
+        self.object.strides().iter().for_each(|stride| strides.push(stride >> shift));
+        strides
     }
 
     fn data(&self) -> *mut u8 {
@@ -188,10 +189,14 @@ impl<'py> HeldInput<'py> {
         HeldInput { input, array: None }
     }
 
-    #[inline]
-    pub fn array(array: Array<'py>) -> Result<Self> {
+    #[inline(always)] // It is large, and each copy shows in the time of a small call.
+    pub fn array(array: Array<'py>) -> PyResult<Self> {
+        let view = match array.view() {
+            Ok(view) => view,
+            Err(error) => return Err(errors::to_python(array.object.py(), error)),
+        };
         // SAFETY: a view points at the elements and not at `array`, and `get` lends it only while that is held.
-        let input = unsafe { std::mem::transmute::<Input<'_>, Input<'py>>(array.view()?.into()) };
+        let input = unsafe { std::mem::transmute::<Input<'_>, Input<'py>>(view.into()) };
         Ok(HeldInput { input, array: Some(array) })
     }
 

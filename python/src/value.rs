@@ -11,7 +11,7 @@ use pyo3::types::{PyBool, PyBytes, PyComplex, PyDict, PyFloat, PyInt, PySlice, P
 
 use crate::array::{self, Array, HeldInput};
 use crate::code::{Code, Import};
-use crate::errors::{self, OrRaise};
+use crate::errors;
 use crate::sequence;
 
 /// Where an object was found, which decides which sequences stand for arrays.
@@ -54,10 +54,10 @@ pub enum Value<'py> {
 type Found<'py> = PyResult<Option<Bound<'py, PyAny>>>;
 
 impl<'py> Value<'py> {
-    #[inline]
+    #[inline(always)]
     pub fn new(object: Bound<'py, PyAny>, role: Role) -> PyResult<Self> {
         match Array::of(&object) {
-            Some(array) => Ok(Value::Data(held(array)?)),
+            Some(array) => Ok(Value::Data(HeldInput::array(array)?)),
             None => Value::other(object, role),
         }
     }
@@ -91,7 +91,7 @@ impl<'py> Value<'py> {
         } else if let Ok(text) = object.cast_exact::<PyString>() {
             Kind::Str(text.to_string_lossy().into())
         } else if let Some(array) = Array::of_scalar(&object)? {
-            return Ok(Value::Data(held(array)?));
+            return Ok(Value::Data(HeldInput::array(array)?));
         } else if let Some((own, len)) = sequence::exactly(&object) {
             let is_array = role == Role::Variable || (role == Role::Text && own == Sequence::List);
             match sequence::as_numbers(&object, if is_array { 0 } else { sequence::SHORT + 1 }) {
@@ -150,7 +150,7 @@ impl<'py> Value<'py> {
             let message = format!("a kernel cannot compute with the dtype {}", array.getattr("dtype")?);
             return Err(errors::named(object.py(), "TypeError", &message));
         };
-        Ok(Value::Converted(held(array)?, object, way))
+        Ok(Value::Converted(HeldInput::array(array)?, object, way))
     }
 
     fn find(&self, key: &Key) -> Found<'py> {
@@ -234,12 +234,6 @@ impl Object for Value<'_> {
         let checked = CHECK.import(py, "cinn_jit._series", "check_aligned").and_then(|check| check.call1((objects,)));
         checked.map(drop).map_err(errors::from_python)
     }
-}
-
-#[inline]
-fn held(array: Array<'_>) -> PyResult<HeldInput<'_>> {
-    let py = array.object().py();
-    HeldInput::array(array).or_raise(py)
 }
 
 fn convert<'py>(object: &Bound<'py, PyAny>, (conversion, dtype): Way) -> PyResult<Bound<'py, PyAny>> {

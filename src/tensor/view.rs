@@ -45,8 +45,10 @@ impl RawView {
         Ok(RawView { data: self.data.wrapping_add(offset * self.dtype.size()), layout, ..self })
     }
 
+    #[inline(always)] // A view is large, and each copy of one shows in the time of a small call.
     fn from_parts(dtype: DType, data: *mut u8, shape: &[usize], strides: &[isize]) -> Result<Self> {
-        let layout = Layout::strided(dtype, shape, strides)?;
+        let mut layout = Layout::default();
+        layout.set_strided(dtype, shape, strides)?;
         if layout.count() == 0 {
             return Ok(RawView { dtype, data: std::ptr::dangling_mut::<u64>().cast(), layout });
         }
@@ -134,6 +136,7 @@ impl<'a> TensorView<'a> {
     /// # Safety
     /// Every element must be initialised, and stay readable and unchanged for `'a`. A `bool` may be any byte if the
     /// view is only passed to a kernel or copied.
+    #[inline]
     pub unsafe fn from_raw_parts(dtype: DType, data: *const u8, shape: &[usize], strides: &[isize]) -> Result<Self> {
         Ok(TensorView { raw: RawView::from_parts(dtype, data.cast_mut(), shape, strides)?, borrow: PhantomData })
     }
@@ -255,6 +258,7 @@ impl<'a> TensorViewMut<'a> {
     /// # Safety
     /// Every element must be valid and stay writable for `'a`, and nothing else may use it meanwhile. A view that is
     /// only passed to a kernel as an output may be uninitialised, and may overlap that call's inputs.
+    #[inline]
     pub unsafe fn from_raw_parts(dtype: DType, data: *mut u8, shape: &[usize], strides: &[isize]) -> Result<Self> {
         Ok(TensorViewMut { raw: RawView::from_parts(dtype, data, shape, strides)?, borrow: PhantomData })
     }
