@@ -2,7 +2,7 @@
 
 use cinn_jit::host::Kind;
 use cinn_jit::testkit::Check;
-use cinn_jit::{Allowed, BoundCall, Compiler, Options};
+use cinn_jit::{Allowed, BoundCall, Compiler, Isa, Options};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
@@ -139,6 +139,9 @@ impl Caller {
         args: &Bound<'py, PyTuple>,
         keywords: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
+        if self.scope.is_some() {
+            crate::errstate::check(args.py())?;
+        }
         self.bind(args, keywords, |call, objects| {
             run::into_new(args.py(), call, Order::Keep, self.function.get().threads(), objects)
         })
@@ -154,14 +157,20 @@ impl Caller {
     }
 
     fn _explain<'py>(&self, args: &Bound<'py, PyTuple>, keywords: Keywords<'_, 'py>) -> PyResult<String> {
-        self.bind(args, keywords, |call, _| Ok(call.explain()))
+        self.bind(args, keywords, |call, _| {
+            let listing =
+                call.procedure().map(|procedure| procedure?.cranelift_ir()).transpose().or_raise(args.py())?;
+            Ok(call.explain() + &listing.unwrap_or_default())
+        })
     }
 
-    /// Runs the test kit on the kernel of this call.
-    fn _check<'py>(&self, args: &Bound<'py, PyTuple>, keywords: Keywords<'_, 'py>) -> PyResult<()> {
+    /// Runs the test kit on this call. For a procedure, it gives the options of the other ways to run that.
+    fn _check<'py>(&self, args: &Bound<'py, PyTuple>, keywords: Keywords<'_, 'py>) -> PyResult<Vec<String>> {
+        let available = Isa::ALL.iter().filter(|isa| isa.is_available());
+        let ways = available.map(|isa| format!("isa={isa}")).chain(["backend=interp".into()]);
         let py = args.py();
         self.bind(args, keywords, |call, _| match Check::call(call).or_raise(py)?.run() {
-            Ok(_) => Ok(()),
+            Ok(_) => Ok(ways.filter(|_| call.procedure().is_some()).collect()),
             Err(failure) => Err(errors::named(py, "AssertionError", &failure.to_string())),
         })
     }

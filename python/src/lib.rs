@@ -5,6 +5,7 @@
 mod array;
 mod code;
 mod errors;
+mod errstate;
 mod function;
 mod ops;
 mod run;

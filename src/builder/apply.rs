@@ -93,6 +93,11 @@ impl Scope {
 }
 
 impl Call<'_> {
+    /// Whether a host's text has made this call, and so gets NumPy's errors for values.
+    pub fn raises_as_python(&self) -> bool {
+        SCOPE.get().depth == 1 && self.builder.draft().is_python
+    }
+
     /// Says which language this op's own body is in, for the dtypes that it names by strings.
     pub fn set_body_is_text(&self, is_text: bool) {
         SCOPE.set(Scope { is_from_text: is_text, ..SCOPE.get() });

@@ -6,6 +6,9 @@ use super::weak::math_of;
 use crate::error::{Error, Result, bail, error};
 use crate::tensor::{DType, Scalar, float_divmod};
 
+/// An operator that gives 0 for false, and fails for true.
+pub(crate) const NEGATIVE_POWER: &str = "negative power";
+
 #[derive(Clone, Copy)]
 pub(super) enum Number {
     Bool(bool),
@@ -132,6 +135,10 @@ fn fold_integers(name: &str, a: i128, b: i128) -> Result<Option<Number>> {
     let result = match name {
         "negative" => a.checked_neg(),
         "positive" | "floor" | "ceil" | "trunc" => Some(a),
+        NEGATIVE_POWER if a != 0 => {
+            bail!(Type as ValueError, "NumPy's integers have no negative powers; make the base a float")
+        }
+        NEGATIVE_POWER => Some(0),
         "maximum" => Some(a.max(b)),
         "minimum" => Some(a.min(b)),
         "invert" => Some(!a),

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::apply::Scope;
 use super::expr::builder_of;
-use super::number::{is_comparison, is_division};
+use super::number::{NEGATIVE_POWER, Number, is_comparison, is_division};
 use super::{Builder, Expr, Value};
 use crate::error::{Result, bail};
 use crate::graph::Size;
@@ -122,6 +122,17 @@ impl Builder {
             return Ok(self.cast(&result, DType::F64)?.weakened(true));
         };
         math_of(name, x, y).map(|result| self.float(result))
+    }
+
+    /// An exponent of integers, as `dtype`, in a call that fails if any of it is negative.
+    pub(crate) fn natural_exponent(&self, exponent: &Expr, dtype: DType) -> Result<Expr> {
+        if let Some(literal) = exponent.as_index() {
+            return Number::Bool(literal < 0).apply(NEGATIVE_POWER, Number::Int(0)).map(|_| exponent.clone());
+        }
+        let exponent = self.cast(exponent, dtype)?;
+        let is_negative = if exponent.rank() == 0 { exponent.lt(0) } else { exponent.lt(0).apply("any") }.checked()?;
+        let zero = self.evaluate(&self.defer(NEGATIVE_POWER, &[is_negative], None)?, dtype)?;
+        self.op("add", [&exponent, &zero])
     }
 
     /// In the language's own text, which ops are written in too, floats follow IEEE 754.

@@ -287,6 +287,14 @@ impl Graph {
         checked.map_err(|error| self.locate(error))
     }
 
+    /// Whether a call may fail after it has begun to write.
+    pub fn may_fail(&self) -> bool {
+        let may_fail = |form: &Form| {
+            matches!(form, Form::Gather { clip: false, .. } | Form::Scatter { .. } | Form::Host(_) | Form::Loop(_))
+        };
+        self.nodes.iter().any(|node| may_fail(&node.form))
+    }
+
     /// Adds the line of the text that an error points at.
     #[cold]
     pub fn locate(&self, error: Error) -> Error {

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 pub(crate) use self::write::{Progress, Writer};
-use crate::error::{Error, Result, Span, bail};
+use crate::error::{Error, Result, Span, bail, error};
 use crate::graph::{Graph, OpInfo};
 use crate::tensor::{DType, Scalar};
 
@@ -163,6 +163,10 @@ impl Pick {
             Pick::NewAxis => 0,
         }
     }
+}
+
+pub(crate) fn out_of_range(index: i64, axis: usize, size: usize) -> Error {
+    error!(Index, "index {index} is out of range for axis {axis} of size {size}")
 }
 
 /// The first place, the count and the step of a slice of an axis.

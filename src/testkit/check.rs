@@ -52,6 +52,7 @@ enum Subject<'a> {
     Built(Box<Build<'a>>),
     Op(String, Vec<DType>),
     Call(Box<Example>),
+    Runs(Vec<Example>),
 }
 
 /// What a check that passed has covered. It prints as one line.
@@ -89,8 +90,13 @@ impl<'a> Check<'a> {
 
     /// Checks the kernel that a [`Function`](crate::Function) has for this call, on the call's own arguments too. Its
     /// integer scalars keep their values throughout, since they may be counts or indices.
+    ///
+    /// A procedure is run on copies, and each of its runs of array statements is checked from its first arguments.
     pub fn call(call: &BoundCall<'_>) -> Result<Self, Error> {
-        Ok(Check::of(Subject::Call(Box::new(Example::new(call)?))))
+        let Some(procedure) = call.procedure() else {
+            return Ok(Check::of(Subject::Call(Box::new(Example::new(call.graph(), call.inputs())?))));
+        };
+        Ok(Check::of(Subject::Runs(procedure?.rehearse(Example::new)?)))
     }
 
     fn of(subject: Subject<'a>) -> Self {
@@ -166,6 +172,16 @@ impl<'a> Check<'a> {
         if !self.attributes.is_empty() && !matches!(self.subject, Subject::Op(..)) {
             return Err(Failure("only a `Check::op` takes attributes".into()));
         }
+        if let Subject::Runs(examples) = &self.subject {
+            let check = |example: &Example| Check {
+                compiler: self.compiler.clone(),
+                most_elements: self.most_elements,
+                ..Check::of(Subject::Call(Box::new(example.clone())))
+            };
+            let cases =
+                examples.iter().map(|example| Ok(check(example).check_all()?.cases)).sum::<Result<usize, Failure>>()?;
+            return Ok(Report { cases: 1 + cases, observed_kind: None });
+        }
         let fixture =
             if let Subject::Text(source) = &self.subject { Fixture::parse(source)? } else { Fixture::default() };
         if !fixture.check_compile(&self.compiler)? {
@@ -196,6 +212,7 @@ impl<'a> Check<'a> {
         let kernel = match &self.subject {
             Subject::Text(source) => compiler.compile(source),
             Subject::Call(example) => compiler.pipeline(example.graph.clone()),
+            Subject::Runs(_) => Err(Error::new(ErrorKind::Argument, "a procedure is no one kernel")),
             Subject::Built(build) => {
                 let builder = compiler.builder("kernel");
                 compiler.build(&builder, &build(&builder))

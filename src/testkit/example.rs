@@ -4,8 +4,9 @@ use super::Workload;
 use super::cases::Case;
 use super::layout::Layout;
 use crate::graph::Graph;
-use crate::{BoundCall, Result};
+use crate::{Input, Result};
 
+#[derive(Clone)]
 pub(super) struct Example {
     pub graph: Graph,
     /// The call's own arguments.
@@ -14,10 +15,10 @@ pub(super) struct Example {
 }
 
 impl Example {
-    pub fn new(call: &BoundCall<'_>) -> Result<Self> {
-        let (mut graph, mut workload, mut inputs) = (call.graph().clone(), Workload::default(), Vec::new());
+    pub fn new(graph: &Graph, arguments: &[Input<'_>]) -> Result<Self> {
+        let (mut graph, mut workload, mut inputs) = (graph.clone(), Workload::default(), Vec::new());
         name_equal_sizes_alike(&mut graph);
-        for (param, input) in graph.params.iter().zip(call.inputs()) {
+        for (param, input) in graph.params.iter().zip(arguments) {
             let view = input.view(&[])?;
             for (size, &found) in param.shape.iter().zip(view.shape()) {
                 workload = workload.with_size(&size.show(&graph.size_names), found);

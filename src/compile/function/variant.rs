@@ -16,6 +16,7 @@ use crate::graph::{Graph, Orders, Shape, Size};
 use crate::host::{Kind, Object, Returned};
 use crate::runtime::{self, DefaultFloatMode, Sizes};
 use crate::syntax::{self, Read, ReadId, SCOPE, Traced};
+use crate::threads::on_hosts_stack;
 
 pub(super) struct Variant {
     pub kernel: Kernel,
@@ -30,6 +31,7 @@ pub(super) struct Variant {
     /// The groups of foreign arrays whose elements it pairs by their places.
     pub aligned: Vec<Vec<ReadId>>,
     pub orders: Orders,
+    pub may_fail: bool,
     /// The elements of all its values.
     pub work: Size,
     /// What each of the kernel's parameters stands for.
@@ -68,6 +70,7 @@ impl Variant {
         graph.source = None;
         let (orders, work, last_use) = (Orders::new(&graph), work(&graph), AtomicU64::new(0));
         Ok(Variant {
+            may_fail: graph.may_fail(),
             kernel,
             procedure,
             identities,
@@ -150,7 +153,7 @@ impl<O: Object> Search<'_, '_, O> {
         let Shared { compiler, source, entry, .. } = self.function;
         let call = (self.recorder.objects.args.len(), self.keywords);
         let traced = syntax::trace((source, *entry), call, &mut self.recorder, compiler.registries())?;
-        self.recorder.objects.check_aligned(&traced.aligned)?;
+        on_hosts_stack(|| self.recorder.objects.check_aligned(&traced.aligned))?;
         let inputs = traced.params.iter().filter_map(|&id| self.recorder.objects.get(id)?.input().copied());
         runtime::bind_inputs(&traced.graph, &Vec::from_iter(inputs), &[], &mut Sizes::new())?;
         Ok(traced)

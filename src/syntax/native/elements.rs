@@ -3,7 +3,7 @@
 use super::runs::{Extent, Extents};
 use crate::builder::{Arg, Expr, Value as Built};
 use crate::error::{Result, bail};
-use crate::procedure::{Action, Element, Pick, Place, Slot, Statement, Variable, slice_of};
+use crate::procedure::{Action, Computation, Element, Pick, Place, Slot, Statement, Variable, out_of_range, slice_of};
 use crate::syntax::machine::Machine;
 use crate::syntax::value::Value;
 use crate::tensor::{DType, MAX_RANK};
@@ -156,9 +156,34 @@ impl<'p> Machine<'p> {
         Ok(writer.cast(variable, DType::I64))
     }
 
-    fn element(&mut self, slot: Slot, indices: &[Expr]) -> Result<Element> {
+    /// The array that `view` is of and the key, if that only fixes some of its indices.
+    fn fixed_in(&self, view: Slot) -> Option<&(Slot, Vec<Pick>, Vec<Expr>)> {
+        self.native.arrays[view].picked.as_ref().filter(|picked| {
+            picked.1.iter().all(|pick| matches!(pick, Pick::Integer | Pick::Slice([false, false, false])))
+        })
+    }
+
+    /// A row's size is taken from its matrix, as its elements are, so that most rows need no step to make them.
+    pub(super) fn size_of_axis(&mut self, mut slot: Slot, mut axis: usize) -> Variable {
+        while let Some((parent, picks, _)) = self.fixed_in(slot) {
+            let mut kept = picks.iter().enumerate().filter(|pick| *pick.1 != Pick::Integer);
+            (slot, axis) = (*parent, kept.nth(axis).map_or(axis, |kept| kept.0));
+        }
+        self.native.writer.assign(DType::I64, Computation::Size(slot, axis))
+    }
+
+    fn element(&mut self, mut slot: Slot, indices: &[Expr]) -> Result<Element> {
         if self.native.run.is_pending(Place::Array(slot)) {
             self.end_run()?;
+        }
+        let mut indices = indices.to_vec();
+        while let Some((parent, picks, numbers)) = self.fixed_in(slot) {
+            let (mut fixed, mut free) = (numbers.iter().cloned(), indices.into_iter());
+            indices = picks
+                .iter()
+                .filter_map(|pick| if *pick == Pick::Integer { fixed.next() } else { free.next() })
+                .collect();
+            slot = *parent;
         }
         let indices = indices.iter().map(|index| self.index_variable(index)).collect::<Result<_>>()?;
         let failure = self.native.writer.step(Action::BadElement, vec![Place::Array(slot)], Vec::new());
@@ -187,11 +212,30 @@ impl<'p> Machine<'p> {
             value = Some(self.builder.index(&whole, &self.builder.with_sizes(&key)?)?);
         }
         // The run checks what it indexes.
-        let may_fail = value.is_none() && (has_odd_step || picks.contains(&Pick::Integer));
-        let action = Action::Index { picks: picks.clone(), may_fail };
+        if value.is_none() {
+            self.check_integers(array, &picks, &inputs[1..]);
+        }
+        let action = Action::Index { picks: picks.clone(), may_fail: has_odd_step };
         let view = self.add_view(action, inputs, (self.type_of_slot(array).0, extents), value);
         self.native.arrays[view].picked = Some((array, picks, numbers));
         Ok(view)
+    }
+
+    fn check_integers(&mut self, array: Slot, picks: &[Pick], mut numbers: &[Place]) {
+        for (axis, pick) in picks.iter().filter(|pick| **pick != Pick::NewAxis).enumerate() {
+            if let (Pick::Integer, Some(&Place::Scalar(index))) = (pick, numbers.first()) {
+                let size = self.size_of_axis(array, axis);
+                let writer = &mut self.native.writer;
+                let least = writer.apply("negative", &[size]);
+                let (is_under, is_over) =
+                    (writer.test("less", &[index, least]), writer.test("less_equal", &[size, index]));
+                let is_outside = writer.or(is_under, is_over);
+                writer.fail_if(is_outside, &[index, size], move |values| {
+                    out_of_range(values[0].to_i128() as i64, axis, values[1].to_i128() as usize)
+                });
+            }
+            numbers = &numbers[pick.numbers()..];
+        }
     }
 
     fn is_picked(&self, view: Slot, array: Slot, key: &Basic) -> bool {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::builder::{is_comparison, unfit};
+use crate::builder::{NEGATIVE_POWER, is_comparison, unfit};
 use crate::procedure::{Arithmetic, Variable, Writer};
 use crate::tensor::{DType, Scalar};
 
@@ -44,6 +44,11 @@ impl Writer {
             "negative" => {
                 let zero = self.constant(0i64);
                 self.exact(Arithmetic::Subtract, zero, a)
+            }
+            NEGATIVE_POWER => {
+                let fails = self.cast(a, DType::Bool);
+                self.refuse(fails, op, a, a);
+                a
             }
             "invert" => self.apply(op, &[a]),
             "divide" => {

@@ -274,9 +274,7 @@ impl<'p> Machine<'p> {
             Some(match operation {
                 Operation::Const(value) => self.native.writer.constant(value),
                 Operation::Named(named) => match self.place_of_size(named)? {
-                    Ok((Place::Array(slot), axis)) => {
-                        self.native.writer.assign(DType::I64, Computation::Size(slot, axis))
-                    }
+                    Ok((Place::Array(slot), axis)) => self.size_of_axis(slot, axis),
                     Ok((Place::Scalar(variable), _)) => self.native.writer.widened(variable),
                     Err(formula) => self.write_size(&formula)?,
                 },
