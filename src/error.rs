@@ -72,6 +72,9 @@ impl Exception {
     }
 }
 
+/// An error that Python may raise as well: where, and what.
+pub(crate) type Mistake = (Span, Exception);
+
 /// A range of bytes in a kernel's sources.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Span {
@@ -136,6 +139,14 @@ impl Error {
     pub(crate) fn raising(mut self, exception: Exception) -> Self {
         self.0.exception = exception;
         self
+    }
+
+    /// Present unless it is about what the language or the machine can do.
+    pub(crate) fn mistake(&self) -> Option<Mistake> {
+        use Exception::{MemoryError, NotImplementedError, RuntimeError, SyntaxError};
+        let is_ours = matches!(self.0.exception, MemoryError | NotImplementedError | RuntimeError | SyntaxError)
+            || (self.0.kind, self.0.exception) == (ErrorKind::Limit, Exception::ValueError);
+        self.0.span.filter(|_| !is_ours).map(|span| (span, self.0.exception))
     }
 
     pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::weak::math_of;
 use crate::error::{Error, Result, bail, error};
-use crate::tensor::{DType, Scalar, float_divmod};
+use crate::tensor::{DType, Scalar, float_divmod, int_quotient};
 
 /// An operator that gives 0 for false, and fails for true.
 pub(crate) const NEGATIVE_POWER: &str = "negative power";
@@ -148,7 +148,8 @@ fn fold_integers(name: &str, a: i128, b: i128) -> Result<Option<Number>> {
         "floor_divide" => quotient(),
         "remainder" => quotient().map(|quotient| a.wrapping_sub(quotient.wrapping_mul(b))),
         "power" if b >= 0 => power(a),
-        "divide" | "power" => return fold_floats(name, a as f64, b as f64),
+        "divide" => return Ok(Some(Number::Float(int_quotient(a, b)))),
+        "power" => return fold_floats(name, a as f64, b as f64),
         "left_shift" | "right_shift" if b < 0 => bail!(Type as ValueError, "the shift count {b} is negative"),
         "left_shift" => power(2).and_then(|scale| a.checked_mul(scale)),
         "right_shift" => Some(a >> b.min(127)),

@@ -33,7 +33,12 @@ impl Builder {
             // NumPy's operator takes these short cuts. They give another dtype than `power` does for `bool`, and
             // other signs of zero for a complex tensor.
             return match (name, args) {
-                ("power", [base, exponent]) if exponent.as_int() == Some(2) => self.op("square", [base]),
+                ("power", [base, exponent])
+                    if exponent.as_int() == Some(2)
+                        && (base.rank() > 0 || base.element() != DType::Bool || !self.raises_as_python()) =>
+                {
+                    self.op("square", [base])
+                }
                 ("power", [base, exponent])
                     if exponent.as_int() == Some(-1) && base.element().is_complex() && base.rank() > 0 =>
                 {
@@ -44,6 +49,15 @@ impl Builder {
         }
         args.iter().try_for_each(|arg| self.admit(arg))?;
         if args.iter().any(|arg| arg.element().is_complex()) {
+            if let ("divide", [a, b]) = (name, args)
+                && self.raises_as_python()
+            {
+                let is_nonzero = self.cast(&self.cast(b, DType::Bool)?, DType::F64)?.weakened(true);
+                let one = self.operator(name, &[is_nonzero.clone(), is_nonzero])?;
+                let b = self.cast(b, DType::C128)?;
+                let parts = [self.part(&b, 0)? * &one, self.part(&b, 1)? * &one];
+                return Ok(self.op(name, [a, &self.op("complex", &parts)?])?.weakened(true));
+            }
             return Ok(self.op(name, args)?.weakened(true));
         }
         if let Some(value) = fold(name, args)? {
@@ -102,6 +116,9 @@ impl Builder {
             ("radians", [_]) => return self.scaled(args, 1f64.to_radians()),
             ("degrees", [_]) => return self.scaled(args, 1f64.to_degrees()),
             ("floor" | "ceil" | "trunc", [x]) => return self.whole(name, x),
+            ("isnan" | "isinf" | "isfinite", [x]) => {
+                return Ok(self.op(name, [&self.cast(x, DType::F64)?])?.weakened(true));
+            }
             _ => {}
         }
         let Some(&(_, arity, _)) = MATH.iter().find(|entry| entry.0 == name) else {
@@ -170,7 +187,7 @@ fn needs_python(name: &str, a: &Expr, b: &Expr) -> bool {
         }
         _ if b.element().is_float() || name == "matmul" => false,
         _ if a.element().is_float() => is_division(name) && may_be_zero,
-        "divide" => is_wide || may_be_zero,
+        "divide" => is_wide || may_be_zero || (a.is_late_int() && a.as_size().is_none()),
         "positive" | "invert" | "bitwise_and" | "bitwise_or" | "bitwise_xor" => is_wide,
         _ => is_wide || !is_comparison(name),
     }

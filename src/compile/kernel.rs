@@ -331,16 +331,21 @@ impl Kernel {
         })
     }
 
-    /// The same on at most `threads`, if that is given.
+    /// The same for a run, whose outputs are views. `threads` overrides the option.
     pub(super) fn call_on_threads(
         &self,
         inputs: &[Input<'_>],
         outputs: &mut [Output<'_>],
         threads: Option<usize>,
     ) -> Result<()> {
-        match threads {
-            Some(count) => self.with_threads(count).call_into(inputs, outputs),
-            None => self.call_into(inputs, outputs),
+        match (&self.shared.code, threads) {
+            (Code::Straight(only), _)
+                if let (Some(executable), None, None) = (&only.executable, &self.complex, &self.phases) =>
+            {
+                executable.call(&only.graph, inputs, outputs, threads.or(self.threads))
+            }
+            (_, Some(count)) => self.with_threads(count).call_into(inputs, outputs),
+            (_, None) => self.call_into(inputs, outputs),
         }
     }
 

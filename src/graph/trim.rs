@@ -1,22 +1,33 @@
 //! Drops the parameters that a graph does not need.
 
-use super::{Form, Graph, Requirement};
+use super::{Form, Graph, Node, Requirement};
 
 impl Graph {
+    fn live_nodes(&self) -> Vec<bool> {
+        let mut is_live = vec![false; self.nodes.len()];
+        self.outputs.iter().for_each(|&id| is_live[id] = true);
+        for (id, node) in self.nodes.iter().enumerate().rev() {
+            if is_live[id] {
+                node.inputs.iter().for_each(|&input| is_live[input] = true);
+            }
+        }
+        is_live
+    }
+
+    pub fn has_unused_gather(&self) -> bool {
+        let is_gather = |node: &Node| matches!(node.form, Form::Gather { clip: false, .. });
+        self.nodes.iter().any(is_gather)
+            && self.nodes.iter().zip(self.live_nodes()).any(|(node, is_live)| is_gather(node) && !is_live)
+    }
+
     /// Removes what no output needs, and says which parameters are left. One also stays for a size that it gives.
     pub fn trim(&mut self) -> Vec<bool> {
         if !self.is_straight() || !self.measured.is_empty() {
             return vec![true; self.params.len()];
         }
-        let (mut is_live, mut is_used) = (vec![false; self.nodes.len()], vec![false; self.size_names.len()]);
-        self.outputs.iter().for_each(|&id| is_live[id] = true);
-        for (id, node) in self.nodes.iter().enumerate().rev() {
-            if is_live[id] {
-                node.inputs.iter().for_each(|&input| is_live[input] = true);
-                self.sizes_of(node).for_each(|size| size.visit_names(&mut |named| is_used[named] = true));
-            }
-        }
-        for size in self.requirements.iter().flat_map(Requirement::sizes) {
+        let (mut is_live, mut is_used) = (self.live_nodes(), vec![false; self.size_names.len()]);
+        let live = self.nodes.iter().zip(&is_live).filter(|node| *node.1).flat_map(|(node, _)| self.sizes_of(node));
+        for size in live.chain(self.requirements.iter().flat_map(Requirement::sizes)) {
             size.visit_names(&mut |named| is_used[named] = true);
         }
         for (place, size) in self.abbreviations.iter().rev() {

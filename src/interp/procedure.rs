@@ -1,7 +1,7 @@
 //! Runs a procedure's blocks a statement at a time, with each op's reference.
 
 use crate::error::{Result, error};
-use crate::procedure::{Arithmetic, Computation, Element, End, Place, Statement, StepId};
+use crate::procedure::{Computation, Element, End, Place, Statement, StepId};
 use crate::runtime::{Array, Frame, Scalars};
 use crate::tensor::{Scalar, Tensor};
 
@@ -96,11 +96,7 @@ impl Interpreter<'_, '_> {
             }
             Computation::Exact(arithmetic, operands, step) => {
                 let [a, b] = operands.map(|operand| self.variables[operand].to_i128());
-                let result = match arithmetic {
-                    Arithmetic::Add => a + b,
-                    Arithmetic::Subtract => a - b,
-                    Arithmetic::Multiply => a * b,
-                };
+                let result = arithmetic.apply(a, b);
                 if i64::try_from(result).is_err() {
                     self.step(*step)?;
                 }

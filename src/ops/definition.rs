@@ -126,9 +126,9 @@ impl Definition {
 
     /// Its elementwise body, if it has one and is called `name`.
     pub(super) fn primitive(&self, name: &str) -> Option<OpInfo> {
-        let Elementwise { lanes, reference, accepts, .. } = self.body.filter(|_| self.name == name)?;
+        let Elementwise { lanes, reference, accepts, exact, .. } = self.body.filter(|_| self.name == name)?;
         let (lanes, reference, accepts) = (Some(lanes), Some(reference), Some(accepts));
-        Some(OpInfo { lanes, reference, accepts, ..OpInfo::without_body(name) })
+        Some(OpInfo { lanes, reference, accepts, exact, cost: self.cost, ..OpInfo::without_body(name) })
     }
 
     pub(super) fn operator(&'static self) -> Operator {

@@ -29,6 +29,7 @@ mod math;
 mod matmul;
 mod order;
 mod power;
+mod quotient;
 mod reduce;
 mod reshape;
 mod scan;
@@ -46,6 +47,7 @@ mod windows;
 use std::sync::{Arc, LazyLock};
 
 use self::definition::Definition;
+pub(crate) use self::quotient::python_quotient;
 use crate::builder::{Builder, Registries};
 use crate::error::Result;
 use crate::graph::OpInfo;
@@ -114,6 +116,7 @@ pub(crate) fn register_symbols(symbols: &RuntimeSymbols) -> Result<()> {
     lane::math::HOST_F64_1.iter().try_for_each(|&(name, function)| symbols.register_fn(name, function))?;
     lane::math::HOST_F64_2.iter().try_for_each(|&(name, function)| symbols.register_fn(name, function))?;
     fma::register_symbols(symbols)?;
+    quotient::register_symbols(symbols)?;
     power::register_symbols(symbols)
 }
 

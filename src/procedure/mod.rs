@@ -4,6 +4,10 @@
 //! is at run time: its owner, address, sizes and strides. Scalars, loads and stores become machine code. Whatever makes
 //! an array or hands one on is a **step**, which that code asks the runtime to take.
 
+mod bounds;
+mod diamonds;
+mod flow;
+mod loops;
 mod print;
 mod prune;
 mod thread;
@@ -14,6 +18,10 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+pub(crate) use self::bounds::{Bounds, LONGEST_AXIS};
+pub(crate) use self::diamonds::Diamond;
+pub(crate) use self::flow::Flow;
+pub(crate) use self::loops::Counted;
 pub(crate) use self::write::{Progress, Writer};
 use crate::error::{Error, Result, Span, bail, error};
 use crate::graph::{Graph, OpInfo};
@@ -74,7 +82,7 @@ pub(crate) enum Statement {
 pub(crate) struct Element {
     pub slot: Slot,
     pub indices: SmallVec<[Variable; 3]>,
-    /// An [`Action::BadElement`].
+    /// An [`Action::BadElement`] that no other element has.
     pub failure: StepId,
 }
 
@@ -91,7 +99,7 @@ pub(crate) enum Computation {
     Part(Variable, usize),
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Arithmetic {
     Add,
     Subtract,
@@ -139,7 +147,7 @@ pub(crate) enum Action {
     /// Writes the second input into the first, at the indices that the others hold for its leading axes.
     Scatter,
     Fail(Arc<Failure>),
-    /// Fails for the index and the axis that the code gives, or since its input is read-only.
+    /// Fails since its other inputs are no indices of the first, or that is read-only.
     BadElement,
 }
 
@@ -199,11 +207,7 @@ impl Procedure {
         let (mut is_reached, mut pending) = (vec![false; self.blocks.len()], vec![self.routines[routine]]);
         while let Some(block) = pending.pop() {
             if !std::mem::replace(&mut is_reached[block], true) {
-                match self.blocks[block].end {
-                    End::Stop => {}
-                    End::Jump(to, _) => pending.push(to),
-                    End::Branch(_, yes, no) => pending.extend([yes, no]),
-                }
+                pending.extend(self.blocks[block].end.targets());
             }
         }
         (0..self.blocks.len()).filter(|&block| is_reached[block]).collect()

@@ -3,7 +3,7 @@
 //! A load or a store is then safe: its slot has a value on every way to it, the runtime holds that value to the slot's
 //! dtype and rank, and the code checks each index against the sizes that the runtime has given it.
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use super::{Action, BlockId, Computation, Element, End, Place, Procedure, Statement, Variable};
 use crate::error::{Result, bail};
@@ -19,6 +19,7 @@ impl Procedure {
 
     fn verify_routine(&self, entry: BlockId, blocks: &[BlockId]) -> Result<()> {
         let (mut dominators, mut homes) = (HashMap::<BlockId, BlockId>::new(), HashMap::<Place, BlockId>::new());
+        let mut failures = HashSet::new();
         for &id in blocks {
             let block = &self.blocks[id];
             let dominates = |dominators: &HashMap<_, _>, home: BlockId| {
@@ -30,6 +31,9 @@ impl Procedure {
             };
             let mut is_sound = block.params.iter().all(|param| id != entry && homes.insert(*param, id).is_none());
             for statement in &block.statements {
+                if let Statement::Load(_, element) | Statement::Store(element, _) = statement {
+                    is_sound &= failures.insert(element.failure);
+                }
                 let (reads, gives) = self.effects(statement);
                 is_sound &= reads.iter().all(|place| is_known(&homes, place)) && self.is_typed(statement);
                 is_sound &= gives.iter().all(|place| homes.insert(*place, id).is_none());

@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Action, Block, BlockId, Computation, End, Place, Procedure, Slot, Statement, Step, StepId, Variable};
+use hashbrown::HashMap;
+
+use super::{
+    Action, Block, BlockId, Bounds, Computation, End, Place, Procedure, Slot, Statement, Step, StepId, Variable,
+};
 use crate::error::{Error, Span};
 use crate::tensor::{DType, Scalar};
 
@@ -13,6 +17,7 @@ pub(crate) struct Writer {
     pub block: BlockId,
     /// The place in the text that it is for.
     pub span: Option<Span>,
+    pub bounds: HashMap<Variable, Bounds>,
 }
 
 /// How much had been written at some time.
@@ -54,6 +59,7 @@ impl Writer {
 
     pub fn assign(&mut self, dtype: DType, computation: Computation) -> Variable {
         let variable = self.variable(dtype);
+        self.bounds.extend(self.bounds_of(dtype, &computation).map(|bounds| (variable, bounds)));
         self.push(Statement::Assign(variable, computation));
         variable
     }

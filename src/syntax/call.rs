@@ -145,6 +145,11 @@ impl<'p> Machine<'p> {
                     (Some(array), Some(x)) if x.element() == dtype && x.rank() > 0 && !self.reads_plainly() => {
                         Value::Array(array)
                     }
+                    (_, Some(x))
+                        if x.is_weak() && x.element().is_float() && dtype.is_integer() && !self.reads_plainly() =>
+                    {
+                        self.builder.cast(&self.builder.math("trunc", slice::from_ref(x))?, dtype)?.into()
+                    }
                     _ => Value::Data(self.builder.apply_op("astype", &[value, Arg::DType(dtype)], &[])?),
                 }
             }

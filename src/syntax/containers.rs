@@ -137,7 +137,10 @@ impl<'p> Machine<'p> {
     /// Python's `any` or `all`, which stays known while compiling if its items are.
     fn fold_truths(&mut self, name: &str, items: &Value<'p>) -> Result<Value<'p>> {
         let items = self.items(items)?;
-        let Ok(truths) = items.iter().map(|item| self.condition(item, name, "")).collect::<Result<Vec<_>>>() else {
+        let is_late = |item: &Value<'_>| matches!(item, Value::Data(Arg::Expr(x)) if x.as_constant().is_none() && (self.is_native() || self.builder.formula(x).is_none()));
+        let truths = (!items.iter().any(is_late))
+            .then(|| items.iter().map(|item| self.condition(item, name, "")).collect::<Result<Vec<_>>>());
+        let Some(Ok(truths)) = truths else {
             let items = self.python_argument(&Value::Tuple(items.into()))?;
             return self.builtin(name, &[items], &[]);
         };

@@ -437,7 +437,8 @@ impl<'p> Machine<'p> {
         if self.rolled.last().is_some_and(|rolled| list < rolled.first_list) || !self.native.may_change(list) {
             bail!(
                 Type as NotImplementedError,
-                "a list cannot change in a branch or a loop that only the call decides; assign to the rows of an array"
+                "a list, a comprehension or a generator cannot change or grow in a branch or a loop that only the call \
+                 decides; write a `for` that assigns to an array or a number"
             );
         }
         self.generators.note_change(Place::List(list));

@@ -46,7 +46,7 @@ pub(crate) use self::native::Composite;
 pub(crate) use self::op::{expand, required_params};
 use self::parser::Parser;
 pub(crate) use self::read::{Data, Read, ReadId, Reader, SCOPE};
-pub(crate) use self::untyped::{Entry, Outline, Traced, outline, trace};
+pub(crate) use self::untyped::{Entry, Outline, Traced, Untraced, outline, trace};
 use crate::builder::{Builder, Dim, Registries};
 use crate::error::{Error, Result, Span, error};
 use crate::graph::Graph;

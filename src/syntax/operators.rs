@@ -238,6 +238,13 @@ impl<'p> Machine<'p> {
             _ if indexed.is_python_number() && !self.reads_plainly() => {
                 bail!(Type, "one of Python's numbers has no items")
             }
+            Value::Iterable(ref range) if !self.reads_plainly() => {
+                if range.is_iterator() {
+                    bail!(Type, "an iterator has no items to pick; write `list(...)` around it");
+                }
+                let items = self.items(&indexed)?;
+                self.index(Value::Tuple(items.into()), key)
+            }
             Value::Function(_, name) if GRIDS.contains(&name) => self.grid(name, &key),
             Value::Tuple(_) | Value::List(_) => {
                 let key = self.argument(&key)?;

@@ -12,7 +12,7 @@ use super::read::{ReadId, Reader, SCOPE};
 use super::value::{Closure, Value};
 use super::{MAX_NESTING, too_deep};
 use crate::builder::{Arg, Builder, Dim, Expr, Registries};
-use crate::error::{Result, Span, bail, shorten};
+use crate::error::{Error, Mistake, Result, Span, bail, shorten};
 use crate::graph::Graph;
 use crate::host::{Items, Returned, Sequence};
 use crate::source::Source;
@@ -64,13 +64,27 @@ pub(crate) struct Traced {
     pub aligned: Vec<Vec<ReadId>>,
 }
 
+/// Why there is none.
+pub(crate) struct Untraced {
+    pub error: Error,
+    /// Present if a procedure could raise it at the call instead, on the ways that come to it.
+    pub mistake: Option<Mistake>,
+}
+
+impl From<Error> for Untraced {
+    fn from(error: Error) -> Self {
+        Untraced { error, mistake: None }
+    }
+}
+
 /// Runs the text on the arguments that `reader` holds. The last of them are given by `keywords`.
 pub(crate) fn trace(
     (source, entry): (&Source, Entry),
     (positional, keywords): (usize, &[String]),
     reader: &mut dyn Reader,
     registries: &Registries,
-) -> Result<Traced> {
+    mistakes: &[Mistake],
+) -> Result<Traced, Untraced> {
     let mut attempt = |mode: &mut Mode, hints| {
         let (texts, programs, nothing) = (Chain::new(), Chain::new(), Program::default());
         let mut machine = Machine::new(&nothing, Builder::with_registries("eval", registries), hints);
@@ -79,7 +93,7 @@ pub(crate) fn trace(
         machine.mode = *mode;
         if machine.is_native() {
             outside.signature = Some(Builder::with_registries("eval", registries));
-            machine.start_procedure();
+            machine.start_procedure(mistakes);
         } else {
             machine.builder.draft().example = Some(Vec::new());
         }
@@ -111,8 +125,9 @@ pub(crate) fn trace(
     };
     let mut mode = if entry == Entry::Def { Mode::GraphFirst } else { Mode::Graph };
     match with_hints(source.text().len(), |hints| attempt(&mut mode, hints)) {
-        _ if mode == Mode::Outgrown => attempt(&mut Mode::Procedure, Default::default()),
-        traced => traced,
+        _ if mode == Mode::Outgrown => attempt(&mut Mode::Procedure, Default::default())
+            .map_err(|error| Untraced { mistake: error.mistake(), error }),
+        traced => traced.map_err(Untraced::from),
     }
 }
 
@@ -228,7 +243,8 @@ impl<'p> Machine<'p> {
         self.check_results(&outputs, types)?;
         self.update_params()?;
         let graph = self.builder.finish_any(&outputs)?;
-        if !graph.is_straight() && graph.loops.is_empty() {
+        // A graph checks only the indices that reach an output.
+        if !graph.is_straight() || (self.mode == Mode::GraphFirst && graph.has_unused_gather()) {
             self.outgrow()?;
         }
         Ok((graph, None, returned))

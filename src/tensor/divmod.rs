@@ -20,3 +20,19 @@ macro_rules! divmod {
 
 divmod!(float_divmod f64 libm::fmod);
 divmod!(narrow_divmod f32 libm::fmodf);
+
+/// `a / b`, rounded once.
+pub(crate) fn int_quotient(a: i128, b: i128) -> f64 {
+    if a == 0 || b == 0 {
+        return a as f64 / b as f64;
+    }
+    let divisor = b.unsigned_abs();
+    let (mut quotient, mut rest, mut scale) = (a.unsigned_abs() / divisor, a.unsigned_abs() % divisor, 1.0);
+    // Long division, to two bits more than a float has. The last then also says whether anything is left.
+    while quotient < 1 << 54 {
+        let is_set = 2 * rest >= divisor;
+        (quotient, rest) = (2 * quotient + u128::from(is_set), 2 * rest - if is_set { divisor } else { 0 });
+        scale /= 2.0;
+    }
+    (quotient | u128::from(rest != 0)) as f64 * if (a < 0) == (b < 0) { scale } else { -scale }
+}

@@ -17,7 +17,7 @@ mod transpose;
 mod view;
 
 pub(crate) use combine::Combine;
-pub(crate) use divmod::{float_divmod, narrow_divmod};
+pub(crate) use divmod::{float_divmod, int_quotient, narrow_divmod};
 pub(crate) use dtype::with_element;
 pub use dtype::{DType, Element};
 pub(crate) use layout::{Layout, MAX_AXES, MAX_RANK};

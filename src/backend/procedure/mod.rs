@@ -1,28 +1,35 @@
 //! A procedure's routines as Cranelift's functions, each with CINN's packed signature.
 
+mod branches;
+mod elements;
 mod exchange;
 mod scalars;
+mod stretches;
 
-use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{
-    AbiParam, Block, BlockArg, FuncRef, Function, InstBuilder, InstructionData, Signature, StackSlot, StackSlotData,
+    AbiParam, Block, FuncRef, Function, InstBuilder, InstructionData, Signature, StackSlot, StackSlotData,
     StackSlotKind, Type, Value, types,
 };
 use cranelift_codegen::isa::CallConv;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_module::{FuncId, Linkage, Module};
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use smallvec::SmallVec;
 
 pub(crate) use self::exchange::{Exchange, Request};
 use self::scalars::{access, type_of};
+use self::stretches::Stretch;
 use crate::lane::{Features, Ty};
-use crate::procedure::{Arithmetic, BlockId, Computation, Element, End, Place, Procedure, Statement, StepId, Variable};
+use crate::procedure::{
+    Arithmetic, BlockId, Computation, Counted, Diamond, End, Flow, Place, Procedure, Statement, StepId, Variable,
+};
 use crate::tensor::DType;
 use crate::value::PodValue;
 
 /// How often loops go round between two polls: a few milliseconds at most, of which a poll takes a millionth.
 const ROUNDS_BETWEEN_POLLS: i64 = 1 << 15;
+
+type Parts = SmallVec<[Value; 2]>;
 
 /// What all of a procedure's routines are compiled with.
 pub(super) struct Unit<'a> {
@@ -36,11 +43,19 @@ struct Emitter<'a> {
     builder: FunctionBuilder<'a>,
     module: &'a mut dyn Module,
     unit: &'a Unit<'a>,
-    features: Features,
+    flow: Flow<'a>,
     imports: HashMap<String, FuncRef>,
     /// Each variable's parts, and the words that describe each slot.
-    values: HashMap<Place, SmallVec<[Value; 2]>>,
+    values: HashMap<Place, Parts>,
+    /// The same for the parameters of a counted loop's head, which most rounds pass by.
+    registers: HashMap<Variable, SmallVec<[cranelift_frontend::Variable; 2]>>,
     blocks: HashMap<BlockId, Block>,
+    /// Those that are still to come, by the blocks whose branches start them.
+    counted: HashMap<BlockId, Counted<'a>>,
+    diamonds: HashMap<BlockId, Diamond>,
+    stretches: Vec<Stretch<'a>>,
+    /// Inside a diamond, whether a branch would have reached the next statement.
+    guard: Option<Value>,
     session: Value,
     words: StackSlot,
     rounds: cranelift_frontend::Variable,
@@ -112,16 +127,21 @@ impl Unit<'_> {
         let session = builder.ins().load(types::I64, access(), args, PodValue::PAYLOAD_OFFSET as i32);
         let room = StackSlotData::new(StackSlotKind::ExplicitSlot, 8 * self.exchange.words as u32, 3);
         let (words, rounds) = (builder.create_sized_stack_slot(room), builder.declare_var(types::I64));
-        let (imports, values, blocks) = Default::default();
-        let features = self.features;
+        let (imports, values, registers, blocks, counted, diamonds, stretches, guard) = Default::default();
+        let (unit, flow) = (self, Flow::of(self.procedure, routine));
         let emitter = Emitter {
             builder,
             module,
-            unit: self,
-            features,
+            unit,
+            flow,
             imports,
             values,
+            registers,
             blocks,
+            counted,
+            diamonds,
+            stretches,
+            guard,
             session,
             words,
             rounds,
@@ -129,22 +149,44 @@ impl Unit<'_> {
             failure,
             exit,
         };
-        emitter.routine(routine);
+        emitter.routine();
     }
 }
 
 impl Emitter<'_> {
-    fn routine(mut self, routine: usize) {
+    fn routine(mut self) {
         let procedure = self.unit.procedure;
-        let ids = procedure.blocks_of(routine);
+        let (mut ids, mut merged, mut loops) = (Vec::new(), HashSet::<BlockId>::new(), Vec::new());
+        for &id in &self.flow.blocks {
+            if let End::Jump(to, _) = procedure.blocks[id].end
+                && to <= id
+            {
+                loops.push(to..id);
+                self.counted.extend(Counted::ending_at(procedure, &self.flow, id).map(|own| (own.head, own)));
+            }
+        }
+        for &id in &self.flow.blocks {
+            if merged.contains(&id) {
+                continue;
+            }
+            let is_hot = loops.iter().any(|own| own.contains(&id)) && !self.counted.contains_key(&id);
+            if let Some(diamond) = is_hot.then(|| Diamond::after(procedure, &self.flow, id)).flatten() {
+                merged.extend(&diamond.blocks);
+                self.diamonds.insert(id, diamond);
+            }
+            ids.push(id);
+        }
         for &id in &ids {
             let block = self.builder.create_block();
-            for param in &procedure.blocks[id].params {
-                if let Place::Scalar(variable) = *param {
-                    let parts = self
-                        .parts(variable)
-                        .map(|(dtype, _)| self.builder.append_block_param(block, type_of(Ty::of(dtype))));
-                    self.values.insert(*param, parts.collect());
+            for (_, param) in scalars(&procedure.blocks[id].params) {
+                let types = self.parts(param).map(|(dtype, _)| type_of(Ty::of(dtype)));
+                if self.counted.contains_key(&id) {
+                    self.registers.insert(param, types.map(|ty| self.builder.declare_var(ty)).collect());
+                } else {
+                    self.values.insert(
+                        Place::Scalar(param),
+                        types.map(|ty| self.builder.append_block_param(block, ty)).collect(),
+                    );
                 }
             }
             self.blocks.insert(id, block);
@@ -174,8 +216,15 @@ impl Emitter<'_> {
         (0..1 + i32::from(dtype.is_complex())).map(move |part| (dtype.part(), part * dtype.part().size() as i32))
     }
 
-    fn get(&self, variable: Variable) -> Value {
-        self.values[&Place::Scalar(variable)][0]
+    fn parts_of(&mut self, variable: Variable) -> Parts {
+        match self.registers.get(&variable) {
+            Some(registers) => registers.iter().map(|&register| self.builder.use_var(register)).collect(),
+            None => self.values[&Place::Scalar(variable)].clone(),
+        }
+    }
+
+    fn get(&mut self, variable: Variable) -> Value {
+        self.parts_of(variable)[0]
     }
 
     fn integer(&mut self, value: i64) -> Value {
@@ -220,7 +269,10 @@ impl Emitter<'_> {
                 let address = self.address(element, true);
                 self.store_variable(*value, (address, 0));
             }
-            Statement::FailIf(condition, step) => self.check(self.get(*condition), false, *step, None),
+            Statement::FailIf(condition, step) => {
+                let condition = self.get(*condition);
+                self.check(condition, false, *step, None);
+            }
             Statement::Step(id) => {
                 let step = &self.unit.procedure.steps[*id];
                 self.hand_over(*id);
@@ -242,7 +294,7 @@ impl Emitter<'_> {
         }
     }
 
-    fn compute(&mut self, to: Variable, computation: &Computation) -> SmallVec<[Value; 2]> {
+    fn compute(&mut self, to: Variable, computation: &Computation) -> Parts {
         let variables = &self.unit.procedure.variables;
         let value = match computation {
             Computation::Const(value) if value.dtype().is_complex() => {
@@ -268,7 +320,7 @@ impl Emitter<'_> {
             }
             Computation::Size(slot, axis) => self.described(*slot, |home| home.size(*axis)),
             Computation::Complex(parts) => return parts.iter().map(|&part| self.get(part)).collect(),
-            Computation::Part(z, part) => self.values[&Place::Scalar(*z)][*part],
+            Computation::Part(z, part) => self.parts_of(*z)[*part],
         };
         SmallVec::from_slice(&[value])
     }
@@ -279,7 +331,7 @@ impl Emitter<'_> {
     }
 
     fn store_variable(&mut self, variable: Variable, (address, first): (Value, i32)) {
-        for ((dtype, offset), value) in self.parts(variable).zip(self.values[&Place::Scalar(variable)].clone()) {
+        for ((dtype, offset), value) in self.parts(variable).zip(self.parts_of(variable)) {
             self.store(value, dtype, (address, first + offset));
         }
     }
@@ -301,56 +353,31 @@ impl Emitter<'_> {
         self.values[&Place::Array(slot)][word(home) - home.address]
     }
 
-    fn address(&mut self, Element { slot, indices, failure }: &Element, is_store: bool) -> Value {
-        let mut address = self.described(*slot, |home| home.address);
-        for (axis, &index) in indices.iter().enumerate() {
-            let size = self
-                .described(*slot, |home| if is_store && axis == 0 { home.writable_rows() } else { home.size(axis) });
-            let index = self.get(index);
-            let from_end = |this: &mut Self| {
-                let place = this.builder.ins().iadd(index, size);
-                let (is_inside, axis) =
-                    (this.builder.ins().icmp(IntCC::UnsignedLessThan, place, size), this.integer(axis as i64));
-                this.check(is_inside, true, *failure, Some([index, axis]));
-                place
-            };
-            let place = if self.known(index).is_some_and(|index| index < 0) {
-                from_end(self)
-            } else {
-                // One comparison lets the usual index through, and a negative one goes the long way.
-                let (rare, after) = (self.cold_block(), self.builder.create_block());
-                let is_inside = self.builder.ins().icmp(IntCC::UnsignedLessThan, index, size);
-                self.builder.ins().brif(is_inside, after, &[index.into()], rare, &[]);
-                self.builder.switch_to_block(rare);
-                let place = from_end(self);
-                if let Some(block) = self.builder.current_block() {
-                    self.builder.set_cold_block(block);
-                }
-                self.builder.ins().jump(after, &[place.into()]);
-                self.builder.switch_to_block(after);
-                self.builder.append_block_param(after, types::I64)
-            };
-            let stride = self.described(*slot, |home| home.stride(axis));
-            let offset = self.builder.ins().imul(place, stride);
-            address = self.builder.ins().iadd(address, offset);
+    /// Goes on if `condition` is as `wanted` or the guard does not hold, and otherwise takes a step that fails.
+    fn check(&mut self, mut condition: Value, mut wanted: bool, step: StepId, inputs: Option<&[Value]>) {
+        if let Some(guard) = self.guard {
+            let fails = if wanted { self.builder.ins().bnot(condition) } else { condition };
+            (condition, wanted) = (self.builder.ins().band(guard, fails), false);
         }
-        address
-    }
-
-    /// Goes on if `condition` is as `wanted`, and otherwise takes a step that fails.
-    fn check(&mut self, condition: Value, wanted: bool, step: StepId, integers: Option<[Value; 2]>) {
         let (failing, after) = (self.cold_block(), self.builder.create_block());
         let (yes, no) = if wanted { (after, failing) } else { (failing, after) };
         self.builder.ins().brif(condition, yes, &[], no, &[]);
         self.builder.switch_to_block(failing);
-        self.hand_over(step);
-        for (place, value) in integers.into_iter().flatten().enumerate() {
-            let address = self.word(Exchange::scalar(place));
-            self.store(value, DType::I64, address);
+        self.fail(step, inputs);
+        self.builder.switch_to_block(after);
+    }
+
+    /// Takes a step that fails. `inputs` stand in for its `i64`s.
+    fn fail(&mut self, step: StepId, inputs: Option<&[Value]>) {
+        if inputs.is_none() {
+            self.hand_over(step);
+        }
+        for (place, &value) in inputs.into_iter().flatten().enumerate() {
+            let (words, offset) = self.word(Exchange::scalar(place));
+            self.builder.ins().store(access(), value, words, offset);
         }
         let request = self.integer(Request::Step(step).encode());
         self.builder.ins().jump(self.failure, &[request.into()]);
-        self.builder.switch_to_block(after);
     }
 
     fn ask(&mut self, request: Value) -> Value {
@@ -364,54 +391,5 @@ impl Emitter<'_> {
         let (has_failed, after) = (self.ask(request), self.builder.create_block());
         self.builder.ins().brif(has_failed, self.exit, &[], after, &[]);
         self.builder.switch_to_block(after);
-    }
-
-    fn refill(&mut self) {
-        let rounds = self.integer(ROUNDS_BETWEEN_POLLS);
-        self.builder.def_var(self.rounds, rounds);
-    }
-
-    fn end(&mut self, id: BlockId) {
-        let procedure = self.unit.procedure;
-        let (to, args) = match &procedure.blocks[id].end {
-            End::Stop => {
-                self.builder.ins().jump(self.exit, &[]);
-                return;
-            }
-            End::Branch(condition, yes, no) => {
-                let condition = self.get(*condition);
-                self.builder.ins().brif(condition, self.blocks[yes], &[], self.blocks[no], &[]);
-                return;
-            }
-            End::Jump(to, args) => (*to, args),
-        };
-        let (params, mut values) = (&procedure.blocks[to].params, Vec::<BlockArg>::new());
-        for (param, arg) in params.iter().zip(args) {
-            match (*param, arg) {
-                (Place::Array(_), _) => {}
-                (_, Some(arg)) => values.extend(self.values[arg].iter().map(|&part| BlockArg::from(part))),
-                (Place::Scalar(variable), None) => {
-                    values
-                        .extend(self.parts(variable).map(|(dtype, _)| BlockArg::from(self.constant(Ty::of(dtype), 0))));
-                }
-            }
-        }
-        if params.iter().zip(args).any(|(param, arg)| matches!(param, Place::Array(_)) && *arg != Some(*param)) {
-            self.request(Request::Pass(id));
-        }
-        let Some(poller) = self.poller.filter(|_| to <= id) else {
-            self.builder.ins().jump(self.blocks[&to], &values);
-            return;
-        };
-        let (rounds, one, polling) = (self.builder.use_var(self.rounds), self.integer(1), self.cold_block());
-        let rounds = self.builder.ins().isub(rounds, one);
-        self.builder.def_var(self.rounds, rounds);
-        self.builder.ins().brif(rounds, self.blocks[&to], &values, polling, &[]);
-        self.builder.switch_to_block(polling);
-        let (words, _) = self.word(0);
-        self.builder.ins().call(poller, &[self.session, words]);
-        let has_failed = self.builder.ins().load(types::I32, access(), words, 0);
-        self.refill();
-        self.builder.ins().brif(has_failed, self.exit, &[], self.blocks[&to], &values);
     }
 }

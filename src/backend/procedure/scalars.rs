@@ -35,7 +35,7 @@ impl Emitter<'_> {
         address: Option<(Value, i32)>,
         build: impl for<'l> FnOnce(&'l Lanes, &[Lane<'l>]) -> Lane<'l>,
     ) -> Value {
-        let lanes = Lanes::new(self.features);
+        let lanes = Lanes::new(self.unit.features);
         let inputs = Vec::from_iter((0..).zip(args).map(|(place, arg)| lanes.push(Ty::of(arg.1), Inst::Arg(place))));
         let result = build(&lanes, &inputs).id;
         let (code, args) = (lanes.finish(), Vec::from_iter(args.iter().map(|arg| arg.0)));
@@ -43,7 +43,7 @@ impl Emitter<'_> {
     }
 
     pub(super) fn map(&mut self, op: &OpInfo, args: &[(Value, DType)], output: DType) -> Value {
-        if let Some(value) = self.unlike_vectors(&op.name, args, output).filter(|_| !op.is_custom) {
+        if let Some(value) = (!op.is_custom).then(|| self.unlike_vectors(&op.name, args, output)).flatten() {
             return value;
         }
         let inputs = Vec::from_iter(args.iter().map(|arg| arg.1));

@@ -11,11 +11,11 @@ use super::Shared;
 use super::objects::{Objects, Recorder};
 use crate::compile::procedure::Compiled;
 use crate::compile::{Kernel, Parameter};
-use crate::error::Result;
+use crate::error::{Mistake, Result};
 use crate::graph::{Graph, Orders, Shape, Size};
 use crate::host::{Kind, Object, Returned};
 use crate::runtime::{self, DefaultFloatMode, Sizes};
-use crate::syntax::{self, Read, ReadId, SCOPE, Traced};
+use crate::syntax::{self, Read, ReadId, SCOPE, Traced, Untraced};
 use crate::threads::on_hosts_stack;
 
 pub(super) struct Variant {
@@ -45,6 +45,9 @@ pub(super) struct Variant {
     pub last_use: AtomicU64,
 }
 
+/// Each takes two more runs of the text.
+const MOST_MISTAKES: usize = 32;
+
 /// A size or a number: a read, and a place among its `pinned`.
 type Fact = (ReadId, usize);
 
@@ -52,6 +55,8 @@ struct Search<'s, 'c, O> {
     function: &'s Shared,
     keywords: &'s [String],
     recorder: Recorder<'s, 'c, O>,
+    /// The errors that no pins cure, which the procedure is to raise at the call.
+    mistakes: Vec<Mistake>,
 }
 
 impl Variant {
@@ -60,7 +65,12 @@ impl Variant {
         let _mode = DefaultFloatMode::enter();
         let (versions, positional) = (function.compiler.versions(), objects.args.len());
         let keywords = Vec::from_iter(objects.keywords.iter().map(|keyword| keyword.0.to_owned()));
-        let mut search = Search { function, keywords: &keywords, recorder: Recorder::new(objects, &function.params)? };
+        let mut search = Search {
+            function,
+            keywords: &keywords,
+            mistakes: Vec::new(),
+            recorder: Recorder::new(objects, &function.params)?,
+        };
         let Traced { mut graph, composite, params, returned, conditions, aligned } = search.run()?;
         let Recorder { reads, identities, .. } = search.recorder;
         let procedure = composite.map(|composite| Compiled::new(&function.compiler, composite, &graph)).transpose()?;
@@ -103,15 +113,28 @@ impl Variant {
 
 impl<O: Object> Search<'_, '_, O> {
     fn run(&mut self) -> Result<Traced> {
-        if let Ok(general) = self.attempt() {
-            return Ok(general);
+        loop {
+            self.recorder.pins_new = false;
+            self.pin(&self.facts(), false);
+            if let Ok(general) = self.attempt() {
+                return Ok(general);
+            }
+            self.recorder.pins_new = true;
+            self.pin(&self.facts(), true);
+            // Its error is the one to report, since it has the call's own sizes in it.
+            match self.attempt() {
+                Ok(mut best) => {
+                    self.relax(&self.facts(), &mut best);
+                    return Ok(best);
+                }
+                Err(Untraced { mistake: Some(mistake), .. })
+                    if self.mistakes.len() < MOST_MISTAKES && !self.mistakes.contains(&mistake) =>
+                {
+                    self.mistakes.push(mistake)
+                }
+                Err(Untraced { error, .. }) => return Err(error),
+            }
         }
-        self.recorder.pins_new = true;
-        self.pin(&self.facts(), true);
-        // Its error is the one to report, since it has the call's own sizes in it.
-        let mut best = self.attempt()?;
-        self.relax(&self.facts(), &mut best);
-        Ok(best)
     }
 
     /// All of them, with those first that are the most likely to change.
@@ -149,10 +172,10 @@ impl<O: Object> Search<'_, '_, O> {
     }
 
     /// The graph under the present pins, if it takes this call.
-    fn attempt(&mut self) -> Result<Traced> {
+    fn attempt(&mut self) -> Result<Traced, Untraced> {
         let Shared { compiler, source, entry, .. } = self.function;
         let call = (self.recorder.objects.args.len(), self.keywords);
-        let traced = syntax::trace((source, *entry), call, &mut self.recorder, compiler.registries())?;
+        let traced = syntax::trace((source, *entry), call, &mut self.recorder, compiler.registries(), &self.mistakes)?;
         on_hosts_stack(|| self.recorder.objects.check_aligned(&traced.aligned))?;
         let inputs = traced.params.iter().filter_map(|&id| self.recorder.objects.get(id)?.input().copied());
         runtime::bind_inputs(&traced.graph, &Vec::from_iter(inputs), &[], &mut Sizes::new())?;

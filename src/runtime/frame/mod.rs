@@ -10,7 +10,7 @@ pub use self::array::{Array, Owner};
 pub(crate) use self::native::{Native, STEP_SYMBOL};
 use super::Input;
 use crate::error::{Result, bail, error};
-use crate::procedure::{Action, Place, Procedure, Slot, Step, StepId};
+use crate::procedure::{Action, LONGEST_AXIS, Place, Procedure, Slot, Step, StepId};
 use crate::tensor::Scalar;
 use crate::threads::with_room;
 
@@ -221,6 +221,9 @@ impl<'a> Frame<'a> {
             (Place::Array(slot), Some(Datum::Array(array)))
                 if (array.dtype(), array.shape().len()) == self.procedure.slots[slot] =>
             {
+                if array.shape().iter().any(|&size| size > LONGEST_AXIS) {
+                    bail!(Limit, "an axis of an array has more than 2**60 elements");
+                }
                 *self.slot(slot) = Some(array);
             }
             _ => bail!(Internal, "a step gives {place} a value of another type"),

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::{Frame, Scalars};
 use crate::backend::{Exchange, Listing, Module, Request, Target};
 use crate::error::{Error, ErrorKind, Result};
-use crate::procedure::{Action, End, Place, Procedure, Slot};
+use crate::procedure::{End, Place, Procedure, Slot};
 use crate::tensor::{DType, Scalar};
 use crate::value::PodValue;
 
@@ -113,9 +113,6 @@ impl Session<'_, '_> {
                     if let Place::Scalar(variable) = place {
                         scalars.push(words.scalar(scalars.len(), procedure.variables[*variable]));
                     }
-                }
-                if let Action::BadElement = step.action {
-                    scalars.extend([0, 1].map(|place| words.scalar(place, DType::I64)));
                 }
                 self.frame.step(id, &mut scalars)?;
                 scalars.iter().enumerate().for_each(|(place, &value)| words.set_scalar(place, value));

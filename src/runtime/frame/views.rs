@@ -93,13 +93,14 @@ pub(super) fn scatter(array: &Array, values: &Array, indices: &[&Array]) -> Resu
     };
     let count = columns.iter().map(|column| column.len()).min().unwrap_or(0);
     let offsets = (0..count).map(offset).collect::<Result<Vec<_>>>()?;
+    if values.shape().contains(&0) {
+        return Ok(());
+    }
     array.write_blocks(indices.len(), &offsets, values)
 }
 
-/// Why the code could not reach an element of `array`. It has given the index and the axis.
-pub(super) fn bad_element(array: &Array, numbers: &[Scalar]) -> Error {
-    let [index, axis] = [0, 1].map(|at| numbers.get(at).map_or(0, |number| number.to_i128() as i64));
-    let size = array.layout().shape().get(axis as usize).copied().unwrap_or(0);
-    let problem = place(index, size, axis as usize).and_then(|_| array.check_writable());
+/// Why the code could not reach an element of `array`.
+pub(super) fn bad_element(array: &Array, indices: &[Scalar]) -> Error {
+    let problem = array.element(indices).and_then(|_| array.check_writable());
     problem.err().unwrap_or_else(|| error!(Internal, "an element that is there could not be reached"))
 }

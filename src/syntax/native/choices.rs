@@ -70,6 +70,9 @@ impl<'p> Machine<'p> {
     pub(super) fn compute(&mut self, instruction: &'p Instruction<'p>) -> Result<()> {
         self.end_long_run()?;
         let (action, first_list) = (&instruction.action, self.lists.len());
+        if self.postpone_method(action) {
+            return Ok(());
+        }
         let reaches = self.operands(action);
         let first = self.stack.len() - reaches.len();
         let first_keyword =
@@ -91,7 +94,17 @@ impl<'p> Machine<'p> {
         {
             self.settle_truths(first)?;
         }
-        self.perform_natively(instruction)?;
+        match (action, &self.stack[first..]) {
+            (
+                Action::Binary("power") | Action::InPlace("power"),
+                [Value::Data(Arg::Expr(base)), Value::Data(Arg::Expr(exponent))],
+            ) if self.native.depth > 0 && exponent.is_late_int() && base.is_weak() && base.element() == DType::I64 => {
+                let operands = [base.clone(), exponent.clone()];
+                self.stack.truncate(first);
+                self.power_of_ints(operands)?;
+            }
+            _ => self.perform_natively(instruction)?,
+        }
         let makes_lists =
             !matches!(action, Action::Tuple | Action::List | Action::Open | Action::Duplicate(_) | Action::Tuck);
         for place in (first..self.stack.len()).filter(|_| makes_lists && !self.native.is_dead).collect::<Vec<_>>() {
@@ -100,6 +113,36 @@ impl<'p> Machine<'p> {
         if let (Some(is_weak), Some(Value::Data(Arg::Expr(result)))) = (is_weak, self.stack.last().cloned()) {
             self.stack[first] = Either::maybe(result, is_weak);
         }
+        Ok(())
+    }
+
+    /// No place can carry a method, so that of a choice is looked up when it is called.
+    fn postpone_method(&mut self, action: &'p Action<'p>) -> bool {
+        let (Action::Attribute { name, called: true }, Some(owner @ Value::Either(_))) =
+            (action, self.stack.last().cloned())
+        else {
+            return false;
+        };
+        self.pop();
+        self.stack.push(Value::Method(owner.into(), name));
+        true
+    }
+
+    /// Python's `**` gives a float for a negative exponent.
+    fn power_of_ints(&mut self, operands: [Expr; 2]) -> Result<()> {
+        let [base, exponent] =
+            [self.variable(&operands[0])?, self.variable(&operands[1])?].map(|own| self.native.writer.widened(own));
+        let is_negative = self.native.writer.compare("less", exponent, 0);
+        let natural = self.fork(is_negative)?;
+        let float = self.native.writer.cast(base, DType::F64);
+        let inverse = self.builder.operator("power", &[self.outer(float, true), self.outer(exponent, true)])?;
+        let inverse = self.lasting(&inverse)?;
+        let mut ways = Vec::from_iter(self.leave_way(inverse.into()));
+        self.resume(natural)?;
+        let power = self.native.writer.natural_power(base, exponent);
+        ways.extend(self.leave_way(self.outer(power, true).into()));
+        let result = self.join(ways)?;
+        self.stack.extend(result);
         Ok(())
     }
 
@@ -254,6 +297,7 @@ impl<'p> Machine<'p> {
     ) -> Option<Rc<Either<'p>>> {
         match value {
             Value::Either(either) => is_it(either).then(|| either.clone()),
+            Value::Method(owner, _) if matches!(**owner, Value::Either(_)) => self.find_within(owner, depth, is_it),
             _ if depth == MOST_NESTED => None,
             _ => self.items_within(value).iter().find_map(|item| self.find_within(item, depth + 1, is_it)),
         }
@@ -274,6 +318,7 @@ impl<'p> Machine<'p> {
         let items = items.iter().map(|item| self.substituted(item, choice, option, depth + 1)).collect();
         match value {
             Value::Either(_) => option.clone(),
+            Value::Method(_, name) => Value::Method(option.clone().into(), name),
             Value::List(_) => self.frozen_list(items),
             _ => Value::Tuple(items.into()),
         }
@@ -297,6 +342,11 @@ impl<'p> Machine<'p> {
             for (name, value) in &keywords {
                 let value = this.substituted(value, choice, option, 0);
                 this.keywords.push((name, value));
+            }
+            if let (Some(Value::Method(owner, name)), Some(_)) = (this.stack.get(first).cloned(), mark)
+                && !matches!(*owner, Value::Either(_))
+            {
+                this.stack[first] = this.attribute(Value::clone(&owner), name, true)?;
             }
             this.marks.extend(mark);
             this.at = start;

@@ -49,7 +49,15 @@ impl<'p> Machine<'p> {
             while self.at < range.end && !self.native.is_dead {
                 let instruction = &self.code[self.at];
                 self.at += 1;
-                self.take(instruction).map_err(|error| error.at(instruction.span))?;
+                match self.take(instruction).map_err(|error| error.at(instruction.span)) {
+                    Err(error)
+                        if !self.native.is_dead
+                            && error.mistake().is_some_and(|own| self.native.mistakes.contains(&own)) =>
+                    {
+                        self.fail(error)
+                    }
+                    outcome => outcome?,
+                }
             }
             Ok(())
         })?;

@@ -1,5 +1,7 @@
 //! Subscripts of arrays: loads, stores, and the views that integers and slices pick.
 
+use smallvec::SmallVec;
+
 use super::runs::{Extent, Extents};
 use crate::builder::{Arg, Expr, Value as Built};
 use crate::error::{Result, bail};
@@ -34,10 +36,14 @@ impl<'p> Machine<'p> {
             let (key, whole) = (self.key(key)?, self.value_of(array)?);
             return self.builder.index(&whole, &key).and_then(|element| self.lasting(&element)).map(Value::from);
         }
-        let element = self.element(array, &basic.numbers)?;
+        self.load_element(array, &basic.numbers).map(|variable| self.outer(variable, false).into())
+    }
+
+    pub(super) fn load_element(&mut self, array: Slot, indices: &[Expr]) -> Result<Variable> {
+        let element = self.element(array, indices)?;
         let variable = self.native.writer.variable(self.type_of_slot(array).0);
         self.native.writer.push(Statement::Load(variable, element));
-        Ok(self.outer(variable, false).into())
+        Ok(variable)
     }
 
     /// `array[key] = value`.
@@ -185,8 +191,9 @@ impl<'p> Machine<'p> {
                 .collect();
             slot = *parent;
         }
-        let indices = indices.iter().map(|index| self.index_variable(index)).collect::<Result<_>>()?;
-        let failure = self.native.writer.step(Action::BadElement, vec![Place::Array(slot)], Vec::new());
+        let indices: SmallVec<_> = indices.iter().map(|index| self.index_variable(index)).collect::<Result<_>>()?;
+        let inputs = [Place::Array(slot)].into_iter().chain(indices.iter().copied().map(Place::Scalar)).collect();
+        let failure = self.native.writer.step(Action::BadElement, inputs, Vec::new());
         Ok(Element { slot, indices, failure })
     }
 

@@ -102,7 +102,10 @@ impl<'p> Machine<'p> {
             if may_unroll && outcome.as_ref().is_err_and(|error| error.kind() != ErrorKind::Limit) {
                 self.go_back_to(&start);
                 self.native.postponed = start.postponed;
-                outcome = self.unroll(head, &body).or(outcome);
+                // Why the loop could not stay says more than that it is too long to unroll.
+                outcome = self
+                    .unroll(head, &body)
+                    .or_else(|error| if error.mistake().is_some() { Err(error) } else { outcome });
             }
         } else {
             outcome = self.unroll(head, &body);
@@ -201,6 +204,8 @@ impl<'p> Machine<'p> {
     ) -> Result<bool> {
         let count = if let Head::Items(iterable) = head { Some(self.count_natively(iterable)?) } else { None };
         let position = self.native.writer.variable(DType::I64);
+        let last = count.map(|count| *self.native.writer.bounds(count).end());
+        self.native.writer.bounds.extend(last.map(|last| (position, 0..=last.max(0))));
         let mut params = Vec::new();
         let values = Vec::from_iter(types.iter().map(|own| self.receive(own, &mut params)));
         params.push(Place::Scalar(position));

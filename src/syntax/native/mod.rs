@@ -32,7 +32,7 @@ use self::routines::Routine;
 use self::runs::{Array, Run};
 use super::machine::Machine;
 use super::value::ListId;
-use crate::error::{Error, Result, error};
+use crate::error::{Error, Mistake, Result, error};
 use crate::graph::Graph;
 use crate::host::Returned;
 use crate::procedure::{StepId, Variable, Writer};
@@ -77,6 +77,8 @@ pub(super) struct Native<'p> {
     /// How often the next instruction is written, for unrolled loops and for the types of its operands.
     copies: usize,
     cases: usize,
+    /// The errors that are Python's too, and so are raised only by a call that comes to them.
+    mistakes: Vec<Mistake>,
     /// The first error on a way through a loop. The types that a later round brings may show that way to be fine.
     postponed: Option<Error>,
     /// For each way that is waiting to be joined, how many lists there were when it was left.
@@ -110,8 +112,9 @@ impl Machine<'_> {
         Err(error!(Internal, "this function needs a procedure"))
     }
 
-    pub fn start_procedure(&mut self) {
+    pub fn start_procedure(&mut self, mistakes: &[Mistake]) {
         let native = &mut self.native;
+        native.mistakes = mistakes.into();
         (self.mode, native.copies, native.cases) = (Mode::Procedure, 1, 1);
         let entry = native.writer.new_block(Vec::new());
         native.writer.procedure.routines.push(entry);

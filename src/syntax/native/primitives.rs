@@ -51,6 +51,9 @@ impl Writer {
 
     /// Python's arithmetic on `i64`s.
     pub(super) fn exact(&mut self, arithmetic: Arithmetic, a: Variable, b: Variable) -> Variable {
+        if self.fitting(arithmetic, a, b).is_some() {
+            return self.apply(&format!("{arithmetic:?}").to_lowercase(), &[a, b]);
+        }
         let overflow = self.failure(&[], |_| refusal("add", 0i64.into(), 0i64.into()));
         self.assign(DType::I64, Computation::Exact(arithmetic, [a, b], overflow))
     }

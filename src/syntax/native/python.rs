@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::builder::{NEGATIVE_POWER, is_comparison, unfit};
-use crate::procedure::{Arithmetic, Variable, Writer};
+use crate::ops;
+use crate::procedure::{Arithmetic, Computation, Variable, Writer};
 use crate::tensor::{DType, Scalar};
 
 /// The first float that no `i64` holds.
@@ -52,8 +53,11 @@ impl Writer {
             }
             "invert" => self.apply(op, &[a]),
             "divide" => {
-                let [a, b] = [a, b].map(|operand| self.cast(operand, DType::F64));
-                self.divided(op, a, b, literal.is_some())
+                if literal.is_none() {
+                    let is_zero = self.compare("equal", b, 0);
+                    self.refuse(is_zero, op, a, b);
+                }
+                self.assign(DType::F64, Computation::Map(Arc::new(ops::python_quotient()), [a, b][..].into()))
             }
             "floor_divide" | "remainder" => {
                 if &**op == "floor_divide" && literal.is_none_or(|divisor| divisor == -1) {
@@ -86,6 +90,22 @@ impl Writer {
             _ if is_comparison(op) => self.test(op, &[a, b]),
             _ => self.apply(op, &[a, b]),
         }
+    }
+
+    /// `a ** b` for ints, of which `b` is not negative.
+    pub(super) fn natural_power(&mut self, a: Variable, b: Variable) -> Variable {
+        let op: &Arc<str> = &"power".into();
+        if self.bounds(a) == (2..=2) {
+            let one = self.constant(1i64);
+            return self.on_ints(&"left_shift".into(), one, b, None);
+        }
+        // No power is so near the end of `i64` that a float could be on the wrong side of it, but for 2's.
+        let floats = [a, b].map(|operand| self.cast(operand, DType::F64));
+        let (estimate, past) = (self.apply(op, &floats), self.constant(PAST_I64 * (1.0 - 1e-12)));
+        let magnitude = self.apply("abs", &[estimate]);
+        let overflows = self.test("less", &[past, magnitude]);
+        self.refuse(overflows, op, a, b);
+        self.apply(op, &[a, b])
     }
 
     /// A divisor that is a literal has been checked.

@@ -112,8 +112,11 @@ impl<'p> Machine<'p> {
         let constant =
             |this: &mut Self, size: &Size| Ok::<_, crate::Error>(this.native.writer.constant(size.eval(&[])?));
         let nth = |this: &mut Self, start: Variable, step: Variable| {
-            let distance = this.native.writer.apply("multiply", &[position, step]);
-            let number = this.native.writer.apply("add", &[start, distance]);
+            let writer = &mut this.native.writer;
+            let distance =
+                if writer.bounds(step) == (1..=1) { position } else { writer.apply("multiply", &[position, step]) };
+            let number =
+                if writer.bounds(start) == (0..=0) { distance } else { writer.apply("add", &[start, distance]) };
             Value::from(this.outer(number, true))
         };
         let items = match &iterable.kind {

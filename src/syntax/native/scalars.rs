@@ -4,9 +4,11 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use crate::builder::{Arg, Expr, Term, TermId, Value as Built, is_comparison};
 use crate::error::{Result, error};
-use crate::graph::{Form, Node, NodeId, Operation, Size};
+use crate::graph::{Affine, Form, IndexMap, Node, NodeId, Operation, Size};
 use crate::procedure::{Computation, Place, Variable};
 use crate::syntax::machine::Machine;
 use crate::syntax::value::{ListId, Value};
@@ -20,6 +22,8 @@ const MOST_NESTED: usize = 160;
 pub(super) enum Source {
     Node(NodeId),
     Term(TermId),
+    /// One element of a node that is a vector.
+    Element(NodeId, i64),
 }
 
 impl<'p> Machine<'p> {
@@ -124,6 +128,11 @@ impl<'p> Machine<'p> {
         let all = |this: &mut Self, sources: &[Source]| sources.iter().all(|&own| this.is_scalar_code(own, depth + 1));
         let is_code = depth < MOST_NESTED
             && match source {
+                Source::Element(id, place) => match self.node(id) {
+                    Node { form: Form::Param(_), .. } => true,
+                    Node { form: Form::Map, .. } if self.node(id).dtype.is_complex() => false,
+                    _ => self.sources_at(id, place).is_some_and(|sources| all(self, &sources)),
+                },
                 Source::Node(id) => match self.node(id) {
                     Node { shape, .. } if !shape.is_empty() => false,
                     Node { form: Form::Const(_), .. } => true,
@@ -133,6 +142,9 @@ impl<'p> Machine<'p> {
                     Node { form: Form::Size(size), .. } => self.has_places(&size),
                     Node { form: Form::Map | Form::Complex | Form::Part(_), inputs, .. } => {
                         all(self, &Vec::from_iter(inputs.into_iter().map(Source::Node)))
+                    }
+                    Node { form: Form::View(_), .. } => {
+                        self.sources_at(id, 0).is_some_and(|sources| all(self, &sources))
                     }
                     Node { form: Form::HostResult(_), .. } => {
                         let term = self.builder.draft().terms.of_node(id);
@@ -170,7 +182,9 @@ impl<'p> Machine<'p> {
             return Ok(known);
         }
         let variable = match source {
+            Source::Node(id) if matches!(self.node(id).form, Form::View(_)) => self.write_element(id, 0)?,
             Source::Node(id) => self.write_node(id)?,
+            Source::Element(id, place) => self.write_element(id, place)?,
             Source::Term(term) => match self.term(term) {
                 Term::Int(value) => self.native.writer.constant(value as i64),
                 Term::Input(id) => self.write_scalar(Source::Node(id))?,
@@ -179,6 +193,54 @@ impl<'p> Machine<'p> {
         };
         self.native.run.written.insert(source, variable);
         Ok(variable)
+    }
+
+    /// What an element of a vector is made of, if that is other single values. So the items of a short vector that
+    /// `np.array` has made of scalars stay scalars.
+    fn sources_at(&self, id: NodeId, mut place: i64) -> Option<Vec<Source>> {
+        let at = |input: NodeId, place: i64| match &self.node(input).shape[..] {
+            [] => Some(Source::Node(input)),
+            [size] => Some(Source::Element(input, if *size == Size::ONE { 0 } else { place })),
+            _ => None,
+        };
+        let Node { form, inputs, .. } = self.node(id);
+        match form {
+            Form::Map => inputs.iter().map(|&input| at(input, place)).collect(),
+            Form::View(IndexMap(map)) => {
+                let moved = |index: &Affine| {
+                    index.terms.iter().try_fold(index.offset.as_const()?, |sum, term| {
+                        sum.checked_add(term.1.as_const()?.checked_mul(place)?)
+                    })
+                };
+                Some(vec![at(inputs[0], map.first().map_or(Some(0), moved).filter(|place| *place >= 0)?)?])
+            }
+            Form::Concat(_) => {
+                for &input in &inputs {
+                    match self.node(input).shape[0].as_const()? {
+                        length if place < length => return Some(vec![at(input, place)?]),
+                        length => place -= length,
+                    }
+                }
+                None
+            }
+            _ => None,
+        }
+    }
+
+    fn write_element(&mut self, id: NodeId, place: i64) -> Result<Variable> {
+        let (node, mut inputs) = (self.node(id), SmallVec::new());
+        for source in self.sources_at(id, place).into_iter().flatten() {
+            inputs.push(self.write_scalar(source)?);
+        }
+        let input = if let Form::Param(param) = node.form { Some(self.builder.draft().inputs[param]) } else { None };
+        match (&node.form, input) {
+            (_, Some(Place::Array(slot))) => self.load_element(slot, &[self.builder.int(place.into())]),
+            (Form::Map, _) => {
+                let op = Arc::new(self.builder.draft().graph.op(&node).clone());
+                Ok(self.native.writer.assign(node.dtype, Computation::Map(op, inputs)))
+            }
+            _ => inputs.first().copied().ok_or_else(|| error!(Internal, "an element cannot be written")),
+        }
     }
 
     fn write_node(&mut self, id: NodeId) -> Result<Variable> {

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::Either;
 use super::runs::{Extent, Extents, Root};
+use super::ways::CARRIED;
 use crate::builder::Arg;
 use crate::error::{Result, error};
 use crate::procedure::Place;
@@ -267,7 +268,9 @@ impl<'p> Machine<'p> {
         for (old, source) in sources {
             let class = self.general(source);
             let new = options.iter().position(|option| option.is_of_class(&class));
-            let new = new.ok_or_else(|| error!(Internal, "a value is none of the types that it is passed as"))?;
+            let new = new.ok_or_else(|| {
+                error!(Type as NotImplementedError, "the types of a value do not settle, and {CARRIED}")
+            })?;
             values[new] = Some(source);
             tags.push((old, new as i64));
         }

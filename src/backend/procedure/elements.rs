@@ -1,0 +1,90 @@
+//! The address of an element, whose every index is checked against the sizes that the runtime has given.
+
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{InstBuilder, Value, types};
+use smallvec::SmallVec;
+
+use super::Emitter;
+use crate::procedure::{Element, Slot};
+
+pub(super) type Values = SmallVec<[Value; 3]>;
+
+/// Where some indices lead, whether they are in range or not.
+pub(super) struct Located {
+    pub address: Value,
+    pub is_inside: Value,
+    /// Along each axis, counted from its start.
+    pub places: Values,
+}
+
+impl Emitter<'_> {
+    pub(super) fn address(&mut self, element: &Element, is_store: bool) -> Value {
+        if let Some(address) = self.streamed_address(element, is_store) {
+            return address;
+        }
+        let indices = Values::from_iter(element.indices.iter().map(|&index| self.get(index)));
+        if self.guard.is_some() || indices.iter().any(|&index| self.known(index).is_some_and(|index| index < 0)) {
+            let Located { address, is_inside, .. } = self.locate(element.slot, &indices, is_store);
+            return self.checked(address, is_inside, element, is_store);
+        }
+        // One comparison lets the usual index through, and a negative one goes the long way.
+        let (rare, after) = (self.cold_block(), self.builder.create_block());
+        for (axis, &index) in indices.iter().enumerate() {
+            let (limit, next) = (self.limit(element.slot, axis, is_store), self.builder.create_block());
+            let is_inside = self.builder.ins().icmp(IntCC::UnsignedLessThan, index, limit);
+            self.builder.ins().brif(is_inside, next, &[], rare, &[]);
+            self.builder.switch_to_block(next);
+        }
+        let address = self.address_at(element.slot, &indices);
+        self.builder.ins().jump(after, &[address.into()]);
+        self.builder.switch_to_block(rare);
+        let Located { address, is_inside, .. } = self.locate(element.slot, &indices, is_store);
+        let failing = self.cold_block();
+        self.builder.ins().brif(is_inside, after, &[address.into()], failing, &[]);
+        self.builder.switch_to_block(failing);
+        self.fail(element.failure, Some(&indices));
+        self.builder.switch_to_block(after);
+        self.builder.append_block_param(after, types::I64)
+    }
+
+    /// Fails unless `is_inside`. On the side of a branch that is not taken, it gives a place that does no harm instead.
+    pub(super) fn checked(&mut self, address: Value, is_inside: Value, element: &Element, is_store: bool) -> Value {
+        self.check(is_inside, true, element.failure, None);
+        match self.guard {
+            Some(guard) => self.or_spare(address, if is_store { guard } else { is_inside }),
+            None => address,
+        }
+    }
+
+    /// `address` where `condition` holds, and else that of words which only a step gives a meaning.
+    pub(super) fn or_spare(&mut self, address: Value, condition: Value) -> Value {
+        let (spare, _) = self.word(0);
+        self.builder.ins().select(condition, address, spare)
+    }
+
+    /// The size of an axis; or for a store along the first, 0 if the array is read-only.
+    pub(super) fn limit(&self, slot: Slot, axis: usize, is_store: bool) -> Value {
+        self.described(slot, |home| if is_store && axis == 0 { home.writable_rows() } else { home.size(axis) })
+    }
+
+    pub(super) fn locate(&mut self, slot: Slot, indices: &[Value], is_store: bool) -> Located {
+        let (mut places, mut are_inside) = (Values::new(), Values::new());
+        for (axis, &index) in indices.iter().enumerate() {
+            let (limit, sign) = (self.limit(slot, axis, is_store), self.integer(63));
+            let if_negative = self.builder.ins().sshr(index, sign);
+            let from_end = self.builder.ins().band(limit, if_negative);
+            places.push(self.builder.ins().iadd(index, from_end));
+            are_inside.push(self.builder.ins().icmp(IntCC::UnsignedLessThan, places[axis], limit));
+        }
+        let is_inside = are_inside[1..].iter().fold(are_inside[0], |all, &own| self.builder.ins().band(all, own));
+        Located { address: self.address_at(slot, &places), is_inside, places }
+    }
+
+    fn address_at(&mut self, slot: Slot, places: &[Value]) -> Value {
+        places.iter().enumerate().fold(self.described(slot, |home| home.address), |address, (axis, &place)| {
+            let stride = self.described(slot, |home| home.stride(axis));
+            let offset = self.builder.ins().imul(place, stride);
+            self.builder.ins().iadd(address, offset)
+        })
+    }
+}
