@@ -1,6 +1,6 @@
 //! Text that once gave another answer than Python's. The expected values are NumPy 2.4's.
 
-use cinn_jit::{Backend, Compiler, ErrorKind, Input, Options, Result, Tensor, compile, inputs};
+use cinn_jit::{Backend, Compiler, ErrorKind, Input, Options, Result, Tensor, inputs};
 
 const PARAMS: &str = "u: u8[n], f: f32[n], grid: i64[rows, 2], s: i64";
 
