@@ -1,4 +1,6 @@
 import copy
+import functools
+import warnings
 
 import cinn_jit
 import numpy as np
@@ -40,3 +42,57 @@ def refuses():
         assert isinstance(caught.value, cinn_jit.Error)
 
     return refuses
+
+
+def leaves(value):
+    if isinstance(value, list | tuple):
+        yield f"{type(value).__name__} of {len(value)}"
+        for item in value:
+            yield from leaves(item)
+    else:
+        yield value
+
+
+def outcome(function, args):
+    """All that a caller can see after a call, in lines, and the exception. `repr` tells -0.0 from 0.0."""
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            result, error = function(*args), None
+        except Exception as caught:
+            kind = next(k for k in type(caught).__mro__ if k.__module__ == "builtins")
+            result, error = f"raises {kind.__name__}", caught
+    lines, arrays = [], {}
+    for place, value in enumerate([*leaves(args), *leaves(result)]):
+        if isinstance(value, np.ndarray):
+            shared = [at for at, other in arrays.items() if np.shares_memory(value, other)]
+            lines.append(f"{place}: {value.dtype}{list(value.shape)} {value.tolist()}, overlaps {shared}")
+            arrays[place] = value
+        else:
+            lines.append(f"{place}: {type(value).__name__} {value if isinstance(value, str) else repr(value)}")
+    return lines, error
+
+
+@pytest.fixture
+def outcome_of():
+    return outcome
+
+
+@pytest.fixture
+def behaves():
+    """Asserts that a function does exactly what it does in Python, compiled and interpreted, for each call.
+
+    That covers values, types, shared memory, the class of an error, and what is left in the arguments. A call is a
+    tuple of arguments, or a function that makes one.
+    """
+
+    def behaves(function, *calls):
+        for options in {}, {"backend": "interp"}:
+            jitted = cinn_jit.jit(function, **options)
+            for call in calls:
+                make = call if callable(call) else functools.partial(copy.deepcopy, call)
+                (found, error), (wanted, _) = outcome(jitted, make()), outcome(function, make())
+                differences = [(a, b) for a, b in zip(found, wanted) if a != b]
+                assert found == wanted, f"{differences} for {make()} with {options}: {error}"
+                assert error is None or isinstance(error, cinn_jit.Error), repr(error)
+
+    return behaves
