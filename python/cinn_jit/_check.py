@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from ._plain import Array
 
 _NUMPY_ULPS = 4
 
+_Values = list[tuple[str, Array]]
+
 
 def check(function: Any, /, *args: Any, **keywords: Any) -> None:
     """Tests a function or a kernel, and raises an `AssertionError` that says what differs.
@@ -23,16 +25,33 @@ def check(function: Any, /, *args: Any, **keywords: Any) -> None:
     set that the CPU has, against the interpreter. A function is then run by NumPy, whose results and arguments must
     end with the same dtypes and shapes, and values within the bounds of the ops' rounding errors. Both runs are on
     copies.
+
+    A function that loops, branches on values or assigns has each stretch of array statements tested so. All of it is
+    then run with each instruction set and the interpreter, and its floats must have half of NumPy's digits.
     """
     __tracebackhide__ = True
     if isinstance(function, Kernel):
-        return function._check(*function._typed(args, keywords))
+        function._check(*function._typed(args, keywords))
+        return
     if isinstance(function, types.MethodType):
         function, args = function.__func__, (function.__self__, *args)
     jitted = function if isinstance(function, Jitted) else jit(function)
-    jitted._check(args, keywords)
+    ways = jitted._check(args, keywords)
+
+    def is_allowed(found: Array, wanted: Array) -> Array | bool:
+        if ways:
+            return _is_near(found, wanted)
+        allowed = jitted._allows(args, keywords, found, wanted)
+        return len(allowed) == wanted.size and np.array(allowed, bool).reshape(wanted.shape)
+
     with np.errstate(all="ignore"):
-        ours, numpys = (list(_outcome(run, args, keywords)) for run in (jitted, jitted.__wrapped__))
+        numpys = list(_outcome(jitted.__wrapped__, args, keywords))
+        for run in (jitted, *(Jitted(jitted.__wrapped__, f"{jitted._options} {way}".strip()) for way in ways)):
+            _compare(list(_outcome(run, args, keywords)), numpys, is_allowed)
+
+
+def _compare(ours: _Values, numpys: _Values, is_allowed: Callable[[Array, Array], Array | bool]) -> None:
+    __tracebackhide__ = True
     if [label for label, _ in ours] != [label for label, _ in numpys]:
         labels = [", ".join(label for label, _ in values) for values in (ours, numpys)]
         raise named("AssertionError", f"the call gives {labels[0]}, but in NumPy {labels[1]}")
@@ -41,8 +60,8 @@ def check(function: Any, /, *args: Any, **keywords: Any) -> None:
             types_ = f"{found.dtype}{list(found.shape)}, but in NumPy {wanted.dtype}{list(wanted.shape)}"
             raise named("AssertionError", f"{label} is {types_}")
         agrees = _is_close(found, wanted)
-        if not agrees.all() and len(allowed := jitted._allows(args, keywords, found, wanted)) == wanted.size:
-            agrees = agrees | np.array(allowed, bool).reshape(wanted.shape)
+        if not agrees.all():
+            agrees = agrees | is_allowed(found, wanted)
         if not agrees.all():
             at = tuple(map(int, np.argwhere(~agrees)[0]))
             raise named("AssertionError", f"{label} has {found[at]} at {list(at)}, but in NumPy {wanted[at]}")
@@ -96,3 +115,11 @@ def _is_close(found: Array, wanted: Array) -> Array:
         if found.dtype.kind in "fc":
             same = same | (abs(found - wanted) <= _NUMPY_ULPS * np.spacing(abs(wanted)))
     return np.asarray(same)
+
+
+def _is_near(found: Array, wanted: Array) -> Array | bool:
+    """No bound on rounding errors can follow a branch, so this goes by the largest element."""
+    if found.dtype.kind in "biu":
+        return False
+    largest = abs(wanted[np.isfinite(wanted)]).max(initial=0)
+    return np.asarray(abs(found - wanted) <= largest * np.sqrt(np.spacing(np.ones_like(largest))))

@@ -124,7 +124,7 @@ fn run_procedure<'py>(
 }
 
 /// Runs the call into `out`, which is one array or a tuple of them. With a rule for `casting`, a result is cast and
-/// broadcast to fit; without one, it must fit as it is.
+/// broadcast to fit, and an error leaves `out` as it was; without one, it must fit as it is.
 pub fn into_given(
     call: &BoundCall<'_>,
     out: &Bound<'_, PyAny>,
@@ -135,7 +135,7 @@ pub fn into_given(
     let (mut arrays, mut copies) = (SmallVec::<[Array<'_>; 4]>::new(), Vec::new());
     for (layout, target) in call.outputs().zip(targets(call, out, casting)?) {
         let layout = layout.or_raise(py)?;
-        arrays.push(match direct(&target, &layout) {
+        arrays.push(match direct(&target, &layout).filter(|_| casting.is_none() || !call.may_fail()) {
             Some(array) => array,
             None => {
                 let array = Order::Keep.allocate(py, &layout)?;

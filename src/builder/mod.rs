@@ -34,7 +34,7 @@ pub(crate) use draft::Condition;
 pub(crate) use draft::Draft;
 pub use expr::Expr;
 pub(crate) use expr::Value;
-pub(crate) use number::{is_comparison, refusal, unfit};
+pub(crate) use number::{NEGATIVE_POWER, is_comparison, refusal, unfit};
 pub use packed::Var;
 pub(crate) use promote::{common_dtype, common_float, promote};
 pub(crate) use rule::{Elementwise, Results, Rule, RuleOfMany, RuleOfOne, Signature};

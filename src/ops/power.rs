@@ -35,6 +35,9 @@ fn power(call: &Call<'_>) -> Result<Expr> {
     if dtype.is_complex() {
         return complex::power(call, &operands);
     }
+    if dtype.is_signed() && operands[1].element().is_signed() && call.raises_as_python() {
+        return typing::map(call, &[operands[0].clone(), builder.natural_exponent(&operands[1], dtype)?], dtype, dtype);
+    }
     let Some(exponent) = operands[1].as_float().filter(|_| dtype.is_float()) else {
         return typing::map(call, &operands, dtype, dtype);
     };

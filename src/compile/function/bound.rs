@@ -165,6 +165,11 @@ impl<'a> BoundCall<'a> {
         self.is_first
     }
 
+    /// Whether it may fail after it has begun to write its outputs, as for an index that is out of range.
+    pub fn may_fail(&self) -> bool {
+        self.variant.may_fail
+    }
+
     /// A rough measure of how long it takes: the elements of all the values that it computes.
     pub fn work(&self) -> u64 {
         self.variant.work.eval(&self.sizes).map_or(u64::MAX, i64::unsigned_abs)

@@ -2,6 +2,7 @@
 
 mod run;
 
+use std::cell::OnceCell;
 use std::fmt::{self, Write};
 use std::sync::Arc;
 
@@ -15,7 +16,7 @@ use crate::error::Result;
 use crate::graph::Graph;
 use crate::interp;
 use crate::procedure::{Action, Procedure};
-use crate::runtime::{Array, Datum, DefaultFloatMode, Engine, Frame, Input, Native, Results};
+use crate::runtime::{Array, Datum, DefaultFloatMode, Engine, Frame, Input, Native, Results, Sizes, bind_inputs};
 use crate::source::Source;
 use crate::syntax::Composite;
 
@@ -89,15 +90,40 @@ impl<'a> ProcedureCall<'a> {
     /// It calls `poll` every few milliseconds at least, but not during one array statement. An error from that ends it.
     pub fn run(&self, threads: Option<usize>, poll: &dyn Fn() -> Result<()>) -> Result<Vec<Option<Datum>>> {
         let (compiled, _mode) = (self.compiled, DefaultFloatMode::enter());
-        let results = Frame::call(&compiled.procedure, &Runner { compiled, threads, poll }, &self.inputs);
+        let results =
+            Frame::call(&compiled.procedure, &Runner { compiled, threads, poll, observe: None }, &self.inputs);
         results.map_err(|error| {
             crate::threads::with_room_if_any(|| error.clone().in_source(compiled.source.as_deref().unwrap_or_default()))
         })
     }
 
-    /// Cranelift's IR of its control flow and scalars, and the machine code.
-    pub fn listing(&self) -> Result<[String; 2]> {
-        crate::threads::with_room(|| self.compiled.listing()).map(|Listing { clif, asm }| [clif, asm])
+    /// Runs it on copies, and gives what `note` makes of each run that computes something, and of the first inputs
+    /// that it has taken. Those that an error keeps it from reaching are left out.
+    pub(crate) fn rehearse<T>(&self, note: fn(&Graph, &[Input<'_>]) -> Result<T>) -> Result<Vec<T>> {
+        let copy = |input: &Datum| match input {
+            Datum::Array(array) => array.view().to_tensor().map(Array::new).map(Datum::Array),
+            number => Ok(number.clone()),
+        };
+        let (compiled, inputs) = (self.compiled, self.inputs.iter().map(copy).collect::<Result<Vec<_>>>()?);
+        let notes = Vec::from_iter(compiled.runs.iter().map(|_| OnceCell::new()));
+        let observe = |run: usize, inputs: &[Input<'_>]| {
+            let graph = &compiled.runs[run].graph;
+            if !graph.outputs.is_empty() && bind_inputs(graph, inputs, &[], &mut Sizes::new()).is_ok() {
+                notes[run].get_or_init(|| note(graph, inputs));
+            }
+        };
+        let _mode = DefaultFloatMode::enter();
+        let _ = Frame::call(
+            &compiled.procedure,
+            &Runner { compiled, threads: None, poll: &|| Ok(()), observe: Some(&observe) },
+            &inputs,
+        );
+        notes.into_iter().filter_map(OnceCell::into_inner).collect()
+    }
+
+    /// Cranelift's IR of its control flow and scalars.
+    pub fn cranelift_ir(&self) -> Result<String> {
+        crate::threads::with_room(|| self.compiled.listing()).map(|listing| listing.clif)
     }
 }
 
@@ -111,7 +137,11 @@ struct Runner<'a> {
     compiled: &'a Compiled,
     threads: Option<usize>,
     poll: &'a dyn Fn() -> Result<()>,
+    observe: Option<&'a Observer<'a>>,
 }
+
+/// Is shown each run's inputs before it starts.
+type Observer<'a> = dyn Fn(usize, &[Input<'_>]) + 'a;
 
 impl Engine for Runner<'_> {
     fn routine(&self, routine: usize, frame: &mut Frame<'_>) -> Result<()> {
@@ -122,6 +152,7 @@ impl Engine for Runner<'_> {
     }
 
     fn run(&self, kernel: usize, inputs: &[Input<'_>], target: Option<&Array>, results: &mut Results) -> Result<()> {
+        self.observe.into_iter().for_each(|observe| observe(kernel, inputs));
         self.compiled.runs[kernel].call(&self.compiled.compiler, self.threads, inputs, target, results)
     }
 

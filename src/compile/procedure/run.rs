@@ -11,7 +11,7 @@ use crate::runtime::{self, Array, Input, Output, Results, Sizes};
 use crate::tensor::Tensor;
 
 pub(super) struct Run {
-    graph: Graph,
+    pub graph: Graph,
     orders: Orders,
     /// For each output, whether the kernel gives it. The others are zeros, which the allocator gives for nothing.
     is_computed: Vec<bool>,
@@ -29,12 +29,10 @@ impl Run {
         };
         let is_computed =
             |(place, &id): (usize, &usize)| (has_target && place == 0) || !has_known_sizes(&graph) || !is_zeros(id);
-        let may_fail =
-            |form: &Form| matches!(form, Form::Gather { clip: false, .. } | Form::Scatter { .. } | Form::Host(_));
         Run {
             orders: Orders::new(&graph),
             is_computed: graph.outputs.iter().enumerate().map(is_computed).collect(),
-            may_fail: graph.nodes.iter().any(|node| may_fail(&node.form)),
+            may_fail: graph.may_fail(),
             kernel: OnceLock::new(),
             graph,
         }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::error::{Result, bail, error};
+use crate::error::{Result, bail};
+use crate::procedure::out_of_range;
 use crate::runtime::bind::may_overlap;
 use crate::runtime::{Input, Output};
 use crate::tensor::{DType, Layout, RawView, Scalar, Tensor, TensorView, TensorViewMut};
@@ -201,7 +202,5 @@ impl Array {
 /// The place that an index names along an axis.
 pub(super) fn place(index: i64, size: usize, axis: usize) -> Result<usize> {
     let place = usize::try_from(if index < 0 { index.saturating_add(size as i64) } else { index }).ok();
-    place
-        .filter(|&place| place < size)
-        .ok_or_else(|| error!(Index, "index {index} is out of range for axis {axis} of size {size}"))
+    place.filter(|&place| place < size).ok_or_else(|| out_of_range(index, axis, size))
 }
