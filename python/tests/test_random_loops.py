@@ -193,7 +193,7 @@ def compare(body, seed, options, outcome_of):
     jitted = cinn_jit.jit(function, contract=False, **options)
     for call in range(6):
         found, error = outcome_of(jitted, arguments(seed, call))
-        wanted, _ = outcome_of(function, arguments(seed, call))
+        wanted, python_error = outcome_of(function, arguments(seed, call))
         differences = [f"{ours}, but in Python {theirs}" for ours, theirs in zip(found, wanted) if ours != theirs]
         report = "\n".join([f"seed {seed}, call {call}, {options}:", body, *differences[:3], str(error)])
         assert error is None or isinstance(error, cinn_jit.Error), report
@@ -203,6 +203,9 @@ def compare(body, seed, options, outcome_of):
             return
         if differences and isinstance(error, OverflowError) and "64 bits" in str(error):
             yield "too wide"
+        elif error and python_error and found[:-1] == wanted[:-1]:
+            # Of two errors with no write between them, either may be raised.
+            yield "raised" if found == wanted else "another error"
         else:
             assert found == wanted, report
             yield "raised" if error else "returned"
@@ -213,5 +216,6 @@ def test_random_loops(outcome_of):
     for seed in range(count):
         for options in targets():
             ends.update(compare(program(seed), seed, options, outcome_of))
-    assert ends["refused"] <= count * len(targets()) / 10 and ends["too wide"] <= ends.total() / 50, ends
+    assert ends["refused"] <= count * len(targets()) / 10, ends
+    assert ends["too wide"] + ends["another error"] <= ends.total() / 100, ends
     assert ends["returned"] >= ends.total() / 2 and ends["raised"] >= ends.total() / 10, ends

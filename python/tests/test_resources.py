@@ -145,3 +145,75 @@ def test_a_size_that_overflows_is_a_value_error(run):
                 continue
             raise AssertionError
     """)
+
+
+def test_a_loops_temporaries_are_freed_on_every_way_out(run):
+    run("""
+        @cinn_jit.jit
+        def f(x, rounds, at):
+            for i in range(rounds):
+                y = np.ones(len(x) + i)
+                y[at] = x[i]
+                if y[0] > 1:
+                    return y[:1].sum()
+            return y[0]
+
+        x = np.zeros(1 << 19)
+        f(x, 2, 0)
+        before = status("VmHWM")
+        f(x, 60, 0)
+        for _ in range(40):
+            f(x + 2, 5, 0)
+            with contextlib.suppress(IndexError):
+                f(x, 5, 1 << 30)
+        assert status("VmHWM") - before < 64 << 20
+    """)
+
+
+def test_an_assignment_does_not_copy_its_target(run):
+    run("""
+        @cinn_jit.jit
+        def f(h, k):
+            h[k] = 1.0
+            h[k] += 1.0
+            np.add.at(h, k, 1.0)
+            h[5:9] = h[:4]
+
+        k = np.array([0, 7, 99, 3])
+        f(np.zeros(100), k)
+        before = status("VmHWM")
+        f(h := np.zeros(1 << 25), k)
+        assert h[99] == 3 and status("VmHWM") - before < 64 << 20
+    """)
+
+
+def test_running_out_in_a_loop_is_a_memory_error(run):
+    run("""
+        @cinn_jit.jit
+        def doubles(x, size):
+            while len(x) < size:
+                x = np.concatenate((x, x))
+            return len(x)
+
+        cinn_jit.set_num_threads(1)
+        assert doubles(np.ones(1), 100) == 128
+        with running_out(64 << 20):
+            doubles(np.ones(1), 1 << 40)
+        assert doubles(np.ones(1), 100) == 128
+    """)
+
+
+def test_the_thread_limit_holds_all_through_a_call(run):
+    run("""
+        import os
+
+        @cinn_jit.jit(threads=1)
+        def f(x):
+            while x[0] < 3:
+                x = np.sqrt(x * x)[x > 0] + 1
+            return x
+
+        x = np.ones(1 << 20)
+        before = len(os.listdir("/proc/self/task"))
+        assert f(x)[-1] == 3 and len(os.listdir("/proc/self/task")) <= before
+    """)
