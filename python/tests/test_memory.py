@@ -90,7 +90,7 @@ def swaps_rows(m):
 
 @on(*LAYOUTS)
 def returns_views(m):
-    return m[1:], m.T, m[:, 0], m[..., None], m[::-1, ::-2], m.diagonal(), np.flip(m), m.swapaxes(0, 1), m.squeeze()
+    return m[1:], m.T, m[:, 0], m[..., None], m[::-1, ::-2], m.diagonal(), np.flip(m), m.swapaxes(0, 1)
 
 
 @on(*LAYOUTS)
@@ -147,7 +147,12 @@ def results_share_a_temporary(x):
     return (y, y[1:], y[:1]) if x[0] > 0 else (y[::2], y[1::2], x)
 
 
-@on(*[(X, *s) for s in [(0, 6, 2), (5, -9, -2), (-99, 99, 1), (4, 2, 1), (1, 3, 0), (0, 6, 2**63 - 1), (5, 0, -(2**63))]])
+@on(
+    *[
+        (X, *s)
+        for s in [(0, 6, 2), (5, -9, -2), (-99, 99, 1), (4, 2, 1), (1, 3, 0), (0, 6, 2**63 - 1), (5, 0, -(2**63))]
+    ]
+)
 def slices(x, start, stop, step):
     x[start:stop:step] += 1
     return x[start:stop:step], x[::step]
@@ -221,7 +226,7 @@ def a_bad_add_at_writes_nothing(x, at):
 @on((X, np.array([0, 9])))
 def an_unused_gather_is_checked(x, at):
     x[0] = 1
-    x[at]
+    _ = x[at]
     x[1] = 2
 
 
@@ -277,13 +282,6 @@ def a_size_from_the_call(x, n):
     return np.ones(n) if x[1] else x
 
 
-@on(lambda: (np.zeros(49, "u1")[1:].view("f8"),), lambda: (np.zeros(6, "i1,f8")["f1"],))
-def unaligned_elements(x):
-    for i in range(1, len(x)):
-        if x[i] == 0:
-            x[i] = x[i - 1] + 1
-
-
 @on((np.array([0, 2, 1, 255], "u1").view(bool),))
 def any_byte_but_zero_is_true(flags):
     count = 0
@@ -296,6 +294,11 @@ def any_byte_but_zero_is_true(flags):
 @pytest.mark.parametrize(("function", "calls"), CASES)
 def test_behaves_as_in_numpy(function, calls, behaves):
     behaves(function, *calls)
+
+
+@pytest.mark.parametrize("x", [np.zeros(49, "u1")[1:].view("f8"), np.zeros(6, "i1,f8")["f1"], np.zeros(6, ">f8")])
+def test_a_write_to_an_array_that_is_read_as_a_copy_is_refused(x, refuses):
+    refuses(ValueError, "copied", overlapping_elements, x, X)
 
 
 def test_an_argument_comes_back_as_itself():

@@ -296,8 +296,8 @@ def test_a_condition_on_sizes_specialises_on_its_outcome():
     def f(x):
         assert len(x) > 1, "too short"
         if len(x) > 5:
-            return x[5:]
-        return x
+            return x[5:] * 2
+        return x * 2
 
     for n in (2, 3, 6, 9):
         agree(f, (vector(n),))
@@ -311,27 +311,25 @@ def test_an_updated_argument_is_returned_itself():
     assert cinn_jit.jit(relaxed)(x) is x
 
 
-def test_nothing_is_written_before_an_error():
-    @cinn_jit.jit
+def test_an_error_leaves_what_python_leaves(behaves):
     def f(a, b, n):
         for i in range(n):
             a[i] = 0
             b[i] = 0
 
-    a, fixed = vector(), np.broadcast_to(1.0, 23)
-    for args, error in [((a, fixed, 3), ValueError), ((a, a[::-1], 3), ValueError), ((a, vector(), 24), IndexError)]:
-        with pytest.raises(error):
-            f(*args)
-    assert a.all()
+    x = vector()
+    behaves(f, lambda: (x.copy(), np.broadcast_to(1.0, 23), 3), lambda: (a := x.copy(), a[::-1], 3), (x, -x, 24))
 
 
 def loops_while(x):
     while x.sum() > 1:
         x = x / 2
+    return x
 
 
 def breaks(x):
-    for _ in range(3):
+    for i in range(3):
+        x[i] = 0
         break
 
 
@@ -353,15 +351,17 @@ def writes_what_may_be_a_view(x):
     x[None].T.reshape(1, -1).view(np.int64)[0] = 0
 
 
+@pytest.mark.parametrize("function", [loops_while, breaks, branches_on_values, writes_what_may_be_a_view])
+def test_what_only_the_call_decides(function, behaves):
+    x = vector()
+    behaves(function, (x,), (-x,), lambda: (x.copy()[::2],))
+
+
 @pytest.mark.parametrize(
     ("function", "error", "words"),
     [
-        (loops_while, NotImplementedError, "write a `for`"),
-        (breaks, NotImplementedError, "write `where`"),
-        (branches_on_values, NotImplementedError, "write `where"),
         (narrows, TypeError, "would not cast"),
         (writes_a_broadcast, ValueError, "read-only"),
-        (writes_what_may_be_a_view, NotImplementedError, "copy"),
         (lambda x: flags(x, 0, False, "l3"), ValueError, "unknown norm l3"),
     ],
 )
