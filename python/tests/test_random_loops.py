@@ -97,12 +97,14 @@ class Writer:
         name, target, source = self.pick(*names), self.vector(names), self.vector(names)
         whole = self.pick("2", "k", self.index, f"{source}[{self.index()}]")
         left, right = self.pick(("1:", ":-1"), (":-1", "1:"), (":", "::-1"), (":", ":1"), [self.part()] * 2)
+        # NumPy's `=` reads what it has just written if two vectors overlap with different strides.
+        copy = ".copy()" if operator == "=" and source != target else ""
         return self.pick(
             *[lambda: f"{self.pick('s', 't')} {operator} {self.number()}"] * 4,
             *[lambda: f"{self.element()} {operator} {self.number()}"] * 3,
             lambda: "{0}, {1} = {1}, {0}".format(self.element(), self.pick(self.element, "t")),
             lambda: "{0}, {1} = {1}, {0}".format(*self.pick(self.random.sample(names, 2), ("s", "t"))),
-            f"{target}[{left}] {operator} {source}[{right}]",
+            f"{target}[{left}] {operator} {source}[{right}]{copy}",
             f"{target}[{left}] {operator} {source}[{right}] * 2 - {whole}",
             lambda: f"{target}[{self.part()}] {operator} {self.pick(whole, whole, self.number)}",
             f"{name} {operator} {source}",
