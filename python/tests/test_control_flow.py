@@ -350,6 +350,15 @@ def an_index_is_checked_though_only_a_size_is_used(x, k):
     return len(x[:, None][k])
 
 
+@on(*VECTORS)
+def a_slice_of_a_range(x):
+    total = 0
+    for i in range(len(x))[1:]:
+        if x[i] > 0:
+            total += i
+    return total
+
+
 @pytest.mark.parametrize(("function", "calls"), CASES)
 def test_behaves_as_in_python(function, calls, behaves):
     behaves(function, *calls)
@@ -372,6 +381,26 @@ def test_an_error_has_its_message_and_line():
 
     with pytest.raises(ValueError, match=rf"(?s)flow.py:{f.__code__.co_firstlineno + 3}:.*a negative weight"):
         jit(f)(X)
+
+
+class NegativeWeight(ValueError):
+    pass
+
+
+def test_a_class_of_the_callers_own():
+    def f(x):
+        if x[1] < 0:
+            raise NegativeWeight("at 1")
+
+    with pytest.raises(NegativeWeight, match="at 1"):
+        jit(f)(X)
+
+
+def test_types_that_never_settle_are_refused(refuses):
+    def nests(value, n):
+        return 0 if n <= 0 else nests((value, value), n - 1) + 1
+
+    refuses(NotImplementedError, "", lambda k: nests(k[1], k[0]), K)
 
 
 def test_a_message_may_hold_values():

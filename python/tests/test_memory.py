@@ -291,6 +291,11 @@ def any_byte_but_zero_is_true(flags):
     return count
 
 
+@on((M, np.arange(2)), (M, np.arange(0)), (M[:0], np.arange(0)))
+def empty_index_arrays(m, at):
+    m[np.ix_(at, at)] = 0
+
+
 @pytest.mark.parametrize(("function", "calls"), CASES)
 def test_behaves_as_in_numpy(function, calls, behaves):
     behaves(function, *calls)

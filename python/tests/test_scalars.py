@@ -192,6 +192,18 @@ def test_an_index(index, behaves):
     behaves(f, (X, index))
 
 
+@pytest.mark.parametrize("at", [0, slice(1, None), np.array([0]), np.array([True, False])], ids=str)
+def test_a_python_int_must_fit(at, behaves):
+    def f(x, value):
+        x[at] = value
+
+    behaves(f, *[(np.zeros(2, "u1"), value) for value in (200, 400, -1)])
+
+
+def test_a_python_float_must_fit(computes):
+    computes(lambda a: np.int8(a), [(100.5,), (300.0,), (math.nan,), (300,), (np.int64(300),)])
+
+
 def test_a_huge_unsigned_index_does_not_count_from_the_end(refuses):
     refuses((IndexError, OverflowError), "", lambda x, i: x[i] if x[0] else 0, X, np.uint64(2**64 - 1))
 
