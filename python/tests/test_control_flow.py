@@ -1,5 +1,6 @@
 """Branches, loops and recursion that depend on the call."""
 
+import contextlib
 import signal
 import threading
 
@@ -401,6 +402,14 @@ def test_types_that_never_settle_are_refused(refuses):
         return 0 if n <= 0 else nests((value, value), n - 1) + 1
 
     refuses(NotImplementedError, "", lambda k: nests(k[1], k[0]), K)
+
+
+def test_a_count_of_differences():
+    def f(x):
+        return np.diff(x, 1 if x[0] > 0 else 2)
+
+    with contextlib.suppress(NotImplementedError, TypeError):
+        np.testing.assert_array_equal(jit(f)(X), f(X))
 
 
 def test_a_message_may_hold_values():

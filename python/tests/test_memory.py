@@ -296,6 +296,22 @@ def empty_index_arrays(m, at):
     m[np.ix_(at, at)] = 0
 
 
+@on((X,), (-X,), (X[:1],), (X[4:],))
+def a_slice_broadcasts(x):
+    i = 0
+    while i < len(x) and x[i] > 0:
+        i += 1
+    return x[i : i + 1] + x, x[:i, None] * x[i:]
+
+
+@on((X,))
+def where_gives_rank_0(x):
+    x[1] = 0
+    a = b = np.where(x[0] > 0, 1, 2)
+    a += 1
+    return a, b
+
+
 @pytest.mark.parametrize(("function", "calls"), CASES)
 def test_behaves_as_in_numpy(function, calls, behaves):
     behaves(function, *calls)
