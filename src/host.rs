@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 pub use crate::compile::ProcedureCall;
 use crate::error::Result;
-pub use crate::runtime::{Array, Datum, Owner};
+pub use crate::runtime::{Array, Datum};
 use crate::runtime::{Input, Output};
 pub use crate::source::Source;
 use crate::tensor::DType;
@@ -30,7 +30,7 @@ pub trait Object: Sized {
         false
     }
 
-    /// Whether both are one [`Kind::Def`]. That tells recursion from a call of another closure of the same text.
+    /// Whether both are one def or one other object. That tells recursion from a call of another closure of the same text.
     fn is_same(&self, _other: &Self) -> bool {
         false
     }

@@ -1,6 +1,6 @@
 //! Running a call's kernel into NumPy's arrays.
 
-use cinn_jit::host::{Datum, Items, Owner, ProcedureCall, Returned, Sequence};
+use cinn_jit::host::{Datum, Items, ProcedureCall, Returned, Sequence};
 use cinn_jit::{BoundCall, Output, OutputLayout, host};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -87,7 +87,7 @@ pub fn into_new<'py>(
 
 /// Keeps the memory that a procedure has allocated alive, as the base of the arrays that are in it.
 #[pyclass(frozen, module = "cinn_jit._native")]
-struct Memory(#[expect(dead_code)] Owner);
+struct Memory(#[expect(dead_code)] host::Array);
 
 fn run_procedure<'py>(
     py: Python<'py>,
@@ -107,15 +107,11 @@ fn run_procedure<'py>(
         let is_it = |other: &host::Array| {
             !other.is_view() && !array.is_view() && other.as_ptr() == array.as_ptr() && !array.shape().contains(&0)
         };
-        let object = match array.owner() {
+        let object = match array.argument() {
             _ if let Some((_, object)) = made.iter().find(|made| is_it(made.0)) => object.clone(),
-            Owner::Argument(place) if !array.is_view() => {
-                objects(*place).and_then(Value::object).ok_or_else(missing)?.clone()
-            }
-            Owner::Argument(place) => {
-                Array::over(array, objects(*place).and_then(Value::array).ok_or_else(missing)?.clone())?
-            }
-            owner => Array::over(array, Bound::new(py, Memory(owner.clone()))?.into_any())?,
+            Some(place) if !array.is_view() => objects(place).and_then(Value::object).ok_or_else(missing)?.clone(),
+            Some(place) => Array::over(array, objects(place).and_then(Value::array).ok_or_else(missing)?.clone())?,
+            None => Array::over(array, Bound::new(py, Memory(array.clone()))?.into_any())?,
         };
         made.push((array, object.clone()));
         Ok(object)

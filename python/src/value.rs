@@ -222,7 +222,7 @@ impl Object for Value<'_> {
     }
 
     fn is_same(&self, other: &Self) -> bool {
-        matches!((self, other), (Value::Function(_, a, _), Value::Function(_, b, _)) if a.is(b))
+        matches!((self, other), (Value::Function(_, a, _), Value::Function(_, b, _)) | (Value::Plain(_, a), Value::Plain(_, b)) if a.is(b))
     }
 
     fn output(&self) -> Option<Output<'_>> {

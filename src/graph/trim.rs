@@ -1,11 +1,11 @@
 //! Drops the parameters that a graph does not need.
 
-use super::{Form, Graph, Node, Requirement};
+use super::{Form, Graph, Node, NodeId, Requirement};
 
 impl Graph {
-    fn live_nodes(&self) -> Vec<bool> {
+    fn live_nodes(&self, outputs: impl IntoIterator<Item = NodeId>) -> Vec<bool> {
         let mut is_live = vec![false; self.nodes.len()];
-        self.outputs.iter().for_each(|&id| is_live[id] = true);
+        outputs.into_iter().for_each(|id| is_live[id] = true);
         for (id, node) in self.nodes.iter().enumerate().rev() {
             if is_live[id] {
                 node.inputs.iter().for_each(|&input| is_live[input] = true);
@@ -14,10 +14,36 @@ impl Graph {
         is_live
     }
 
-    pub fn has_unused_gather(&self) -> bool {
-        let is_gather = |node: &Node| matches!(node.form, Form::Gather { clip: false, .. });
+    pub fn has_gather(&self) -> bool {
         self.nodes.iter().any(is_gather)
-            && self.nodes.iter().zip(self.live_nodes()).any(|(node, is_live)| is_gather(node) && !is_live)
+    }
+
+    pub fn has_unused_gather(&self) -> bool {
+        self.has_gather()
+            && self
+                .nodes
+                .iter()
+                .zip(self.live_nodes(self.outputs.iter().copied()))
+                .any(|(node, is_live)| is_gather(node) && !is_live)
+    }
+
+    /// Also keeps each output whose indices nothing that is kept would check.
+    pub fn keep_gathers(&self, is_kept: &mut [bool]) {
+        for place in (0..self.outputs.len()).rev().filter(|_| self.has_gather()) {
+            let source = |&id: &NodeId| {
+                self.nodes[id]
+                    .inputs
+                    .first()
+                    .copied()
+                    .filter(|_| matches!(self.nodes[id].form, Form::View(_) | Form::Reshape))
+            };
+            if let Some(id) =
+                std::iter::successors(Some(self.outputs[place]), source).find(|&id| is_gather(&self.nodes[id]))
+            {
+                let kept = self.outputs.iter().zip(&*is_kept).filter(|output| *output.1).map(|output| *output.0);
+                is_kept[place] |= !self.live_nodes(kept)[id];
+            }
+        }
     }
 
     /// Removes what no output needs, and says which parameters are left. One also stays for a size that it gives.
@@ -25,7 +51,8 @@ impl Graph {
         if !self.is_straight() || !self.measured.is_empty() {
             return vec![true; self.params.len()];
         }
-        let (mut is_live, mut is_used) = (self.live_nodes(), vec![false; self.size_names.len()]);
+        let (mut is_live, mut is_used) =
+            (self.live_nodes(self.outputs.iter().copied()), vec![false; self.size_names.len()]);
         let live = self.nodes.iter().zip(&is_live).filter(|node| *node.1).flat_map(|(node, _)| self.sizes_of(node));
         for size in live.chain(self.requirements.iter().flat_map(Requirement::sizes)) {
             size.visit_names(&mut |named| is_used[named] = true);
@@ -61,6 +88,10 @@ impl Graph {
         }
         is_kept
     }
+}
+
+fn is_gather(node: &Node) -> bool {
+    matches!(node.form, Form::Gather { clip: false, .. })
 }
 
 /// Where each item is once those before it that are not kept have gone.

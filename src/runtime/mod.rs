@@ -18,7 +18,7 @@ pub(crate) use bind::{Found, bind_inputs, check_disjoint, check_outputs, check_u
 pub use bind::{Input, Output};
 pub(crate) use executable::Executable;
 pub(crate) use execute::{DefaultFloatMode, register_symbols, symbols_used};
-pub use frame::{Array, Datum, Owner};
-pub(crate) use frame::{Engine, Frame, Native, Results, Scalars};
+pub use frame::{Array, Datum};
+pub(crate) use frame::{Engine, Frame, Native, Results, Scalars, Target};
 pub(crate) use sequencer::Sequencer;
 pub(crate) use sizes::Sizes;

@@ -5,6 +5,7 @@ use super::{MAX_NESTING, too_deep};
 use crate::error::{Result, bail};
 
 const MAX_OPS: usize = 100_000;
+const MOST_RECURSIONS: usize = 64;
 /// Instructions that add no op, such as moving a value or copying a tuple's item, are cheap but not free.
 pub(super) const MAX_WORK: usize = 20 * MAX_OPS;
 
@@ -12,6 +13,7 @@ pub(super) const MAX_WORK: usize = 20 * MAX_OPS;
 pub(super) struct Budget {
     ops: usize,
     work: usize,
+    recursions: usize,
 }
 
 impl Budget {
@@ -22,6 +24,12 @@ impl Budget {
             bail!(Limit, "the kernel is too large; the limit is 100,000 ops and calls after inlining");
         }
         Ok(())
+    }
+
+    /// Counts a call of a def that is running, and says whether there have been too many to inline it.
+    pub fn recursion(&mut self) -> bool {
+        self.recursions += 1;
+        self.recursions > MOST_RECURSIONS
     }
 
     pub fn work(&mut self, amount: usize) -> Result<()> {

@@ -147,7 +147,9 @@ impl<'p> Machine<'p> {
         *running += 1;
         let depth = *running;
         // Whether it goes on calling itself may be up to the call.
-        if depth > 1 && self.outside.as_ref().is_some_and(|outside| !outside.conditions.is_empty()) {
+        if depth > 1
+            && (self.budget.recursion() || self.outside.as_ref().is_some_and(|outside| !outside.conditions.is_empty()))
+        {
             self.outgrow()?;
         }
         if depth > if outside.is_some() || env.is_some() { MOST_NESTED_CLOSURES } else { 1 } {

@@ -101,6 +101,20 @@ impl RawView {
         at(reach.start)..at(reach.end)
     }
 
+    /// Makes it another view within its own reach. After an error it describes nothing that may be used.
+    pub fn remap(&mut self, offset: isize, shape: &[usize], strides: &[isize]) -> Result<()> {
+        let outer = self.layout.reach();
+        self.layout.set_strided(self.dtype, shape, strides)?;
+        let inner = self.layout.reach();
+        if inner.is_empty() {
+            return Ok(());
+        } else if offset.saturating_add(inner.start) < outer.start || offset.saturating_add(inner.end) > outer.end {
+            return Err(error!(Internal, "a view of shape {shape:?} leaves its tensor"));
+        }
+        self.data = self.data.wrapping_offset(offset * self.dtype.size() as isize);
+        Ok(())
+    }
+
     fn dense_elements<T: Element>(&self) -> Result<*mut [T]> {
         if self.dtype != T::DTYPE {
             bail!(Argument, "expected a tensor of {}, but it holds {}", T::DTYPE, self.dtype);
@@ -213,16 +227,8 @@ impl<'a> TensorView<'a> {
 
     /// Another view of the same elements. `offset` and `strides` must come from an index map that stays inside it.
     pub(crate) fn remapped(&self, offset: isize, shape: &[usize], strides: &[isize]) -> Result<Self> {
-        let layout = Layout::strided(self.dtype(), shape, strides)?;
-        if layout.count() == 0 {
-            return Ok(TensorView { raw: RawView { layout, ..self.raw }, ..*self });
-        }
-        let (inner, outer) = (layout.reach(), self.raw.layout.reach());
-        if offset.saturating_add(inner.start) < outer.start || offset.saturating_add(inner.end) > outer.end {
-            return Err(error!(Internal, "a view of shape {shape:?} leaves its tensor"));
-        }
-        let data = self.raw.data.wrapping_offset(offset * self.dtype().size() as isize);
-        Ok(TensorView { raw: RawView { data, layout, ..self.raw }, ..*self })
+        let mut view = *self;
+        view.raw.remap(offset, shape, strides).map(|()| view)
     }
 }
 

@@ -48,7 +48,7 @@ impl Emitter<'_> {
     }
 
     /// Fails unless `is_inside`. On the side of a branch that is not taken, it gives a place that does no harm instead.
-    pub(super) fn checked(&mut self, address: Value, is_inside: Value, element: &Element, is_store: bool) -> Value {
+    fn checked(&mut self, address: Value, is_inside: Value, element: &Element, is_store: bool) -> Value {
         self.check(is_inside, true, element.failure, None);
         match self.guard {
             Some(guard) => self.or_spare(address, if is_store { guard } else { is_inside }),
@@ -63,7 +63,7 @@ impl Emitter<'_> {
     }
 
     /// The size of an axis; or for a store along the first, 0 if the array is read-only.
-    pub(super) fn limit(&self, slot: Slot, axis: usize, is_store: bool) -> Value {
+    pub(super) fn limit(&mut self, slot: Slot, axis: usize, is_store: bool) -> Value {
         self.described(slot, |home| if is_store && axis == 0 { home.writable_rows() } else { home.size(axis) })
     }
 
@@ -81,7 +81,8 @@ impl Emitter<'_> {
     }
 
     fn address_at(&mut self, slot: Slot, places: &[Value]) -> Value {
-        places.iter().enumerate().fold(self.described(slot, |home| home.address), |address, (axis, &place)| {
+        let first = self.described(slot, |home| home.address);
+        places.iter().enumerate().fold(first, |address, (axis, &place)| {
             let stride = self.described(slot, |home| home.stride(axis));
             let offset = self.builder.ins().imul(place, stride);
             self.builder.ins().iadd(address, offset)

@@ -45,7 +45,7 @@ struct Emitter<'a> {
     unit: &'a Unit<'a>,
     flow: Flow<'a>,
     imports: HashMap<String, FuncRef>,
-    /// Each variable's parts, and the words that describe each slot.
+    /// Each variable's parts.
     values: HashMap<Place, Parts>,
     /// The same for the parameters of a counted loop's head, which most rounds pass by.
     registers: HashMap<Variable, SmallVec<[cranelift_frontend::Variable; 2]>>,
@@ -195,7 +195,6 @@ impl Emitter<'_> {
         self.builder.ins().jump(self.blocks[&ids[0]], &[]);
         for id in ids {
             self.builder.switch_to_block(self.blocks[&id]);
-            self.fetch_arrays(&procedure.blocks[id].params);
             procedure.blocks[id].statements.iter().for_each(|statement| self.statement(statement));
             self.end(id);
         }
@@ -281,7 +280,6 @@ impl Emitter<'_> {
                     let address = self.word(Exchange::scalar(place));
                     self.load_variable(variable, address);
                 }
-                self.fetch_arrays(&step.outputs);
             }
         }
     }
@@ -336,33 +334,24 @@ impl Emitter<'_> {
         }
     }
 
-    /// Loads what the runtime has just said of the slots among `places`. Cranelift drops the loads that nothing uses.
-    fn fetch_arrays(&mut self, places: &[Place]) {
-        for &place in places {
-            let Place::Array(slot) = place else { continue };
-            let (home, rank) = (self.unit.exchange.home(slot), self.unit.procedure.slots[slot].1);
-            let (base, _) = self.word(0);
-            let load = |word: usize| self.builder.ins().load(types::I64, access(), base, 8 * word as i32);
-            let words = (home.address..home.size(rank)).map(load).collect();
-            self.values.insert(place, words);
-        }
-    }
-
-    fn described(&self, slot: usize, word: impl FnOnce(exchange::Home) -> usize) -> Value {
-        let home = self.unit.exchange.home(slot);
-        self.values[&Place::Array(slot)][word(home) - home.address]
+    /// A word of what the runtime has said of a slot. It is loaded where it is used, since holding all of them would
+    /// crowd a loop's own values out of the registers.
+    fn described(&mut self, slot: usize, word: impl FnOnce(exchange::Home) -> usize) -> Value {
+        let (words, offset) = self.word(word(self.unit.exchange.home(slot)));
+        self.builder.ins().load(types::I64, access(), words, offset)
     }
 
     /// Goes on if `condition` is as `wanted` or the guard does not hold, and otherwise takes a step that fails.
-    fn check(&mut self, mut condition: Value, mut wanted: bool, step: StepId, inputs: Option<&[Value]>) {
-        if let Some(guard) = self.guard {
-            let fails = if wanted { self.builder.ins().bnot(condition) } else { condition };
-            (condition, wanted) = (self.builder.ins().band(guard, fails), false);
-        }
+    fn check(&mut self, condition: Value, wanted: bool, step: StepId, inputs: Option<&[Value]>) {
         let (failing, after) = (self.cold_block(), self.builder.create_block());
         let (yes, no) = if wanted { (after, failing) } else { (failing, after) };
         self.builder.ins().brif(condition, yes, &[], no, &[]);
         self.builder.switch_to_block(failing);
+        if let Some(guard) = self.guard {
+            let reached = self.cold_block();
+            self.builder.ins().brif(guard, reached, &[], after, &[]);
+            self.builder.switch_to_block(reached);
+        }
         self.fail(step, inputs);
         self.builder.switch_to_block(after);
     }

@@ -17,10 +17,20 @@ pub(super) struct Stretch<'a> {
     pub counted: Counted<'a>,
     /// The position that it ends before.
     end: Value,
-    /// For each stream: its first address, whether that is inside the array, and its place among `offsets` if it moves.
-    streams: Vec<(Value, Value, Option<usize>)>,
-    /// How far the streams of one array that move alike have come, and how far they go in a round.
-    offsets: Vec<(Register, Value)>,
+    streams: Vec<Cursor>,
+    /// What moves from one round to the next, and by how much.
+    movers: Vec<(Register, Value)>,
+}
+
+/// With more streams than this, those of one array that move alike share a register.
+const MOST_POINTERS: usize = 4;
+
+/// Where a stream is. Its address is the sum of the parts that it has.
+#[derive(Clone, Copy)]
+struct Cursor {
+    fixed: Option<Value>,
+    moving: Option<Register>,
+    is_inside: Value,
 }
 
 impl<'a> Emitter<'a> {
@@ -30,13 +40,17 @@ impl<'a> Emitter<'a> {
             (self.get(counted.position), self.get(counted.count), self.integer(ROUNDS_BETWEEN_POLLS));
         let left = self.builder.ins().isub(count, position);
         let (mut length, zero, one) = (self.builder.ins().umin(left, most), self.integer(0), self.integer(1));
-        let (mut streams, mut offsets, mut movers) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut streams, mut movers, mut shared) = (Vec::new(), Vec::new(), Vec::new());
+        let is_crowded = counted.streams.iter().filter(|stream| stream.slopes.iter().any(|&slope| slope != 0)).count()
+            > MOST_POINTERS;
         for stream in &counted.streams {
             let Element { slot, indices, failure } = stream.element;
             let indices = Values::from_iter(indices.iter().map(|&index| self.at_start(&counted, index)));
-            let Located { address, is_inside, places } = self.locate(*slot, &indices, stream.is_store);
+            let Located { mut address, is_inside, places } = self.locate(*slot, &indices, stream.is_store);
             if stream.comes_first {
                 self.check(is_inside, true, *failure, Some(&indices));
+            } else {
+                address = self.or_spare(address, is_inside);
             }
             let mut advance = None;
             for (axis, &slope) in stream.slopes.iter().enumerate().filter(|axis| *axis.1 != 0) {
@@ -56,21 +70,20 @@ impl<'a> Emitter<'a> {
                     self.builder.ins().isub(before, stride)
                 });
             }
-            let mover = advance.map(|advance| {
-                movers.iter().position(|known| *known == (slot, &stream.slopes)).unwrap_or_else(|| {
-                    let offset = self.builder.declare_var(types::I64);
-                    self.builder.def_var(offset, zero);
-                    movers.push((slot, &stream.slopes));
-                    offsets.push((offset, advance));
-                    offsets.len() - 1
-                })
-            });
-            streams.push((address, is_inside, mover));
+            let known = shared.iter().find(|(key, _)| *key == (slot, &stream.slopes)).map(|known| known.1);
+            let moving = known.or(advance.filter(|_| known.is_none()).map(|advance| {
+                let register = self.builder.declare_var(types::I64);
+                self.builder.def_var(register, if is_crowded { zero } else { address });
+                shared.extend(is_crowded.then_some(((slot, &stream.slopes), register)));
+                movers.push((register, advance));
+                register
+            }));
+            streams.push(Cursor { fixed: (is_crowded || moving.is_none()).then_some(address), moving, is_inside });
         }
         let end = self.builder.ins().iadd(position, length);
         self.count_rounds(length);
         self.builder.ins().jump(body, &[]);
-        self.stretches.push(Stretch { counted, end, streams, offsets });
+        self.stretches.push(Stretch { counted, end, streams, movers });
     }
 
     /// The value that a variable which has a slope would get in this round, if nothing overflowed.
@@ -102,31 +115,30 @@ impl<'a> Emitter<'a> {
     pub(super) fn streamed_address(&mut self, element: &Element, is_store: bool) -> Option<Value> {
         let (stretch, place) =
             self.stretches.iter().find_map(|own| Some((own, *own.counted.stream_of.get(&element.failure)?)))?;
-        let ((mut address, is_inside, mover), comes_first) =
+        let (Cursor { fixed, moving, is_inside }, comes_first) =
             (stretch.streams[place], stretch.counted.streams[place].comes_first);
-        if let Some(offset) = mover.map(|mover| stretch.offsets[mover].0) {
-            let offset = self.builder.use_var(offset);
-            address = self.builder.ins().iadd(address, offset);
+        if !comes_first {
+            self.check(is_inside, true, element.failure, None);
         }
-        Some(match self.guard.filter(|_| is_store) {
-            _ if !comes_first => self.checked(address, is_inside, element, is_store),
-            Some(guard) => self.or_spare(address, guard),
-            None => address,
-        })
+        let moving = moving.map(|register| self.builder.use_var(register));
+        let address = fixed.into_iter().chain(moving).reduce(|a, b| self.builder.ins().iadd(a, b))?;
+        Some(self.guard.filter(|_| is_store).map_or(address, |guard| self.or_spare(address, guard)))
     }
 
     /// Ends a round, whose values the head's parameters have been given. It goes on after the last of the stretch.
     pub(super) fn end_round(&mut self, stretch: usize) {
-        for (offset, advance) in self.stretches[stretch].offsets.clone() {
+        for (offset, advance) in self.stretches[stretch].movers.clone() {
             let before = self.builder.use_var(offset);
             let after = self.builder.ins().iadd(before, advance);
             self.builder.def_var(offset, after);
         }
         let Stretch { counted, end, .. } = &self.stretches[stretch];
         let (body, position, end) = (self.blocks[&counted.body], counted.position, *end);
-        let (position, after) = (self.get(position), self.builder.create_block());
-        let goes_on = self.builder.ins().icmp(IntCC::NotEqual, position, end);
+        let (next, after) = (self.get(position), self.builder.create_block());
+        let goes_on = self.builder.ins().icmp(IntCC::NotEqual, next, end);
         self.builder.ins().brif(goes_on, body, &[], after, &[]);
         self.builder.switch_to_block(after);
+        // Or else Cranelift would keep the round's own position for this, and add 1 again.
+        self.builder.def_var(self.registers[&position][0], end);
     }
 }

@@ -15,8 +15,8 @@ use crate::backend::{Listing, Target};
 use crate::error::Result;
 use crate::graph::Graph;
 use crate::interp;
-use crate::procedure::{Action, Procedure};
-use crate::runtime::{Array, Datum, DefaultFloatMode, Engine, Frame, Input, Native, Results, Sizes, bind_inputs};
+use crate::procedure::{Action, Place, Procedure, Step};
+use crate::runtime::{self, Array, Datum, DefaultFloatMode, Engine, Frame, Input, Native, Results, Sizes, bind_inputs};
 use crate::source::Source;
 use crate::syntax::Composite;
 
@@ -43,17 +43,24 @@ impl Compiled {
             Backend::Interp => procedure.verify().map(|()| None)?,
         };
         let mut requirements = runs.iter().flat_map(|run| run.requirements.iter().chain(&run.late_requirements));
-        let has_target = |step: usize| {
-            if let Action::Run { has_target, .. } = procedure.steps[step].action { Some(has_target) } else { None }
+        let results = |step: usize| {
+            let Step { action: Action::Run { has_target, .. }, outputs, .. } = &procedure.steps[step] else {
+                return None;
+            };
+            Some((*has_target, Vec::from_iter(outputs.iter().map(|place| matches!(place, Place::Scalar(_))))))
         };
-        let targets = Vec::from_iter(procedure.taken_steps().into_iter().filter_map(has_target));
+        let targets = Vec::from_iter(procedure.taken_steps().into_iter().filter_map(results));
         Ok(Compiled {
             native,
             compiler: compiler.lazy(),
             source: signature.source.clone(),
             written: procedure.written_inputs(),
             broadcasts: requirements.any(|requirement| requirement.equal),
-            runs: runs.into_iter().zip(targets).map(|(run, has_target)| Run::new(run, has_target)).collect(),
+            runs: runs
+                .into_iter()
+                .zip(targets)
+                .map(|(run, (has_target, gives_scalars))| Run::new(run, has_target, gives_scalars))
+                .collect(),
             procedure,
         })
     }
@@ -151,7 +158,13 @@ impl Engine for Runner<'_> {
         }
     }
 
-    fn run(&self, kernel: usize, inputs: &[Input<'_>], target: Option<&Array>, results: &mut Results) -> Result<()> {
+    fn run(
+        &self,
+        kernel: usize,
+        inputs: &[Input<'_>],
+        target: Option<runtime::Target<'_>>,
+        results: &mut Results,
+    ) -> Result<()> {
         self.observe.into_iter().for_each(|observe| observe(kernel, inputs));
         self.compiled.runs[kernel].call(&self.compiled.compiler, self.threads, inputs, target, results)
     }

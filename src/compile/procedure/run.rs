@@ -5,43 +5,51 @@ use std::sync::OnceLock;
 use smallvec::SmallVec;
 
 use crate::compile::{Compiler, Kernel};
-use crate::error::Result;
+use crate::error::{Error, Result, error};
 use crate::graph::{Form, Graph, Orders, retain};
-use crate::runtime::{self, Array, Input, Output, Results, Sizes};
-use crate::tensor::Tensor;
+use crate::runtime::{self, Array, Datum, Input, Output, Results, Sizes, Target};
+use crate::tensor::{Scalar, Tensor, TensorViewMut};
 
 pub(super) struct Run {
     pub graph: Graph,
     orders: Orders,
-    /// For each output, whether the kernel gives it. The others are zeros, which the allocator gives for nothing.
-    is_computed: Vec<bool>,
+    outputs: Vec<Made>,
     /// Whether it may fail after it has begun to write.
     may_fail: bool,
     kernel: OnceLock<Result<Kernel>>,
 }
 
+/// What an output is.
+#[derive(Clone, Copy, PartialEq)]
+enum Made {
+    Scalar,
+    Array,
+    /// An array that the kernel is spared, since the allocator gives it for nothing.
+    Zeros,
+}
+
 impl Run {
-    pub fn new(graph: Graph, has_target: bool) -> Self {
-        let is_zeros = |id: usize| {
-            let node = &graph.nodes[id];
-            matches!(node.form, Form::View(_))
-                && matches!(graph.nodes[node.inputs[0]].form, Form::Const(value) if value.to_bytes() == [0; 16])
+    /// `are_scalars` is about the outputs after the target.
+    pub fn new(graph: Graph, has_target: bool, are_scalars: Vec<bool>) -> Self {
+        let made = |(&id, is_scalar): (&usize, bool)| match (&graph.nodes[id].form, graph.nodes[id].inputs.first()) {
+            _ if is_scalar => Made::Scalar,
+            (Form::View(_), Some(&input))
+                if has_known_sizes(&graph)
+                    && matches!(graph.nodes[input].form, Form::Const(value) if value.to_bytes() == [0; 16]) =>
+            {
+                Made::Zeros
+            }
+            _ => Made::Array,
         };
-        let is_computed =
-            |(place, &id): (usize, &usize)| (has_target && place == 0) || !has_known_sizes(&graph) || !is_zeros(id);
-        Run {
-            orders: Orders::new(&graph),
-            is_computed: graph.outputs.iter().enumerate().map(is_computed).collect(),
-            may_fail: graph.may_fail(),
-            kernel: OnceLock::new(),
-            graph,
-        }
+        let others = graph.outputs[usize::from(has_target)..].iter().zip(are_scalars).map(made);
+        let outputs = has_target.then_some(Made::Array).into_iter().chain(others).collect();
+        Run { orders: Orders::new(&graph), outputs, may_fail: graph.may_fail(), kernel: OnceLock::new(), graph }
     }
 
     fn kernel(&self, compiler: &Compiler) -> Result<&Kernel> {
         let compile = || {
             let mut graph = self.graph.clone();
-            retain(&mut graph.outputs, &self.is_computed);
+            retain(&mut graph.outputs, &Vec::from_iter(self.outputs.iter().map(|made| *made != Made::Zeros)));
             crate::threads::with_room(|| compiler.pipeline(graph))
         };
         self.kernel.get_or_init(compile).as_ref().map_err(Clone::clone)
@@ -57,50 +65,108 @@ impl Run {
         compiler: &Compiler,
         threads: Option<usize>,
         inputs: &[Input<'_>],
-        target: Option<&Array>,
+        target: Option<Target<'_>>,
         results: &mut Results,
     ) -> Result<()> {
-        target.map_or(Ok(()), Array::check_writable)?;
-        let is_apart = |target: &&Array| !self.may_fail && !inputs.iter().any(|input| target.is_shifted_in(input));
-        let direct = target.filter(is_apart).filter(|_| has_known_sizes(&self.graph));
+        target.map_or(Ok(()), |target| target.array.check_writable())?;
+        let direct = target.filter(|target| target.is_apart && !self.may_fail && has_known_sizes(&self.graph));
         if has_known_sizes(&self.graph) {
-            self.allocate(inputs, usize::from(direct.is_some()), results)?;
-            let computed = direct.into_iter().chain(results.iter()).zip(&self.is_computed).filter(|output| *output.1);
-            let mut outputs =
-                computed.map(|output| output.0.output()).collect::<Result<SmallVec<[Output<'_>; 2]>>>()?;
-            if !outputs.is_empty() {
-                self.kernel(compiler)?.call_on_threads(inputs, &mut outputs, threads)?;
-            }
+            self.compute(compiler, threads, inputs, direct, results).map_err(|error| self.explained(error, inputs))?;
         } else {
             let kernel = self.kernel(compiler)?;
             let tensors =
                 threads.map_or_else(|| kernel.call(inputs), |count| kernel.with_threads(count).call(inputs))?;
-            results.extend(tensors.into_iter().map(Array::new));
+            results.extend(tensors.into_iter().zip(&self.outputs).map(|(tensor, made)| match tensor.view().get(&[]) {
+                Some(value) if *made == Made::Scalar => Datum::Scalar(value),
+                _ => Datum::Array(Array::new(tensor)),
+            }));
         }
-        target.filter(|_| direct.is_none()).map_or(Ok(()), |target| target.assign(&results.remove(0)))
+        match target.filter(|_| direct.is_none()).map(|target| (target.array, results.remove(0))) {
+            Some((target, Datum::Array(result))) => target.assign(&result),
+            _ => Ok(()),
+        }
     }
 
-    /// Checks the inputs if no kernel is to, and makes an array for each output from `first` on.
-    fn allocate(&self, inputs: &[Input<'_>], first: usize, results: &mut Results) -> Result<()> {
-        let (graph, mut sizes) = (&self.graph, Sizes::new());
-        if graph.outputs.is_empty() || graph.outputs[first..].iter().any(|&id| !graph.nodes[id].shape.is_empty()) {
+    fn compute(
+        &self,
+        compiler: &Compiler,
+        threads: Option<usize>,
+        inputs: &[Input<'_>],
+        target: Option<Target<'_>>,
+        results: &mut Results,
+    ) -> Result<()> {
+        let (graph, first, mut sizes) = (&self.graph, usize::from(target.is_some()), Sizes::new());
+        if self.outputs.is_empty() || self.outputs[first..].iter().any(|made| *made != Made::Scalar) {
             runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
         }
-        for (output, layout) in runtime::output_shapes(graph, &sizes).enumerate().skip(first) {
-            let (layout, dtype) = (layout?, graph.nodes[graph.outputs[output]].dtype);
-            let array = Array::new(match self.is_computed[output] {
-                // SAFETY: a call that succeeds writes every element, and after one that fails the arrays are only dropped.
-                true => unsafe { Tensor::uninit(dtype, layout.shape()) }?,
-                false => Tensor::zeros(dtype, layout.shape())?,
-            });
-            let ordered =
-                (layout.shape().len() > 1).then(|| runtime::ordered(&self.orders, output, layout.shape(), inputs));
-            results.push(match ordered.filter(|ordered| *ordered != layout) {
-                Some(ordered) => array.remapped(0, ordered.shape(), ordered.strides())?,
-                None => array,
+        for output in first..self.outputs.len() {
+            results.push(match self.outputs[output] {
+                Made::Scalar => Datum::Scalar(false.into()),
+                _ => Datum::Array(self.allocate(output, &sizes, inputs)?),
             });
         }
+        let mut cells = SmallVec::<[u128; 4]>::from_elem(0, results.len());
+        let dtypes = || graph.outputs[first..].iter().map(|&id| graph.nodes[id].dtype);
+        {
+            let mut outputs = SmallVec::<[Output<'_>; 4]>::new();
+            if let Some(target) = target {
+                outputs.push(target.array.output()?);
+            }
+            for (((result, cell), made), dtype) in
+                results.iter().zip(&mut cells).zip(&self.outputs[first..]).zip(dtypes())
+            {
+                match result {
+                    _ if *made == Made::Zeros => {}
+                    Datum::Array(array) => outputs.push(array.output()?),
+                    // SAFETY: the cell is borrowed, and has room for one element of any dtype.
+                    Datum::Scalar(_) => outputs.push(
+                        unsafe { TensorViewMut::from_raw_parts(dtype, (&raw mut *cell).cast(), &[], &[]) }?.into(),
+                    ),
+                }
+            }
+            if !outputs.is_empty() {
+                self.kernel(compiler)?.call_on_threads(inputs, &mut outputs, threads)?;
+            }
+        }
+        for ((result, cell), dtype) in results.iter_mut().zip(&cells).zip(dtypes()) {
+            if let Datum::Scalar(value) = result {
+                *value = Scalar::from_bytes(dtype, &cell.to_ne_bytes()[..dtype.size()]);
+            }
+        }
         Ok(())
+    }
+
+    fn allocate(&self, output: usize, sizes: &[i64], inputs: &[Input<'_>]) -> Result<Array> {
+        let node = &self.graph.nodes[self.graph.outputs[output]];
+        let shape =
+            node.shape.iter().map(|size| Ok(size.eval(sizes)? as usize)).collect::<Result<SmallVec<[_; 4]>>>()?;
+        let array = Array::new(match self.outputs[output] {
+            Made::Zeros => Tensor::zeros(node.dtype, &shape)?,
+            // SAFETY: a call that succeeds writes every element, and after one that fails the arrays are only dropped.
+            _ => unsafe { Tensor::uninit(node.dtype, &shape) }?,
+        });
+        match (shape.len() > 1).then(|| runtime::ordered(&self.orders, output, &shape, inputs)) {
+            Some(ordered) if !ordered.is_dense() => array.remapped(0, &shape, ordered.strides()),
+            _ => Ok(array),
+        }
+    }
+
+    /// NumPy would broadcast a size of 1 that has failed to agree with another.
+    #[cold]
+    fn explained(&self, error: Error, inputs: &[Input<'_>]) -> Error {
+        let mut sizes = Sizes::new();
+        let is_refused = runtime::bind_inputs(&self.graph, inputs, &[], &mut sizes).is_err();
+        match self.graph.requirements.iter().find(|own| is_refused && own.check(&sizes).is_err()) {
+            Some(own)
+                if error.message().contains("broadcast")
+                    && [&own.left, &own.right].iter().any(|size| size.eval(&sizes).is_ok_and(|size| size == 1)) =>
+            {
+                let advice =
+                    "a size of 1 that is found only as the function runs does not broadcast; index that axis with 0";
+                error!(Argument as NotImplementedError, "{}; {advice}", error.message()).at(own.span)
+            }
+            _ => error,
+        }
     }
 }
 

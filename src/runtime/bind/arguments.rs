@@ -16,6 +16,8 @@ pub struct Input<'a>(Source<'a>);
 #[derive(Clone, Copy, Debug)]
 enum Source<'a> {
     View(TensorView<'a>),
+    /// The same, where copying the layout would cost too much.
+    Borrowed(&'a RawView),
     /// Borrowed for `'a`. A view would do, but building its layout would be a third of the cost of a small call.
     Slice {
         dtype: DType,
@@ -57,6 +59,15 @@ fn too_large() -> Error {
     error!(Limit, "an array's size overflows, or its rank is above the limit of {MAX_RANK}")
 }
 
+impl<'a> Input<'a> {
+    /// # Safety
+    /// `raw` must describe what a `TensorView<'a>` may.
+    #[inline]
+    pub(in crate::runtime) unsafe fn borrowing(raw: &'a RawView) -> Self {
+        Input(Source::Borrowed(raw))
+    }
+}
+
 impl Input<'_> {
     #[cfg(feature = "ndarray")]
     pub(super) const TOO_LARGE: Self = Input(Source::TooLarge);
@@ -93,6 +104,7 @@ impl Input<'_> {
     pub(crate) fn resolve<'s>(&'s self, outputs: &'s [Output<'_>]) -> Result<Found<'s>> {
         match &self.0 {
             Source::View(view) => Ok(view.raw().into()),
+            Source::Borrowed(raw) => Ok((*raw).into()),
             Source::Slice { dtype, data, len } => {
                 Ok(Found { dtype: *dtype, data: data.0, shape: std::slice::from_ref(len), strides: &[1] })
             }

@@ -10,11 +10,11 @@ use crate::tensor::{DType, Layout, RawView, Scalar, Tensor, TensorView, TensorVi
 
 /// Whose memory an array is.
 #[derive(Clone, Debug)]
-pub enum Owner {
-    /// That of the caller's object at this place, which is counted as for [`Returned`](crate::host::Returned).
+enum Owner {
+    /// That of the caller's object at this place.
     Argument(usize),
     /// That of a tensor which the call has made, and which only keeps it alive.
-    New(Arc<dyn std::any::Any + Send + Sync>),
+    New(Arc<Tensor>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,7 +30,11 @@ enum Access {
 ///
 /// Its elements are initialised, and lie within those of its owner.
 #[derive(Clone, Debug)]
-pub struct Array {
+pub struct Array(Arc<Description>);
+
+/// It is too large to move at every step.
+#[derive(Debug)]
+struct Description {
     raw: RawView,
     owner: Owner,
     access: Access,
@@ -38,45 +42,47 @@ pub struct Array {
 }
 
 impl Array {
-    /// Whose memory it is.
-    pub fn owner(&self) -> &Owner {
-        &self.owner
+    /// The place of the caller's object whose memory it is, counted as for [`Returned`](crate::host::Returned). Without
+    /// one, the call has made its memory, which lasts as long as any clone of this does.
+    pub fn argument(&self) -> Option<usize> {
+        if let Owner::Argument(place) = self.0.owner { Some(place) } else { None }
     }
 
     /// Whether it is a view of its owner's array, and not that array itself.
     pub fn is_view(&self) -> bool {
-        self.is_view
+        self.0.is_view
     }
 
     /// Whether it is read-only even if its owner is not, as a broadcast is.
     pub fn is_frozen(&self) -> bool {
-        self.access == Access::Frozen
+        self.0.access == Access::Frozen
     }
 
     /// The type of its elements.
     pub fn dtype(&self) -> DType {
-        self.raw.dtype
+        self.0.raw.dtype
     }
 
     /// The size of each axis.
     pub fn shape(&self) -> &[usize] {
-        self.raw.layout.shape()
+        self.0.raw.layout.shape()
     }
 
     /// The distance between neighbours along each axis, in elements.
     pub fn strides(&self) -> &[isize] {
-        self.raw.layout.strides()
+        self.0.raw.layout.strides()
     }
 
     /// The element whose indices are all 0. It may be used for as long as the owner's memory may.
     pub fn as_ptr(&self) -> *mut u8 {
-        self.raw.data
+        self.0.raw.data
     }
 }
 
 impl Array {
     pub(crate) fn new(tensor: Tensor) -> Self {
-        Array { raw: *tensor.raw(), owner: Owner::New(Arc::new(tensor)), access: Access::Write, is_view: false }
+        let (raw, owner) = (*tensor.raw(), Owner::New(Arc::new(tensor)));
+        Array(Arc::new(Description { raw, owner, access: Access::Write, is_view: false }))
     }
 
     /// # Safety
@@ -84,23 +90,23 @@ impl Array {
     /// the array or its views once that memory has gone.
     pub(crate) unsafe fn of_argument(place: usize, view: TensorView<'_>, is_writable: bool) -> Self {
         let access = if is_writable { Access::Write } else { Access::Read };
-        Array { raw: *view.raw(), owner: Owner::Argument(place), access, is_view: false }
+        Array(Arc::new(Description { raw: *view.raw(), owner: Owner::Argument(place), access, is_view: false }))
     }
 
     pub(super) fn is_writable(&self) -> bool {
-        self.access == Access::Write
+        self.0.access == Access::Write
     }
 
     pub(crate) fn view(&self) -> TensorView<'_> {
         // SAFETY: the owner keeps the elements alive, and a frame writes only between the uses of such views, or by a
         // kernel, which allows its inputs to overlap its outputs.
-        unsafe { TensorView::from_raw(self.raw) }
+        unsafe { TensorView::from_raw(self.0.raw) }
     }
 
     fn view_mut(&self) -> Result<TensorViewMut<'_>> {
         self.check_writable()?;
         // SAFETY: as for `view`.
-        Ok(unsafe { TensorViewMut::from_raw(self.raw) })
+        Ok(unsafe { TensorViewMut::from_raw(self.0.raw) })
     }
 
     pub(crate) fn output(&self) -> Result<Output<'_>> {
@@ -108,7 +114,7 @@ impl Array {
     }
 
     pub(crate) fn check_writable(&self) -> Result<()> {
-        match self.access {
+        match self.0.access {
             Access::Write => Ok(()),
             Access::Read => {
                 bail!(Argument, "this array is assigned to, but is read-only, or had to be copied to be read")
@@ -119,12 +125,20 @@ impl Array {
         }
     }
 
-    /// Whether `input` has some of its elements, but at other indices.
-    pub(crate) fn is_shifted_in(&self, input: &Input<'_>) -> bool {
-        input.view(&[]).is_ok_and(|view| {
-            let other = view.raw();
-            may_overlap(&self.raw, other) && !(other.data == self.raw.data && other.layout == self.raw.layout)
-        })
+    /// Whether `other` has some of its elements, but at other indices.
+    pub(super) fn is_shifted_in(&self, other: &Array) -> bool {
+        let (own, raw) = (&self.0.raw, &other.0.raw);
+        let may_share = match (&self.0.owner, &other.0.owner) {
+            (Owner::New(a), Owner::New(b)) => Arc::ptr_eq(a, b),
+            (a, b) => matches!((a, b), (Owner::Argument(_), Owner::Argument(_))),
+        };
+        may_share && !(raw.data == own.data && raw.layout == own.layout) && may_overlap(own, raw)
+    }
+
+    #[inline]
+    pub(super) fn input(&self) -> Input<'_> {
+        // SAFETY: as for `view`.
+        unsafe { Input::borrowing(&self.0.raw) }
     }
 
     /// Copies an array of its dtype and shape that has memory of its own.
@@ -132,34 +146,39 @@ impl Array {
         self.view_mut()?.assign(source.view())
     }
 
-    /// Another view of its elements, whose first is `offset` elements from its own.
-    pub(crate) fn remapped(&self, offset: isize, shape: &[usize], strides: &[isize]) -> Result<Self> {
-        let raw = *self.view().remapped(offset, shape, strides)?.raw();
-        Ok(Array { raw, owner: self.owner.clone(), access: self.access, is_view: true })
+    #[inline]
+    fn viewed_as(&self, raw: RawView, access: Access) -> Self {
+        Array(Arc::new(Description { raw, owner: self.0.owner.clone(), access, is_view: true }))
     }
 
-    pub(super) fn read_only(self) -> Self {
-        Array { access: Access::Frozen, is_view: true, ..self }
+    /// Another view of its elements, whose first is `offset` elements from its own.
+    pub(crate) fn remapped(&self, offset: isize, shape: &[usize], strides: &[isize]) -> Result<Self> {
+        let mut view = self.viewed_as(self.0.raw, self.0.access);
+        Arc::get_mut(&mut view.0).map_or(Ok(()), |own| own.raw.remap(offset, shape, strides)).map(|()| view)
+    }
+
+    pub(super) fn read_only(&self) -> Self {
+        self.viewed_as(self.0.raw, Access::Frozen)
     }
 
     /// The same with a last axis of 2 for the parts of each complex element.
     pub(super) fn as_parts(&self) -> Self {
-        Array { raw: self.raw.as_parts(), is_view: true, ..self.clone() }
+        self.viewed_as(self.0.raw.as_parts(), self.0.access)
     }
 
     /// The same bits as another dtype of their size.
     pub(super) fn reinterpreted(&self, dtype: DType) -> Result<Self> {
-        let from = self.raw.dtype;
+        let from = self.0.raw.dtype;
         if dtype.size() != from.size() || dtype.is_complex() != from.is_complex() {
             bail!(Type as NotImplementedError, "a view of {from} as {dtype} is left out here");
         }
-        Ok(Array { raw: RawView { dtype, ..self.raw }, is_view: true, ..self.clone() })
+        Ok(self.viewed_as(RawView { dtype, ..self.0.raw }, self.0.access))
     }
 
     /// The view of one element, whose indices may count from the end.
     pub(crate) fn element(&self, indices: &[Scalar]) -> Result<Self> {
         let mut offset = 0;
-        for (axis, (index, (size, stride))) in indices.iter().zip(self.raw.layout.axes()).enumerate() {
+        for (axis, (index, (size, stride))) in indices.iter().zip(self.0.raw.layout.axes()).enumerate() {
             offset += place(index.to_i128() as i64, size, axis)? as isize * stride;
         }
         self.remapped(offset, &[], &[])
@@ -172,8 +191,8 @@ impl Array {
 
     /// Copies each block of `values`, which is dense and apart from this, to the axes from `axis` on at an offset.
     pub(super) fn write_blocks(&self, axis: usize, offsets: &[isize], values: &Array) -> Result<()> {
-        let (shape, size) = (&self.shape()[axis..], self.raw.dtype.size());
-        let (dense, reach) = (Layout::dense(self.raw.dtype, shape)?, self.raw.layout.reach());
+        let (shape, size) = (&self.shape()[axis..], self.0.raw.dtype.size());
+        let (dense, reach) = (Layout::dense(self.0.raw.dtype, shape)?, self.0.raw.layout.reach());
         if !shape.is_empty() {
             return offsets.iter().zip(0..).try_for_each(|(&offset, at)| {
                 let block = values.remapped(at * dense.count() as isize, shape, dense.strides())?;
@@ -181,21 +200,21 @@ impl Array {
             });
         }
         self.check_writable()?;
-        if values.raw.dtype != self.raw.dtype
-            || values.raw.layout.dense_count() != Some(offsets.len())
+        if values.0.raw.dtype != self.0.raw.dtype
+            || values.0.raw.layout.dense_count() != Some(offsets.len())
             || !offsets.iter().all(|offset| reach.contains(offset))
         {
             bail!(Internal, "a scatter's values do not fit its indices");
         }
         for (at, offset) in offsets.iter().enumerate() {
             // SAFETY: both elements have just been found to be inside their arrays.
-            unsafe { self.raw.data.offset(offset * size as isize).copy_from(values.raw.data.add(at * size), size) };
+            unsafe { self.0.raw.data.offset(offset * size as isize).copy_from(values.0.raw.data.add(at * size), size) };
         }
         Ok(())
     }
 
     pub(super) fn layout(&self) -> &Layout {
-        &self.raw.layout
+        &self.0.raw.layout
     }
 }
 

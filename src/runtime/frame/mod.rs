@@ -6,7 +6,7 @@ mod views;
 
 use smallvec::SmallVec;
 
-pub use self::array::{Array, Owner};
+pub use self::array::Array;
 pub(crate) use self::native::{Native, STEP_SYMBOL};
 use super::Input;
 use crate::error::{Result, bail, error};
@@ -30,7 +30,16 @@ pub enum Datum {
 }
 
 pub(crate) type Scalars = SmallVec<[Scalar; 8]>;
-pub(crate) type Results = SmallVec<[Array; 2]>;
+type Inputs<'a> = SmallVec<[Input<'a>; 16]>;
+pub(crate) type Results = SmallVec<[Datum; 2]>;
+
+/// Where a run's first result goes.
+#[derive(Clone, Copy)]
+pub(crate) struct Target<'a> {
+    pub array: &'a Array,
+    /// Whether no input has any of its elements at other indices.
+    pub is_apart: bool,
+}
 
 /// What a frame needs of the rest of the compiler.
 pub(crate) trait Engine {
@@ -38,7 +47,8 @@ pub(crate) trait Engine {
     fn routine(&self, routine: usize, frame: &mut Frame<'_>) -> Result<()>;
 
     /// Runs a kernel, and gives its results. The first goes to `target` instead, if there is one.
-    fn run(&self, kernel: usize, inputs: &[Input<'_>], target: Option<&Array>, results: &mut Results) -> Result<()>;
+    fn run(&self, kernel: usize, inputs: &[Input<'_>], target: Option<Target<'_>>, results: &mut Results)
+    -> Result<()>;
 
     /// Its error ends the call.
     fn poll(&self) -> Result<()>;
@@ -118,12 +128,11 @@ impl<'a> Frame<'a> {
         let one = match &step.action {
             Action::Input(place) => self.inputs[*place].clone(),
             Action::Index { picks, .. } => Datum::Array(views::index(self.subject(step)?, picks, scalars)?),
-            Action::Rearrange { graph, sharing } => Datum::Array(views::rearrange(
-                self.subject(step)?,
-                graph,
-                &self.as_inputs(&step.inputs, scalars)?,
-                *sharing,
-            )?),
+            Action::Rearrange { graph, sharing } => {
+                let mut inputs = Inputs::new();
+                self.gather(&step.inputs, scalars, &mut inputs)?;
+                Datum::Array(views::rearrange(self.subject(step)?, graph, &inputs, *sharing)?)
+            }
             Action::Fail(error) => return Err(error(scalars)),
             Action::Scatter => {
                 self.work = self.work.saturating_add(WORK_BETWEEN_POLLS / 64);
@@ -148,15 +157,16 @@ impl<'a> Frame<'a> {
         self.set(step.outputs[0], Some(one), scalars)
     }
 
-    fn as_inputs(&self, places: &[Place], scalars: &[Scalar]) -> Result<SmallVec<[Input<'_>; 6]>> {
+    #[inline]
+    fn gather<'s>(&'s self, places: &[Place], scalars: &[Scalar], inputs: &mut Inputs<'s>) -> Result<()> {
         let mut scalars = scalars.iter();
-        let input = |place: &Place| match *place {
-            Place::Array(slot) => Ok(self.array(slot)?.view().into()),
-            Place::Scalar(_) => {
-                scalars.next().map(|&value| value.into()).ok_or_else(|| error!(Internal, "a scalar is missing"))
+        for place in places {
+            match *place {
+                Place::Array(slot) => inputs.push(self.array(slot)?.input()),
+                Place::Scalar(_) => inputs.extend(scalars.next().map(|&value| Input::from(value))),
             }
-        };
-        places.iter().map(input).collect()
+        }
+        Ok(())
     }
 
     /// The array that a step is about.
@@ -170,20 +180,20 @@ impl<'a> Frame<'a> {
 
     fn run(&mut self, step: &Step, kernel: usize, has_target: bool, scalars: &mut Scalars) -> Result<()> {
         let (places, target) = step.inputs.split_at(step.inputs.len() - usize::from(has_target));
+        let is_apart = |array: &Array| !self.arrays(places).any(|input| array.is_shifted_in(input));
+        let target = self.arrays(target).next().map(|array| Target { array, is_apart: is_apart(array) });
         let mut results = Results::new();
-        self.engine.run(kernel, &self.as_inputs(places, scalars)?, self.arrays(target).next(), &mut results)?;
-        // A product does more work than it has elements.
-        let elements = self.arrays(&step.inputs).chain(&results).map(|array| array.view().len());
-        self.work = elements.map(|count| count.saturating_mul(1 + count / 1024)).fold(self.work, usize::saturating_add);
-        scalars.clear();
-        for (&place, result) in step.outputs.iter().zip(results) {
-            let datum = if let Place::Scalar(_) = place {
-                result.view().get(&[]).map(Datum::Scalar)
-            } else {
-                Some(Datum::Array(result))
-            };
-            self.set(place, datum, scalars)?;
+        {
+            let mut inputs = Inputs::new();
+            self.gather(places, scalars, &mut inputs)?;
+            self.engine.run(kernel, &inputs, target, &mut results)?;
         }
+        scalars.clear();
+        let mut results = results.drain(..);
+        step.outputs.iter().try_for_each(|&place| self.set(place, results.next(), scalars))?;
+        // A product does more work than it has elements.
+        let counts = self.arrays(&step.inputs).chain(self.arrays(&step.outputs)).map(|array| array.layout().count());
+        self.work = counts.fold(self.work, |work, count| work.saturating_add(count.saturating_mul(1 + count / 1024)));
         Ok(())
     }
 

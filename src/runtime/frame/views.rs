@@ -38,8 +38,7 @@ pub(super) fn index(array: &Array, picks: &[Pick], numbers: &[Scalar]) -> Result
 /// The one output of `graph`, which only rearranges its first parameter, `array`.
 pub(super) fn rearrange(array: &Array, graph: &Graph, inputs: &[Input<'_>], sharing: Sharing) -> Result<Array> {
     let mut sizes = Sizes::new();
-    let inputs = SmallVec::<[_; 6]>::from_iter(inputs.iter().copied());
-    bind_inputs(graph, &inputs, &[], &mut sizes).map_err(Error::without_place)?;
+    bind_inputs(graph, inputs, &[], &mut sizes).map_err(Error::without_place)?;
     let copy = |array: &Array| array.view().to_tensor().map(Array::new);
     let mut view = if sharing == Sharing::Dense && !array.layout().is_dense() { copy(array)? } else { array.clone() };
     let chain =

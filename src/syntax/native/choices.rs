@@ -385,9 +385,7 @@ impl<'p> Machine<'p> {
             match outcome {
                 Ok(value) => ways.extend(self.leave_way(value)),
                 // A `break` or a `return` in a loop that has been given up would be lost.
-                Err(error)
-                    if error.kind() == ErrorKind::Limit || self.native.exits.len() > exits || self.native.is_dead =>
-                {
+                Err(error) if error.kind() == ErrorKind::Limit || self.native.exits.len() > exits => {
                     return Err(error);
                 }
                 Err(error) => {

@@ -50,10 +50,7 @@ impl<'p> Machine<'p> {
                 let instruction = &self.code[self.at];
                 self.at += 1;
                 match self.take(instruction).map_err(|error| error.at(instruction.span)) {
-                    Err(error)
-                        if !self.native.is_dead
-                            && error.mistake().is_some_and(|own| self.native.mistakes.contains(&own)) =>
-                    {
+                    Err(error) if error.mistake().is_some_and(|own| self.native.mistakes.contains(&own)) => {
                         self.fail(error)
                     }
                     outcome => outcome?,

@@ -65,22 +65,20 @@ impl<'p> Machine<'p> {
         let (mut procedure, mut runs) = (native.writer.procedure, native.graphs);
         // A run that stores less may need less of the one before it.
         loop {
-            let needed =
-                procedure.prune(|run| !runs[run].requirements.is_empty() || !runs[run].late_requirements.is_empty());
-            let mut has_shrunk = false;
+            let may_fail =
+                |run: &Graph| !run.requirements.is_empty() || !run.late_requirements.is_empty() || run.has_gather();
+            let (needed, mut has_shrunk) = (procedure.prune(|run| may_fail(&runs[run])), false);
             for step in procedure.taken_steps() {
                 let step = &mut procedure.steps[step];
                 let Action::Run { kernel, has_target } = step.action else { continue };
-                let is_stored = Vec::from_iter(
-                    has_target
-                        .then_some(true)
-                        .into_iter()
-                        .chain(step.outputs.iter().map(|place| needed.contains(place))),
-                );
+                let wanted = step.outputs.iter().map(|place| needed.contains(place));
+                let (run, mut is_stored) =
+                    (&mut runs[kernel], Vec::from_iter(has_target.then_some(true).into_iter().chain(wanted)));
+                run.keep_gathers(&mut is_stored);
                 if is_stored.contains(&false) {
-                    step.outputs.retain(|place| needed.contains(place));
-                    retain(&mut runs[kernel].outputs, &is_stored);
-                    let is_kept = runs[kernel].trim();
+                    retain(&mut step.outputs, &is_stored[usize::from(has_target)..]);
+                    retain(&mut run.outputs, &is_stored);
+                    let is_kept = run.trim();
                     retain(&mut step.inputs, &is_kept);
                     has_shrunk |= is_kept.contains(&false);
                 }

@@ -11,9 +11,6 @@ use crate::procedure::{Action, End, Place};
 use crate::syntax::machine::{EnvId, Machine, Scope};
 use crate::syntax::value::{Closure, Value};
 
-/// A def that calls itself this deep with nothing left to the call becomes a routine all the same.
-const MOST_INLINED: usize = 16;
-
 pub(super) struct Routine<'p> {
     closure: Rc<Closure<'p>>,
     /// The variables around a nested def, which it takes after its parameters.
@@ -31,17 +28,17 @@ impl<'p> Machine<'p> {
     pub fn call_natively(&mut self, closure: &Rc<Closure<'p>>, variables: Scope<'p>) -> Result<()> {
         let candidates =
             self.native.activations.iter().filter(|running| std::ptr::eq(running.closure.def, closure.def));
-        let (mut depth, mut outermost) = (0, None);
+        let mut outermost = None;
         for (other, forks) in Vec::from_iter(candidates.map(|running| (running.closure.clone(), running.forks))) {
             if self.is_same_def(&other, closure)? {
-                depth += 1;
-                outermost.get_or_insert((other, forks));
+                outermost = Some((other, forks));
+                break;
             }
         }
         let open = self.open_routine(closure)?;
         let result = match (open, outermost) {
             (Some(open), _) => self.call_routine(open, &variables)?,
-            (None, Some((closure, forks))) if forks < self.native.forks || depth >= MOST_INLINED => {
+            (None, Some((closure, forks))) if forks < self.native.forks || self.budget.recursion() => {
                 self.end_run()?;
                 let routine = self.write_routine(closure, &variables)?;
                 self.call_routine(routine, &variables)?
@@ -156,7 +153,15 @@ impl<'p> Machine<'p> {
 
     fn call_routine(&mut self, place: usize, variables: &Scope<'p>) -> Result<Option<Value<'p>>> {
         let Routine { closure, outer, params, result, .. } = &self.native.routines[place];
-        let (args, old, result) = (self.arguments(closure, outer, variables), params.clone(), result.clone());
+        let (mut args, old, result) = (self.arguments(closure, outer, variables), params.clone(), result.clone());
+        // An object that is passed on is reached by another path each time.
+        for (arg, own) in args.iter_mut().zip(&old) {
+            if let (&Value::Object(id, _), Type::Same(known @ Value::Object(first, _))) = (&*arg, own)
+                && self.outside()?.is_same(*first, id)
+            {
+                *arg = known.clone();
+            }
+        }
         let params = Vec::from_iter(old.iter().zip(&args).map(|(own, arg)| self.widened(own, arg)));
         self.native.routines[place].is_stale |= !params.iter().zip(&old).all(|(new, old)| new.is(old));
         let (present, inputs) = self.pack(&params, &args)?;

@@ -144,6 +144,9 @@ impl<'p> Machine<'p> {
     /// Ends the way with an error at the call.
     pub(super) fn fail(&mut self, error: Error) {
         self.drop_run();
+        if self.native.is_dead {
+            return;
+        }
         let step = self.native.writer.failure(&[], move |_| error.clone());
         self.native.writer.push(Statement::Step(step));
         self.native.writer.end(End::Stop);
