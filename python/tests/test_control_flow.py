@@ -360,6 +360,58 @@ def a_slice_of_a_range(x):
     return total
 
 
+@on((X, K), (X[:0], K[:0]))
+def heap_sort(x, k):
+    def sift(root, end):
+        while 2 * root + 1 < end:
+            child = 2 * root + 1
+            if child + 1 < end and x[child] < x[child + 1]:
+                child += 1
+            if not x[root] < x[child]:
+                return
+            x[root], x[child], k[root], k[child] = x[child], x[root], k[child], k[root]
+            root = child
+
+    for start in range(len(x) // 2 - 1, -1, -1):
+        sift(start, len(x))
+    for end in reversed(range(1, len(x))):
+        x[0], x[end], k[0], k[end] = x[end], x[0], k[end], k[0]
+        sift(0, end)
+
+
+@on((b"kitten", b"sitting"), (b"", b"ab"), (K, K[::-1]), ([1, 2, 3], [2, 3]))
+def edit_distance(a, b):
+    previous, current = np.arange(len(b) + 1), np.zeros(len(b) + 1, int)
+    for i, left in enumerate(a, 1):
+        current[0] = i
+        for j, right in enumerate(b, 1):
+            current[j] = min(previous[j] + 1, current[j - 1] + 1, previous[j - 1] + (left != right))
+        previous, current = current, previous
+    return previous[-1]
+
+
+@on((0.25 + 0.5j, 30), (1 + 1j, 30), (np.complex64(1j), 9))
+def escape_time(c, limit):
+    z = 0
+    for count in range(limit):
+        z = z * z + c
+        if abs(z) > 2:
+            return count
+    return limit
+
+
+@on((M[:, :3] + np.eye(3),), (np.zeros((2, 2)),))
+def eliminates_with_pivots(a):
+    for column in range(len(a)):
+        pivot = column + np.argmax(np.abs(a[column:, column]))
+        if a[pivot, column] == 0:
+            raise ValueError("singular")
+        if pivot != column:
+            a[[column, pivot]] = a[[pivot, column]]
+        a[column] /= a[column, column]
+        a[column + 1 :] -= np.outer(a[column + 1 :, column], a[column])
+
+
 @pytest.mark.parametrize(("function", "calls"), CASES)
 def test_behaves_as_in_python(function, calls, behaves):
     behaves(function, *calls)
