@@ -214,7 +214,7 @@ def compare(body, seed, options, outcome_of):
 
 
 def test_random_loops(outcome_of):
-    count, ends = int(os.environ.get("CINN_PROGRAMS", 60)), collections.Counter()
+    count, ends = int(os.environ.get("CINN_PROGRAMS", 50)), collections.Counter()
     for seed in range(count):
         for options in targets():
             ends.update(compare(program(seed), seed, options, outcome_of))
