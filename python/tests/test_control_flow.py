@@ -289,7 +289,7 @@ def a_closure_sees_the_current_value(x):
 
 @on(*VECTORS)
 def generators(x):
-    return sum(v for v in x if v > 0), any(v > 8 for v in x), all(x[i] < 9 for i in range(len(x)))
+    return sum(v * 2 for v in x), any(v > 8 for v in x), all(x[i] < 9 for i in range(len(x)))
 
 
 @on(*VECTORS)
@@ -344,6 +344,26 @@ def an_empty_reduction_on_a_way_not_taken(x):
     x[1] = 7
     if x[0] < 0:
         return x[:0].max()
+
+
+@on((X,), (2 * X,))
+def every_type_raises_on_a_way_not_taken(x):
+    if x[0] > 5:
+        return (1 if x[1] > 0 else 2.5) / 0
+    return 1
+
+
+@on((K, 1.0), (-K, 1.0))
+def every_type_raises_in_a_loop(k, p):
+    s = count = 0
+    for i in range(len(k)):
+        count += 1
+        t = k[i] // i or k[:i].sum()
+        if -2 < t % s <= s:
+            break
+        if s >= t:
+            s += (-2 if p < -2 else 4 if p > 4 else p) / 0
+    return s
 
 
 @on((X, 1), (X, 9))
@@ -453,7 +473,7 @@ def test_types_that_never_settle_are_refused(refuses):
     def nests(value, n):
         return 0 if n <= 0 else nests((value, value), n - 1) + 1
 
-    refuses(NotImplementedError, "", lambda k: nests(k[1], k[0]), K)
+    refuses((NotImplementedError, ValueError), "settle|too large", lambda k: nests(k[1], k[0]), K)
 
 
 def test_a_count_of_differences():
@@ -503,6 +523,7 @@ def test_what_cannot_be_carried_is_refused(refuses):
 
     refuses(NotImplementedError, "list", appends, X)
     refuses(Exception, "", counts, K)
+    refuses(NotImplementedError, "generator", lambda x: sum(v for v in x if v > 0), X)
 
 
 def grows(n):
