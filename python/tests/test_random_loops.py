@@ -195,6 +195,10 @@ def compare(body, seed, options, outcome_of):
     jitted = cinn_jit.jit(function, contract=False, **options)
     for call in range(6):
         found, error = outcome_of(jitted, arguments(seed, call))
+        if isinstance(error, OverflowError) and "this int does not fit 64 bits" in str(error):
+            # Python might go on squaring it for hours.
+            yield "too wide"
+            continue
         wanted, python_error = outcome_of(function, arguments(seed, call))
         differences = [f"{ours}, but in Python {theirs}" for ours, theirs in zip(found, wanted) if ours != theirs]
         report = "\n".join([f"seed {seed}, call {call}, {options}:", body, *differences[:3], str(error)])
@@ -203,9 +207,7 @@ def compare(body, seed, options, outcome_of):
         if isinstance(error, NotImplementedError):
             yield "refused"
             return
-        if differences and isinstance(error, OverflowError) and "64 bits" in str(error):
-            yield "too wide"
-        elif error and python_error and found[:-1] == wanted[:-1]:
+        if error and python_error and found[:-1] == wanted[:-1]:
             # Of two errors with no write between them, either may be raised.
             yield "raised" if found == wanted else "another error"
         else:
