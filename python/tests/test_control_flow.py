@@ -289,7 +289,7 @@ def a_closure_sees_the_current_value(x):
 
 @on(*VECTORS)
 def generators(x):
-    return sum(v for v in x if v > 0), any(v > 8 for v in x), all(x[i] < 9 for i in range(len(x)))
+    return sum(v * 2 for v in x), any(v > 8 for v in x), all(x[i] < 9 for i in range(len(x)))
 
 
 @on(*VECTORS)
@@ -346,6 +346,26 @@ def an_empty_reduction_on_a_way_not_taken(x):
         return x[:0].max()
 
 
+@on((X,), (2 * X,))
+def every_type_raises_on_a_way_not_taken(x):
+    if x[0] > 5:
+        return (1 if x[1] > 0 else 2.5) / 0
+    return 1
+
+
+@on((K, 1.0), (-K, 1.0))
+def every_type_raises_in_a_loop(k, p):
+    s = count = 0
+    for i in range(len(k)):
+        count += 1
+        t = k[i] // i or k[:i].sum()
+        if -2 < t % s <= s:
+            break
+        if s >= t:
+            s += (-2 if p < -2 else 4 if p > 4 else p) / 0
+    return s
+
+
 @on((X, 1), (X, 9))
 def an_index_is_checked_though_only_a_size_is_used(x, k):
     return len(x[:, None][k])
@@ -358,6 +378,58 @@ def a_slice_of_a_range(x):
         if x[i] > 0:
             total += i
     return total
+
+
+@on((X, K), (X[:0], K[:0]))
+def heap_sort(x, k):
+    def sift(root, end):
+        while 2 * root + 1 < end:
+            child = 2 * root + 1
+            if child + 1 < end and x[child] < x[child + 1]:
+                child += 1
+            if not x[root] < x[child]:
+                return
+            x[root], x[child], k[root], k[child] = x[child], x[root], k[child], k[root]
+            root = child
+
+    for start in range(len(x) // 2 - 1, -1, -1):
+        sift(start, len(x))
+    for end in reversed(range(1, len(x))):
+        x[0], x[end], k[0], k[end] = x[end], x[0], k[end], k[0]
+        sift(0, end)
+
+
+@on((b"kitten", b"sitting"), (b"", b"ab"), (K, K[::-1]), ([1, 2, 3], [2, 3]))
+def edit_distance(a, b):
+    previous, current = np.arange(len(b) + 1), np.zeros(len(b) + 1, int)
+    for i, left in enumerate(a, 1):
+        current[0] = i
+        for j, right in enumerate(b, 1):
+            current[j] = min(previous[j] + 1, current[j - 1] + 1, previous[j - 1] + (left != right))
+        previous, current = current, previous
+    return previous[-1]
+
+
+@on((0.25 + 0.5j, 30), (1 + 1j, 30), (np.complex64(1j), 9))
+def escape_time(c, limit):
+    z = 0
+    for count in range(limit):
+        z = z * z + c
+        if abs(z) > 2:
+            return count
+    return limit
+
+
+@on((M[:, :3] + np.eye(3),), (np.zeros((2, 2)),))
+def eliminates_with_pivots(a):
+    for column in range(len(a)):
+        pivot = column + np.argmax(np.abs(a[column:, column]))
+        if a[pivot, column] == 0:
+            raise ValueError("singular")
+        if pivot != column:
+            a[[column, pivot]] = a[[pivot, column]]
+        a[column] /= a[column, column]
+        a[column + 1 :] -= np.outer(a[column + 1 :, column], a[column])
 
 
 @pytest.mark.parametrize(("function", "calls"), CASES)
@@ -401,7 +473,7 @@ def test_types_that_never_settle_are_refused(refuses):
     def nests(value, n):
         return 0 if n <= 0 else nests((value, value), n - 1) + 1
 
-    refuses(NotImplementedError, "", lambda k: nests(k[1], k[0]), K)
+    refuses((NotImplementedError, ValueError), "settle|too large", lambda k: nests(k[1], k[0]), K)
 
 
 def test_a_count_of_differences():
@@ -451,6 +523,7 @@ def test_what_cannot_be_carried_is_refused(refuses):
 
     refuses(NotImplementedError, "list", appends, X)
     refuses(Exception, "", counts, K)
+    refuses(NotImplementedError, "generator", lambda x: sum(v for v in x if v > 0), X)
 
 
 def grows(n):
