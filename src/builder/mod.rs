@@ -189,6 +189,15 @@ impl Builder {
         x
     }
 
+    /// Says that `x`, as a result, is to have the order in memory that `model` would.
+    pub(crate) fn order_like(&self, x: &Expr, model: &Expr) {
+        if let (&Value::Node { id, rank, .. }, &Value::Node { id: earlier, .. }) = (&x.value, &model.value)
+            && (earlier < id && rank > 1 && rank == model.rank())
+        {
+            self.draft().graph.ordered_like.push((id, earlier));
+        }
+    }
+
     pub(crate) fn warn(&self, message: impl Into<String>) {
         self.draft().warn(message.into());
     }

@@ -136,6 +136,7 @@ impl Graph {
             params: self.params.iter().flat_map(param).collect(),
             loops: self.loops.iter().map(|own| Arc::new(split_loop(own))).collect(),
             measured: self.measured.iter().map(|&(size, count)| (size, new.moved[count][0])).collect(),
+            ordered_like: Vec::new(),
             row_major: new.spread(&self.row_major).collect(),
             nodes: new.nodes,
             outputs,

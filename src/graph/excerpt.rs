@@ -26,6 +26,7 @@ impl<'g> Excerpt<'g> {
             updated: Vec::new(),
             dense: Vec::new(),
             row_major: Vec::new(),
+            ordered_like: Vec::new(),
             requirements: Vec::new(),
             measured: Vec::new(),
             late_requirements: Vec::new(),

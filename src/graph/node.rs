@@ -230,11 +230,28 @@ impl Requirement {
 
     #[cold]
     fn fail(&self, sizes: &[i64]) -> Result<()> {
-        let mut message = self.message.clone();
-        for size in &self.shown {
-            message = message.replacen("{}", &size.eval(sizes)?.to_string(), 1);
+        Err(self.error(&self.values(sizes)?))
+    }
+
+    /// Those of its [sizes](Requirement::sizes).
+    pub fn values(&self, sizes: &[i64]) -> Result<Vec<i64>> {
+        self.sizes().map(|size| size.eval(sizes)).collect()
+    }
+
+    fn error(&self, values: &[i64]) -> Error {
+        let message =
+            values[2..].iter().fold(self.message.clone(), |text, value| text.replacen("{}", &value.to_string(), 1));
+        Error::new(ErrorKind::Argument, message).raising(self.exception).at(self.span)
+    }
+
+    /// A run cannot be specialised on a size of 1, as a kernel can, and NumPy may have broadcast that.
+    pub fn error_in_run(&self, values: &[i64]) -> Error {
+        let error = self.error(values);
+        if !values[..2].contains(&1) || !self.message.contains("cannot broadcast") {
+            return error;
         }
-        Err(Error::new(ErrorKind::Argument, message).raising(self.exception).at(self.span))
+        let advice = "a size of 1 that is found only as the function runs does not broadcast";
+        Error::new(ErrorKind::Argument, format!("{}; {advice}", error.message())).raising(self.exception).at(self.span)
     }
 }
 
@@ -259,6 +276,8 @@ pub(crate) struct Graph {
     pub dense: Vec<usize>,
     /// In a graph as it was written, the nodes that the text asks to have in row-major order, should they be results.
     pub row_major: Vec<NodeId>,
+    /// Likewise those that are to have the order of an earlier node, as `zeros_like` has.
+    pub ordered_like: Vec<(NodeId, NodeId)>,
     /// In the order in which they arose, so that each may rely on those before it.
     pub requirements: Vec<Requirement>,
     /// Places in `size_names`, in rising order, whose value is that of a node: an `i64` of rank 0.

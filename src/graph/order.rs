@@ -27,10 +27,13 @@ impl Orders {
         let mut is_fresh = vec![false; graph.nodes.len()];
         graph.row_major.iter().for_each(|&id| is_fresh[id] = true);
         let mut votes: Vec<Vec<Vote>> = Vec::with_capacity(graph.nodes.len());
-        for (node, is_fresh) in graph.nodes.iter().zip(is_fresh) {
+        for (id, (node, is_fresh)) in graph.nodes.iter().zip(is_fresh).enumerate() {
             let own = |param| vec![Vote { param, axes: (0..node.shape.len() as u8).map(Some).collect() }];
             votes.push(match node.form {
                 _ if is_fresh => own(None),
+                _ if let Some(&(_, model)) = graph.ordered_like.iter().find(|known| known.0 == id) => {
+                    votes[model].clone()
+                }
                 Form::Param(param) => own(Some(param)),
                 _ => inherited(graph, node, &votes).unwrap_or_else(|| own(None)),
             });

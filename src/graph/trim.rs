@@ -8,7 +8,8 @@ impl Graph {
         outputs.into_iter().for_each(|id| is_live[id] = true);
         for (id, node) in self.nodes.iter().enumerate().rev() {
             if is_live[id] {
-                node.inputs.iter().for_each(|&input| is_live[input] = true);
+                let models = self.ordered_like.iter().filter(|known| known.0 == id).map(|known| &known.1);
+                node.inputs.iter().chain(models).for_each(|&input| is_live[input] = true);
             }
         }
         is_live
@@ -76,6 +77,8 @@ impl Graph {
         }
         let (params, nodes) = (places(&is_kept), places(&is_live));
         self.row_major.retain(|&id| is_live[id]);
+        self.ordered_like.retain(|known| is_live[known.0]);
+        self.ordered_like.iter_mut().for_each(|known| *known = (nodes[known.0], nodes[known.1]));
         retain(&mut self.params, &is_kept);
         retain(&mut self.nodes, &is_live);
         self.size_params.iter_mut().for_each(|known| known.1 = params[known.1]);

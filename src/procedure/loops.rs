@@ -1,9 +1,11 @@
 //! Finds the innermost loops that count, and the elements that move through their arrays in step with the count.
 
+use std::collections::BTreeMap;
+
 use hashbrown::{HashMap, HashSet};
 use smallvec::SmallVec;
 
-use super::{Arithmetic, BlockId, Computation, Element, End, Flow, Place, Procedure, Statement, Variable};
+use super::{Arithmetic, BlockId, Computation, Element, End, Flow, Place, Procedure, Statement, StepId, Variable};
 use crate::tensor::DType;
 
 /// An index is followed through this many operations at most.
@@ -21,7 +23,10 @@ pub(crate) struct Counted<'p> {
     inside: HashSet<Variable>,
     pub streams: Vec<Stream<'p>>,
     /// The stream of each load or store that has one, by the step with which it fails.
-    pub stream_of: HashMap<usize, usize>,
+    pub stream_of: HashMap<StepId, usize>,
+    /// Streams that a round reaches one after another with nothing seen between them, and their steps, by the first's.
+    /// One test there serves for them all.
+    pub groups: BTreeMap<StepId, Vec<(usize, StepId)>>,
 }
 
 /// Elements of which each index stays as it is, or moves by 1, from one round to the next.
@@ -67,20 +72,35 @@ impl<'p> Counted<'p> {
         {
             return None;
         }
-        let mut own =
-            Counted { head, body, latch, position, count, inside, streams: Vec::new(), stream_of: HashMap::new() };
+        let mut own = Counted {
+            head,
+            body,
+            latch,
+            position,
+            count,
+            inside,
+            streams: Vec::new(),
+            stream_of: HashMap::new(),
+            groups: BTreeMap::new(),
+        };
         for &id in &blocks {
-            let mut comes_first = id == body;
+            let (mut leader, mut comes_first) = (None, id == body);
             for statement in &procedure.blocks[id].statements {
-                comes_first &= match statement {
-                    Statement::Load(_, element) => own.add_stream(flow, element, false, comes_first),
-                    Statement::Store(element, _) => {
-                        own.add_stream(flow, element, true, comes_first);
-                        false
-                    }
-                    Statement::Assign(_, computation) => !matches!(computation, Computation::Exact(..)),
-                    _ => false,
+                let (element, is_store) = match statement {
+                    Statement::Load(_, element) => (Some(element), false),
+                    Statement::Store(element, _) => (Some(element), true),
+                    Statement::Assign(_, computation) if !matches!(computation, Computation::Exact(..)) => continue,
+                    _ => (None, false),
                 };
+                let stream = element
+                    .and_then(|element| Some((own.add_stream(flow, element, is_store, comes_first)?, element.failure)));
+                if let Some((stream, failure)) = stream.filter(|(stream, _)| !own.streams[*stream].comes_first) {
+                    let group = own.groups.entry(*leader.get_or_insert(failure)).or_default();
+                    group.extend(group.iter().all(|known| known.0 != stream).then_some((stream, failure)));
+                }
+                if stream.is_none() || is_store {
+                    (leader, comes_first) = (None, false);
+                }
             }
         }
         Some(own)
@@ -90,9 +110,15 @@ impl<'p> Counted<'p> {
         self.inside.contains(&variable)
     }
 
-    fn add_stream(&mut self, flow: &Flow<'p>, element: &'p Element, is_store: bool, comes_first: bool) -> bool {
+    fn add_stream(
+        &mut self,
+        flow: &Flow<'p>,
+        element: &'p Element,
+        is_store: bool,
+        comes_first: bool,
+    ) -> Option<usize> {
         let slope = |&index: &Variable| self.slope(flow, index, 0).filter(|slope| slope.unsigned_abs() <= 1);
-        let Some(slopes) = element.indices.iter().map(slope).collect() else { return false };
+        let slopes = element.indices.iter().map(slope).collect::<Option<_>>()?;
         let is_it = |stream: &Stream<'_>| {
             (stream.element.slot, stream.is_store) == (element.slot, is_store)
                 && stream
@@ -107,7 +133,7 @@ impl<'p> Counted<'p> {
             self.streams.push(Stream { element, is_store, slopes, comes_first });
         }
         self.stream_of.insert(element.failure, place);
-        true
+        Some(place)
     }
 
     /// What a round adds to a variable, in arithmetic that wraps, if that is a constant.

@@ -12,6 +12,7 @@ mod print;
 mod prune;
 mod thread;
 mod verify;
+mod windows;
 mod write;
 
 use std::sync::Arc;
@@ -21,7 +22,7 @@ use smallvec::SmallVec;
 pub(crate) use self::bounds::{Bounds, LONGEST_AXIS};
 pub(crate) use self::diamonds::Diamond;
 pub(crate) use self::flow::Flow;
-pub(crate) use self::loops::Counted;
+pub(crate) use self::loops::{Counted, Stream};
 pub(crate) use self::write::{Progress, Writer};
 use crate::error::{Error, Result, Span, bail, error};
 use crate::graph::{Graph, OpInfo};
@@ -129,10 +130,12 @@ pub(crate) enum Action {
     Return {
         present: Vec<bool>,
     },
-    /// Runs array statements, as the kernel at this place. If it `has_target`, its first result is written to the last input.
+    /// Runs array statements, as the kernel at this place. If it `has_target`, its first result is written to its last
+    /// operand. `windows` has an item for each operand, which is one input, or else what those picks make of several.
     Run {
         kernel: usize,
         has_target: bool,
+        windows: Vec<Option<Vec<Pick>>>,
     },
     /// The view that integers and slices pick of the first input. They take their numbers from the others.
     Index {
@@ -144,6 +147,8 @@ pub(crate) enum Action {
         graph: Arc<Graph>,
         sharing: Sharing,
     },
+    /// Gives a vector of its inputs.
+    Pack,
     /// Writes the second input into the first, at the indices that the others hold for its leading axes.
     Scatter,
     Fail(Arc<Failure>),
@@ -187,7 +192,8 @@ pub(crate) fn slice_of(size: usize, [start, stop, step]: [Option<i64>; 3]) -> Re
     let clamp = |bound: i64| if bound < 0 { bound + size } else { bound }.clamp(least, greatest);
     let (first, end) = if step < 0 { (greatest, least) } else { (least, greatest) };
     let (first, end) = (start.map_or(first, clamp), stop.map_or(end, clamp));
-    let count = (((end - first) * step.signum()).max(0) as u64).div_ceil(step.unsigned_abs()) as usize;
+    let distance = ((end - first) * step.signum()).max(0) as usize;
+    let count = if step == 1 { distance } else { distance.div_ceil(step.unsigned_abs() as usize) };
     Ok((if count == 0 { 0 } else { first as isize }, count, if count < 2 { 1 } else { step as isize }))
 }
 

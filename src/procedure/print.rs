@@ -31,11 +31,21 @@ impl fmt::Display for Step {
             Action::Enter => write!(f, "arguments"),
             Action::Call { routine, .. } => write!(f, "routine {routine}({inputs})"),
             Action::Return { .. } => write!(f, "return {inputs}"),
-            Action::Run { kernel, has_target } => match self.inputs.split_last().filter(|_| *has_target) {
-                Some((target, inputs)) => write!(f, "run {kernel}({}) into {target}", list(inputs)),
-                None => write!(f, "run {kernel}({inputs})"),
-            },
+            Action::Run { kernel, has_target, windows } => {
+                let mut places = self.inputs.iter();
+                let mut operands = Vec::from_iter(windows.iter().map(|window| {
+                    let count = window.iter().flatten().map(|pick| pick.numbers()).sum::<usize>();
+                    let own = list(places.by_ref().take(1 + count));
+                    if window.is_some() { format!("view({own})") } else { own }
+                }));
+                let target = has_target
+                    .then(|| operands.pop())
+                    .flatten()
+                    .map_or(String::new(), |target| format!(" into {target}"));
+                write!(f, "run {kernel}({}){target}", list(operands))
+            }
             Action::Index { .. } | Action::Rearrange { .. } => write!(f, "view({inputs})"),
+            Action::Pack => write!(f, "[{inputs}]"),
             Action::Scatter => write!(f, "scatter({inputs})"),
             Action::Fail(_) => write!(f, "raise({inputs})"),
             Action::BadElement => write!(f, "raise IndexError"),

@@ -23,9 +23,9 @@ impl Procedure {
         let has_effect = |procedure: &Procedure, statement: &Statement| match statement {
             Statement::Assign(_, computation) => matches!(computation, Computation::Exact(..)),
             Statement::Step(step) => match procedure.steps[*step].action {
-                Action::Rearrange { .. } => false,
+                Action::Pack | Action::Rearrange { .. } => false,
                 Action::Index { may_fail, .. } => may_fail,
-                Action::Run { kernel, has_target } => has_target || is_checked(kernel),
+                Action::Run { kernel, has_target, .. } => has_target || is_checked(kernel),
                 _ => true,
             },
             _ => true,
@@ -90,7 +90,9 @@ impl Procedure {
             };
             match step.action {
                 Action::Input(input) => inputs.push((input, step.outputs[0])),
-                Action::Run { has_target: true, .. } => roots.extend(step.inputs.last()),
+                Action::Run { has_target: true, .. } => {
+                    roots.extend(step.inputs.iter().rfind(|input| matches!(input, Place::Array(_))))
+                }
                 Action::Index { .. } | Action::Rearrange { .. } => {
                     leads.entry(step.outputs[0]).or_default().push(step.inputs[0])
                 }

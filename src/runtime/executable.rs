@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError, TryLockError};
 
 use super::bind::{Binding, Change};
-use super::execute::{DefaultFloatMode, Executor};
+use super::execute::{DefaultFloatMode, Executor, Shelf};
 use super::library::Library;
 use super::plan::{self, Aliasing, Argument, Drafts, Plan, Request};
 use super::sizes::evaluate;
@@ -21,6 +21,8 @@ const TYPICAL_SIZE: i64 = 192;
 pub(crate) struct Executable {
     pub program: Program,
     pub(super) library: Library,
+    /// Whether it runs in a loop, whose index may change its sizes.
+    is_step: bool,
     /// Enough for calls from one thread at a time, at the cost of one lock.
     first: Mutex<Workspace>,
     spare: Mutex<Vec<Workspace>>,
@@ -35,12 +37,14 @@ struct Workspace {
     scratch: Block,
     /// Whether the executor's plan is for the binding's layouts.
     is_planned: bool,
+    shelf: Shelf,
 }
 
 impl Executable {
     /// Compiles the code for a typical call: one on row-major arguments that fit the cache.
     pub fn new(graph: &Graph, program: Program, target: Target, imports: Imports) -> Result<Box<Self>> {
-        let executable = Executable::uncompiled(program, target, imports);
+        let mut executable = Executable::uncompiled(program, target, imports);
+        executable.is_step = false;
         // A kernel that cannot take such sizes gets all its code at its first call.
         if let Ok(plan) = executable.typical_plan(graph) {
             executable.library.link(&executable.program.strips, &plan, &mut vec![])?;
@@ -51,7 +55,7 @@ impl Executable {
     /// For a segment, whose layouts cannot be guessed: it gets its code when it first runs.
     pub fn uncompiled(program: Program, target: Target, imports: Imports) -> Box<Self> {
         let library = Library::new(target, imports);
-        Box::new(Executable { program, library, first: Mutex::default(), spare: Mutex::default() })
+        Box::new(Executable { program, library, is_step: true, first: Mutex::default(), spare: Mutex::default() })
     }
 
     fn typical_plan(&self, graph: &Graph) -> Result<Plan> {
@@ -133,7 +137,7 @@ impl Workspace {
         let is_kept = was_planned
             && match change {
                 Change::Addresses => true,
-                Change::Length => self.executor.stretch(&self.binding.arguments),
+                Change::Length => !owner.is_step && self.executor.stretch(&self.binding.arguments),
                 Change::Other => false,
             };
         if !is_kept {
@@ -150,6 +154,9 @@ impl Workspace {
     fn replan(&mut self, owner: &Executable) -> Result<()> {
         let Binding { arguments, sizes, aliasing, .. } = &self.binding;
         let request = Request { program: &owner.program, target: &owner.library.target, sizes, arguments, aliasing };
-        self.executor.load(request, &owner.library, |plan| plan::plan(request, plan, &mut self.drafts))
+        match owner.is_step {
+            true => self.shelf.load(&mut self.executor, request, &owner.library, &mut self.drafts),
+            false => self.executor.load(request, &owner.library, |plan| plan::plan(request, plan, &mut self.drafts)),
+        }
     }
 }

@@ -103,6 +103,9 @@ impl<'p> Machine<'p> {
                     Value::Array(self.new_array(value.clone(), Default::default()))
                 });
             };
+            if op.ends_with("_like") {
+                self.builder.order_like(value, first);
+            }
             let sharing = sharing(op, first, &args[1..], keywords, value);
             let merges = sharing == Sharing::Reshape && (op == "ravel" || self.builder.merges_axes(first, value));
             let mut others = args.to_vec();

@@ -39,6 +39,18 @@ impl Layout {
         self.set(other.shape(), other.strides());
     }
 
+    #[inline]
+    pub fn clear(&mut self) {
+        self.rank = 0;
+    }
+
+    /// Adds a last axis. Only a layout that some tensor has may be kept.
+    #[inline]
+    pub fn push(&mut self, size: usize, stride: isize) {
+        (self.shape[self.rank], self.strides[self.rank]) = (size, stride);
+        self.rank += 1;
+    }
+
     /// Changes the size of the first axis, and gives the old one. Only a layout that some tensor has may be kept.
     #[inline]
     pub fn replace_length(&mut self, length: usize) -> usize {

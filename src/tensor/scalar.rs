@@ -46,6 +46,14 @@ impl Scalar {
         Scalar { imaginary: word(imaginary), ..Scalar::from_bits(dtype, word(real)) }
     }
 
+    /// The same from the first bytes of a little-endian word.
+    #[inline]
+    pub(crate) fn from_word(dtype: DType, word: u128) -> Self {
+        let (bits, part) = (dtype.part().size() * 8, |shift: usize| (word >> shift) as u64);
+        let mask = u64::MAX >> (64 - bits);
+        Scalar { dtype, bits: part(0) & mask, imaginary: if dtype.is_complex() { part(bits) & mask } else { 0 } }
+    }
+
     /// The value's dtype.
     pub fn dtype(self) -> DType {
         self.dtype

@@ -31,6 +31,8 @@ impl Request {
 /// The words hold a step's scalars, and then the description of each slot.
 pub(crate) struct Exchange {
     homes: Vec<usize>,
+    /// The most that a step takes or gives.
+    pub scalars: usize,
     pub words: usize,
 }
 
@@ -45,7 +47,7 @@ impl Exchange {
         let scalars = |places: &[Place]| places.iter().filter(|place| matches!(place, Place::Scalar(_))).count();
         let most =
             procedure.steps.iter().map(|step| scalars(&step.inputs).max(scalars(&step.outputs))).fold(2, usize::max);
-        let mut exchange = Exchange { homes: Vec::new(), words: Exchange::scalar(most) };
+        let mut exchange = Exchange { homes: Vec::new(), scalars: most, words: Exchange::scalar(most) };
         for &(_, rank) in &procedure.slots {
             exchange.homes.push(exchange.words);
             exchange.words = Home { address: exchange.words }.size(rank);

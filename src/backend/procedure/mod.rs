@@ -191,6 +191,11 @@ impl Emitter<'_> {
             }
             self.blocks.insert(id, block);
         }
+        // The runtime reads whole words, of which a narrow scalar fills only a part.
+        for place in 0..self.unit.exchange.scalars {
+            let ((words, offset), zero) = (self.word(Exchange::scalar(place)), self.integer(0));
+            self.builder.ins().store(access(), zero, words, offset);
+        }
         self.refill();
         self.builder.ins().jump(self.blocks[&ids[0]], &[]);
         for id in ids {
@@ -342,16 +347,15 @@ impl Emitter<'_> {
     }
 
     /// Goes on if `condition` is as `wanted` or the guard does not hold, and otherwise takes a step that fails.
-    fn check(&mut self, condition: Value, wanted: bool, step: StepId, inputs: Option<&[Value]>) {
+    fn check(&mut self, mut condition: Value, mut wanted: bool, step: StepId, inputs: Option<&[Value]>) {
+        if let Some(guard) = self.guard {
+            let fails = if wanted { self.builder.ins().bnot(condition) } else { condition };
+            (condition, wanted) = (self.builder.ins().band(guard, fails), false);
+        }
         let (failing, after) = (self.cold_block(), self.builder.create_block());
         let (yes, no) = if wanted { (after, failing) } else { (failing, after) };
         self.builder.ins().brif(condition, yes, &[], no, &[]);
         self.builder.switch_to_block(failing);
-        if let Some(guard) = self.guard {
-            let reached = self.cold_block();
-            self.builder.ins().brif(guard, reached, &[], after, &[]);
-            self.builder.switch_to_block(reached);
-        }
         self.fail(step, inputs);
         self.builder.switch_to_block(after);
     }

@@ -4,86 +4,118 @@
 //! it inside its array. A round then only adds a stride. So a negative index or an error needs no second copy of the loop.
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{Block, InstBuilder, Value, types};
+use cranelift_codegen::ir::{Block, InstBuilder, StackSlot, StackSlotData, StackSlotKind, Type, Value, types};
 use cranelift_frontend::Variable as Register;
+use hashbrown::HashMap;
 use smallvec::SmallVec;
 
 use super::elements::{Located, Values};
+use super::scalars::access;
 use super::{Emitter, ROUNDS_BETWEEN_POLLS};
-use crate::procedure::{Arithmetic, Computation, Counted, Element, Variable};
+use crate::lane::Ty;
+use crate::procedure::{Arithmetic, Computation, Counted, Element, StepId, Stream, Variable};
 
 /// The stretch of the loop that is being emitted.
 pub(super) struct Stretch<'a> {
     pub counted: Counted<'a>,
     /// The position that it ends before.
-    end: Value,
+    end: Pinned,
     streams: Vec<Cursor>,
     /// What moves from one round to the next, and by how much.
-    movers: Vec<(Register, Value)>,
+    movers: Vec<(Register, Pinned)>,
+    /// For each group, whether any of its streams is outside its array.
+    groups: HashMap<StepId, Pinned>,
 }
 
 /// With more streams than this, those of one array that move alike share a register.
 const MOST_POINTERS: usize = 4;
 
+/// A value on the stack, which stays as it is for a stretch. Left to itself, Cranelift would work some of these out in
+/// every round, and would spill the round's own values to keep others in registers.
+#[derive(Clone, Copy)]
+struct Pinned(StackSlot, Type);
+
 /// Where a stream is. Its address is the sum of the parts that it has.
 #[derive(Clone, Copy)]
 struct Cursor {
-    fixed: Option<Value>,
+    fixed: Option<Pinned>,
     moving: Option<Register>,
     is_inside: Value,
 }
 
 impl<'a> Emitter<'a> {
+    fn pin(&mut self, value: Value) -> Pinned {
+        let slot = self.builder.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 8, 3));
+        let address = self.builder.ins().stack_addr(types::I64, slot, 0);
+        self.builder.ins().store(access(), value, address, 0);
+        Pinned(slot, self.builder.func.dfg.value_type(value))
+    }
+
+    fn pinned(&mut self, Pinned(slot, ty): Pinned) -> Value {
+        let address = self.builder.ins().stack_addr(types::I64, slot, 0);
+        self.builder.ins().load(ty, access(), address, 0)
+    }
+
     /// Starts a stretch of at least one round.
     pub(super) fn start_stretch(&mut self, counted: Counted<'a>, body: Block) {
         let (position, count, most) =
             (self.get(counted.position), self.get(counted.count), self.integer(ROUNDS_BETWEEN_POLLS));
         let left = self.builder.ins().isub(count, position);
-        let (mut length, zero, one) = (self.builder.ins().umin(left, most), self.integer(0), self.integer(1));
+        let (mut length, zero) = (self.builder.ins().umin(left, most), self.integer(0));
         let (mut streams, mut movers, mut shared) = (Vec::new(), Vec::new(), Vec::new());
         let is_crowded = counted.streams.iter().filter(|stream| stream.slopes.iter().any(|&slope| slope != 0)).count()
             > MOST_POINTERS;
         for stream in &counted.streams {
             let Element { slot, indices, failure } = stream.element;
             let indices = Values::from_iter(indices.iter().map(|&index| self.at_start(&counted, index)));
-            let Located { mut address, is_inside, places } = self.locate(*slot, &indices, stream.is_store);
+            let mut first = self.locate(*slot, &indices, stream.is_store);
             if stream.comes_first {
-                self.check(is_inside, true, *failure, Some(&indices));
+                self.check(first.is_inside, true, *failure, Some(&indices));
             } else {
-                address = self.or_spare(address, is_inside);
+                first.address = self.or_spare(first.address, first.is_inside);
             }
-            let mut advance = None;
-            for (axis, &slope) in stream.slopes.iter().enumerate().filter(|axis| *axis.1 != 0) {
-                let (limit, stride) = (self.limit(*slot, axis, false), self.described(*slot, |home| home.stride(axis)));
-                let room = if slope > 0 {
-                    self.builder.ins().isub(limit, places[axis])
-                } else {
-                    self.builder.ins().iadd(places[axis], one)
-                };
-                // One that is outside may be inside in the next round.
-                let room = if stream.comes_first { room } else { self.builder.ins().select(is_inside, room, one) };
-                length = self.builder.ins().umin(length, room);
-                let before = advance.unwrap_or(zero);
-                advance = Some(if slope > 0 {
-                    self.builder.ins().iadd(before, stride)
-                } else {
-                    self.builder.ins().isub(before, stride)
-                });
-            }
+            let advance = self.follow(stream, &first, &mut length);
             let known = shared.iter().find(|(key, _)| *key == (slot, &stream.slopes)).map(|known| known.1);
             let moving = known.or(advance.filter(|_| known.is_none()).map(|advance| {
                 let register = self.builder.declare_var(types::I64);
-                self.builder.def_var(register, if is_crowded { zero } else { address });
+                self.builder.def_var(register, if is_crowded { zero } else { first.address });
                 shared.extend(is_crowded.then_some(((slot, &stream.slopes), register)));
-                movers.push((register, advance));
+                movers.push((register, self.pin(advance)));
                 register
             }));
-            streams.push(Cursor { fixed: (is_crowded || moving.is_none()).then_some(address), moving, is_inside });
+            let fixed = (is_crowded || moving.is_none()).then(|| self.pin(first.address));
+            streams.push(Cursor { fixed, moving, is_inside: first.is_inside });
+        }
+        let mut groups = HashMap::new();
+        for (&leader, members) in &counted.groups {
+            let all = self.constant(Ty::M64, 1);
+            let are_inside =
+                members.iter().fold(all, |all, member| self.builder.ins().band(all, streams[member.0].is_inside));
+            let is_outside = self.builder.ins().bxor(all, are_inside);
+            groups.insert(leader, self.pin(is_outside));
         }
         let end = self.builder.ins().iadd(position, length);
+        let end = self.pin(end);
         self.count_rounds(length);
         self.builder.ins().jump(body, &[]);
-        self.stretches.push(Stretch { counted, end, streams, movers });
+        self.stretches.push(Stretch { counted, end, streams, movers, groups });
+    }
+
+    /// Cuts `length` to the rounds in which a stream stays as it is, inside or outside. Gives how far it moves in each.
+    fn follow(&mut self, stream: &Stream<'a>, first: &Located, length: &mut Value) -> Option<Value> {
+        let (slot, mut advance, zero, one) = (stream.element.slot, None, self.integer(0), self.integer(1));
+        for (axis, &slope) in stream.slopes.iter().enumerate().filter(|axis| *axis.1 != 0) {
+            let (limit, stride) = (self.limit(slot, axis, false), self.described(slot, |home| home.stride(axis)));
+            let (before, place) = (advance.unwrap_or(zero), first.places[axis]);
+            let (room, moved) = match slope > 0 {
+                true => (self.builder.ins().isub(limit, place), self.builder.ins().iadd(before, stride)),
+                false => (self.builder.ins().iadd(place, one), self.builder.ins().isub(before, stride)),
+            };
+            // One that is outside may be inside in the next round.
+            let room = if stream.comes_first { room } else { self.builder.ins().select(first.is_inside, room, one) };
+            (*length, advance) = (self.builder.ins().umin(*length, room), Some(moved));
+        }
+        advance
     }
 
     /// The value that a variable which has a slope would get in this round, if nothing overflowed.
@@ -113,28 +145,50 @@ impl<'a> Emitter<'a> {
 
     /// That of an element which is part of a stream.
     pub(super) fn streamed_address(&mut self, element: &Element, is_store: bool) -> Option<Value> {
-        let (stretch, place) =
-            self.stretches.iter().find_map(|own| Some((own, *own.counted.stream_of.get(&element.failure)?)))?;
-        let (Cursor { fixed, moving, is_inside }, comes_first) =
-            (stretch.streams[place], stretch.counted.streams[place].comes_first);
-        if !comes_first {
-            self.check(is_inside, true, element.failure, None);
+        let place = self.stretches.iter().position(|own| own.counted.stream_of.contains_key(&element.failure))?;
+        let stretch = self.stretches.swap_remove(place);
+        if let Some(&is_outside) = stretch.groups.get(&element.failure) {
+            self.check_group(&stretch.counted, element.failure, is_outside);
         }
-        let moving = moving.map(|register| self.builder.use_var(register));
-        let address = fixed.into_iter().chain(moving).reduce(|a, b| self.builder.ins().iadd(a, b))?;
+        let Cursor { fixed, moving, .. } = stretch.streams[stretch.counted.stream_of[&element.failure]];
+        self.stretches.push(stretch);
+        let parts = [fixed.map(|fixed| self.pinned(fixed)), moving.map(|register| self.builder.use_var(register))];
+        let address = parts.into_iter().flatten().reduce(|a, b| self.builder.ins().iadd(a, b))?;
         Some(self.guard.filter(|_| is_store).map_or(address, |guard| self.or_spare(address, guard)))
+    }
+
+    /// Fails for the first stream of a group that is outside its array, if any is.
+    fn check_group(&mut self, counted: &Counted<'a>, leader: StepId, is_outside: Pinned) {
+        let (is_outside, failing, after) = (self.pinned(is_outside), self.cold_block(), self.builder.create_block());
+        let fails = self.guard.map_or(is_outside, |guard| self.builder.ins().band(guard, is_outside));
+        self.builder.ins().brif(fails, failing, &[], after, &[]);
+        self.builder.switch_to_block(failing);
+        let members = &counted.groups[&leader];
+        for (done, &(stream, failure)) in members.iter().enumerate() {
+            let Stream { element, is_store, .. } = counted.streams[stream];
+            let indices = Values::from_iter(element.indices.iter().map(|&index| self.at_start(counted, index)));
+            let next = (done + 1 < members.len()).then(|| {
+                let (is_inside, [next, own]) =
+                    (self.locate(element.slot, &indices, is_store).is_inside, [(); 2].map(|()| self.cold_block()));
+                self.builder.ins().brif(is_inside, next, &[], own, &[]);
+                self.builder.switch_to_block(own);
+                next
+            });
+            self.fail(failure, Some(&indices));
+            self.builder.switch_to_block(next.unwrap_or(after));
+        }
     }
 
     /// Ends a round, whose values the head's parameters have been given. It goes on after the last of the stretch.
     pub(super) fn end_round(&mut self, stretch: usize) {
-        for (offset, advance) in self.stretches[stretch].movers.clone() {
-            let before = self.builder.use_var(offset);
+        for (register, advance) in self.stretches[stretch].movers.clone() {
+            let (before, advance) = (self.builder.use_var(register), self.pinned(advance));
             let after = self.builder.ins().iadd(before, advance);
-            self.builder.def_var(offset, after);
+            self.builder.def_var(register, after);
         }
         let Stretch { counted, end, .. } = &self.stretches[stretch];
         let (body, position, end) = (self.blocks[&counted.body], counted.position, *end);
-        let (next, after) = (self.get(position), self.builder.create_block());
+        let (next, end, after) = (self.get(position), self.pinned(end), self.builder.create_block());
         let goes_on = self.builder.ins().icmp(IntCC::NotEqual, next, end);
         self.builder.ins().brif(goes_on, body, &[], after, &[]);
         self.builder.switch_to_block(after);

@@ -35,14 +35,17 @@ pub(crate) struct Compiled {
 }
 
 impl Compiled {
-    pub fn new(compiler: &Compiler, Composite { procedure, runs }: Composite, signature: &Graph) -> Result<Self> {
+    pub fn new(
+        compiler: &Compiler,
+        Composite { procedure, runs, broadcasts }: Composite,
+        signature: &Graph,
+    ) -> Result<Self> {
         let native = match compiler.options().backend {
             Backend::Jit => {
                 Some(Native::new(&procedure, &Target::host(compiler.options().isa), built_in_symbol, None)?)
             }
             Backend::Interp => procedure.verify().map(|()| None)?,
         };
-        let mut requirements = runs.iter().flat_map(|run| run.requirements.iter().chain(&run.late_requirements));
         let results = |step: usize| {
             let Step { action: Action::Run { has_target, .. }, outputs, .. } = &procedure.steps[step] else {
                 return None;
@@ -55,7 +58,7 @@ impl Compiled {
             compiler: compiler.lazy(),
             source: signature.source.clone(),
             written: procedure.written_inputs(),
-            broadcasts: requirements.any(|requirement| requirement.equal),
+            broadcasts,
             runs: runs
                 .into_iter()
                 .zip(targets)

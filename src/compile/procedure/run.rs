@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use smallvec::SmallVec;
 
 use crate::compile::{Compiler, Kernel};
-use crate::error::{Error, Result, error};
+use crate::error::{Error, Result};
 use crate::graph::{Form, Graph, Orders, retain};
 use crate::runtime::{self, Array, Datum, Input, Output, Results, Sizes, Target};
 use crate::tensor::{Scalar, Tensor, TensorViewMut};
@@ -68,7 +68,6 @@ impl Run {
         target: Option<Target<'_>>,
         results: &mut Results,
     ) -> Result<()> {
-        target.map_or(Ok(()), |target| target.array.check_writable())?;
         let direct = target.filter(|target| target.is_apart && !self.may_fail && has_known_sizes(&self.graph));
         if has_known_sizes(&self.graph) {
             self.compute(compiler, threads, inputs, direct, results).map_err(|error| self.explained(error, inputs))?;
@@ -81,7 +80,7 @@ impl Run {
                 _ => Datum::Array(Array::new(tensor)),
             }));
         }
-        match target.filter(|_| direct.is_none()).map(|target| (target.array, results.remove(0))) {
+        match target.filter(|_| direct.is_none()).map(|target| (target, results.remove(0))) {
             Some((target, Datum::Array(result))) => target.assign(&result),
             _ => Ok(()),
         }
@@ -109,8 +108,8 @@ impl Run {
         let dtypes = || graph.outputs[first..].iter().map(|&id| graph.nodes[id].dtype);
         {
             let mut outputs = SmallVec::<[Output<'_>; 4]>::new();
-            if let Some(target) = target {
-                outputs.push(target.array.output()?);
+            if let Some(target) = &target {
+                outputs.push(target.output());
             }
             for (((result, cell), made), dtype) in
                 results.iter().zip(&mut cells).zip(&self.outputs[first..]).zip(dtypes())
@@ -130,7 +129,7 @@ impl Run {
         }
         for ((result, cell), dtype) in results.iter_mut().zip(&cells).zip(dtypes()) {
             if let Datum::Scalar(value) = result {
-                *value = Scalar::from_bytes(dtype, &cell.to_ne_bytes()[..dtype.size()]);
+                *value = Scalar::from_word(dtype, *cell);
             }
         }
         Ok(())
@@ -151,22 +150,18 @@ impl Run {
         }
     }
 
-    /// NumPy would broadcast a size of 1 that has failed to agree with another.
+    /// The better words for an error that a requirement has given.
     #[cold]
     fn explained(&self, error: Error, inputs: &[Input<'_>]) -> Error {
         let mut sizes = Sizes::new();
-        let is_refused = runtime::bind_inputs(&self.graph, inputs, &[], &mut sizes).is_err();
-        match self.graph.requirements.iter().find(|own| is_refused && own.check(&sizes).is_err()) {
-            Some(own)
-                if error.message().contains("broadcast")
-                    && [&own.left, &own.right].iter().any(|size| size.eval(&sizes).is_ok_and(|size| size == 1)) =>
-            {
-                let advice =
-                    "a size of 1 that is found only as the function runs does not broadcast; index that axis with 0";
-                error!(Argument as NotImplementedError, "{}; {advice}", error.message()).at(own.span)
-            }
-            _ => error,
-        }
+        let is_refused = runtime::bind_inputs(&self.graph, inputs, &[], &mut sizes)
+            .is_err_and(|own| own.message() == error.message());
+        let broken = self
+            .graph
+            .requirements
+            .iter()
+            .find(|own| is_refused && own.check(&sizes).is_err_and(|own| own.message() == error.message()));
+        broken.and_then(|own| Some(own.error_in_run(&own.values(&sizes).ok()?))).unwrap_or(error)
     }
 }
 

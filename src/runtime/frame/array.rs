@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use crate::error::{Result, bail};
-use crate::procedure::out_of_range;
-use crate::runtime::bind::may_overlap;
-use crate::runtime::{Input, Output};
+use crate::procedure::{Pick, out_of_range};
+use crate::runtime::Output;
 use crate::tensor::{DType, Layout, RawView, Scalar, Tensor, TensorView, TensorViewMut};
 
 /// Whose memory an array is.
@@ -14,7 +13,7 @@ enum Owner {
     /// That of the caller's object at this place.
     Argument(usize),
     /// That of a tensor which the call has made, and which only keeps it alive.
-    New(Arc<Tensor>),
+    New(#[expect(dead_code, reason = "it is held for its drop")] Arc<Tensor>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -113,7 +112,7 @@ impl Array {
         self.view_mut().map(Output::from)
     }
 
-    pub(crate) fn check_writable(&self) -> Result<()> {
+    pub(super) fn check_writable(&self) -> Result<()> {
         match self.0.access {
             Access::Write => Ok(()),
             Access::Read => {
@@ -125,24 +124,19 @@ impl Array {
         }
     }
 
-    /// Whether `other` has some of its elements, but at other indices.
-    pub(super) fn is_shifted_in(&self, other: &Array) -> bool {
-        let (own, raw) = (&self.0.raw, &other.0.raw);
-        let may_share = match (&self.0.owner, &other.0.owner) {
-            (Owner::New(a), Owner::New(b)) => Arc::ptr_eq(a, b),
-            (a, b) => matches!((a, b), (Owner::Argument(_), Owner::Argument(_))),
-        };
-        may_share && !(raw.data == own.data && raw.layout == own.layout) && may_overlap(own, raw)
+    pub(super) fn raw(&self) -> &RawView {
+        &self.0.raw
     }
 
-    #[inline]
-    pub(super) fn input(&self) -> Input<'_> {
-        // SAFETY: as for `view`.
-        unsafe { Input::borrowing(&self.0.raw) }
+    /// The view that integers and slices pick.
+    pub(super) fn picked(&self, picks: &[Pick], numbers: &[Scalar]) -> Result<Self> {
+        let mut raw = self.0.raw;
+        super::views::pick(&self.0.raw, picks, &mut numbers.iter(), &mut raw)
+            .map(|()| self.viewed_as(raw, self.0.access))
     }
 
     /// Copies an array of its dtype and shape that has memory of its own.
-    pub(crate) fn assign(&self, source: &Array) -> Result<()> {
+    fn assign(&self, source: &Array) -> Result<()> {
         self.view_mut()?.assign(source.view())
     }
 

@@ -2,16 +2,19 @@
 
 mod array;
 mod native;
+mod operands;
 mod views;
 
 use smallvec::SmallVec;
 
 pub use self::array::Array;
 pub(crate) use self::native::{Native, STEP_SYMBOL};
+use self::operands::Operands;
+pub(crate) use self::operands::Target;
 use super::Input;
 use crate::error::{Result, bail, error};
-use crate::procedure::{Action, LONGEST_AXIS, Place, Procedure, Slot, Step, StepId};
-use crate::tensor::Scalar;
+use crate::procedure::{Action, LONGEST_AXIS, Pick, Place, Procedure, Slot, Step, StepId};
+use crate::tensor::{RawView, Scalar, Tensor};
 use crate::threads::with_room;
 
 /// Python's own default.
@@ -30,16 +33,7 @@ pub enum Datum {
 }
 
 pub(crate) type Scalars = SmallVec<[Scalar; 8]>;
-type Inputs<'a> = SmallVec<[Input<'a>; 16]>;
 pub(crate) type Results = SmallVec<[Datum; 2]>;
-
-/// Where a run's first result goes.
-#[derive(Clone, Copy)]
-pub(crate) struct Target<'a> {
-    pub array: &'a Array,
-    /// Whether no input has any of its elements at other indices.
-    pub is_apart: bool,
-}
 
 /// What a frame needs of the rest of the compiler.
 pub(crate) trait Engine {
@@ -63,13 +57,24 @@ pub(crate) struct Frame<'a> {
     depth: usize,
     /// The arguments of a routine that is starting, or the results of one that has ended.
     passed: Vec<Option<Datum>>,
+    /// Room for those of a run.
+    windows: Vec<RawView>,
     work: usize,
 }
 
 impl<'a> Frame<'a> {
     /// Calls a procedure, and gives its results.
     pub fn call(procedure: &'a Procedure, engine: &'a dyn Engine, inputs: &'a [Datum]) -> Result<Vec<Option<Datum>>> {
-        let mut frame = Frame { procedure, engine, inputs, slots: Vec::new(), depth: 0, passed: Vec::new(), work: 0 };
+        let mut frame = Frame {
+            procedure,
+            engine,
+            inputs,
+            slots: Vec::new(),
+            depth: 0,
+            passed: Vec::new(),
+            windows: Vec::new(),
+            work: 0,
+        };
         frame.routine(0).map(|()| frame.passed)
     }
 
@@ -127,11 +132,15 @@ impl<'a> Frame<'a> {
     fn act(&mut self, step: &Step, scalars: &mut Scalars) -> Result<()> {
         let one = match &step.action {
             Action::Input(place) => self.inputs[*place].clone(),
-            Action::Index { picks, .. } => Datum::Array(views::index(self.subject(step)?, picks, scalars)?),
+            Action::Index { picks, .. } => Datum::Array(self.subject(step)?.picked(picks, scalars)?),
             Action::Rearrange { graph, sharing } => {
-                let mut inputs = Inputs::new();
-                self.gather(&step.inputs, scalars, &mut inputs)?;
-                Datum::Array(views::rearrange(self.subject(step)?, graph, &inputs, *sharing)?)
+                let mut operands = Operands::new();
+                operands.gather(self, (&step.inputs, scalars), (step.inputs.iter().map(|_| None), false), &mut [])?;
+                Datum::Array(views::rearrange(self.subject(step)?, graph, &operands.inputs, *sharing)?)
+            }
+            Action::Pack => {
+                let dtype = scalars.first().ok_or_else(|| error!(Internal, "a vector has no elements"))?.dtype();
+                Datum::Array(Array::new(Tensor::from_fn(dtype, &[scalars.len()], |place| scalars[place])?))
             }
             Action::Fail(error) => return Err(error(scalars)),
             Action::Scatter => {
@@ -141,7 +150,9 @@ impl<'a> Frame<'a> {
                 return views::scatter(array, values, indices);
             }
             Action::BadElement => return Err(views::bad_element(self.subject(step)?, scalars)),
-            Action::Run { kernel, has_target } => return self.run(step, *kernel, *has_target, scalars),
+            Action::Run { kernel, has_target, windows } => {
+                return self.run(step, *kernel, (windows, *has_target), scalars);
+            }
             Action::Enter => return self.receive(step, scalars),
             Action::Call { routine, present } => {
                 self.send(step, present, scalars);
@@ -157,18 +168,6 @@ impl<'a> Frame<'a> {
         self.set(step.outputs[0], Some(one), scalars)
     }
 
-    #[inline]
-    fn gather<'s>(&'s self, places: &[Place], scalars: &[Scalar], inputs: &mut Inputs<'s>) -> Result<()> {
-        let mut scalars = scalars.iter();
-        for place in places {
-            match *place {
-                Place::Array(slot) => inputs.push(self.array(slot)?.input()),
-                Place::Scalar(_) => inputs.extend(scalars.next().map(|&value| Input::from(value))),
-            }
-        }
-        Ok(())
-    }
-
     /// The array that a step is about.
     fn subject(&self, step: &Step) -> Result<&Array> {
         self.arrays(&step.inputs[..1]).next().ok_or_else(|| error!(Internal, "a step has no array to work on"))
@@ -178,22 +177,35 @@ impl<'a> Frame<'a> {
         places.iter().filter_map(|place| if let Place::Array(slot) = place { self.held(*slot) } else { None })
     }
 
-    fn run(&mut self, step: &Step, kernel: usize, has_target: bool, scalars: &mut Scalars) -> Result<()> {
-        let (places, target) = step.inputs.split_at(step.inputs.len() - usize::from(has_target));
-        let is_apart = |array: &Array| !self.arrays(places).any(|input| array.is_shifted_in(input));
-        let target = self.arrays(target).next().map(|array| Target { array, is_apart: is_apart(array) });
-        let mut results = Results::new();
-        {
-            let mut inputs = Inputs::new();
-            self.gather(places, scalars, &mut inputs)?;
-            self.engine.run(kernel, &inputs, target, &mut results)?;
+    fn run(
+        &mut self,
+        step: &Step,
+        kernel: usize,
+        (windows, has_target): (&[Option<Vec<Pick>>], bool),
+        scalars: &mut Scalars,
+    ) -> Result<()> {
+        // A product does more work than it has elements.
+        let weigh = |work: usize, count: usize| work.saturating_add(count.saturating_mul(1 + count / 1024));
+        let (mut room, mut results) = (std::mem::take(&mut self.windows), Results::new());
+        if room.len() < windows.len() {
+            room.resize(windows.len(), RawView::of_slice(std::ptr::dangling_mut::<u8>(), 0));
         }
+        let work = {
+            let mut operands = Operands::new();
+            operands.gather(
+                self,
+                (&step.inputs, scalars),
+                (windows.iter().map(Option::as_deref), has_target),
+                &mut room,
+            )?;
+            self.engine.run(kernel, &operands.inputs, operands.target, &mut results)?;
+            operands.counts().fold(self.work, weigh)
+        };
+        self.windows = room;
         scalars.clear();
         let mut results = results.drain(..);
         step.outputs.iter().try_for_each(|&place| self.set(place, results.next(), scalars))?;
-        // A product does more work than it has elements.
-        let counts = self.arrays(&step.inputs).chain(self.arrays(&step.outputs)).map(|array| array.layout().count());
-        self.work = counts.fold(self.work, |work, count| work.saturating_add(count.saturating_mul(1 + count / 1024)));
+        self.work = self.arrays(&step.outputs).map(|array| array.layout().count()).fold(work, weigh);
         Ok(())
     }
 
@@ -219,6 +231,7 @@ impl<'a> Frame<'a> {
     }
 
     /// The code relies on each slot's dtype and rank, so this is the one way in for an array.
+    #[inline]
     fn set(&mut self, place: Place, datum: Option<Datum>, scalars: &mut Scalars) -> Result<()> {
         match (place, datum) {
             (Place::Scalar(variable), None) => scalars.push(Scalar::from_i128(self.procedure.variables[variable], 0)),

@@ -83,11 +83,9 @@ impl Words {
     }
 
     fn scalar(&self, place: usize, dtype: DType) -> Scalar {
-        let mut bytes = [0; 16];
-        for (at, word) in bytes.chunks_exact_mut(8).take(dtype.size().div_ceil(8)).enumerate() {
-            word.copy_from_slice(&self.get(Exchange::scalar(place) + at).to_ne_bytes());
-        }
-        Scalar::from_bytes(dtype, &bytes[..dtype.size()])
+        let at = Exchange::scalar(place);
+        let high = if dtype.size() > 8 { self.get(at + 1) } else { 0 };
+        Scalar::from_word(dtype, u128::from(self.get(at)) | u128::from(high) << 64)
     }
 
     fn set_scalar(&self, place: usize, value: Scalar) {

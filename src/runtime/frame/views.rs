@@ -1,5 +1,7 @@
 //! Views, as arithmetic on an array's address, sizes and strides.
 
+use std::slice::Iter;
+
 use smallvec::SmallVec;
 
 use super::array::{Array, place};
@@ -7,32 +9,33 @@ use crate::error::{Error, Result, error};
 use crate::graph::{Form, Graph, IndexMap};
 use crate::procedure::{Pick, Sharing, slice_of};
 use crate::runtime::{Input, Sizes, bind_inputs};
-use crate::tensor::Scalar;
+use crate::tensor::{RawView, Scalar};
 
 type Shape = SmallVec<[usize; 8]>;
 type Strides = SmallVec<[isize; 8]>;
 
-/// `array[key]`, where `picks` has an item for each of its axes.
-pub(super) fn index(array: &Array, picks: &[Pick], numbers: &[Scalar]) -> Result<Array> {
-    let (mut axes, mut numbers) =
-        (array.layout().axes().enumerate(), numbers.iter().map(|number| number.to_i128() as i64));
-    let (mut offset, mut shape, mut strides) = (0, Shape::new(), Strides::new());
+/// Makes `view` describe `whole[key]`, where `picks` has an item for each of its axes. That stays among its elements.
+#[inline]
+pub(super) fn pick(whole: &RawView, picks: &[Pick], numbers: &mut Iter<'_, Scalar>, view: &mut RawView) -> Result<()> {
+    let (mut axes, mut offset) = (whole.layout.axes().enumerate(), 0);
+    let mut number = || numbers.next().map_or(0, |number| number.to_bits() as i64);
+    view.layout.clear();
     for pick in picks {
         let own = if let Pick::NewAxis = pick { Some((0, (1, 0))) } else { axes.next() };
         let (axis, (size, stride)) = own.ok_or_else(|| error!(Internal, "a key has too many items"))?;
         let (first, count, step) = match *pick {
             Pick::Integer => {
-                offset += place(numbers.next().unwrap_or(0), size, axis)? as isize * stride;
+                offset += place(number(), size, axis)? as isize * stride;
                 continue;
             }
-            Pick::Slice(given) => slice_of(size, given.map(|is_given| is_given.then(|| numbers.next()).flatten()))?,
-            Pick::NewAxis => (0, 1, 1),
+            Pick::Slice([false, false, false]) | Pick::NewAxis => (0, size, 1),
+            Pick::Slice(given) => slice_of(size, given.map(|is_given| is_given.then(&mut number)))?,
         };
         offset += first * stride;
-        shape.push(count);
-        strides.push(stride * step);
+        view.layout.push(count, stride * step);
     }
-    array.remapped(offset, &shape, &strides)
+    (view.dtype, view.data) = (whole.dtype, whole.data.wrapping_offset(offset * whole.dtype.size() as isize));
+    axes.next().map_or(Ok(()), |_| Err(error!(Internal, "a key has too few items")))
 }
 
 /// The one output of `graph`, which only rearranges its first parameter, `array`.

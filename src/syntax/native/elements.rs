@@ -178,7 +178,7 @@ impl<'p> Machine<'p> {
         self.native.writer.assign(DType::I64, Computation::Size(slot, axis))
     }
 
-    fn element(&mut self, mut slot: Slot, indices: &[Expr]) -> Result<Element> {
+    pub(super) fn element(&mut self, mut slot: Slot, indices: &[Expr]) -> Result<Element> {
         if self.native.run.is_pending(Place::Array(slot)) {
             self.end_run()?;
         }

@@ -13,6 +13,8 @@ use crate::syntax::value::Value;
 pub(crate) struct Composite {
     pub procedure: Procedure,
     pub runs: Vec<Graph>,
+    /// Whether some sizes must agree, which a size of 1 need not.
+    pub broadcasts: bool,
 }
 
 impl<'p> Machine<'p> {
@@ -70,7 +72,7 @@ impl<'p> Machine<'p> {
             let (needed, mut has_shrunk) = (procedure.prune(|run| may_fail(&runs[run])), false);
             for step in procedure.taken_steps() {
                 let step = &mut procedure.steps[step];
-                let Action::Run { kernel, has_target } = step.action else { continue };
+                let Action::Run { kernel, has_target, .. } = step.action else { continue };
                 let wanted = step.outputs.iter().map(|place| needed.contains(place));
                 let (run, mut is_stored) =
                     (&mut runs[kernel], Vec::from_iter(has_target.then_some(true).into_iter().chain(wanted)));
@@ -87,6 +89,8 @@ impl<'p> Machine<'p> {
                 break;
             }
         }
+        procedure.open_windows();
+        procedure.prune(|_| true);
         procedure.thread_jumps();
         procedure.take_inputs(&native.inputs);
         let mut kept = Vec::new();
@@ -95,6 +99,6 @@ impl<'p> Machine<'p> {
                 kept.push(std::mem::take(&mut runs[std::mem::replace(kernel, kept.len())]));
             }
         }
-        (Composite { procedure, runs: kept }, Returned::Choice(0, native.results))
+        (Composite { procedure, runs: kept, broadcasts: native.broadcasts }, Returned::Choice(0, native.results))
     }
 }

@@ -18,6 +18,7 @@ mod ranges;
 mod routines;
 mod runs;
 mod scalars;
+mod short;
 mod types;
 mod ways;
 
@@ -59,6 +60,7 @@ pub(super) struct Native<'p> {
     run: Run,
     /// The graph of each run that has ended.
     graphs: Vec<Graph>,
+    broadcasts: bool,
     /// The steps that give the inputs, which each routine takes as it starts.
     inputs: Vec<StepId>,
     /// The ints that are another plus a constant.

@@ -233,18 +233,39 @@ impl<'p> Machine<'p> {
         if target.is_none() && self.native.run.outputs.is_empty() && self.builder.draft().graph.nodes.is_empty() {
             return Ok(());
         }
-        let Run { arrays, outputs, views, .. } = std::mem::take(&mut self.native.run);
-        let value = |place: &Place| match *place {
-            Place::Array(slot) => arrays[&slot].clone(),
-            Place::Scalar(variable) => self.outer(variable, false),
-        };
-        let values = Vec::from_iter(target.iter().map(|target| target.0.clone()).chain(outputs.iter().map(value)));
-        if !values.is_empty() || !self.builder.draft().graph.requirements.is_empty() {
-            self.add_run(&values, outputs, target.map(|target| target.1))?;
+        let (mut values, mut outputs, mut vectors) = (Vec::new(), Vec::new(), Vec::new());
+        let stored = target.as_ref().and_then(|(value, slot)| Some((*slot, self.short_vector(value)?)));
+        let target = target.filter(|_| stored.is_none()).map(|(value, slot)| {
+            values.push(value);
+            slot
+        });
+        for place in std::mem::take(&mut self.native.run.outputs) {
+            let value = match place {
+                Place::Array(slot) => self.native.run.arrays[&slot].clone(),
+                Place::Scalar(variable) => self.outer(variable, false),
+            };
+            // Its elements would be read after the run has written its target.
+            match (place, target.is_none().then(|| self.short_vector(&value)).flatten()) {
+                (Place::Array(slot), Some(elements)) => vectors.push((slot, elements)),
+                _ => {
+                    values.push(value);
+                    outputs.push(place);
+                }
+            }
         }
-        views.into_iter().for_each(|step| self.native.writer.push(Statement::Step(step)));
+        self.native.run.pending.clear();
+        if !values.is_empty() || !self.check_sizes() {
+            self.add_run(&values, outputs, target)?;
+        }
+        vectors.into_iter().try_for_each(|(slot, elements)| self.pack_vector(slot, &elements))?;
+        let stored =
+            stored.map(|(slot, elements)| self.write_all(&elements).map(|values| (slot, values))).transpose()?;
+        std::mem::take(&mut self.native.run)
+            .views
+            .into_iter()
+            .for_each(|step| self.native.writer.push(Statement::Step(step)));
         self.take_draft();
-        Ok(())
+        stored.map_or(Ok(()), |(slot, values)| self.store_vector(slot, values))
     }
 
     /// Forgets the run, on a way that has failed.
@@ -258,8 +279,11 @@ impl<'p> Machine<'p> {
         let mut inputs = self.builder.draft().inputs.clone();
         retain(&mut inputs, &graph.trim());
         inputs.extend(target.map(Place::Array));
-        let action = Action::Run { kernel: self.native.graphs.len(), has_target: target.is_some() };
+        let action =
+            Action::Run { kernel: self.native.graphs.len(), has_target: target.is_some(), windows: Vec::new() };
         self.native.writer.take(action, inputs, outputs);
+        self.native.broadcasts |=
+            graph.requirements.iter().chain(&graph.late_requirements).any(|requirement| requirement.equal);
         self.native.graphs.push(graph);
         Ok(())
     }

@@ -121,7 +121,7 @@ impl<'p> Machine<'p> {
         matches!(self.term(term), Term::Input(id) if self.node(id).dtype.is_float())
     }
 
-    fn is_scalar_code(&mut self, source: Source, depth: usize) -> bool {
+    pub(super) fn is_scalar_code(&mut self, source: Source, depth: usize) -> bool {
         if let Some(&known) = self.native.run.is_scalar_code.get(&source) {
             return known;
         }
@@ -177,7 +177,7 @@ impl<'p> Machine<'p> {
         is_code
     }
 
-    fn write_scalar(&mut self, source: Source) -> Result<Variable> {
+    pub(super) fn write_scalar(&mut self, source: Source) -> Result<Variable> {
         if let Some(&known) = self.native.run.written.get(&source) {
             return Ok(known);
         }
@@ -325,13 +325,13 @@ impl<'p> Machine<'p> {
         value.or_else(|| graph.params.iter().zip(&draft.inputs).find_map(axis)).or_else(formula)
     }
 
-    fn has_places(&self, size: &Size) -> bool {
+    pub(super) fn has_places(&self, size: &Size) -> bool {
         let has_place =
             |named| self.place_of_size(named).is_some_and(|place| place.err().is_none_or(|own| self.has_places(&own)));
         size.names().into_iter().all(has_place)
     }
 
-    fn write_size(&mut self, size: &Size) -> Option<Variable> {
+    pub(super) fn write_size(&mut self, size: &Size) -> Option<Variable> {
         size.compute(&mut |operation| {
             Some(match operation {
                 Operation::Const(value) => self.native.writer.constant(value),

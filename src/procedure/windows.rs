@@ -1,0 +1,24 @@
+//! Lets a run pick its own views, which then need no steps and no slots.
+
+use hashbrown::HashMap;
+
+use super::{Action, Place, Procedure};
+
+impl Procedure {
+    /// Gives each run the array and the numbers of each input that an index has picked, in place of that input.
+    pub fn open_windows(&mut self) {
+        let (taken, mut views) = (self.taken_steps(), HashMap::new());
+        for step in taken.iter().map(|&step| &self.steps[step]) {
+            if let Action::Index { picks, .. } = &step.action {
+                views.insert(step.outputs[0], (picks.clone(), step.inputs.clone()));
+            }
+        }
+        for step in taken {
+            let step = &mut self.steps[step];
+            let Action::Run { windows, .. } = &mut step.action else { continue };
+            *windows = step.inputs.iter().map(|input| views.get(input).map(|view| view.0.clone())).collect();
+            let sources = |input: &Place| views.get(input).map_or_else(|| vec![*input], |view| view.1.clone());
+            step.inputs = step.inputs.iter().flat_map(sources).collect();
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! In a loop, a vector of a few elements is computed as scalars, since a kernel's call would cost more than its work.
+
+use super::scalars::Source;
+use crate::builder::Expr;
+use crate::error::Result;
+use crate::graph::Requirement;
+use crate::procedure::{Action, Place, Slot, Statement, Variable};
+use crate::syntax::machine::Machine;
+
+const LONGEST: i64 = 8;
+
+impl Machine<'_> {
+    /// The elements of `value`, if it is such a vector.
+    pub(super) fn short_vector(&mut self, value: &Expr) -> Option<Vec<Source>> {
+        let (sizes, id) = (value.sizes(), self.builder.node_of(value).ok()?);
+        let length = sizes
+            .first()?
+            .as_const()
+            .filter(|length| self.native.depth > 0 && sizes.len() == 1 && (1..=LONGEST).contains(length))?;
+        (0..length)
+            .map(|place| Some(Source::Element(id, place)).filter(|&element| self.is_scalar_code(element, 0)))
+            .collect()
+    }
+
+    pub(super) fn write_all(&mut self, elements: &[Source]) -> Result<Vec<Variable>> {
+        elements.iter().map(|&element| self.write_scalar(element)).collect()
+    }
+
+    pub(super) fn pack_vector(&mut self, slot: Slot, elements: &[Source]) -> Result<()> {
+        let inputs = self.write_all(elements)?.into_iter().map(Place::Scalar).collect();
+        self.native.writer.take(Action::Pack, inputs, vec![Place::Array(slot)]);
+        Ok(())
+    }
+
+    pub(super) fn store_vector(&mut self, slot: Slot, values: Vec<Variable>) -> Result<()> {
+        for (place, value) in (0..).zip(values) {
+            let element = self.element(slot, &[self.builder.int(place)])?;
+            self.native.writer.push(Statement::Store(element, value));
+        }
+        Ok(())
+    }
+
+    /// Checks what a run that computes nothing requires of sizes, unless only the run can. Says whether it has.
+    pub(super) fn check_sizes(&mut self) -> bool {
+        let (requirements, is_measured) = {
+            let graph = &self.builder.draft().graph;
+            (graph.requirements.clone(), !graph.measured.is_empty())
+        };
+        if is_measured || !requirements.iter().flat_map(Requirement::sizes).all(|size| self.has_places(size)) {
+            return false;
+        }
+        for requirement in requirements {
+            let sizes = Vec::from_iter(requirement.sizes().filter_map(|size| self.write_size(size)));
+            let writer = &mut self.native.writer;
+            let fails = writer.test(if requirement.equal { "not_equal" } else { "greater" }, &sizes[..2]);
+            self.native.broadcasts |= requirement.equal;
+            writer.fail_if(fails, &sizes, move |sizes| {
+                requirement.error_in_run(&Vec::from_iter(sizes.iter().map(|size| size.to_i128() as i64)))
+            });
+        }
+        true
+    }
+}
