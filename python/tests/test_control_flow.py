@@ -1,6 +1,5 @@
 """Branches, loops and recursion that depend on the call."""
 
-import contextlib
 import signal
 import threading
 
@@ -460,12 +459,12 @@ class NegativeWeight(ValueError):
     pass
 
 
-def test_a_class_of_the_callers_own():
+def test_a_class_of_the_callers_own_is_named():
     def f(x):
         if x[1] < 0:
             raise NegativeWeight("at 1")
 
-    with pytest.raises(NegativeWeight, match="at 1"):
+    with pytest.raises(RuntimeError, match="NegativeWeight: at 1"):
         jit(f)(X)
 
 
@@ -476,12 +475,8 @@ def test_types_that_never_settle_are_refused(refuses):
     refuses((NotImplementedError, ValueError), "settle|too large", lambda k: nests(k[1], k[0]), K)
 
 
-def test_a_count_of_differences():
-    def f(x):
-        return np.diff(x, 1 if x[0] > 0 else 2)
-
-    with contextlib.suppress(NotImplementedError, TypeError):
-        np.testing.assert_array_equal(jit(f)(X), f(X))
+def test_a_count_of_differences_from_the_call_is_refused(refuses):
+    refuses(ValueError, "change its shape", lambda x: np.diff(x, 1 if x[0] > 0 else 2), X)
 
 
 def test_a_message_may_hold_values():

@@ -1,6 +1,5 @@
 """Views, overlaps, arrays of rank 0, and what an error leaves behind, all as in NumPy."""
 
-import contextlib
 import gc
 import sys
 import weakref
@@ -323,12 +322,8 @@ def test_a_write_to_an_array_that_is_read_as_a_copy_is_refused(x, refuses):
     refuses(ValueError, "copied", overlapping_elements, x, X)
 
 
-def test_a_length_of_1_from_the_call_broadcasts_or_is_an_error():
-    def f(x):
-        return x[: 1 if x[0] > 0 else 2] + x
-
-    with contextlib.suppress(cinn_jit.Error):
-        np.testing.assert_array_equal(jit(f)(X), f(X))
+def test_a_length_of_1_that_depends_on_values_is_refused(refuses):
+    refuses(ValueError, "broadcast", lambda x: x[: 1 if x[0] > 0 else 2] + x, X)
 
 
 def test_an_argument_comes_back_as_itself():

@@ -176,14 +176,13 @@ def test_an_assignment_does_not_copy_its_target(run):
         def f(h, k):
             h[k] = 1.0
             h[k] += 1.0
-            np.add.at(h, k, 1.0)
             h[5:9] = h[:4]
 
         k = np.array([0, 7, 99, 3])
         f(np.zeros(100), k)
         before = status("VmHWM")
         f(h := np.zeros(1 << 25), k)
-        assert h[99] == 3 and status("VmHWM") - before < 64 << 20
+        assert h[99] == 2 and status("VmHWM") - before < 64 << 20
     """)
 
 

@@ -40,7 +40,7 @@ pub(crate) use promote::{common_dtype, common_float, promote};
 pub(crate) use rule::{Elementwise, Results, Rule, RuleOfMany, RuleOfOne, Signature};
 
 use crate::error::{Exception, Result, Span, bail, error};
-use crate::graph::{Form, Graph, Shape, Size};
+use crate::graph::{Form, Graph, IndexMap, Node, OpId, OpPatternKind, Shape, Size};
 use crate::registry::{KernelRegistry, OpRegistry, RuntimeSymbols};
 use crate::tensor::{DType, Scalar};
 
@@ -187,6 +187,16 @@ impl Builder {
             self.draft().graph.row_major.push(id);
         }
         x
+    }
+
+    /// The same for a copy of `x`. That needs a node of its own, or what else is computed from `x` would take its order.
+    pub(crate) fn row_major_copy(&self, x: Expr) -> Expr {
+        let is_python = self.draft().is_python;
+        let (&Value::Node { id, rank: 2.., .. }, true) = (&x.value, is_python) else { return self.row_major(x) };
+        let Node { dtype, shape, .. } = self.draft().graph.nodes[id].clone();
+        let (op, kind, form) = (OpId::LEAF, OpPatternKind::Injective, Form::View(IndexMap::identity(&shape)));
+        let copy = self.draft().push(Node { op, kind, form, inputs: [id][..].into(), dtype, shape });
+        self.row_major(self.node(copy))
     }
 
     /// Says that `x`, as a result, is to have the order in memory that `model` would.

@@ -44,7 +44,7 @@ pub(super) static OPS: &[Definition] = &[
     Definition::new("copy", Injective, &["a"], "The same values", |call| array_of(call, call.required("a")?)),
     Definition::new("ascontiguousarray", Injective, &["a"], "Like array, but a scalar becomes a vector", |call| {
         let x = array_of(call, call.required("a")?)?;
-        if x.rank() == 0 { broadcast_to(call, &x, [Size::ONE][..].into()) } else { Ok(call.builder.row_major(x)) }
+        if x.rank() == 0 { broadcast_to(call, &x, [Size::ONE][..].into()) } else { Ok(call.builder.row_major_copy(x)) }
     })
     .optional(&["dtype"]),
 ];

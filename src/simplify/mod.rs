@@ -70,6 +70,11 @@ impl Nodes<'_> {
     /// Adds `node`, computing on single values wherever its inputs only repeat them.
     fn fold(&mut self, mut node: Node) -> NodeId {
         match node.form {
+            Form::View(ref map)
+                if self.nodes[node.inputs[0]].shape == node.shape && *map == IndexMap::identity(&node.shape) =>
+            {
+                return node.inputs[0];
+            }
             Form::View(_) | Form::Reshape => {
                 let input = node.inputs[0];
                 if let Some(single) = self.repeated(input).or(self.nodes[input].shape.is_empty().then_some(input)) {

@@ -285,7 +285,11 @@ impl<'p> Machine<'p> {
                 bail!(Type, "`{name}` takes no arguments")
             }
             ("copy", _) => {
-                return Ok(if source.is_some() { self.row_major_array(tensor) } else { tensor.into() });
+                return Ok(if source.is_some() {
+                    self.row_major_array(self.builder.row_major_copy(tensor))
+                } else {
+                    tensor.into()
+                });
             }
             ("conj" | "conjugate", [])
                 if !tensor.element().is_complex()

@@ -244,7 +244,12 @@ impl<'a> Parser<'a> {
                 is_whole = self.peek().kind != Kind::Text;
             }
         }
-        let message = if message.is_empty() { default } else { &message }.into();
+        let is_stand_in = exception == Exception::RuntimeError && default != "RuntimeError";
+        let message = match message.is_empty() {
+            true => default.into(),
+            false if is_stand_in => format!("{default}: {message}").into(),
+            false => message.into(),
+        };
         self.emit(Action::Raise { exception, message, has_fields }, span);
     }
 

@@ -56,6 +56,7 @@ fn keeps_rank_0(op: &str, is_of_array: bool, args: &[Arg]) -> bool {
     match op {
         "getitem" => args[1].items().iter().any(|item| matches!(item, Arg::Ellipsis)),
         "reshape" | "squeeze" | "transpose" | "astype" | "copy" | "view" | "real" | "imag" => is_of_array,
+        "where" => true,
         _ => {
             op.ends_with("_like")
                 || matches!(op, "zeros" | "ones" | "empty" | "ndarray" | "full" | "array" | "asarray" | "asanyarray")

@@ -11,6 +11,7 @@ mod exhaustion;
 mod float_mode;
 mod growth;
 mod limits;
+mod loops;
 mod overlap;
 mod process;
 mod products;

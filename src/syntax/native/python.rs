@@ -99,11 +99,13 @@ impl Writer {
             let one = self.constant(1i64);
             return self.on_ints(&"left_shift".into(), one, b, None);
         }
-        // No power is so near the end of `i64` that a float could be on the wrong side of it, but for 2's.
+        // Only a first power, or one of 2, is so near an end of `i64` that a float could be on the wrong side of it.
         let floats = [a, b].map(|operand| self.cast(operand, DType::F64));
-        let (estimate, past) = (self.apply(op, &floats), self.constant(PAST_I64 * (1.0 - 1e-12)));
-        let magnitude = self.apply("abs", &[estimate]);
-        let overflows = self.test("less", &[past, magnitude]);
+        let estimate = self.apply(op, &floats);
+        let [least, most] = [-1.0 - 1e-12, 1.0 - 1e-12].map(|end| self.constant(end * PAST_I64));
+        let (is_below, is_above) = (self.test("less", &[estimate, least]), self.test("less", &[most, estimate]));
+        let (is_outside, is_higher) = (self.or(is_below, is_above), self.compare("not_equal", b, 1));
+        let overflows = self.and(is_outside, is_higher);
         self.refuse(overflows, op, a, b);
         self.apply(op, &[a, b])
     }

@@ -185,7 +185,7 @@ impl<'p> Machine<'p> {
         if root == Root::Own(slot) && !has_views && self.native.run.is_pending(Place::Array(slot)) {
             let id = self.builder.node_of(&old)?;
             let is_row_major = self.builder.draft().graph.row_major.contains(&id);
-            self.native.run.arrays.insert(slot, if is_row_major { self.builder.row_major(value) } else { value });
+            self.native.run.arrays.insert(slot, if is_row_major { self.builder.row_major_copy(value) } else { value });
             return Ok(());
         }
         if self.native.run.is_pending(Place::Array(slot)) && !self.store_early(slot)? {
