@@ -102,7 +102,10 @@ def test_one_number(name, computes):
 
 def test_powers_and_shifts(computes):
     computes(lambda a, b: a**b, list(itertools.product([0, 1, -1, 2, -2, 0.0, 4.0, np.int8(2)], [0, 3, 62, 63, -1])))
-    computes(lambda a, b: a**b, [(2**63 - 1, 1), (-8, 21), (8, 21), (4.0, 0.5), (0.0, -0.5), (1e308, 2.0), (-2.0, 3.0), (np.float64(-4), 0.5)])
+    computes(
+        lambda a, b: a**b,
+        [(2**63 - 1, 1), (-8, 21), (8, 21), (4.0, 0.5), (0.0, -0.5), (1e308, 2.0), (-2.0, 3.0), (np.float64(-4), 0.5)],
+    )
     computes(lambda a, b: a << b, list(itertools.product([0, 1, -1, 3, np.uint8(3)], [0, 7, 62, 63, 64, 200, -1])))
 
 

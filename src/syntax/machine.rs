@@ -440,7 +440,7 @@ impl<'p> Machine<'p> {
             bail!(
                 Type as NotImplementedError,
                 "a list, a comprehension or a generator cannot change or grow in a branch or a loop that only the call \
-                 decides; write a `for` that assigns to an array or a number"
+                 decides; write a `for` that assigns to a number, or to the rows of an array"
             );
         }
         self.generators.note_change(Place::List(list));
