@@ -8,6 +8,7 @@
 
 mod body;
 mod cranelift;
+mod instruction;
 mod isa;
 mod module;
 mod procedure;

@@ -4,6 +4,7 @@ use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{InstBuilder, Value, types};
 
 use super::{Emitter, scalar_type};
+use crate::backend::instruction;
 use crate::backend::steps::Reg;
 use crate::lane::{Prim, Ty};
 
@@ -35,49 +36,18 @@ impl Emitter<'_> {
                 return self.builder.ins().blendv(mask, yes, no);
             }
             Prim::Shl | Prim::Shr => return self.shift_each(prim, ty, args),
+            Prim::ShlBy(count) | Prim::ShrBy(count) | Prim::SarBy(count) => {
+                (a, self.builder.ins().iconst(types::I32, i64::from(count)), c)
+            }
             _ => (a, b, c),
         };
         let ins = self.builder.ins();
         match prim {
-            Prim::Add if float => ins.fadd(a, b),
-            Prim::Sub if float => ins.fsub(a, b),
-            Prim::Mul if float => ins.fmul(a, b),
-            Prim::Add => ins.iadd(a, b),
-            Prim::Sub => ins.isub(a, b),
-            Prim::Mul | Prim::MulHalves => ins.imul(a, b),
-            Prim::Div => ins.fdiv(a, b),
-            Prim::Sqrt => ins.sqrt(a),
-            Prim::Fma | Prim::Fnma | Prim::Fms => ins.fma(a, b, c),
-            Prim::Min => ins.smin(a, b),
-            Prim::Max => ins.smax(a, b),
-            Prim::MinUnsigned => ins.umin(a, b),
-            Prim::MaxUnsigned => ins.umax(a, b),
-            Prim::Floor => ins.floor(a),
-            Prim::Ceil => ins.ceil(a),
-            Prim::Trunc => ins.trunc(a),
-            Prim::Rint => ins.nearest(a),
-            Prim::And | Prim::AndNot => ins.band(a, b),
-            Prim::Or => ins.bor(a, b),
-            Prim::Xor => ins.bxor(a, b),
-            Prim::ShlBy(count) | Prim::ShrBy(count) | Prim::SarBy(count) => {
-                let count = ins.iconst(types::I32, i64::from(count));
-                match prim {
-                    Prim::ShlBy(_) => self.builder.ins().ishl(a, count),
-                    Prim::ShrBy(_) => self.builder.ins().ushr(a, count),
-                    _ => self.builder.ins().sshr(a, count),
-                }
-            }
-            Prim::Eq if float => ins.fcmp(FloatCC::Equal, a, b),
-            Prim::Lt if float => ins.fcmp(FloatCC::LessThan, a, b),
-            Prim::Ne => ins.fcmp(FloatCC::NotEqual, a, b),
-            Prim::Le => ins.fcmp(FloatCC::LessThanOrEqual, a, b),
-            Prim::Eq => ins.icmp(IntCC::Equal, a, b),
-            Prim::Lt => ins.icmp(IntCC::SignedLessThan, a, b),
             Prim::Select => ins.bitselect(a, b, c),
             Prim::Convert if !float => ins.fcvt_from_sint(types::F32X4, a),
             Prim::Convert if self.is_x86 => ins.x86_cvtt2dq(types::I32X4, a),
             Prim::Convert => ins.fcvt_to_sint_sat(types::I32X4, a),
-            _ => unreachable!("{prim:?} does not come this far"),
+            _ => instruction::last_of(ins, prim, float, [a, b, c]),
         }
     }
 

@@ -4,6 +4,7 @@ use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Type, Value, types};
 
 use super::Emitter;
+use crate::backend::instruction;
 use crate::graph::OpInfo;
 use crate::lane::{Code, Format, Inst, Lane, Lanes, Prim, Signature, Ty, ValueId};
 use crate::tensor::DType;
@@ -241,37 +242,8 @@ impl Emitter<'_> {
         }
         let ins = self.builder.ins();
         match prim {
-            Prim::Add if is_float => ins.fadd(a, b),
-            Prim::Sub if is_float => ins.fsub(a, b),
-            Prim::Mul if is_float => ins.fmul(a, b),
             Prim::Min | Prim::Max if is_float => ins.select(c, a, b),
-            Prim::Eq if is_float => ins.fcmp(FloatCC::Equal, a, b),
-            Prim::Lt if is_float => ins.fcmp(FloatCC::LessThan, a, b),
-            Prim::Ne => ins.fcmp(FloatCC::NotEqual, a, b),
-            Prim::Le => ins.fcmp(FloatCC::LessThanOrEqual, a, b),
-            Prim::Eq => ins.icmp(IntCC::Equal, a, b),
-            Prim::Lt => ins.icmp(IntCC::SignedLessThan, a, b),
-            Prim::Add => ins.iadd(a, b),
-            Prim::Sub => ins.isub(a, b),
-            Prim::Mul | Prim::MulHalves => ins.imul(a, b),
-            Prim::Div => ins.fdiv(a, b),
-            Prim::Sqrt => ins.sqrt(a),
-            Prim::Fma | Prim::Fnma | Prim::Fms => ins.fma(a, b, c),
-            Prim::Min => ins.smin(a, b),
-            Prim::Max => ins.smax(a, b),
-            Prim::MinUnsigned => ins.umin(a, b),
-            Prim::MaxUnsigned => ins.umax(a, b),
-            Prim::Floor => ins.floor(a),
-            Prim::Ceil => ins.ceil(a),
-            Prim::Trunc => ins.trunc(a),
-            Prim::Rint => ins.nearest(a),
-            Prim::And | Prim::AndNot => ins.band(a, b),
-            Prim::Or => ins.bor(a, b),
-            Prim::Xor => ins.bxor(a, b),
-            Prim::Shl | Prim::ShlBy(_) => ins.ishl(a, b),
-            Prim::Shr | Prim::ShrBy(_) | Prim::MulHigh => ins.ushr(a, b),
-            Prim::SarBy(_) => ins.sshr(a, b),
-            _ => unreachable!("{prim:?} needs a feature that scalars do not ask for"),
+            _ => instruction::last_of(ins, prim, is_float, [a, b, c]),
         }
     }
 
