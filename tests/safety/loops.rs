@@ -172,7 +172,7 @@ fn array_statements_run_inside_a_while() {
 fn recursion_ends_with_a_value_or_an_error() {
     everywhere("def f(x, k):\n return 1 if k == 0 else int(k) * f(x, k - 1)", |f| {
         assert_eq!(f(&mut wave(1), 20).unwrap()[0].as_slice::<i64>().unwrap(), [(1..=20).product::<i64>()]);
-        assert!(f(&mut wave(1), 21).unwrap_err().message().contains("64 bits"));
+        assert!(f(&mut wave(1), 21).unwrap_err().message().contains("does not fit i64"));
         assert!(f(&mut wave(1), -1).unwrap_err().message().contains("recursion"));
     });
 }
