@@ -6,6 +6,7 @@ import threading
 import cinn_jit
 import numpy as np
 import pytest
+from cases import Cases
 from cinn_jit import jit
 
 X = np.array([3.0, -1.0, 4.0, -1.5, 5.0, 9.0, 2.0])
@@ -13,15 +14,8 @@ K = np.array([3, 1, 4, 1, 5, 0, 2])
 M = np.arange(12.0).reshape(3, 4) - 4
 VECTORS = (X,), (-X,), (X[:1],), (X[:0],), (K,)
 COUNTS = (0,), (1,), (7,), (-2,)
-CASES = []
-
-
-def on(*calls):
-    def add(function):
-        CASES.append(pytest.param(function, calls, id=function.__name__))
-        return function
-
-    return add
+CASES = Cases()
+on = CASES.on
 
 
 @on((27,), (1,), (np.int32(6),))

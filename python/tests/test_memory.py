@@ -7,21 +7,15 @@ import weakref
 import cinn_jit
 import numpy as np
 import pytest
+from cases import Cases
 from cinn_jit import jit
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*widens")
 
 X = np.array([3.0, -1.0, 4.0, -1.5, 5.0, 9.0])
 M = np.arange(12.0).reshape(3, 4) - 4
-CASES = []
-
-
-def on(*calls):
-    def add(function):
-        CASES.append(pytest.param(function, calls, id=function.__name__))
-        return function
-
-    return add
+CASES = Cases()
+on = CASES.on
 
 
 def parts(*slices):

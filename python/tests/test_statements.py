@@ -6,10 +6,12 @@ import signal
 import cinn_jit
 import numpy as np
 import pytest
+from cases import Cases
 from numpy.testing import assert_allclose, assert_array_equal
 
 RANDOM = np.random.default_rng(0)
-CASES = []
+CASES = Cases()
+on = CASES.on
 
 
 def vector(size=23):
@@ -18,14 +20,6 @@ def vector(size=23):
 
 def matrix(rows=19, columns=19):
     return RANDOM.random((rows, columns)) + 20 * np.eye(rows, columns)
-
-
-def on(*args):
-    def add(function):
-        CASES.append(pytest.param(function, args, id=function.__name__))
-        return function
-
-    return add
 
 
 def outcome(function, args):
