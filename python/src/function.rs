@@ -170,7 +170,8 @@ impl Caller {
         let ways = available.map(|isa| format!("isa={isa}")).chain(["backend=interp".into()]);
         let py = args.py();
         self.bind(args, keywords, |call, _| match Check::call(call).or_raise(py)?.run() {
-            Ok(_) => Ok(ways.filter(|_| call.procedure().is_some()).collect()),
+            Ok(_) if call.procedure().is_some() => Ok(ways.collect()),
+            Ok(_) => Ok(Vec::new()),
             Err(failure) => Err(errors::named(py, "AssertionError", &failure.to_string())),
         })
     }

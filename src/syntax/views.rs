@@ -109,28 +109,30 @@ impl<'p> Machine<'p> {
             }
             let sharing = sharing(op, first, &args[1..], keywords, value);
             let merges = sharing == Sharing::Reshape && (op == "ravel" || self.builder.merges_axes(first, value));
-            let mut others = args.to_vec();
-            others.remove(usize::from(op == "einsum"));
-            let view = View { parent, op, args: others, keywords: keywords.to_vec(), item, merges };
+            let view = || {
+                let mut others = args.to_vec();
+                others.remove(usize::from(op == "einsum"));
+                View { parent, op, args: others, keywords: keywords.to_vec(), item, merges }
+            };
             let keeps_order = sharing == Sharing::Reshape || (op == "getitem" && picks_block(&args[1]));
             Ok(Value::Array(match sharing {
                 Sharing::None => self.new_array(value.clone(), Default::default()),
                 Sharing::Same => parent,
                 Sharing::ReadOnly if self.is_native() => {
-                    self.rearranged(value.clone(), &view, procedure::Sharing::ReadOnly)?
+                    self.rearranged(value.clone(), &view(), procedure::Sharing::ReadOnly)?
                 }
                 _ if self.is_native() => {
                     let is_dense = matches!(op, "ravel" | "ascontiguousarray");
                     self.rearranged(
                         value.clone(),
-                        &view,
+                        &view(),
                         if is_dense { procedure::Sharing::Dense } else { procedure::Sharing::Possible },
                     )?
                 }
                 _ if sharing == Sharing::Perhaps || (merges && !self.arrays.is_row_major(parent)) => {
                     self.new_array(value.clone(), self.arrays.families_of(parent).clone())
                 }
-                _ => self.new_view(value.clone(), view, sharing == Sharing::ReadOnly, keeps_order),
+                _ => self.new_view(value.clone(), view(), sharing == Sharing::ReadOnly, keeps_order),
             }))
         };
         match &result {
