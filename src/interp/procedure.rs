@@ -72,11 +72,10 @@ impl Interpreter<'_, '_> {
     }
 
     fn step(&mut self, id: StepId) -> Result<()> {
-        let variable = |place: &Place| if let Place::Scalar(variable) = place { Some(*variable) } else { None };
         let step = &self.frame.procedure.steps[id];
-        let mut scalars = step.inputs.iter().filter_map(variable).map(|input| self.variables[input]).collect();
+        let mut scalars = step.inputs.iter().filter_map(Place::variable).map(|input| self.variables[input]).collect();
         self.frame.step(id, &mut scalars)?;
-        step.outputs.iter().filter_map(variable).zip(scalars).for_each(|(to, value)| self.variables[to] = value);
+        step.outputs.iter().filter_map(Place::variable).zip(scalars).for_each(|(to, value)| self.variables[to] = value);
         Ok(())
     }
 

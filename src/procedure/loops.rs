@@ -57,9 +57,7 @@ impl<'p> Counted<'p> {
         let statements = || blocks.iter().flat_map(|&id| &procedure.blocks[id].statements);
         let params = || blocks.iter().flat_map(|&id| &procedure.blocks[id].params);
         let places = params().copied().chain(statements().flat_map(|statement| procedure.effects(statement).1));
-        let inside = places
-            .map(|place| if let Place::Scalar(variable) = place { Some(variable) } else { None })
-            .collect::<Option<HashSet<_>>>()?;
+        let inside = places.map(|place| place.variable()).collect::<Option<HashSet<_>>>()?;
         let is_next = matches!(flow.definition(next), Some(Computation::Map(op, operands))
             if &*op.name == "add" && !op.is_custom && operands[0] == position && flow.constant(operands[1]) == Some(1));
         let is_counted =

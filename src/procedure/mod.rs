@@ -39,6 +39,12 @@ pub(crate) enum Place {
     Array(Slot),
 }
 
+impl Place {
+    pub fn variable(&self) -> Option<Variable> {
+        if let Place::Scalar(variable) = *self { Some(variable) } else { None }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Procedure {
     pub variables: Vec<DType>,

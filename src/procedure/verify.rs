@@ -38,13 +38,12 @@ impl Procedure {
                 is_sound &= reads.iter().all(|place| is_known(&homes, place)) && self.is_typed(statement);
                 is_sound &= gives.iter().all(|place| homes.insert(*place, id).is_none());
             }
-            let successors = match &block.end {
+            match &block.end {
                 End::Stop => {
                     let is_last = |action: &Action| {
                         matches!(action, Action::Return { .. } | Action::Fail(_) | Action::Call { .. })
                     };
                     is_sound &= matches!(block.statements.last(), Some(Statement::Step(step)) if is_last(&self.steps[*step].action));
-                    vec![]
                 }
                 End::Jump(to, args) => {
                     let params = &self.blocks[*to].params;
@@ -52,14 +51,13 @@ impl Procedure {
                         arg.is_none_or(|arg| is_known(&homes, &arg) && self.type_of(arg) == self.type_of(*param))
                     };
                     is_sound &= params.len() == args.len() && params.iter().zip(args).all(fits);
-                    vec![*to]
                 }
                 &End::Branch(condition, yes, no) => {
                     is_sound &= is_known(&homes, &Place::Scalar(condition)) && self.variables[condition] == DType::Bool;
                     is_sound &= [yes, no].iter().all(|&to| to > id && self.blocks[to].params.is_empty());
-                    vec![yes, no]
                 }
-            };
+            }
+            let successors = block.end.targets();
             // A way back leads to a block that has been passed on every way here, and so changes no dominator.
             is_sound &= successors.iter().all(|&to| to > id || (to > entry && dominates(&dominators, to)));
             if !is_sound {

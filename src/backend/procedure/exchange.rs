@@ -44,7 +44,7 @@ pub(crate) struct Home {
 
 impl Exchange {
     pub fn of(procedure: &Procedure) -> Self {
-        let scalars = |places: &[Place]| places.iter().filter(|place| matches!(place, Place::Scalar(_))).count();
+        let scalars = |places: &[Place]| super::scalars(places).count();
         let most =
             procedure.steps.iter().map(|step| scalars(&step.inputs).max(scalars(&step.outputs))).fold(2, usize::max);
         let mut exchange = Exchange { homes: Vec::new(), scalars: most, words: Exchange::scalar(most) };

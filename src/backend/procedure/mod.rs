@@ -84,10 +84,7 @@ fn declare(module: &mut dyn Module, function: &mut Function, name: &str, params:
 
 /// The variables among `places`, each with its place among them.
 fn scalars(places: &[Place]) -> impl Iterator<Item = (usize, Variable)> {
-    places
-        .iter()
-        .filter_map(|place| if let Place::Scalar(variable) = place { Some(*variable) } else { None })
-        .enumerate()
+    places.iter().filter_map(Place::variable).enumerate()
 }
 
 impl Unit<'_> {

@@ -107,10 +107,8 @@ impl Session<'_, '_> {
             }
             Request::Step(id) => {
                 let (step, mut scalars) = (&procedure.steps[id], Scalars::new());
-                for place in &step.inputs {
-                    if let Place::Scalar(variable) = place {
-                        scalars.push(words.scalar(scalars.len(), procedure.variables[*variable]));
-                    }
+                for variable in step.inputs.iter().filter_map(Place::variable) {
+                    scalars.push(words.scalar(scalars.len(), procedure.variables[variable]));
                 }
                 self.frame.step(id, &mut scalars)?;
                 scalars.iter().enumerate().for_each(|(place, &value)| words.set_scalar(place, value));

@@ -53,10 +53,7 @@ impl Writer {
             }
             "invert" => self.apply(op, &[a]),
             "divide" => {
-                if literal.is_none() {
-                    let is_zero = self.compare("equal", b, 0);
-                    self.refuse(is_zero, op, a, b);
-                }
+                self.check_divisor(op, a, b, literal.is_some());
                 self.assign(DType::F64, Computation::Map(Arc::new(ops::python_quotient()), [a, b][..].into()))
             }
             "floor_divide" | "remainder" => {
@@ -111,11 +108,15 @@ impl Writer {
     }
 
     /// A divisor that is a literal has been checked.
-    pub(super) fn divided(&mut self, op: &Arc<str>, a: Variable, b: Variable, is_literal: bool) -> Variable {
+    fn check_divisor(&mut self, op: &Arc<str>, a: Variable, b: Variable, is_literal: bool) {
         if !is_literal {
             let is_zero = self.compare("equal", b, 0);
             self.refuse(is_zero, op, a, b);
         }
+    }
+
+    pub(super) fn divided(&mut self, op: &Arc<str>, a: Variable, b: Variable, is_literal: bool) -> Variable {
+        self.check_divisor(op, a, b, is_literal);
         self.apply(op, &[a, b])
     }
 
