@@ -194,6 +194,11 @@ int32_t cinn_jit_get_output_shapes(const cinn_jit_kernel* kernel, const cinn_pod
 int32_t cinn_jit_call_within(const cinn_jit_kernel* kernel, const cinn_pod_value_t* args, int32_t num_args,
                              cinn_jit_shape* shapes);
 
+/* Like cinn_jit_call. While the kernel loops, this thread calls poll(state) every few milliseconds at least, though not
+ * during one array statement. Any result but 0 makes the call fail, and leaves the outputs with unspecified values. */
+int32_t cinn_jit_call_polled(const cinn_jit_kernel* kernel, const cinn_pod_value_t* args, int32_t num_args,
+                             int32_t (*poll)(void* state), void* state);
+
 /* ---- Symbols and ops, which kernels that are compiled later can use by name ---- */
 
 typedef void (*cinn_jit_function)(void);

@@ -106,7 +106,7 @@ mod interp;
 mod registry;
 mod simplify;
 
-mod sequence;
+mod cut;
 
 mod fuse;
 
@@ -128,6 +128,7 @@ mod manual;
 
 pub use backend::Isa;
 pub use builder::{Arg, Builder, Dim, Expr, Var};
+pub use capi::{Buffers, PackedEntry};
 #[doc(hidden)]
 pub use compile::LendAsInput;
 pub use compile::{

@@ -1,7 +1,7 @@
 //! Running a call's kernel into NumPy's arrays.
 
 use cinn_jit::host::{Datum, Items, ProcedureCall, Returned, Sequence};
-use cinn_jit::{BoundCall, Output, OutputLayout, host};
+use cinn_jit::{BoundCall, DType, Output, OutputLayout, host};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
@@ -45,6 +45,17 @@ impl Order {
         })
     }
 
+    /// An array that has been made already, in this order.
+    fn arranged(self, array: Bound<'_, PyAny>) -> PyResult<Bound<'_, PyAny>> {
+        let letter = match self {
+            Order::Keep => return Ok(array),
+            Order::RowMajor => "C",
+            Order::ColumnMajor => "F",
+            Order::Either => "A",
+        };
+        array.call_method1("copy", (letter,))
+    }
+
     #[inline]
     fn allocate<'py>(self, py: Python<'py>, layout: &OutputLayout) -> PyResult<Array<'py>> {
         let (dtype, shape) = (layout.dtype(), layout.shape());
@@ -69,7 +80,7 @@ pub fn into_new<'py>(
     objects: &Objects<'_, 'py>,
 ) -> PyResult<Bound<'py, PyAny>> {
     if let Some(procedure) = call.procedure() {
-        return run_procedure(py, &procedure.or_raise(py)?, call.returned(), threads, objects);
+        return run_procedure(py, &procedure.or_raise(py)?, (call.returned(), order), threads, objects);
     }
     let mut arrays = SmallVec::<[Array<'py>; 4]>::new();
     for layout in call.outputs() {
@@ -92,7 +103,7 @@ struct Memory(#[expect(dead_code)] host::Array);
 fn run_procedure<'py>(
     py: Python<'py>,
     call: &ProcedureCall<'_>,
-    returned: &Returned,
+    (returned, order): (&Returned, Order),
     threads: Option<usize>,
     objects: &Objects<'_, 'py>,
 ) -> PyResult<Bound<'py, PyAny>> {
@@ -113,6 +124,7 @@ fn run_procedure<'py>(
             Some(place) => Array::over(array, objects(place).and_then(Value::array).ok_or_else(missing)?.clone())?,
             None => Array::over(array, Bound::new(py, Memory(array.clone()))?.into_any())?,
         };
+        let object = order.arranged(object)?;
         made.push((array, object.clone()));
         Ok(object)
     };
@@ -128,6 +140,9 @@ pub fn into_given(
     threads: Option<usize>,
 ) -> PyResult<()> {
     let py = out.py();
+    if let Some(procedure) = call.procedure() {
+        return procedure_into(&procedure.or_raise(py)?, out, casting, threads);
+    }
     let (mut arrays, mut copies) = (SmallVec::<[Array<'_>; 4]>::new(), Vec::new());
     for (layout, target) in call.outputs().zip(targets(call, out, casting)?) {
         let layout = layout.or_raise(py)?;
@@ -144,13 +159,50 @@ pub fn into_given(
     copies.into_iter().try_for_each(|(target, result)| target.set_item(py.Ellipsis(), result))
 }
 
+/// The same for a procedure, whose results' shapes are known only once it has run.
+fn procedure_into(
+    call: &ProcedureCall<'_>,
+    out: &Bound<'_, PyAny>,
+    casting: Option<&str>,
+    threads: Option<usize>,
+) -> PyResult<()> {
+    let py = out.py();
+    let results = threads::detach(py, || call.run(threads, &threads::check_signals)).or_raise(py)?;
+    let results = Vec::from_iter(results.into_iter().flatten());
+    let types = results.iter().map(|result| match result {
+        Datum::Scalar(number) => (number.dtype(), &[][..]),
+        Datum::Array(array) => (array.dtype(), array.shape()),
+    });
+    for (target, result) in targets_for(&Vec::from_iter(types), out, casting)?.into_iter().zip(&results) {
+        let result = match result {
+            Datum::Scalar(number) => Array::scalar(py, *number)?,
+            Datum::Array(array) => Array::over(array, Bound::new(py, Memory(array.clone()))?.into_any())?,
+        };
+        target.set_item(py.Ellipsis(), result)?;
+    }
+    Ok(())
+}
+
 /// The array to write each result to. All are checked before any is written.
 pub fn targets<'py>(
     call: &BoundCall<'_>,
     out: &Bound<'py, PyAny>,
     casting: Option<&str>,
 ) -> PyResult<SmallVec<[Bound<'py, PyAny>; 4]>> {
-    let (py, wanted) = (out.py(), call.outputs().count());
+    let layouts = call.outputs().collect::<cinn_jit::Result<SmallVec<[_; 2]>>>().or_raise(out.py())?;
+    targets_for(
+        &SmallVec::<[_; 2]>::from_iter(layouts.iter().map(|layout| (layout.dtype(), layout.shape()))),
+        out,
+        casting,
+    )
+}
+
+fn targets_for<'py>(
+    types: &[(DType, &[usize])],
+    out: &Bound<'py, PyAny>,
+    casting: Option<&str>,
+) -> PyResult<SmallVec<[Bound<'py, PyAny>; 4]>> {
+    let (py, wanted) = (out.py(), types.len());
     let given: SmallVec<[_; 4]> = match out.cast::<PyTuple>() {
         Ok(several) => several.iter().collect(),
         Err(_) => [out.clone()].into_iter().collect(),
@@ -159,15 +211,14 @@ pub fn targets<'py>(
         let message = format!("`out` must have an array for each of {wanted} result(s), but has {}", given.len());
         return Err(errors::named(py, "ValueError", &message));
     }
-    let target = |(layout, given): (cinn_jit::Result<OutputLayout>, Bound<'py, PyAny>)| {
-        let layout = layout.or_raise(py)?;
-        if direct(&given, &layout).is_some() {
+    let target = |(&(dtype, shape), given): (&(DType, &[usize]), Bound<'py, PyAny>)| {
+        if Array::of(&given).is_some_and(|array| array.takes(dtype, shape)) {
             return Ok(given);
         }
-        let (dtype, shape) = (array::descr_of(py, layout.dtype())?, PyTuple::new(py, layout.shape())?);
+        let (dtype, shape) = (array::descr_of(py, dtype)?, PyTuple::new(py, shape)?);
         py.import("cinn_jit._arrays")?.call_method1("to_target", (given, dtype, shape, casting))
     };
-    call.outputs().zip(given).map(target).collect()
+    types.iter().zip(given).map(target).collect()
 }
 
 fn direct<'py>(target: &Bound<'py, PyAny>, layout: &OutputLayout) -> Option<Array<'py>> {
@@ -180,7 +231,7 @@ fn run(py: Python<'_>, call: &BoundCall<'_>, arrays: &[Array<'_>], threads: Opti
     let (kernel, inputs) = (limited.as_ref().unwrap_or(call.kernel()), call.inputs());
     let run = |outputs: &mut [Output<'_>]| match call.work() < TINY {
         true => kernel.call_into(inputs, outputs),
-        false => threads::detach(py, || kernel.with_poll(threads::check_signals).call_into(inputs, outputs)),
+        false => threads::detach(py, || kernel.call_into(inputs, outputs)),
     };
     let outcome = match arrays {
         [only] if call.kernel().output_dtypes().len() == 1 => only.output().and_then(|output| run(&mut [output])),

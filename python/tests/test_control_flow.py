@@ -469,8 +469,8 @@ def test_types_that_never_settle_are_refused(refuses):
     refuses((NotImplementedError, ValueError), "settle|too large", lambda k: nests(k[1], k[0]), K)
 
 
-def test_a_count_of_differences_from_the_call_is_refused(refuses):
-    refuses(ValueError, "change its shape", lambda x: np.diff(x, 1 if x[0] > 0 else 2), X)
+def test_a_count_of_differences_may_come_from_the_call(agrees):
+    agrees(lambda x: np.diff(x, 1 if x[0] > 0 else 2), X)
 
 
 def test_a_message_may_hold_values():

@@ -377,9 +377,14 @@ def test_numpys_refusals(text):
     assert class_of(found) is class_of(wanted), found
 
 
-@pytest.mark.parametrize("text", ["tri(2.5)", "tril(m, half)", "np.copy(m, 'F')", "1 if c[0] else 2", "1 if 1j else 2"])
+@pytest.mark.parametrize("text", ["tri(2.5)", "tril(m, half)", "np.copy(m, 'F')"])
 def test_what_would_be_misread_is_refused(text):
     assert isinstance(outcome(in_kernel, text, CORNERS), cinn_jit.Error)
+
+
+@pytest.mark.parametrize("z", [0j, 1j, 1 + 0j])
+def test_a_complex_number_is_true_unless_both_parts_are_0(z):
+    assert evaluate("1 if c[0] else 2", {"c": np.array([z])}) == evaluate(f"1 if {z} else 2", {}) == (1 if z else 2)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int8"])

@@ -4,9 +4,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use cranelift_codegen::Context;
-use cranelift_codegen::ir::{AbiParam, Signature, types};
+use cranelift_codegen::ir::{AbiParam, InstBuilder, Signature, types};
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Configurable};
+use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{FuncId, Linkage, Module as _, ModuleError, default_libcall_names};
 use hashbrown::HashMap;
@@ -128,6 +129,33 @@ impl Module {
                 define(jit, id, &mut context, listing.as_deref_mut()).map(|()| id)
             };
             (0..procedure.routines.len()).map(entry).collect()
+        })
+    }
+
+    /// Compiles one entry, which calls `function` with its own arguments and then `state`.
+    pub fn of_closure(function: *const u8, state: *const u8) -> Result<Self> {
+        const SYMBOL: &str = "cinn_enter";
+        let mut builder = JITBuilder::with_isa(host(false)?, default_libcall_names());
+        builder.symbol(SYMBOL, function);
+        Module::link(builder, |jit| {
+            let (mut context, mut wider, mut scratch) =
+                (Context::new(), entry_signature(jit), FunctionBuilderContext::new());
+            wider.params.push(AbiParam::new(types::I64));
+            context.func.signature = entry_signature(jit);
+            let id = jit.declare_anonymous_function(&context.func.signature).map_err(internal)?;
+            let callee = jit.declare_function(SYMBOL, Linkage::Import, &wider).map_err(internal)?;
+            let callee = jit.declare_func_in_func(callee, &mut context.func);
+            let mut builder = FunctionBuilder::new(&mut context.func, &mut scratch);
+            let entry = builder.create_block();
+            builder.append_block_params_for_function_params(entry);
+            builder.switch_to_block(entry);
+            let mut args = builder.block_params(entry).to_vec();
+            args.push(builder.ins().iconst(types::I64, state.expose_provenance() as i64));
+            builder.ins().call(callee, &args);
+            builder.ins().return_(&[]);
+            builder.seal_all_blocks();
+            builder.finalize(jit.target_config());
+            define(jit, id, &mut context, None).map(|()| vec![id])
         })
     }
 

@@ -1,24 +1,13 @@
-//! Loops and updates.
+//! Loops, branches and checks.
 
-use super::stages::{Slot, Unknown};
-use super::{Arg, Builder, Expr, Value};
+use super::draft::unify;
+use super::{Builder, Expr, Value};
 use crate::error::{Result, bail, error};
-use crate::graph::{Form, IndexMap, Shape, Size};
+use crate::graph::{Control, Form, Node, NodeId, OpId, OpPatternKind, Shape, Size};
 use crate::tensor::DType;
 
-/// A loop whose body is being built.
-pub(crate) struct Body {
-    place: usize,
-    pub index: Size,
-}
-
-/// What a loop takes from one iteration to the next. All three have one type.
-pub(crate) struct Carry {
-    pub initial: Expr,
-    /// What the body has called it, if it reads it.
-    pub current: Option<Expr>,
-    pub next: Expr,
-}
+/// Each level copies what is known of the sizes.
+const MAX_DEPTH: usize = 32;
 
 impl Builder {
     /// A loop of `count` iterations, which is compiled once whatever the count.
@@ -46,251 +35,153 @@ impl Builder {
         body: impl FnOnce(&Expr, &[Expr]) -> Vec<Expr>,
     ) -> Result<Vec<Expr>> {
         let count = self.size_of(&count.into())?.ok_or_else(|| error!(Type, "a loop's count must be an integer"))?;
-        let initial = initial.iter().map(|x| self.strong(x)).collect::<Result<Vec<_>>>()?;
-        let open = self.open_loop(Size::ZERO, false)?;
-        let current = Vec::from_iter(initial.iter().map(|x| self.unknown_like(x)));
-        let next = body(&self.integer(open.index.clone()), &current);
-        let carry = |((initial, current), next): ((Expr, Expr), &Expr)| {
-            let next = if next.is_weak() { self.cast(next, current.element())? } else { next.clone() };
-            self.admit(&next)?;
-            if !self.keeps_type(&current, &next) {
-                bail!(Type, "a loop carries {current:?}, but its body gives {next:?} for it");
-            }
-            Ok(Carry { initial, current: Some(current), next })
+        let count = self.strong(&self.integer(count))?;
+        let round = |carried: &[Expr]| {
+            let (id, name) = (self.node_of(&carried[0])?, format!("index{}", self.draft().depth));
+            let index = Size::named(self.draft().measure(id, name));
+            let mut next = self.carried_on(&carried[1..], body(&self.integer(index), &carried[1..]), CARRIES)?;
+            next.insert(0, &carried[0] + 1);
+            Ok(next)
         };
-        let carries: Result<Vec<Carry>> = match next.len() == initial.len() {
-            true => initial.into_iter().zip(current).zip(&next).map(carry).collect(),
-            false => Err(error!(Type, "a loop carries {} values, but its body gives {}", initial.len(), next.len())),
-        };
-        self.close_loop();
-        self.loop_results(&open, count.positive_part(), &carries?)
+        let initial = [&[self.constant(0i64)], initial].concat();
+        Ok(self.write_loop(&initial, |carried| carried[0].lt(&count), round)?.split_off(1))
     }
 
-    /// Has each call replace the elements of `param` with `value`. The argument is then [passed
-    /// mutably](crate::Kernel::call_mut), and the kernel needs no other result.
-    pub fn update(&self, param: &Expr, value: &Expr) -> Result<()> {
-        let id = self.node_of(param)?;
-        let form = self.draft().graph.nodes[id].form.clone();
-        let (Form::Param(place), 1..) = (form, param.rank()) else {
-            bail!(Type, "only a tensor parameter can be updated, and {param:?} is none");
-        };
-        let value = self.node_of(&self.fitted(value, param)?)?;
-        self.draft().updates.insert(place, value);
-        Ok(())
-    }
-}
-
-impl Arg {
-    /// Whether this, as a key, has no mask and no tensor of indices.
-    pub(crate) fn picks_view(&self) -> bool {
-        self.items().iter().all(|item| match item {
-            Arg::Expr(index) => index.rank() == 0 && index.element() != DType::Bool,
-            _ => !matches!(item, Arg::Tuple(_)),
-        })
-    }
-}
-
-impl Expr {
-    /// Whether both are one node.
-    pub(crate) fn is_node(&self, other: &Expr) -> bool {
-        matches!((&self.value, &other.value), (Value::Node { id, .. }, Value::Node { id: other, .. }) if id == other)
-    }
-
-    /// A tensor that is this one after Python's `self[key] = value`.
+    /// A loop that goes on for as long as `condition` is true of what it carries. It is otherwise like [`Builder::repeat`].
     ///
-    /// For a key of integers and slices, it costs only the size of the slice, unless this one is used afterwards.
-    pub fn assigned(&self, key: impl Into<Arg>, value: impl Into<Expr>) -> Expr {
-        let assign = |builder: &Builder| {
-            let key = builder.with_sizes(&key.into())?;
-            match key.picks_view() {
-                true => builder.assign(self, |whole| builder.index(whole, &key), &value.into()),
-                false => builder.assign_scattered(self, &key, &value.into()),
-            }
-        };
-        super::expr::builder_of([self], "assigned").and_then(assign).into()
+    /// ```
+    /// use cinn_jit::{Compiler, DType, inputs};
+    ///
+    /// let compiler = Compiler::new();
+    /// let builder = compiler.builder("halve");
+    /// let x = builder.scalar("x", DType::F64);
+    /// let small = builder.repeat_while(&[x], |carried| carried[0].gt(1), |carried| vec![&carried[0] / 2])?;
+    /// assert_eq!(compiler.build(&builder, &small)?.call(&inputs![12.0])?[0].item::<f64>()?, 0.75);
+    /// # Ok::<(), cinn_jit::Error>(())
+    /// ```
+    pub fn repeat_while(
+        &self,
+        initial: &[Expr],
+        condition: impl FnOnce(&[Expr]) -> Expr,
+        body: impl FnOnce(&[Expr]) -> Vec<Expr>,
+    ) -> Result<Vec<Expr>> {
+        self.write_loop(initial, condition, |carried| self.carried_on(carried, body(carried), CARRIES))
+    }
+
+    /// What `then` gives if the scalar `condition` is true, and else what `otherwise` does, in the same dtypes and shapes.
+    /// Only that side runs, and nothing else that it makes can be used outside it.
+    ///
+    /// ```
+    /// use cinn_jit::{Compiler, DType, inputs};
+    ///
+    /// let compiler = Compiler::new();
+    /// let builder = compiler.builder("first");
+    /// let x = builder.tensor("x", DType::I32, ["n"]);
+    /// let first = builder.branch(builder.size("n").gt(0), || vec![x.index(0)], || vec![(-1).into()])?;
+    /// assert_eq!(compiler.build(&builder, &first)?.call(&inputs![&[0i32; 0]])?[0].item::<i32>()?, -1);
+    /// # Ok::<(), cinn_jit::Error>(())
+    /// ```
+    pub fn branch(
+        &self,
+        condition: impl Into<Expr>,
+        then: impl FnOnce() -> Vec<Expr>,
+        otherwise: impl FnOnce() -> Vec<Expr>,
+    ) -> Result<Vec<Expr>> {
+        self.control(Control::If, &[self.truth(&condition.into())?])?;
+        let first = self.in_region(|| self.all_strong(&then()))?;
+        self.control(Control::Else, &first)?;
+        let second = self.in_region(|| self.carried_on(&first, otherwise(), ["a branch gives", "its other side"]))?;
+        Ok(self.results_like(self.control(Control::Join, &second)?, &first))
+    }
+
+    /// Has a call that comes here fail with `message`, unless the scalar `condition` is true.
+    pub fn require(&self, condition: impl Into<Expr>, message: &str) -> Result<()> {
+        self.control(Control::Require(message.into()), &[self.truth(&condition.into())?]).map(drop)
     }
 }
+
+/// For a message: what has a type, and what must keep to it.
+const CARRIES: [&str; 2] = ["a loop carries", "its body"];
 
 impl Builder {
-    /// What is built from here on is a body. Its index starts at `first`.
-    pub(crate) fn open_loop(&self, first: Size, is_reversed: bool) -> Result<Body> {
-        let (place, index) = self.draft().open_loop(first, is_reversed)?;
-        Ok(Body { place, index })
+    fn write_loop(
+        &self,
+        initial: &[Expr],
+        condition: impl FnOnce(&[Expr]) -> Expr,
+        body: impl FnOnce(&[Expr]) -> Result<Vec<Expr>>,
+    ) -> Result<Vec<Expr>> {
+        let initial = self.all_strong(initial)?;
+        let carried = self.results_like(self.control(Control::Loop, &initial)?, &initial);
+        let next = self.in_region(|| {
+            self.control(Control::While, &[&[self.truth(&condition(&carried))?], &carried[..]].concat())?;
+            body(&carried)
+        })?;
+        Ok(self.results_like(self.control(Control::Again, &next)?, &initial))
     }
 
-    pub(crate) fn close_loop(&self) {
-        self.draft().close_loop();
-    }
-
-    /// What a loop that has been closed leaves for each of `carries`.
-    pub(crate) fn loop_results(&self, body: &Body, count: Size, carries: &[Carry]) -> Result<Vec<Expr>> {
-        let slot = |Carry { initial, current, next }: &Carry| {
-            let current = current.as_ref().map(|current| self.node_of(current)).transpose()?;
-            Ok(Slot { initial: self.node_of(initial)?, current, next: self.node_of(next)? })
-        };
-        let slots = carries.iter().map(slot).collect::<Result<Vec<_>>>()?;
-        let draft = &mut *self.draft();
-        let own = draft.push_effect("for", Form::Loop(body.place), &[], DType::Bool, Shape::new());
-        let result = |(slot, Slot { initial, current, .. }): (usize, &Slot)| {
-            current.iter().for_each(|&current| draft.settle(current, Unknown::Carried { by: body.place, slot }));
-            let (dtype, shape) = (draft.graph.nodes[*initial].dtype, draft.shape(*initial));
-            let rank = shape.len();
-            let id = draft.push_effect("for", Form::HostResult(slot), &[own], dtype, shape);
-            self.wrap(Value::Node { id, dtype, rank, weak: false })
-        };
-        let results = slots.iter().enumerate().map(result).collect();
-        let own = &mut draft.stages.loops[body.place];
-        (own.slots, own.iterations.count) = (slots, count);
-        Ok(results)
-    }
-
-    pub(crate) fn is_param(&self, x: &Expr) -> bool {
-        matches!(x.value, Value::Node { id, .. } if matches!(self.draft().graph.nodes[id].form, Form::Param(_)))
-    }
-
-    pub(crate) fn has_updates(&self) -> bool {
-        !self.draft().updates.is_empty()
-    }
-
-    /// Holds the argument for a parameter to row-major order.
-    pub(crate) fn require_dense(&self, param: &Expr) -> Result<()> {
-        let id = self.node_of(param)?;
-        let graph = &mut self.draft().graph;
-        match graph.nodes[id].form {
-            Form::Param(place) if !graph.dense.contains(&place) => graph.dense.push(place),
-            _ => {}
-        }
-        Ok(())
-    }
-
-    /// Whether `reshaped`, which has the elements of `x`, could not be made of every such tensor by an index map.
-    pub(crate) fn merges_axes(&self, x: &Expr, reshaped: &Expr) -> bool {
-        let is_reshape = |x: &Expr| self.node_of(x).is_ok_and(|id| self.draft().graph.nodes[id].form == Form::Reshape);
-        x.rank() > 1 && !x.is_node(reshaped) && (is_reshape(reshaped) || is_reshape(x))
-    }
-
-    /// A value that has the type of `x`, and is not known to have its elements.
-    pub(crate) fn unknown_like(&self, x: &Expr) -> Expr {
-        // The sizes as they were made, since it may belong to a loop that does not know what the innermost one does.
-        let (dtype, draft) = (x.element(), &mut *self.draft());
-        let shape =
-            if let Value::Node { id, .. } = x.value { draft.graph.nodes[id].shape.clone() } else { Shape::new() };
-        let id = draft.unknown(dtype, shape);
-        self.wrap(Value::Node { id, dtype, rank: x.rank(), weak: x.is_weak() })
-    }
-
-    /// Says that what [`Builder::unknown_like`] gave is `known` in every iteration.
-    pub(crate) fn settle(&self, unknown: &Expr, known: &Expr) -> Result<()> {
-        let (unknown, known) = (self.node_of(unknown)?, self.node_of(known)?);
-        self.draft().settle(unknown, Unknown::Same(known));
-        Ok(())
-    }
-
-    /// Whether `next` can follow `current` in a loop. Sizes that may be equal are then required to be.
-    pub(crate) fn keeps_type(&self, current: &Expr, next: &Expr) -> bool {
-        let pairs = Vec::from_iter(current.sizes().into_iter().zip(next.sizes()));
-        let exceeds = |a: &Size, b: &Size| (&(a - b) - &Size::ONE).is_never_negative();
-        let may_agree =
-            |(a, b): &(Size, Size)| a == b || !(exceeds(a, b) || exceeds(b, a) || [a, b].contains(&&Size::ONE));
-        let problem = |_: &_| "a value that a loop carries cannot change its shape".to_owned();
-        (current.element(), current.rank()) == (next.element(), next.rank())
-            && pairs.iter().all(may_agree)
-            && pairs.iter().all(|(a, b)| self.draft().agree(a, b, problem).is_ok())
-    }
-
-    /// The last axis of its source that an axis of a view walks along. For any other tensor, that axis itself.
-    pub(crate) fn source_axis(&self, x: &Expr, axis: usize) -> usize {
-        let Ok(id) = self.node_of(x) else { return axis };
-        let Form::View(map) = &self.draft().graph.nodes[id].form else { return axis };
-        map.0.iter().rposition(|index| index.terms.iter().any(|term| term.0 == axis)).unwrap_or(0)
-    }
-
-    /// `key`, with each single integer as a size, so that it picks a view.
-    pub(crate) fn with_sizes(&self, key: &Arg) -> Result<Arg> {
-        let item = |item: &Arg| match item.as_expr().map(|index| self.size_of(index)).transpose()?.flatten() {
-            Some(size) => self.integer(size).checked().map(Arg::from),
-            None => Ok(item.clone()),
-        };
-        if let Arg::Tuple(items) = key {
-            items.iter().map(item).collect::<Result<_>>().map(Arg::Tuple)
-        } else {
-            item(key)
-        }
-    }
-
-    /// `value`, cast and stretched as an assignment to `target` does.
-    pub(crate) fn fitted(&self, value: &Expr, target: &Expr) -> Result<Expr> {
-        let mut value = self.cast(value, target.element())?;
-        if value.rank() > target.rank() {
-            let extra = Arg::Tuple((0..value.rank() - target.rank()).map(Arg::from).collect());
-            let squeezed = self.call_op("squeeze", &[value.clone().into(), extra]);
-            value = squeezed.map_err(|_| error!(Type as ValueError, "cannot assign {value:?} to {target:?}"))?;
-        }
-        self.call_op("broadcast_to", &[value.into(), target.shape()?.into()])
-    }
-
-    /// `x` after `x[key] = value`, for a key with a mask or a tensor of indices.
-    pub(crate) fn assign_scattered(&self, x: &Expr, key: &Arg, value: &Expr) -> Result<Expr> {
-        let value = self.cast(value, x.element())?;
-        match self.blend(x, key, &value)? {
-            Some(blended) => Ok(blended),
-            None => self.call_op("scatter", &[x.into(), key.clone(), value.into()]),
-        }
-    }
-
-    /// The same as a `where`, if the key is one mask, and the value is the same for all that it selects or has been
-    /// selected by it too.
-    fn blend(&self, x: &Expr, key: &Arg, value: &Expr) -> Result<Option<Expr>> {
-        let is_whole =
-            |item: &&Arg| matches!(item, Arg::Slice(parts) if parts.iter().all(|part| matches!(part, Arg::None)));
-        let (items, axis) = (key.items(), key.items().iter().take_while(is_whole).count());
-        let is_last = items.iter().skip(axis + 1).all(|item| is_whole(&item) || matches!(item, Arg::Ellipsis));
-        let Some(mask) = items.get(axis).and_then(Arg::as_expr).filter(|mask| is_last && mask.element() == DType::Bool)
-        else {
-            return Ok(None);
-        };
-        let selection = |x: &Expr| self.node_of(x).map(|id| self.draft().graph.nodes[id].clone());
-        let (selected, given) = (selection(&self.index(x, key)?)?, selection(value)?);
-        let after = x.rank() - axis - mask.rank();
-        let whole = match (&selected.form, &given.form) {
-            _ if value.rank() <= after => value.clone(),
-            (Form::Compress(_), form) if *form == selected.form && given.inputs[1] == selected.inputs[1] => {
-                let (source, like) = (self.node(given.inputs[0]), self.node(selected.inputs[0]));
-                self.fitted(&source, &like)?.reshape(x.shape()?).checked()?
+    /// Nothing that `build` makes or learns is used again, since it may not run.
+    fn in_region<T>(&self, build: impl FnOnce() -> Result<T>) -> Result<T> {
+        let (first, required, simpler) = {
+            let draft = &mut *self.draft();
+            if draft.depth == MAX_DEPTH {
+                bail!(Limit, "the nesting of loops and branches is too deep; the limit is {MAX_DEPTH}");
             }
-            _ => return Ok(None),
+            draft.count(8, (draft.required.len() + draft.graph.nodes.len() / 16) / 2)?;
+            draft.depth += 1;
+            (draft.graph.nodes.len(), draft.required.clone(), draft.simpler.clone())
         };
-        let aligned = Arg::Tuple([Arg::Ellipsis].into_iter().chain(std::iter::repeat_n(Arg::None, after)).collect());
-        self.index(mask, &aligned)?.select(self.fitted(&whole, x)?, x).checked().map(Some)
+        let outcome = build();
+        let draft = &mut *self.draft();
+        unify(&mut draft.graph, first, &std::mem::replace(&mut draft.simpler, simpler));
+        (draft.required, draft.depth) = (required, draft.depth - 1);
+        draft.nodes.retain(|entry| entry.1 < first);
+        draft.terms.forget_from(first);
+        outcome
     }
 
-    /// `base`, with `value` in the part that `select` picks from a tensor of its type.
-    pub(crate) fn assign(&self, base: &Expr, select: impl FnOnce(&Expr) -> Result<Expr>, value: &Expr) -> Result<Expr> {
-        let base = self.strong(base)?;
-        let whole = self.unknown_like(&base);
-        let target = select(&whole)?;
-        let value = self.fitted(value, &target)?;
-        let ids = [self.node_of(&whole)?, self.node_of(&target)?, self.node_of(&base)?, self.node_of(&value)?];
-        let [whole_id, mut id, base_id, value_id] = ids;
-        let draft = &mut *self.draft();
-        if id == whole_id {
-            return Ok(value);
+    fn truth(&self, condition: &Expr) -> Result<Expr> {
+        let truth = self.cast(condition, DType::Bool)?;
+        if truth.rank() > 0 {
+            bail!(Type, "a condition must be a scalar, but is {condition:?}; for each element, use `select`");
         }
-        let mut map = IndexMap::identity(&draft.graph.nodes[id].shape);
-        while id != whole_id {
-            let Form::View(inner) = &draft.graph.nodes[id].form else {
-                bail!(Type as NotImplementedError, "only integers and slices can pick the part that is assigned to");
-            };
-            (map, id) = (inner.after(&map), draft.graph.nodes[id].inputs[0]);
-            map.0.iter_mut().for_each(|index| index.offset = draft.abbreviate_signed(index.offset.clone()));
+        Ok(truth)
+    }
+
+    fn all_strong(&self, values: &[Expr]) -> Result<Vec<Expr>> {
+        values.iter().map(|x| self.strong(x)).collect()
+    }
+
+    /// `next`, which must have the types of `current`. Sizes that may be equal are required to be.
+    fn carried_on(&self, current: &[Expr], next: Vec<Expr>, [has, other]: [&str; 2]) -> Result<Vec<Expr>> {
+        if next.len() != current.len() {
+            bail!(Type, "{has} {} values, but {other} gives {}", current.len(), next.len());
         }
-        if map.sizes().any(|size| *size == Size::Invalid) {
-            return Err(super::draft::invalid_size());
-        }
-        // Each is a step with code of its own.
-        draft.count(4, 0)?;
-        let (dtype, shape) = (base.element(), draft.shape(base_id));
-        let id = draft.push_effect("setitem", Form::Update(map), &[base_id, value_id], dtype, shape);
-        Ok(self.wrap(Value::Node { id, dtype, rank: base.rank(), weak: false }))
+        let held = |(current, next): (&Expr, Expr)| {
+            let next = if next.is_weak() { self.cast(&next, current.element())? } else { self.strong(&next)? };
+            let problem = format!("{has} {current:?}, but {other} gives {next:?} for it");
+            if (current.element(), current.rank()) != (next.element(), next.rank()) {
+                bail!(Type, "{problem}");
+            }
+            for (a, b) in current.sizes().iter().zip(&next.sizes()) {
+                self.draft().agree(a, b, |_| problem.clone())?;
+            }
+            Ok(next)
+        };
+        current.iter().zip(next).map(held).collect()
+    }
+
+    pub(super) fn control(&self, control: Control, inputs: &[Expr]) -> Result<NodeId> {
+        let inputs = inputs.iter().map(|input| self.node_of(input)).collect::<Result<Vec<_>>>()?;
+        Ok(self.draft().control(control, &inputs))
+    }
+
+    pub(super) fn result(&self, of: NodeId, place: usize, dtype: DType, shape: Shape) -> Expr {
+        let (op, kind, form, rank) = (OpId::LEAF, OpPatternKind::NonFusible, Form::HostResult(place), shape.len());
+        let id = self.draft().push(Node { op, kind, form, inputs: [of][..].into(), dtype, shape });
+        self.wrap(Value::Node { id, dtype, rank, weak: false })
+    }
+
+    pub(super) fn results_like(&self, of: NodeId, models: &[Expr]) -> Vec<Expr> {
+        models.iter().enumerate().map(|(place, model)| self.result(of, place, model.element(), model.sizes())).collect()
     }
 }

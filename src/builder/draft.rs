@@ -9,9 +9,10 @@ use hashbrown::{DefaultHashBuilder, HashMap, HashSet, HashTable};
 use super::Dim;
 use super::apply::Op;
 use super::deferred::Terms;
-use super::stages::Stages;
 use crate::error::{Error, Exception, Result, Span, bail, error, shorten};
-use crate::graph::{Form, Graph, Node, NodeId, OpId, OpInfo, OpPatternKind, Param, Requirement, Shape, Size, Variable};
+use crate::graph::{
+    Control, Form, Graph, Node, NodeId, OpId, OpInfo, OpPatternKind, Param, Requirement, Shape, Size, Variable,
+};
 use crate::procedure::Place;
 use crate::tensor::{DType, MAX_RANK};
 
@@ -45,7 +46,8 @@ pub(crate) struct Draft {
     pub(super) updates: BTreeMap<usize, NodeId>,
     /// What a requirement raises, if not a `ValueError`.
     pub(super) exception: Option<Exception>,
-    pub(super) stages: Stages,
+    /// How many loops and branches are being built.
+    pub(super) depth: usize,
     pub terms: Terms,
     /// Whether the text is a host's, whose floats raise where Python's do.
     pub is_python: bool,
@@ -72,6 +74,19 @@ pub(super) fn simplest(simpler: &HashMap<Size, Size>, size: &Size) -> Size {
         size = next;
     }
     size.clone()
+}
+
+/// Requirements hold before anything around them runs, so even the nodes from `first` on that came before one may rely on it.
+pub(super) fn unify(graph: &mut Graph, first: NodeId, simpler: &HashMap<Size, Size>) {
+    if simpler.is_empty() {
+        return;
+    }
+    for node in &mut graph.nodes[first..] {
+        let results = if let Form::Host(call) = node.form { &mut graph.host_calls[call].results[..] } else { &mut [] };
+        for size in results.iter_mut().flat_map(|result| &mut result.1).chain(&mut node.shape) {
+            *size = simplest(simpler, size);
+        }
+    }
 }
 
 impl Draft {
@@ -159,6 +174,33 @@ impl Draft {
         }
     }
 
+    pub(super) fn name_size(&mut self, name: String) -> usize {
+        self.graph.size_names.push(name);
+        self.graph.size_names.len() - 1
+    }
+
+    /// The named size that an `i64` node of rank 0 holds when it has been computed.
+    pub(super) fn measure(&mut self, id: NodeId, name: String) -> usize {
+        self.graph.measured.iter().find(|measured| measured.1 == id).map(|measured| measured.0).unwrap_or_else(|| {
+            let place = self.name_size(name);
+            self.graph.measured.push((place, id));
+            place
+        })
+    }
+
+    /// It is never taken for an earlier node, since it may give other values.
+    pub(super) fn control(&mut self, control: Control, inputs: &[NodeId]) -> NodeId {
+        let (op, kind, form) = (OpId::LEAF, OpPatternKind::NonFusible, Form::Control(control));
+        self.graph.nodes.push(Node { op, kind, form, inputs: inputs.into(), dtype: DType::Bool, shape: Shape::new() });
+        self.graph.nodes.len() - 1
+    }
+
+    pub(super) fn finish(&self, outputs: Vec<NodeId>) -> Graph {
+        let mut graph = Graph { outputs, ..self.graph.clone() };
+        unify(&mut graph, 0, &self.simpler);
+        graph
+    }
+
     pub(super) fn named_size(&self, name: &str) -> Option<Size> {
         self.size_places.get(name).map(|place| Size::named(*place))
     }
@@ -181,12 +223,8 @@ impl Draft {
         if let Some(&place) = self.abbreviated.get(&size) {
             return named(place);
         }
-        let stage = self.stage_of(&size);
-        let place = self.name_size(format!("({})", shorten(&size.show(&self.graph.size_names), 30, 10)), stage);
-        match stage.checked_sub(1) {
-            Some(later) => self.stages.list[later].checks.abbreviations.push((place, size.clone())),
-            None => self.graph.abbreviations.push((place, size.clone())),
-        }
+        let place = self.name_size(format!("({})", shorten(&size.show(&self.graph.size_names), 30, 10)));
+        self.graph.abbreviations.push((place, size.clone()));
         self.abbreviated.insert(size, place);
         named(place)
     }
@@ -239,19 +277,19 @@ impl Draft {
             bail!(Type as ValueError, "{message}");
         }
         // The size that has a value sooner stands for both. Then constants sort first, and those with few operations.
-        let (a, b) = ((self.stage_of(&left), &left), (self.stage_of(&right), &right));
-        let stage =
-            shown.iter().map(|size| self.stage_of(size)).fold(a.0.max(b.0).max(self.current_stage()), usize::max);
+        let (a, b) = ((self.graph.latest_measured(&left), &left), (self.graph.latest_measured(&right), &right));
         if equal {
             self.simpler.insert(a.max(b).1.clone(), a.min(b).1.clone());
         }
         let shown = shown.iter().map(|&size| size.clone()).collect();
         let (span, exception) = (self.span, self.exception.unwrap_or(Exception::ValueError));
-        let requirements = match stage.checked_sub(1) {
-            Some(later) => &mut self.stages.list[later].checks.requirements,
-            None => &mut self.graph.requirements,
-        };
-        requirements.push(Requirement { left, right, equal, message, shown, span, exception });
+        let requirement = Requirement { left, right, equal, message, shown, span, exception };
+        if self.depth > 0 || requirement.sizes().any(|size| self.graph.is_measured(size)) {
+            self.control(Control::Check(self.graph.late_requirements.len()), &[]);
+            self.graph.late_requirements.push(requirement);
+        } else {
+            self.graph.requirements.push(requirement);
+        }
         self.required.insert(condition);
         Ok(())
     }

@@ -10,7 +10,7 @@ use crate::error::{Exception, Result, bail};
 use crate::graph::{Affine, Form, IndexMap, Monoid, Node, NodeId, Shape, Size};
 use crate::tensor::DType;
 
-/// Each may need a kernel of its own, which is compiled from all of the graph.
+/// Each may need a run of its own, which is cut from all of the graph.
 const MAX_MEASURED: usize = 64;
 
 impl Builder {
@@ -50,15 +50,10 @@ impl Call<'_> {
         }
         let id = self.builder.node_of(&count)?;
         let draft = &mut *self.builder.draft();
-        if let Some(&(place, _)) = draft.graph.measured.iter().find(|measured| measured.1 == id) {
-            return Ok(Size::named(place));
-        }
-        if draft.graph.measured.len() == MAX_MEASURED {
+        if draft.graph.measured.len() >= MAX_MEASURED && draft.graph.measured.iter().all(|measured| measured.1 != id) {
             bail!(Limit, "a kernel may have at most {MAX_MEASURED} sizes that depend on values");
         }
-        let place = draft.measure(id, format!("count{}", draft.graph.measured.len() + 1));
-        draft.graph.measured.push((place, id));
-        Ok(Size::named(place))
+        Ok(Size::named(draft.measure(id, format!("count{}", draft.graph.measured.len() + 1))))
     }
 
     /// The slices of `x` along `axis` at which a vector of `bool`s is true.

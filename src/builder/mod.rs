@@ -2,13 +2,14 @@
 
 mod apply;
 mod arg;
+mod assign;
 mod call;
+mod callee;
 mod complex;
 mod control;
 mod deferred;
 mod draft;
 mod expr;
-mod finish;
 mod function;
 mod masks;
 mod number;
@@ -18,7 +19,6 @@ mod packed;
 mod promote;
 mod rule;
 mod sizes;
-mod stages;
 #[cfg(test)]
 mod tests;
 mod weak;
@@ -28,7 +28,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use arg::{Arg, Dim};
 pub(crate) use call::Call;
-pub(crate) use control::{Body, Carry};
 pub(crate) use deferred::{Term, TermId};
 pub(crate) use draft::Condition;
 pub(crate) use draft::Draft;
@@ -131,11 +130,6 @@ impl Builder {
     pub(crate) fn declare(&self, name: &str, dtype: DType, shape: &[Dim]) -> Result<Expr> {
         let id = self.draft().declare(name, dtype, shape)?;
         Ok(self.wrap(Value::Node { id, dtype, rank: shape.len(), weak: false }))
-    }
-
-    /// Adds a scalar parameter that promotes like a Python number.
-    pub(crate) fn declare_weak(&self, name: &str, dtype: DType) -> Result<Expr> {
-        Ok(self.declare(name, dtype, &[])?.weakened(true))
     }
 
     pub(crate) fn named_size(&self, name: &str) -> Option<Expr> {
@@ -272,7 +266,7 @@ impl Builder {
     pub(crate) fn finish_any(&self, outputs: &[Expr]) -> Result<Graph> {
         let outputs = outputs.iter().map(|output| self.node_of(&self.strong(output)?)).collect::<Result<Vec<_>>>()?;
         let draft = self.draft();
-        let graph = draft.finish(draft.updates.values().copied().chain(outputs).collect())?;
+        let graph = draft.finish(draft.updates.values().copied().chain(outputs).collect());
         Ok(Graph { updated: draft.updates.keys().copied().collect(), ..graph })
     }
 

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::{Arg, Builder, Expr, Value};
 use crate::error::Result;
+use crate::graph::Form;
 use crate::procedure::Place;
 use crate::tensor::Scalar;
 
@@ -45,6 +46,20 @@ impl Arg {
 }
 
 impl Builder {
+    /// A literal or a constant of any builder, as one of this that outlives its run.
+    pub(crate) fn constant_like(&self, x: &Expr) -> Option<Expr> {
+        let value = match (&x.value, &x.builder) {
+            (Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Fixed { .. }, _) => x.value.clone(),
+            (&Value::Node { id, weak, .. }, Some(owner))
+                if let Form::Const(value) = owner.draft().graph.nodes[id].form =>
+            {
+                Value::Fixed { value, weak }
+            }
+            _ => return None,
+        };
+        Some(self.wrap(value))
+    }
+
     /// `x` as a value of this graph. No op's rule sees any other.
     pub(crate) fn inner(&self, x: &Expr) -> Result<Expr> {
         let (variable, dtype, weak) = match x.value {

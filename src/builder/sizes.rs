@@ -4,10 +4,9 @@
 
 use super::deferred::{Term, TermId};
 use super::draft::{Condition, Draft};
-use super::weak::fold_sizes;
-use super::{Arg, Builder, Expr, Value};
+use super::{Builder, Expr, Value};
 use crate::error::{Exception, Result};
-use crate::graph::{Form, NodeId, Size};
+use crate::graph::{Form, NodeId, Size, fold_sizes};
 use crate::tensor::DType;
 
 /// The most operations that are looked at to make one size.
@@ -58,17 +57,7 @@ impl Builder {
         }
         let held = if x.element() == DType::U64 && !x.is_weak() { x.minimum(i64::MAX) } else { x.clone() };
         let id = self.node_of(&self.cast(&held, DType::I64)?)?;
-        Ok(Some(self.draft().measure_signed(id)))
-    }
-
-    /// `key`, with each single integer that has a formula as a size, so that it picks a view and gathers nothing.
-    pub(crate) fn with_formulas(&self, key: &Arg) -> Arg {
-        let item = |item: &Arg| match item.as_expr().filter(|x| x.element().is_integer()).and_then(|x| self.formula(x))
-        {
-            Some(size) if size != Size::Invalid => self.integer(size).into(),
-            _ => item.clone(),
-        };
-        if let Arg::Tuple(items) = key { Arg::Tuple(items.iter().map(item).collect()) } else { item(key) }
+        Ok(Some(Size::signed(self.draft().measure(id, format!("%{id}")))))
     }
 
     /// Whether `truth`, which is 0 or 1, holds for the call that this kernel is made for, if there is one that tells.
@@ -89,7 +78,7 @@ impl Builder {
 
 impl Draft {
     fn example_of(&self, size: &Size) -> Option<i64> {
-        let example = self.example.as_ref().filter(|_| self.stage_of(size) == 0)?;
+        let example = self.example.as_ref().filter(|_| !self.graph.is_measured(size))?;
         let mut sizes = vec![0; self.graph.size_names.len()];
         for (param, given) in self.graph.params.iter().zip(example) {
             let named = param.shape.iter().zip(given).filter_map(|(size, given)| Some((size.as_named()?, *given)));
@@ -107,7 +96,7 @@ impl Draft {
     fn size_of_param(&mut self, param: usize) -> Size {
         let known = self.graph.size_params.iter().find(|known| known.1 == param).map(|known| known.0);
         let place = known.unwrap_or_else(|| {
-            let place = self.name_size(self.graph.params[param].name.clone(), 0);
+            let place = self.name_size(self.graph.params[param].name.clone());
             self.graph.size_params.push((place, param));
             place
         });

@@ -7,7 +7,7 @@ use super::expr::builder_of;
 use super::number::{NEGATIVE_POWER, Number, is_comparison, is_division};
 use super::{Builder, Expr, Value};
 use crate::error::{Result, bail};
-use crate::graph::Size;
+use crate::graph::{Size, fold_sizes};
 use crate::tensor::DType;
 
 /// Python's operator, for values that may have no builder.
@@ -230,24 +230,4 @@ fn fold(name: &str, args: &[Expr]) -> Result<Option<Value>> {
         divisor.check_divisor(name)?;
     }
     Ok(a.zip(b).map(|(a, b)| a.apply(name, b)).transpose()?.flatten().map(Value::from))
-}
-
-pub(super) fn fold_sizes(name: &str, a: &Size, b: &Size) -> Option<Size> {
-    let count = b.as_const().filter(|count| (0..63).contains(count));
-    Some(match name {
-        "negative" => &Size::ZERO - a,
-        "positive" => a.clone(),
-        // A size cannot be compared with the ends of `i64` without overflow.
-        "maximum" if b.as_const() != Some(i64::MIN) => a.larger(b),
-        "minimum" if b.as_const() != Some(i64::MAX) => a.smaller(b),
-        "add" => a + b,
-        "subtract" => a - b,
-        "multiply" => a * b,
-        "floor_divide" => a.floor_div(b),
-        "remainder" => a - &(b * &a.floor_div(b)),
-        "power" => Size::product(std::iter::repeat_n(a, count? as usize)),
-        "left_shift" => a * &Size::Const(1 << count?),
-        "right_shift" => a.floor_div(&Size::Const(1 << count?)),
-        _ => return None,
-    })
 }

@@ -1,18 +1,20 @@
-//! The C interface of `include/cinn_jit.h`, on the public API alone. The header says what each pointer must be.
+//! The C interface of `include/cinn_jit.h`, and its packed calls for Rust. The header says what each pointer must be.
 
 mod arguments;
 mod describe;
 mod dlpack;
+mod packed;
 mod pointers;
 mod symbols;
 
 use std::cell::RefCell;
-use std::ffi::{CString, c_char};
+use std::ffi::{CString, c_char, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use smallvec::SmallVec;
 
 use self::describe::{Names, Shape, write_shapes};
+pub use self::packed::{Buffers, PackedEntry};
 use self::pointers::{borrow, list, slot, text};
 use crate::{Compiler, Error, ErrorKind, Input, Kernel, Output, PodValue, Result};
 
@@ -90,6 +92,28 @@ unsafe extern "C" fn cinn_jit_call(handle: *const Handle, args: *const PodValue,
     guarded(|| unsafe {
         let kernel = &borrow(handle, "kernel")?.kernel;
         with_arguments(kernel, args, count, |inputs, outputs| kernel.call_into(inputs, outputs))
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cinn_jit_call_polled(
+    handle: *const Handle,
+    args: *const PodValue,
+    count: i32,
+    poll: Option<unsafe extern "C" fn(*mut c_void) -> i32>,
+    state: *mut c_void,
+) -> i32 {
+    let state = state.expose_provenance();
+    // SAFETY: as for `cinn_jit_call`, and the header asks for a function that takes this state.
+    guarded(|| unsafe {
+        let poll = poll.ok_or_else(|| refusal("`poll` is null"))?;
+        let kernel = borrow(handle, "kernel")?.kernel.with_poll(move || {
+            match poll(std::ptr::with_exposed_provenance_mut(state)) {
+                0 => Ok(()),
+                status => Err(Error::new(ErrorKind::Host, format!("the call was cancelled: its poll gave {status}"))),
+            }
+        });
+        with_arguments(&kernel, args, count, |inputs, outputs| kernel.call_into(inputs, outputs))
     })
 }
 

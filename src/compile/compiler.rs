@@ -6,22 +6,22 @@ use std::sync::{Arc, LazyLock};
 use smallvec::SmallVec;
 
 use super::cache::Cache;
-use super::code::{Code, Segment};
 use super::complex::ComplexSignature;
-use super::phases::Phases;
+use super::fused::Fused;
+use super::procedure::Compiled;
 use super::{Backend, Kernel, Options};
 use crate::backend::{Imports, Target};
 use crate::builder::{Builder, Dim, Expr, Registries};
 use crate::error::{Result, bail, error};
-use crate::graph::{Graph, Phase};
+use crate::graph::Graph;
 use crate::lower::Program;
 use crate::registry::{KernelRegistry, OpRegistry, RuntimeSymbols};
-use crate::runtime::{self, DefaultFloatMode, Executable, Found, Input, Output, Sequencer};
+use crate::runtime::{self, DefaultFloatMode, Executable, Found, Input, Output};
 use crate::sweep;
 use crate::syntax::{self, ExpressionParam};
 use crate::tensor::Tensor;
 use crate::threads::with_room;
-use crate::{fuse, lower, ops, sequence, simplify};
+use crate::{cut, fuse, lower, ops, simplify};
 
 /// Compiles kernels with one set of options and registries: the global ones, unless it is given its own.
 ///
@@ -45,57 +45,33 @@ pub struct Compiler {
 }
 
 impl Compiler {
-    /// Complex values become pairs of reals, and a graph whose sizes depend on values becomes several kernels.
+    /// A graph that is not straight is a procedure, each of whose runs comes here again. Complex values become pairs of reals.
     pub(crate) fn pipeline(&self, mut written: Graph) -> Result<Kernel> {
-        if written.has_complex() {
-            return Ok(self.pipeline(written.split_complex())?.with_signature(ComplexSignature::of(&written)));
-        }
-        if written.measured.is_empty() && written.measures.is_empty() {
-            return self.stages(written);
-        }
-        let phases = written.take_phases(self.options.backend == Backend::Jit);
-        let phases = phases.into_iter().map(|Phase { graph, counts }| Ok((self.stages(graph)?, counts)));
-        Ok(self.stages(written)?.after(Phases(phases.collect::<Result<_>>()?)))
-    }
-
-    /// A graph with loops or updates is cut into segments that have none.
-    fn stages(&self, written: Graph) -> Result<Kernel> {
         let Options { threads, isa, backend, .. } = self.options;
         if !isa.is_available() {
             bail!(Option, "option `isa` is {isa}, which this CPU or this build does not have");
         }
-        written.verify()?;
-        let uncompiled: fn(&Graph, _, _, _) -> _ =
-            |_, program, target, imports| Ok(Executable::uncompiled(program, target, imports));
-        let code = if written.is_straight() {
-            Code::Straight(
-                self.segment(self.prepare(written.clone())?, if self.is_lazy { uncompiled } else { Executable::new })?,
-            )
-        } else {
-            let (sequence, segments) = sequence::sequence(&written);
-            let segments = segments.into_iter().map(|segment| self.segment(self.prepare(segment)?, uncompiled));
-            Code::Steps(Sequencer::new(sequence), segments.collect::<Result<_>>()?)
+        written.forget_unused_measures();
+        let composite = match written.composite() {
+            None if !written.is_straight() => Some(Arc::new(cut::cut(&written)?)),
+            traced => traced,
         };
-        Ok(Kernel::new(written, code, backend, threads))
+        let procedure = composite.map(|composite| Compiled::new(self, composite, &written)).transpose()?;
+        let complex = written.has_complex().then(|| ComplexSignature::of(&written));
+        let written = if complex.is_some() { written.split_complex() } else { written };
+        let fused = written.is_straight().then(|| self.fused(written.clone())).transpose()?;
+        Ok(Kernel::new(written, (fused, procedure), complex, (backend, threads)))
     }
 
-    /// Simplifies a graph, and compiles the producers of its sweeps as kernels of their own.
-    fn prepare(&self, written: Graph) -> Result<Box<Graph>> {
-        let graph = sweep::absorb(simplify::simplify(written), self.options.fuse, &|producers| {
-            let kernel = self.stages(producers)?.with_threads(1);
-            Ok(Box::new(move |inputs, outputs| kernel.call_into(inputs, outputs)))
-        })?;
-        debug_assert!(graph.verify().is_ok(), "simplifying keeps the types");
-        Ok(Box::new(graph))
-    }
-
-    /// The later stages, in order.
-    fn segment(
-        &self,
-        mut graph: Box<Graph>,
-        link: fn(&Graph, Program, Target, Imports) -> Result<Box<Executable>>,
-    ) -> Result<Segment> {
+    /// The stages of a straight graph, in order. The producers of a sweep become a kernel of their own.
+    fn fused(&self, written: Graph) -> Result<Fused> {
         let Options { isa, backend, fuse, contract, .. } = self.options;
+        written.verify()?;
+        let mut graph = Box::new(sweep::absorb(simplify::simplify(written), fuse, &|producers| {
+            let kernel = self.pipeline(producers)?.with_threads(1);
+            Ok(Box::new(move |inputs, outputs| kernel.call_into(inputs, outputs)))
+        })?);
+        debug_assert!(graph.verify().is_ok(), "simplifying keeps the types");
         let mut fusion = fuse::fuse(&mut graph, fuse);
         let executable = match backend {
             Backend::Interp => None,
@@ -103,10 +79,14 @@ impl Compiler {
                 let target = Target::host(isa);
                 let program = lower::lower(&graph, &mut fusion, target.features(), contract);
                 let imports = imports(&graph, &program)?;
-                Some(link(&graph, program, target, imports)?)
+                Some(if self.is_lazy {
+                    Executable::uncompiled(program, target, imports)
+                } else {
+                    Executable::new(&graph, program, target, imports)?
+                })
             }
         };
-        Ok(Segment { graph, fusion, executable })
+        Ok(Fused { graph, fusion, executable })
     }
 
     /// A compiler with the default options and the global registries.

@@ -14,7 +14,7 @@ use crate::runtime::{Executable, Input};
 pub struct Explanation {
     groups: Vec<Group>,
     cuts: Vec<Cut>,
-    /// For a kernel with loops or updates, where each group reads and writes.
+    /// For a procedure, its text.
     steps: String,
 }
 
@@ -125,7 +125,7 @@ impl Explanation {
         Explanation { steps, ..self }
     }
 
-    /// This, followed by a later phase or segment.
+    /// This, followed by a later run.
     pub(super) fn then(mut self, later: Explanation) -> Self {
         let first = self.groups.len();
         self.cuts.extend(later.cuts.into_iter().map(|cut| Cut { from: first + cut.from, to: first + cut.to, ..cut }));

@@ -3,15 +3,15 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::code::Code;
 use super::complex::ComplexSignature;
-use super::phases::{Findings, Phases};
+use super::fused::Fused;
+use super::procedure::{self, Fit, Limits};
 use super::{Backend, Explanation, Stage};
 use crate::builder::Dim;
-use crate::error::{Result, bail, excerpt};
-use crate::graph::{Graph, Poll, Size};
-use crate::interp::{self, Allowed};
-use crate::runtime::{self, DefaultFloatMode, Input, Output, Sizes};
+use crate::error::{Result, bail, error, excerpt};
+use crate::graph::{Graph, Size};
+use crate::interp::{self, Allowed, Ledger};
+use crate::runtime::{self, Datum, DefaultFloatMode, Input, Output, Sizes};
 use crate::tensor::{DType, Tensor, scratch};
 use crate::threads::{with_room, with_room_if_any};
 
@@ -22,9 +22,7 @@ use crate::threads::{with_room, with_room_if_any};
 pub struct Kernel {
     shared: Arc<Compiled>,
     threads: Option<usize>,
-    poll: Option<Poll>,
-    /// What finds the sizes that depend on values. `shared` is then the last phase, and takes further parameters.
-    phases: Option<Arc<Phases>>,
+    poll: Option<Arc<dyn Fn() -> Result<()> + Send + Sync>>,
     /// Present if it has complex values. All else here is then about their parts.
     complex: Option<Arc<ComplexSignature>>,
 }
@@ -32,7 +30,10 @@ pub struct Kernel {
 struct Compiled {
     /// The graph from before `simplify`. The interpreter runs this one, so that it can judge that stage too.
     written: Graph,
-    code: Code,
+    /// Absent for a procedure.
+    fused: Option<Fused>,
+    /// Beside fused code, it serves only for arguments that overlap one which is assigned to.
+    procedure: Option<Box<procedure::Compiled>>,
     backend: Backend,
     params: Vec<Parameter>,
     output_dtypes: Vec<DType>,
@@ -100,20 +101,16 @@ impl fmt::Display for Parameter {
 }
 
 impl Kernel {
-    pub(super) fn new(written: Graph, code: Code, backend: Backend, threads: Option<usize>) -> Self {
+    pub(super) fn new(
+        written: Graph,
+        (fused, procedure): (Option<Fused>, Option<Box<procedure::Compiled>>),
+        complex: Option<ComplexSignature>,
+        (backend, threads): (Backend, Option<usize>),
+    ) -> Self {
         let (graph, params) = (&written, Parameter::all_of(&written));
         let output_dtypes = graph.outputs.iter().map(|&output| graph.nodes[output].dtype).collect();
-        Kernel {
-            shared: Arc::new(Compiled { written, code, backend, params, output_dtypes }),
-            threads,
-            poll: None,
-            phases: None,
-            complex: None,
-        }
-    }
-
-    pub(super) fn with_signature(self, signature: ComplexSignature) -> Self {
-        Kernel { complex: Some(Arc::new(signature)), ..self }
+        let shared = Arc::new(Compiled { written, fused, procedure, backend, params, output_dtypes });
+        Kernel { shared, threads, poll: None, complex: complex.map(Arc::new) }
     }
 
     /// The same kernel, with each complex argument as a real one whose last axis is 2.
@@ -121,35 +118,43 @@ impl Kernel {
         Kernel { complex: None, ..self.clone() }
     }
 
-    pub(super) fn after(self, phases: Phases) -> Self {
-        Kernel { phases: (!phases.0.is_empty()).then(|| Arc::new(phases)), ..self }
-    }
-
-    /// If some sizes depend on values: the last phase, and what the others have found for it.
+    /// The procedure that a call has to run, if any. Fails if its arguments overlap in a way that nothing can follow.
     #[inline]
-    pub(super) fn settle(&self, inputs: &[Input<'_>], outputs: &[Output<'_>]) -> Result<Option<(Kernel, Findings)>> {
-        let Some(phases) = &self.phases else { return Ok(None) };
-        let findings = with_room(|| phases.run(inputs, outputs, self.complex.as_deref(), self))?;
-        Ok(Some((Kernel { phases: None, ..self.clone() }, findings)))
+    pub(super) fn procedure_for(
+        &self,
+        inputs: &[Input<'_>],
+        outputs: &[Output<'_>],
+    ) -> Result<Option<&procedure::Compiled>> {
+        let Compiled { written, fused, procedure, .. } = &*self.shared;
+        if !written.updated.is_empty()
+            && (fused.is_some() || written.body.is_none())
+            && let Err(error) = runtime::check_updates(written, inputs, outputs)
+        {
+            return procedure.as_deref().filter(|_| written.body.is_some()).map(Some).ok_or(error);
+        }
+        Ok(procedure.as_deref().filter(|_| fused.is_none()))
     }
 
-    /// The named sizes of a call, for a kernel without phases.
-    pub(super) fn sizes(&self, inputs: &[Input<'_>]) -> Result<Sizes> {
-        with_room(|| {
-            if let Some(complex) = &self.complex {
-                return self.on_parts().sizes(&complex.inputs(inputs, &[])?);
-            }
-            let mut sizes = Sizes::new();
-            runtime::bind_inputs(&self.shared.written, inputs, &[], &mut sizes).map(|()| sizes)
-        })
+    pub(super) fn procedure(&self) -> Option<&procedure::Compiled> {
+        self.shared.procedure.as_deref().filter(|_| self.shared.fused.is_none())
     }
 
-    /// This, with the threads and the poll of `other`.
-    pub(super) fn run_like(&self, other: &Kernel) -> Kernel {
-        Kernel { threads: other.threads, poll: other.poll, ..self.clone() }
+    /// Gives `then` the threads and the poll of a call.
+    pub(super) fn limited<T>(&self, then: impl FnOnce(Limits<'_>) -> T) -> T {
+        then(Limits { threads: self.threads, poll: &|| self.poll.as_ref().map_or(Ok(()), |poll| poll()) })
     }
 
-    /// That of its last phase.
+    /// Whether only running it tells the shape of some output.
+    pub(super) fn is_late(&self) -> bool {
+        self.shared.fused.is_none() && (0..self.written().outputs.len()).any(|output| self.written().is_late(output))
+    }
+
+    /// The named sizes of a call, which is checked.
+    fn sizes(&self, inputs: &[Input<'_>], outputs: &[Output<'_>]) -> Result<Sizes> {
+        let mut sizes = Sizes::new();
+        runtime::bind_inputs(self.written(), inputs, outputs, &mut sizes).map(|()| sizes)
+    }
+
     pub(crate) fn written(&self) -> &Graph {
         &self.shared.written
     }
@@ -160,10 +165,6 @@ impl Kernel {
         self.written().nodes[self.written().outputs[output]].shape.len() - usize::from(is_complex)
     }
 
-    fn earlier(&self) -> impl DoubleEndedIterator<Item = &Kernel> {
-        self.phases.iter().flat_map(|phases| &phases.0).map(|(kernel, _)| kernel)
-    }
-
     /// The name of its `def`.
     pub fn name(&self) -> &str {
         &self.shared.written.name
@@ -171,7 +172,7 @@ impl Kernel {
 
     /// What it takes, in order.
     pub fn params(&self) -> &[Parameter] {
-        self.complex.as_ref().map_or(&self.earlier().next().unwrap_or(self).shared.params, |complex| &complex.params)
+        self.complex.as_ref().map_or(&self.shared.params, |complex| &complex.params)
     }
 
     /// The dtype of each output.
@@ -181,18 +182,19 @@ impl Kernel {
 
     /// The shape of each output for these inputs, which are checked as in a call.
     ///
-    /// Where a size depends on values, as that of `x[mask]` does, this reads them. [`Kernel::call_within`] saves that pass.
+    /// Where a size depends on values, as that of `x[mask]` does, this runs the kernel on copies.
+    /// [`Kernel::call_within`] saves that.
     pub fn output_shapes(&self, inputs: &[Input<'_>]) -> Result<Vec<Vec<usize>>> {
         with_room(|| {
-            if let Some((last, findings)) = self.settle(inputs, &[])? {
-                return last.output_shapes(&findings.after(inputs)?);
-            }
             if let Some(complex) = &self.complex {
                 return Ok(complex.shapes(self.on_parts().output_shapes(&complex.inputs(inputs, &[])?)?));
             }
-            let (graph, mut sizes) = (&self.shared.written, Sizes::new());
-            runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
-            runtime::output_shapes(graph, &sizes).map(|layout| Ok(layout?.shape().to_vec())).collect()
+            if self.is_late() {
+                return Ok(self.call_on_copies(inputs)?.iter().map(|output| output.shape().to_vec()).collect());
+            }
+            runtime::output_shapes(self.written(), &self.sizes(inputs, &[])?)
+                .map(|layout| Ok(layout?.shape().to_vec()))
+                .collect()
         })
     }
 
@@ -202,11 +204,23 @@ impl Kernel {
         Kernel { threads: Some(count.max(1)), ..self.clone() }
     }
 
-    /// The same kernel, which calls `poll` between the iterations of its loops, about once for each 0.1 ms of work. An
-    /// error from that ends the call, and leaves the outputs with unspecified values.
+    /// The same kernel, which calls `poll` every few milliseconds at least while it loops, though not during one array
+    /// statement. An error from that ends the call, and leaves the outputs with unspecified values. Nothing is compiled, so
+    /// each call can have its own.
+    ///
+    /// ```
+    /// use std::time::{Duration, Instant};
+    /// use cinn_jit::{Error, ErrorKind, inputs};
+    ///
+    /// let kernel = cinn_jit::compile("def spin(x: f64):\n  while x > 0: x = sqrt(x)\n  return x")?;
+    /// let deadline = Instant::now() + Duration::from_millis(1);
+    /// let poll = move || if Instant::now() < deadline { Ok(()) } else { Err(Error::new(ErrorKind::Host, "too slow")) };
+    /// assert_eq!(kernel.with_poll(poll).call(&inputs![2.0]).unwrap_err().message(), "too slow");
+    /// # Ok::<(), cinn_jit::Error>(())
+    /// ```
     #[must_use]
-    pub fn with_poll(&self, poll: fn() -> Result<()>) -> Kernel {
-        Kernel { poll: Some(poll), ..self.clone() }
+    pub fn with_poll(&self, poll: impl Fn() -> Result<()> + Send + Sync + 'static) -> Kernel {
+        Kernel { poll: Some(Arc::new(poll)), ..self.clone() }
     }
 
     /// Runs the kernel into new tensors. One that assigns to a parameter needs [`Kernel::call_mut`].
@@ -251,6 +265,15 @@ impl Kernel {
         if updated.is_empty() {
             return self.call_on_copies(inputs);
         }
+        if let Some(procedure) = self.procedure() {
+            let inputs =
+                self.complex.as_ref().map_or_else(|| Ok(inputs.into()), |complex| complex.inputs(inputs, &[]))?;
+            self.sizes(&inputs, &[])?;
+            let results = self.procedure_for(&inputs, &[]).and_then(|_| {
+                self.limited(|limits| procedure.results(self.written(), &inputs, (&updated, None), limits))
+            })?;
+            return self.tensors(results, updated.len());
+        }
         let types = self.output_shapes(inputs)?.into_iter().zip(self.output_dtypes()).skip(updated.len());
         let mut results = types.map(|(shape, &dtype)| Tensor::zeros(dtype, &shape)).collect::<Result<Vec<_>>>()?;
         let shorter = updated.iter().map(|output| {
@@ -261,12 +284,33 @@ impl Kernel {
         Ok(results)
     }
 
+    /// A procedure's outputs from this one on.
+    fn tensors(&self, results: Vec<Datum>, first: usize) -> Result<Vec<Tensor>> {
+        let tensor = |(result, dtype): (Datum, &DType)| {
+            let tensor = match result {
+                Datum::Scalar(number) => number.into(),
+                Datum::Array(array) => array.into_tensor()?,
+            };
+            Ok(if dtype.is_complex() { tensor } else { tensor.into_parts() })
+        };
+        results.into_iter().zip(self.output_dtypes()).skip(first).map(tensor).collect()
+    }
+
+    /// All the outputs of a procedure, with no argument changed, as it gives them.
+    pub(super) fn data(&self, inputs: &[Input<'_>], limits: Limits<'_>) -> Result<Vec<Datum>> {
+        let inputs = self.complex.as_ref().map_or_else(|| Ok(inputs.into()), |complex| complex.inputs(inputs, &[]))?;
+        let procedure = self.sizes(&inputs, &[]).and_then(|_| self.procedure_for(&inputs, &[]))?;
+        procedure.ok_or_else(|| error!(Internal, "a graph is no procedure"))?.results(
+            self.written(),
+            &inputs,
+            (&[], None),
+            limits,
+        )
+    }
+
     /// Gives all its outputs in new tensors, and so changes no argument.
     pub(crate) fn call_on_copies(&self, inputs: &[Input<'_>]) -> Result<Vec<Tensor>> {
         with_room(|| {
-            if let Some((last, findings)) = self.settle(inputs, &[])? {
-                return last.call_on_copies(&findings.after(inputs)?);
-            }
             if let Some(complex) = &self.complex {
                 let results = self
                     .on_parts()
@@ -277,10 +321,10 @@ impl Kernel {
                     .map(|(result, dtype)| if dtype.is_complex() { result.into_complex() } else { Ok(result) })
                     .collect();
             }
-            let (graph, mut sizes) = (&self.shared.written, Sizes::new());
-            runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
-            if self.shared.backend == Backend::Interp {
-                runtime::check_updates(graph, inputs, &[])?;
+            let (graph, sizes) = (self.written(), self.sizes(inputs, &[])?);
+            if self.procedure_for(inputs, &[])?.is_some() {
+                return self.tensors(self.limited(|limits| self.data(inputs, limits))?, 0);
+            } else if self.shared.backend == Backend::Interp {
                 return self.interpret(&sizes, inputs, &[]);
             }
             let shapes = runtime::output_shapes(graph, &sizes).zip(self.output_dtypes());
@@ -305,23 +349,15 @@ impl Kernel {
     /// unspecified values.
     pub fn call_into(&self, inputs: &[Input<'_>], outputs: &mut [Output<'_>]) -> Result<()> {
         with_room(|| {
-            if let Some((last, findings)) = self.settle(inputs, outputs)? {
-                return last.call_into(&findings.after(inputs)?, outputs);
-            }
             if let Some(complex) = &self.complex {
                 return self.on_parts().call_into(&complex.inputs(inputs, outputs)?, &mut complex.outputs(outputs)?);
             }
-            let Compiled { written, code, backend, .. } = &*self.shared;
-            if !written.updated.is_empty() {
-                runtime::check_updates(written, inputs, outputs)?;
-            }
-            match code {
-                Code::Straight(only) if let Some(executable) = &only.executable => {
-                    executable.call(&only.graph, inputs, outputs, self.threads)?;
+            match (self.procedure_for(inputs, outputs)?, &self.shared.fused) {
+                (Some(procedure), _) => {
+                    return self.procedure_into(procedure, inputs, (outputs, Fit::Exactly)).map(drop);
                 }
-                Code::Steps(sequencer, segments) if *backend == Backend::Jit => {
-                    let segment = |segment: usize| segments[segment].compiled();
-                    sequencer.call((written, &segment), inputs, outputs, (self.threads, self.poll))?;
+                (_, Some(Fused { graph, executable: Some(executable), .. })) => {
+                    executable.call(graph, inputs, outputs, self.threads)?
                 }
                 _ => self.interpret_into(inputs, outputs)?,
             }
@@ -331,6 +367,19 @@ impl Kernel {
         })
     }
 
+    #[inline(never)]
+    fn procedure_into(
+        &self,
+        procedure: &procedure::Compiled,
+        inputs: &[Input<'_>],
+        (outputs, fit): (&mut [Output<'_>], Fit),
+    ) -> Result<Vec<Vec<usize>>> {
+        // SAFETY: `outputs` is borrowed until this returns, and a call allows its inputs to overlap its outputs.
+        let inputs = inputs.iter().map(|input| unsafe { input.detached(outputs) }).collect::<Result<Vec<_>>>()?;
+        let sizes = self.sizes(&inputs, &[])?;
+        self.limited(|limits| procedure.call_into((self.written(), &sizes), &inputs, (outputs, fit), limits))
+    }
+
     /// The same for a run, whose outputs are views. `threads` overrides the option.
     pub(super) fn call_on_threads(
         &self,
@@ -338,11 +387,9 @@ impl Kernel {
         outputs: &mut [Output<'_>],
         threads: Option<usize>,
     ) -> Result<()> {
-        match (&self.shared.code, threads) {
-            (Code::Straight(only), _)
-                if let (Some(executable), None, None) = (&only.executable, &self.complex, &self.phases) =>
-            {
-                executable.call(&only.graph, inputs, outputs, threads.or(self.threads))
+        match (&self.shared.fused, threads) {
+            (Some(Fused { graph, executable: Some(executable), .. }), _) if self.complex.is_none() => {
+                executable.call(graph, inputs, outputs, threads.or(self.threads))
             }
             (_, Some(count)) => self.with_threads(count).call_into(inputs, outputs),
             (_, None) => self.call_into(inputs, outputs),
@@ -365,8 +412,14 @@ impl Kernel {
     /// ```
     pub fn call_within(&self, inputs: &[Input<'_>], outputs: &mut [Output<'_>]) -> Result<Vec<Vec<usize>>> {
         with_room(|| {
-            if let Some((last, findings)) = self.settle(inputs, outputs)? {
-                return last.call_within(&findings.after(inputs)?, outputs);
+            if let Some(complex) = self.complex.as_ref().filter(|_| self.is_late()) {
+                let shapes =
+                    self.on_parts().call_within(&complex.inputs(inputs, outputs)?, &mut complex.outputs(outputs)?)?;
+                return Ok(complex.shapes(shapes));
+            } else if self.is_late()
+                && let Some(procedure) = self.procedure_for(inputs, outputs)?
+            {
+                return self.procedure_into(procedure, inputs, (outputs, Fit::Within));
             }
             // SAFETY: `outputs` is borrowed until this returns, and a call allows its inputs to overlap its outputs.
             let inputs = inputs.iter().map(|input| unsafe { input.detached(outputs) }).collect::<Result<Vec<_>>>()?;
@@ -380,14 +433,13 @@ impl Kernel {
     fn interpret(&self, sizes: &[i64], inputs: &[Input<'_>], outputs: &[Output<'_>]) -> Result<Vec<Tensor>> {
         let views = inputs.iter().map(|input| input.view(outputs)).collect::<Result<Vec<_>>>()?;
         let _mode = DefaultFloatMode::enter();
-        interp::run_polled(&self.shared.written, sizes, &views, &interp::Pool::default(), self.poll)
+        interp::run(self.written(), sizes, &views, &interp::Pool::default())
     }
 
     fn interpret_into(&self, inputs: &[Input<'_>], outputs: &mut [Output<'_>]) -> Result<()> {
-        let (graph, mut sizes) = (&self.shared.written, Sizes::new());
-        runtime::bind_inputs(graph, inputs, outputs, &mut sizes)?;
+        let (graph, sizes) = (self.written(), self.sizes(inputs, outputs)?);
         runtime::check_outputs(graph, outputs, &sizes)?;
-        runtime::check_disjoint(outputs, &mut vec![])?;
+        runtime::check_disjoint(outputs, 0, &mut vec![])?;
         for (result, output) in self.interpret(&sizes, inputs, outputs)?.into_iter().zip(outputs) {
             // SAFETY: the output was checked to have the result's dtype and shape, and the result is new memory.
             unsafe { output.raw().copy_from(result.raw()) };
@@ -401,29 +453,37 @@ impl Kernel {
     /// The interpreter finds them, by carrying every op's error bound through the kernel. It is slow, and meant for tests.
     /// A complex element counts as its two parts.
     pub fn allowed(&self, inputs: &[Input<'_>]) -> Result<Vec<Vec<Allowed>>> {
-        with_room(|| {
-            if let Some((last, findings)) = self.settle(inputs, &[])? {
-                return last.allowed(&findings.after(inputs)?);
-            }
-            if let Some(complex) = &self.complex {
-                return self.on_parts().allowed(&complex.inputs(inputs, &[])?);
-            }
-            let (graph, mut sizes) = (&self.shared.written, Sizes::new());
-            runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
-            let _mode = DefaultFloatMode::enter();
-            interp::allowed(graph, &sizes, &inputs.iter().map(|input| input.view(&[])).collect::<Result<Vec<_>>>()?)
-        })
+        with_room(|| self.bounded(inputs, &Ledger::default(), true))
+    }
+
+    /// The same, where inputs that are not the caller's own have the doubts that `ledger` holds.
+    pub(super) fn bounded(&self, inputs: &[Input<'_>], ledger: &Ledger, are_given: bool) -> Result<Vec<Vec<Allowed>>> {
+        if let Some(complex) = &self.complex {
+            return self.on_parts().bounded(&complex.inputs(inputs, &[])?, ledger, are_given);
+        }
+        let (sizes, _mode) = (self.sizes(inputs, &[])?, DefaultFloatMode::enter());
+        if let Some(procedure) = self.procedure() {
+            return self.limited(|limits| procedure.bounded(self.written(), inputs, ledger, limits));
+        }
+        ledger.of_graph(
+            self.written(),
+            &sizes,
+            &inputs.iter().map(|input| input.view(&[])).collect::<Result<Vec<_>>>()?,
+            are_given,
+        )
     }
 
     /// The most elements that any of its values has for these inputs, which are checked as in a call. Generated code
-    /// may never store such a value, but the interpreter does.
-    pub(crate) fn largest_value(&self, inputs: &[Input<'_>]) -> Result<usize> {
-        if let Some((last, findings)) = self.settle(inputs, &[])? {
-            return last.largest_value(&findings.after(inputs)?);
+    /// may never store such a value, but the interpreter does. In a loop those of all the rounds count, up to `most`.
+    pub(crate) fn largest_value(&self, inputs: &[Input<'_>], most: usize) -> Result<usize> {
+        if let Some(complex) = &self.complex {
+            return self.on_parts().largest_value(&complex.inputs(inputs, &[])?, most);
         }
-        let (graph, mut sizes) = (&self.shared.written, Sizes::new());
-        runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
-        interp::largest_value(graph, &sizes)
+        let sizes = self.sizes(inputs, &[])?;
+        match self.procedure() {
+            Some(procedure) => procedure.largest_value(self.written(), inputs, most),
+            None => interp::largest_value(self.written(), &sizes),
+        }
     }
 
     /// What the compiler thinks may be a mistake, each with its line.
@@ -438,15 +498,17 @@ impl Kernel {
 
     /// The groups that the ops were fused into, and why each cut between them was made.
     pub fn explain(&self) -> Explanation {
-        let own = |phase: &Kernel| phase.shared.code.explain(phase.written());
-        with_room_if_any(|| self.earlier().rfold(own(self), |later, phase| own(phase).then(later)))
+        with_room_if_any(|| match (&self.shared.fused, &self.shared.procedure) {
+            (Some(fused), _) => fused.explain(),
+            (_, procedure) => procedure.as_ref().map_or_else(Explanation::empty, |procedure| procedure.explain()),
+        })
     }
 
     /// One stage of the compile, as text for people. Its form may change between releases.
     ///
     /// The plan and the machine code are those for row-major arguments whose named sizes are all 192.
     pub fn emit(&self, stage: Stage) -> Result<String> {
-        self.emit_phases(stage, None)
+        with_room(|| self.listing(stage, None))
     }
 
     /// Like [`Kernel::emit`], with the plan and the machine code of a [`Kernel::call`] on these inputs. Nothing is run, but
@@ -456,18 +518,20 @@ impl Kernel {
             if let Some(complex) = &self.complex {
                 return self.on_parts().emit_for(stage, &complex.inputs(inputs, &[])?);
             }
-            let findings = self.settle(inputs, &[])?.map(|(_, findings)| findings).unwrap_or_default();
-            self.emit_phases(stage, Some(&findings.after(inputs)?))
+
+            self.listing(stage, Some(inputs))
         })
     }
 
-    fn emit_phases(&self, stage: Stage, inputs: Option<&[Input<'_>]>) -> Result<String> {
-        if stage == Stage::Dot {
-            return Ok(self.explain().dot());
+    fn listing(&self, stage: Stage, inputs: Option<&[Input<'_>]>) -> Result<String> {
+        match (&self.shared.fused, &self.shared.procedure) {
+            (Some(fused), _) => fused.emit(stage, inputs),
+            (_, Some(procedure)) if stage != Stage::Dot => {
+                inputs.map(|inputs| self.sizes(inputs, &[])).transpose()?;
+                procedure.emit(stage, self.written(), inputs)
+            }
+            _ => Ok(self.explain().dot()),
         }
-        let earlier = self.earlier().map(|phase| (phase, inputs.map(|inputs| &inputs[..phase.params().len()])));
-        let emit = |(phase, inputs): (&Kernel, _)| phase.shared.code.emit(stage, phase.written(), inputs);
-        with_room(|| earlier.chain([(self, inputs)]).map(emit).collect())
     }
 }
 

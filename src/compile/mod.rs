@@ -1,17 +1,16 @@
 //! Text or a builder in, a callable kernel out.
 
 mod cache;
-mod code;
 mod compiler;
 mod complex;
 #[cfg(all(test, feature = "wide", target_arch = "x86_64", target_os = "linux"))]
 mod encodings;
 mod explain;
 mod function;
+mod fused;
 mod kernel;
 mod macros;
 mod options;
-mod phases;
 mod procedure;
 
 pub use compiler::{Compiler, compile, eval, eval_into};

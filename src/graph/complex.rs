@@ -1,14 +1,11 @@
 //! Splits complex values into pairs of reals, so that no later stage knows of them.
 //!
-//! A complex argument becomes a real one with a last axis of 2, and what a loop carries becomes two values. Whatever else
-//! is complex only moves elements, or is linear, and so is done to each part alike: the other ops have been written out
-//! on the parts by now.
-
-use std::sync::Arc;
+//! A complex argument becomes a real one with a last axis of 2. Whatever else is complex only moves elements, or is
+//! linear, and so is done to each part alike: the other ops have been written out on the parts by now.
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Affine, Form, Graph, IndexMap, Loop, Node, NodeId, OpPatternKind, Param, Shape, Size};
+use super::{Affine, Form, Graph, IndexMap, Node, NodeId, OpPatternKind, Param, Shape, Size};
 use crate::tensor::{DType, Scalar};
 
 struct Splitter<'g> {
@@ -16,7 +13,6 @@ struct Splitter<'g> {
     nodes: Vec<Node>,
     /// The parts of each old node. A real one is both of its own.
     moved: Vec<[NodeId; 2]>,
-    is_body: bool,
 }
 
 fn parts(dtype: DType) -> usize {
@@ -55,23 +51,9 @@ impl Splitter<'_> {
     }
 
     fn split(&mut self, node: &Node) -> [NodeId; 2] {
-        let (old, is_body) = (self.old, self.is_body);
         let inputs = [0, 1].map(|part| SmallVec::from_iter(node.inputs.iter().map(|&input| self.moved[input][part])));
         let on_part = |part: usize| Node { dtype: node.dtype.part(), inputs: inputs[part].clone(), ..node.clone() };
-        let mut numbered = |first: usize, form: fn(usize) -> Form| {
-            let ids = Vec::from_iter(
-                (0..parts(node.dtype)).map(|part| self.push(Node { form: form(first + part), ..on_part(0) })),
-            );
-            [ids[0], ids[ids.len() - 1]]
-        };
         match node.form {
-            Form::Param(place) if is_body => {
-                numbered(old.params[..place].iter().map(|param| parts(param.dtype)).sum(), Form::Param)
-            }
-            Form::HostResult(slot) if let Node { form: Form::Loop(_), inputs, .. } = &old.nodes[node.inputs[0]] => {
-                numbered(inputs[..slot].iter().map(|&carried| parts(old.nodes[carried].dtype)).sum(), Form::HostResult)
-            }
-            Form::Loop(_) => [self.push(Node { inputs: self.spread(&node.inputs).collect(), ..node.clone() }); 2],
             Form::Part(part) => [inputs[part][0]; 2],
             _ if !node.dtype.is_complex() => [self.push(on_part(0)); 2],
             Form::Complex => [0, 1].map(|part| match inputs[0][part] {
@@ -99,42 +81,25 @@ fn with_last(shape: &Shape, size: i64) -> Shape {
 
 impl Graph {
     pub fn has_complex(&self) -> bool {
-        self.nodes.iter().any(|node| node.dtype.is_complex()) || self.loops.iter().any(|own| own.body.has_complex())
+        self.nodes.iter().any(|node| node.dtype.is_complex())
     }
 
     pub fn split_complex(&self) -> Graph {
-        self.split(false)
-    }
-
-    fn split(&self, is_body: bool) -> Graph {
-        let mut new = Splitter { old: self, nodes: Vec::new(), moved: Vec::new(), is_body };
+        let mut new = Splitter { old: self, nodes: Vec::new(), moved: Vec::new() };
         for node in &self.nodes {
             let parts = new.split(node);
             new.moved.push(parts);
         }
-        let outputs = match is_body {
-            true => new.spread(&self.outputs).collect(),
-            false => Vec::from_iter(self.outputs.iter().map(|&output| match self.nodes[output].dtype.is_complex() {
-                true => new.pack(new.moved[output]),
-                false => new.moved[output][0],
-            })),
-        };
-        let param = |param: &Param| {
-            let real = Param { dtype: param.dtype.part(), ..param.clone() };
-            match is_body || !param.dtype.is_complex() {
-                true => vec![real; parts(param.dtype)],
-                false => vec![Param { shape: with_last(&param.shape, 2), ..real }],
-            }
-        };
-        let split_loop = |Loop { iterations, checks, is_foreseen, body }: &Loop| Loop {
-            iterations: iterations.clone(),
-            checks: checks.clone(),
-            is_foreseen: *is_foreseen,
-            body: body.split(true),
+        let outputs = Vec::from_iter(self.outputs.iter().map(|&output| match self.nodes[output].dtype.is_complex() {
+            true => new.pack(new.moved[output]),
+            false => new.moved[output][0],
+        }));
+        let param = |param: &Param| match param.dtype.is_complex() {
+            true => Param { name: param.name.clone(), dtype: param.dtype.part(), shape: with_last(&param.shape, 2) },
+            false => param.clone(),
         };
         Graph {
-            params: self.params.iter().flat_map(param).collect(),
-            loops: self.loops.iter().map(|own| Arc::new(split_loop(own))).collect(),
+            params: self.params.iter().map(param).collect(),
             measured: self.measured.iter().map(|&(size, count)| (size, new.moved[count][0])).collect(),
             ordered_like: Vec::new(),
             row_major: new.spread(&self.row_major).collect(),

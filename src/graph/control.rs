@@ -1,81 +1,108 @@
-//! Loops, and the named sizes that get their values only while a call runs.
+//! What keeps a graph from being one kernel: control flow, assignments, and sizes that depend on values.
+//!
+//! Such a graph is cut into the runs of a procedure, so no later stage knows any of this.
 
-use super::{Form, Graph, Requirement, Size};
-use crate::error::Result;
+use std::sync::Arc;
 
-/// Called now and then between iterations. An error ends the call.
-pub(crate) type Poll = fn() -> Result<()>;
+use super::{Form, Graph, Node, NodeId, Size};
 
-/// What is worked out and checked as soon as a loop's index, or a measured size, has a value.
-#[derive(Clone, Default)]
-pub(crate) struct Checks {
-    /// As in a [`Graph`].
-    pub abbreviations: Vec<(usize, Size)>,
-    pub requirements: Vec<Requirement>,
+/// A node that stands between the others in their order. Its results are [`Form::HostResult`]s.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Control {
+    /// Takes the first values of what a loop carries, and gives those that each round starts with.
+    Loop,
+    /// Leaves the loop unless its first input is true. The others are what it would leave.
+    While,
+    /// Takes the values for the next round, and gives those that the loop leaves.
+    Again,
+    /// Takes a condition.
+    If,
+    /// Each takes the values of one side, and the last gives those of the side that has run.
+    Else,
+    Join,
+    /// Fails with this message unless its input is true.
+    Require(Arc<str>),
+    /// A place in [`Graph::late_requirements`].
+    Check(usize),
+    /// Gives its input in memory that may be written.
+    Claim,
+    /// Takes what a `Claim` has given, a view of that, and a value to write there. Gives the first.
+    Assign,
+    /// A place in [`Graph::callees`]. Its outputs are followed by all their sizes.
+    Call(usize),
+    /// Gives the results of [`Graph::body`], in a graph that is only the signature of that.
+    Body,
 }
 
-/// A named size that a [`Form::Measure`] node sets.
-#[derive(Clone)]
-pub(crate) struct Measure {
-    pub size: usize,
-    pub checks: Checks,
-}
+impl Control {
+    /// Whether it runs even if nothing reads its results.
+    pub fn has_effect(&self) -> bool {
+        !matches!(self, Control::Claim | Control::Assign | Control::Call(_))
+    }
 
-/// The values that a loop's index takes.
-#[derive(Clone)]
-pub(crate) struct Iterations {
-    /// A place in [`Graph::size_names`]. It starts at `first` and moves by 1, and is never negative.
-    pub index: usize,
-    pub first: Size,
-    pub is_reversed: bool,
-    pub count: Size,
-}
-
-/// What a [`Form::Loop`] node runs.
-pub(crate) struct Loop {
-    pub iterations: Iterations,
-    pub checks: Checks,
-    /// Whether no size that it uses is measured, so that it can be checked before anything runs.
-    pub is_foreseen: bool,
-    /// Its parameters are the node's inputs. Its outputs replace the first of them for the next iteration, and are the
-    /// node's results after the last. It has the named sizes of the graph around it.
-    pub body: Graph,
-}
-
-impl Checks {
-    #[inline]
-    pub fn apply(&self, sizes: &mut [i64]) -> Result<()> {
-        for (place, value) in &self.abbreviations {
-            sizes[*place] = value.eval(sizes)?;
-        }
-        self.requirements.iter().try_for_each(|requirement| requirement.check(sizes))
+    /// Whether the nodes after it may run more or less often than those before.
+    pub fn is_flow(&self) -> bool {
+        matches!(self, Control::Loop | Control::While | Control::Again | Control::If | Control::Else | Control::Join)
     }
 }
 
-impl Iterations {
-    /// The index in each iteration.
-    pub fn values(&self, sizes: &[i64]) -> Result<impl DoubleEndedIterator<Item = i64> + Clone + use<>> {
-        let (first, step) = (self.first.eval(sizes)?, if self.is_reversed { -1 } else { 1 });
-        Ok((0..self.count.eval(sizes)?).map(move |done| first.saturating_add(step * done)))
+impl Node {
+    pub fn control(&self) -> Option<&Control> {
+        if let Form::Control(control) = &self.form { Some(control) } else { None }
     }
 }
 
 impl Graph {
-    /// Whether it only computes values, and so can be fused as a whole.
+    /// Whether it only computes values, whose sizes are known beforehand, and so can be fused as a whole.
     pub fn is_straight(&self) -> bool {
-        !self.nodes.iter().any(|node| matches!(node.form, Form::Update(_) | Form::Loop(_) | Form::Measure(_)))
+        self.measured.is_empty() && self.nodes.iter().all(|node| node.control().is_none())
     }
 
-    /// Checks the first iteration of each loop, or the last. What fails at all mostly fails in one of those.
-    pub fn check_iterations(&self, sizes: &mut [i64], is_last: bool) -> Result<()> {
-        for Loop { iterations, checks, body, .. } in self.loops.iter().map(|own| &**own).filter(|own| own.is_foreseen) {
-            let mut values = iterations.values(sizes)?;
-            if let Some(value) = if is_last { values.next_back() } else { values.next() } {
-                sizes[iterations.index] = value;
-                checks.apply(sizes)?;
-                body.check_iterations(sizes, is_last)?;
-            }
+    pub fn is_signature(&self) -> bool {
+        self.nodes.iter().any(|node| node.control() == Some(&Control::Body))
+    }
+
+    /// Whether `size` depends on a value.
+    pub fn is_measured(&self, size: &Size) -> bool {
+        self.latest_measured(size).is_some()
+    }
+
+    /// The last of the sizes that come from values on which `size` depends.
+    pub fn latest_measured(&self, size: &Size) -> Option<usize> {
+        if self.measured.is_empty() {
+            return None;
         }
-        Ok(())
+        size.names().into_iter().filter(|&named| self.measure_of(named).is_some()).max()
+    }
+
+    /// The node whose value a named size is, if any.
+    pub fn measure_of(&self, named: usize) -> Option<NodeId> {
+        self.measured.binary_search_by_key(&named, |measured| measured.0).ok().map(|at| self.measured[at].1)
+    }
+
+    /// Whether only running it tells the shape of this output.
+    pub fn is_late(&self, output: usize) -> bool {
+        self.nodes[self.outputs[output]].shape.iter().any(|size| *size == Size::Invalid || self.is_measured(size))
+    }
+
+    /// Every size that a node depends on.
+    pub fn sizes_of<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Size> {
+        let results = if let Form::Host(call) = node.form { &self.host_calls[call].results[..] } else { &[] };
+        let checked =
+            if let Some(&Control::Check(at)) = node.control() { self.late_requirements.get(at) } else { None };
+        node.sizes()
+            .chain(results.iter().flat_map(|(_, shape)| shape))
+            .chain(checked.into_iter().flat_map(|requirement| requirement.sizes()))
+    }
+
+    /// Makes it straight if nothing needs a size that depends on values, as `sum(x[mask])` does not.
+    pub fn forget_unused_measures(&mut self) {
+        if self.measured.is_empty() || self.nodes.iter().any(|node| node.control().is_some()) {
+            return;
+        }
+        let live = self.nodes.iter().zip(self.live_nodes(self.outputs.iter().copied())).filter(|node| node.1);
+        if !live.flat_map(|(node, _)| self.sizes_of(node)).any(|size| self.is_measured(size)) {
+            self.measured.clear();
+        }
     }
 }

@@ -6,25 +6,21 @@
 mod complex;
 mod control;
 mod dot;
-mod excerpt;
 mod index;
 mod node;
 mod op;
 mod order;
-mod phases;
 mod print;
 mod size;
 mod trim;
 mod verify;
 
-pub(crate) use control::{Checks, Iterations, Loop, Measure, Poll};
+pub(crate) use control::Control;
 pub(crate) use dot::Dot;
-pub(crate) use excerpt::Excerpt;
 pub(crate) use index::{Affine, IndexMap};
 pub(crate) use node::{Axes, Form, Graph, Monoid, Node, NodeId, Param, Requirement, Shape, with_monoid};
 pub use op::OpPatternKind;
 pub(crate) use op::{Accepts, Function, HostCall, Leeway, OpId, OpInfo, Reference, Variable};
 pub(crate) use order::Orders;
-pub(crate) use phases::Phase;
-pub(crate) use size::{Operation, Size};
+pub(crate) use size::{Operation, Size, fold_sizes};
 pub(crate) use trim::retain;

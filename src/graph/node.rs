@@ -1,10 +1,11 @@
 //! Nodes, and the graph that orders them.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Dot, Function, HostCall, IndexMap, Loop, Measure, OpId, OpInfo, OpPatternKind, Size, Variable};
+use super::{Control, Dot, Function, HostCall, IndexMap, OpId, OpInfo, OpPatternKind, Size, Variable};
 use crate::error::{Error, ErrorKind, Exception, Result, Span};
 use crate::source::Source;
 use crate::tensor::{DType, Scalar};
@@ -137,15 +138,27 @@ pub(crate) enum Form {
     /// `take_along_axis(source, indices)`. Both inputs have this node's rank, and broadcast to its shape, apart from
     /// the source along `axis`, which is not empty unless this node is. The indices are `i64`. With `clip` they are
     /// clamped; without, negative ones count from the end, and one out of range fails the call.
-    Gather { axis: usize, clip: bool },
+    Gather {
+        axis: usize,
+        clip: bool,
+    },
     /// Keeps the input's dtype, but for [`Monoid::First`]. The reduced axes are either all dropped or all kept with size 1.
-    Reduce { monoid: Monoid, axes: Axes },
+    Reduce {
+        monoid: Monoid,
+        axes: Axes,
+    },
     /// The running totals along an axis, in order, in any dtype.
-    Scan { monoid: Monoid, axis: usize },
+    Scan {
+        monoid: Monoid,
+        axis: usize,
+    },
     /// The first input, with the third written along `axis` at the `i64` indices of the second, in row-major order. With a
     /// monoid, each is combined with what is there. The last two have one shape, which is the first's but along `axis`.
     /// A negative index counts from the end, and one out of range fails the call. Along the last axis, `i32`s will do.
-    Scatter { monoid: Option<Monoid>, axis: usize },
+    Scatter {
+        monoid: Option<Monoid>,
+        axis: usize,
+    },
     /// The slices of the first input along this axis at which the second, a vector of `bool`s, is true.
     Compress(usize),
     /// Sums of products of two inputs of this node's dtype, which has 32 or 64 bits. Indices are in range, as for a view.
@@ -156,16 +169,9 @@ pub(crate) enum Form {
     Part(usize),
     /// A place in [`Graph::host_calls`]. Only `HostResult` nodes read it, and its own dtype and shape mean nothing.
     Host(usize),
-    /// One result of its input, a `Host` or a `Loop` node.
+    /// One result of its input, a `Host` or a `Control` node.
     HostResult(usize),
-    /// The first input, with the second in place of the elements that a `View` with this map would give. Those differ.
-    Update(IndexMap),
-    /// A place in [`Graph::loops`]. It is read as a `Host` node is, and runs even if nothing reads it.
-    Loop(usize),
-    /// A place in [`Graph::measures`]. It sets a named size, for the nodes after it, to its input: an `i64` of rank 0.
-    Measure(usize),
-    /// Only in a draft, where it stands for what a loop carries.
-    Unknown(usize),
+    Control(Control),
 }
 
 impl Form {
@@ -190,7 +196,7 @@ impl Node {
     /// Every size that it depends on.
     pub fn sizes(&self) -> impl Iterator<Item = &Size> {
         let (maps, size) = match &self.form {
-            Form::View(map) | Form::Update(map) => (std::slice::from_ref(map), None),
+            Form::View(map) => (std::slice::from_ref(map), None),
             Form::Dot(dot) => (&dot.maps[..], None),
             Form::Size(size) => (&[][..], Some(size)),
             _ => (&[][..], None),
@@ -222,6 +228,10 @@ pub(crate) struct Requirement {
 }
 
 impl Requirement {
+    pub fn sizes(&self) -> impl Iterator<Item = &Size> {
+        [&self.left, &self.right].into_iter().chain(&self.shown)
+    }
+
     #[inline]
     pub fn check(&self, sizes: &[i64]) -> Result<()> {
         let (left, right) = (self.left.eval(sizes)?, self.right.eval(sizes)?);
@@ -262,7 +272,7 @@ pub(crate) struct Graph {
     pub source: Option<Arc<[Source]>>,
     pub params: Vec<Param>,
     /// The names of [`Size::named`]. Each is the size of an axis of some parameter, the value of one, an
-    /// abbreviation, a loop's index or a measured size.
+    /// abbreviation or a measured size.
     pub size_names: Vec<String>,
     /// Places in `size_names`, each with the scalar parameter that gives its value.
     pub size_params: Vec<(usize, usize)>,
@@ -272,8 +282,6 @@ pub(crate) struct Graph {
     pub outputs: Vec<NodeId>,
     /// The parameters that it assigns to. The first outputs are what they hold at the end.
     pub updated: Vec<usize>,
-    /// The parameters that must be in row-major order without gaps, since a reshape of them is taken for a view.
-    pub dense: Vec<usize>,
     /// In a graph as it was written, the nodes that the text asks to have in row-major order, should they be results.
     pub row_major: Vec<NodeId>,
     /// Likewise those that are to have the order of an earlier node, as `zeros_like` has.
@@ -282,14 +290,17 @@ pub(crate) struct Graph {
     pub requirements: Vec<Requirement>,
     /// Places in `size_names`, in rising order, whose value is that of a node: an `i64` of rank 0.
     pub measured: Vec<(usize, NodeId)>,
-    /// The requirements on those, which wait for [`Graph::take_phases`].
+    /// The requirements on those, and the ones inside loops and branches.
     pub late_requirements: Vec<Requirement>,
     pub ops: Vec<OpInfo>,
     pub functions: Vec<Function>,
     pub variables: Vec<Arc<Variable>>,
     pub host_calls: Vec<HostCall>,
-    pub loops: Vec<Arc<Loop>>,
-    pub measures: Vec<Measure>,
+    /// The signatures of the ops that are procedures.
+    pub callees: Vec<Arc<Graph>>,
+    /// The procedure that it is the signature of. In a straight graph, it is one that computes the same, for a call whose
+    /// arguments overlap. Its type is that of a later module.
+    pub body: Option<Arc<dyn Any + Send + Sync>>,
     pub warnings: Vec<(String, Option<Span>)>,
 }
 
@@ -298,18 +309,27 @@ impl Graph {
         &self.ops[node.op.0 as usize]
     }
 
-    /// Checks the requirements against the values of the named sizes, and those of the loops as far as that is cheap.
-    pub fn check_requirements(&self, sizes: &mut [i64]) -> Result<()> {
-        let checked = self.requirements.iter().try_for_each(|requirement| requirement.check(sizes));
-        let checked =
-            checked.and_then(|()| [false, true].into_iter().try_for_each(|last| self.check_iterations(sizes, last)));
-        checked.map_err(|error| self.locate(error))
+    /// The parameter that sets a named size, and its axis unless it is a scalar.
+    pub fn origin_of(&self, named: usize) -> Option<(usize, usize)> {
+        let axis = |(at, param): (usize, &Param)| {
+            Some((at, param.shape.iter().position(|size| size.as_named() == Some(named))?))
+        };
+        let value = self.size_params.iter().find(|known| known.0 == named).map(|known| (known.1, 0));
+        value.or_else(|| self.params.iter().enumerate().find_map(axis))
+    }
+
+    /// Checks the requirements against the values of the named sizes.
+    pub fn check_requirements(&self, sizes: &[i64]) -> Result<()> {
+        self.requirements
+            .iter()
+            .try_for_each(|requirement| requirement.check(sizes))
+            .map_err(|error| self.locate(error))
     }
 
     /// Whether a call may fail after it has begun to write.
     pub fn may_fail(&self) -> bool {
         let may_fail = |form: &Form| {
-            matches!(form, Form::Gather { clip: false, .. } | Form::Scatter { .. } | Form::Host(_) | Form::Loop(_))
+            matches!(form, Form::Gather { clip: false, .. } | Form::Scatter { .. } | Form::Host(_) | Form::Control(_))
         };
         self.nodes.iter().any(|node| may_fail(&node.form))
     }

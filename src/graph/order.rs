@@ -69,11 +69,7 @@ fn inherited(graph: &Graph, node: &Node, votes: &[Vec<Vote>]) -> Option<Vec<Vote
     let (rank, mut found) = (node.shape.len(), Vec::new());
     let inputs = match node.form {
         Form::Reshape | Form::Gather { .. } | Form::Dot(_) | Form::Iota | Form::Compress(_) => return None,
-        Form::Host(_) | Form::Loop(_) => return None,
-        Form::Update(_) => &node.inputs[..1],
-        Form::HostResult(slot) if matches!(graph.nodes[node.inputs[0]].form, Form::Loop(_)) => {
-            graph.nodes[node.inputs[0]].inputs.get(slot..=slot)?
-        }
+        Form::Host(_) | Form::Control(_) => return None,
         Form::HostResult(_) => graph.nodes[node.inputs[0]].inputs.get(..1)?,
         _ => &node.inputs,
     };

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Affine, Form, Graph, IndexMap, Loop, Monoid, Node, Requirement, Size};
+use super::{Affine, Form, Graph, IndexMap, Monoid, Node, Requirement, Size};
 use crate::tensor::DType;
 
 impl Graph {
@@ -39,16 +39,6 @@ impl Graph {
         format!("require {left} {} {right}", if *equal { "==" } else { "<=" })
     }
 
-    /// Its iterations, and then its body on lines of its own.
-    fn show_loop(&self, Loop { iterations, checks, body, .. }: &Loop) -> String {
-        let [first, count] = [&iterations.first, &iterations.count].map(|size| size.show(&self.size_names));
-        let (index, way) = (&self.size_names[iterations.index], if iterations.is_reversed { "down" } else { "up" });
-        let requirements = checks.requirements.iter().map(|requirement| self.show_requirement(requirement));
-        let lines =
-            requirements.chain(body.to_string().lines().skip(1).map(|line| line[2..].to_owned()).collect::<Vec<_>>());
-        lines.fold(format!("{count} times, with {index} from {first} {way}:"), |text, line| text + "\n    " + &line)
-    }
-
     /// An index map, over the indices `i0`, `i1`, ...
     pub fn show_index(&self, map: &IndexMap) -> String {
         let show = |affine: &Affine| {
@@ -76,7 +66,7 @@ impl fmt::Display for Graph {
                 Form::Const(value) => value.to_string(),
                 Form::Size(size) => size.show(&self.size_names),
                 Form::Variable(index) => self.variables[*index].name.to_string(),
-                Form::View(map) | Form::Update(map) => format!("{call} at {}", self.show_index(map)),
+                Form::View(map) => format!("{call} at {}", self.show_index(map)),
                 Form::Concat(axis)
                 | Form::Gather { axis, .. }
                 | Form::Scan { axis, .. }
@@ -87,15 +77,11 @@ impl fmt::Display for Graph {
                     format!("{call} at {} and {}", self.show_index(&dot.maps[0]), self.show_index(&dot.maps[1]))
                 }
                 Form::HostResult(index) => format!("result {index} of {}", list(&node.inputs)),
-                Form::Measure(place) => format!("{call} as {}", self.size_names[self.measures[*place].size]),
-                Form::Loop(place) if let Some(own) = self.loops.get(*place) => {
-                    format!("{call} {}", self.show_loop(own))
-                }
                 _ => call,
             };
             match node.form {
                 // Only its results have types.
-                Form::Host(_) | Form::Loop(_) | Form::Measure(_) => writeln!(f, "  %{id} = {value}")?,
+                Form::Host(_) | Form::Control(_) => writeln!(f, "  %{id} = {value}")?,
                 _ => writeln!(f, "  %{id}: {} = {value}", self.show_type(node.dtype, &node.shape))?,
             }
         }

@@ -77,16 +77,6 @@ impl Size {
         is_found
     }
 
-    /// Whether it moves in even steps as the named size `index` does, while the others stay.
-    pub fn is_linear_in(&self, index: usize) -> bool {
-        let Size::Symbolic(polynomial) = self else { return true };
-        polynomial.terms.iter().all(|(atoms, _)| {
-            let mut uses = 0;
-            atoms.iter().for_each(|atom| atom.visit_names(&mut |named| uses += usize::from(named == index)));
-            uses == 0 || (uses == 1 && atoms.contains(&Atom::Named(index)))
-        })
-    }
-
     pub fn as_const(&self) -> Option<i64> {
         if let Size::Const(value) = self { Some(*value) } else { None }
     }
@@ -291,6 +281,16 @@ impl Size {
         sum.or_else(|| step(Operation::Const(0)))
     }
 
+    /// The same formula of other sizes, which `named` gives.
+    pub fn substituted(&self, named: &mut impl FnMut(usize) -> Option<Size>) -> Option<Size> {
+        let size = self.compute(&mut |operation| match operation {
+            Operation::Const(value) => Some(Size::Const(value)),
+            Operation::Named(name) => named(name),
+            Operation::Apply(op, a, b) => fold_sizes(op, &a, &b),
+        });
+        size.filter(|size| *size != Size::Invalid)
+    }
+
     /// The size as it could be written in a kernel.
     pub fn show(&self, names: &[String]) -> String {
         let Some(terms) = self.terms() else { return "?".into() };
@@ -405,4 +405,25 @@ impl ops::Mul for &Size {
         };
         product().unwrap_or(Size::Invalid)
     }
+}
+
+/// Python's operator on sizes, by the name of its op. A unary one ignores `b`.
+pub(crate) fn fold_sizes(name: &str, a: &Size, b: &Size) -> Option<Size> {
+    let count = b.as_const().filter(|count| (0..63).contains(count));
+    Some(match name {
+        "negative" => &Size::ZERO - a,
+        "positive" => a.clone(),
+        // A size cannot be compared with the ends of `i64` without overflow.
+        "maximum" if b.as_const() != Some(i64::MIN) => a.larger(b),
+        "minimum" if b.as_const() != Some(i64::MAX) => a.smaller(b),
+        "add" => a + b,
+        "subtract" => a - b,
+        "multiply" => a * b,
+        "floor_divide" => a.floor_div(b),
+        "remainder" => a - &(b * &a.floor_div(b)),
+        "power" => Size::product(std::iter::repeat_n(a, count? as usize)),
+        "left_shift" => a * &Size::Const(1 << count?),
+        "right_shift" => a.floor_div(&Size::Const(1 << count?)),
+        _ => return None,
+    })
 }

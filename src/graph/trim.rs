@@ -3,7 +3,7 @@
 use super::{Form, Graph, Node, NodeId, Requirement};
 
 impl Graph {
-    fn live_nodes(&self, outputs: impl IntoIterator<Item = NodeId>) -> Vec<bool> {
+    pub(super) fn live_nodes(&self, outputs: impl IntoIterator<Item = NodeId>) -> Vec<bool> {
         let mut is_live = vec![false; self.nodes.len()];
         outputs.into_iter().for_each(|id| is_live[id] = true);
         for (id, node) in self.nodes.iter().enumerate().rev() {
@@ -49,7 +49,8 @@ impl Graph {
 
     /// Removes what no output needs, and says which parameters are left. One also stays for a size that it gives.
     pub fn trim(&mut self) -> Vec<bool> {
-        if !self.is_straight() || !self.measured.is_empty() {
+        self.forget_unused_measures();
+        if !self.is_straight() {
             return vec![true; self.params.len()];
         }
         let (mut is_live, mut is_used) =

@@ -8,7 +8,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Affine, Axes, Form, Graph, IndexMap, Loop, Monoid, Node, NodeId, Shape, Size};
+use super::{Affine, Axes, Form, Graph, IndexMap, Monoid, Node, NodeId, Shape, Size};
 use crate::error::{Error, Result, error};
 use crate::tensor::{DType, MAX_AXES};
 
@@ -18,7 +18,6 @@ impl Graph {
         if let Some(id) = (0..self.nodes.len()).find(|&id| !self.is_well_typed(id)) {
             return Err(self.ill_typed(id));
         }
-        self.loops.iter().try_for_each(|own| own.body.verify())?;
         let is_value = |&id: &NodeId| self.nodes.get(id).is_some_and(|node| !has_results(node));
         if self.outputs.iter().all(is_value) { Ok(()) } else { Err(error!(Internal, "an output is not a value")) }
     }
@@ -82,19 +81,6 @@ impl Graph {
             (Form::HostResult(result), [Node { form: Form::Host(place), .. }]) => {
                 self.host_calls[*place].results.get(*result).is_some_and(|made| made.0 == dtype && made.1 == node.shape)
             }
-            (Form::Update(map), [base, value]) => {
-                let mut terms = map.0.iter().flat_map(|index| &index.terms);
-                let is_inside = map.0.len() == shape.len() && terms.all(|(axis, _)| *axis < value.shape.len());
-                keeps_dtype() && base.shape[..] == *shape && is_inside
-            }
-            (Form::Loop(place), _) => self.loops.get(*place).is_some_and(|own| carries(own, &inputs)),
-            (Form::HostResult(slot), [Node { form: Form::Loop(place), inputs, .. }]) => {
-                let initial = inputs.get(*slot).filter(|_| *slot < self.loops[*place].body.outputs.len());
-                initial.is_some_and(|&id| self.nodes[id].dtype == dtype && self.nodes[id].shape == node.shape)
-            }
-            (Form::Measure(place), [input]) => {
-                *place < self.measures.len() && input.dtype == DType::I64 && input.shape.is_empty()
-            }
             _ => false,
         }
     }
@@ -114,17 +100,7 @@ impl Graph {
 }
 
 fn has_results(node: &Node) -> bool {
-    matches!(node.form, Form::Host(_) | Form::Loop(_))
-}
-
-/// A body may know more sizes to be equal than the graph around it does, so those are compared when it runs.
-fn carries(Loop { body, .. }: &Loop, inputs: &[&Node]) -> bool {
-    let is_like = |node: &Node, at: usize| {
-        body.params.get(at).is_some_and(|param| param.dtype == node.dtype && param.shape.len() == node.shape.len())
-    };
-    inputs.len() == body.params.len()
-        && inputs.iter().enumerate().all(|(at, input)| is_like(input, at))
-        && body.outputs.iter().enumerate().all(|(at, &id)| body.nodes.get(id).is_some_and(|next| is_like(next, at)))
+    matches!(node.form, Form::Host(_))
 }
 
 fn stretches(size: &Size, target: &Size) -> bool {

@@ -80,6 +80,11 @@ impl Allowed {
         Allowed { low: self.low.min(rank), high: self.high.max(rank), ..self }
     }
 
+    pub(super) fn or(self, other: Self) -> Self {
+        let (nan, reproducible) = (self.nan || other.nan, self.reproducible && other.reproducible);
+        Allowed { low: self.low.min(other.low), high: self.high.max(other.high), nan, reproducible, ..self }
+    }
+
     pub(super) fn with_f64(self, value: f64) -> Self {
         self.with(Scalar::from_f64(self.dtype, value))
     }

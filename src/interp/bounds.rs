@@ -11,13 +11,13 @@ use smallvec::SmallVec;
 use super::{Allowed, Call, Faults, Value, last_uses, reduce};
 use crate::error::{Result, error};
 use crate::graph::{Axes, Dot, Form, Graph, Leeway, Monoid, Node, NodeId, OpInfo};
-use crate::tensor::{DType, Scalar, Tensor, TensorView};
+use crate::tensor::{DType, Scalar, Tensor};
 
 /// The interpreter's value of a node, and what is allowed for each of its elements.
 #[derive(Clone)]
-struct Bounded<'a> {
-    value: Value<'a>,
-    allowed: Rc<Vec<Allowed>>,
+pub(super) struct Bounded<'a> {
+    pub value: Value<'a>,
+    pub allowed: Rc<Vec<Allowed>>,
 }
 
 /// For a list as long as a tensor, whose memory the system may refuse. `items` must know its length.
@@ -28,51 +28,23 @@ fn extend<T>(list: &mut Vec<T>, items: impl Iterator<Item = T>) -> Result<()> {
     Ok(())
 }
 
-fn collect<T>(items: impl Iterator<Item = T>) -> Result<Vec<T>> {
+pub(super) fn collect<T>(items: impl Iterator<Item = T>) -> Result<Vec<T>> {
     let mut list = Vec::new();
     extend(&mut list, items).map(|()| list)
 }
 
-/// What is allowed for each element of each output, for arguments as in [`super::run_polled`].
-pub(crate) fn allowed(graph: &Graph, sizes: &[i64], inputs: &[TensorView<'_>]) -> Result<Vec<Vec<Allowed>>> {
-    let (variables, pool) =
-        (&Vec::from_iter(graph.variables.iter().map(|variable| variable.read())), &Default::default());
-    let call = Call { graph, sizes: sizes.to_vec(), variables, faults: Faults::default(), pool, poll: None };
-    let given = |&input| {
-        let value = Value::of_input(input)?;
-        Ok(Bounded { allowed: collect(value.view().to_tensor()?.scalars().map(Allowed::only))?.into(), value })
-    };
-    let outputs = call.bound_all(inputs.iter().map(given).collect::<Result<_>>()?, true)?;
-    let own = |output: Bounded<'_>| Rc::try_unwrap(output.allowed).or_else(|shared| collect(shared.iter().copied()));
-    outputs.into_iter().map(own).collect()
-}
-
-/// The most elements of any node that an output needs. In a loop, those of all its iterations count.
+/// The most elements of any node that an output needs.
 pub(crate) fn largest_value(graph: &Graph, sizes: &[i64]) -> Result<usize> {
-    let count = |node: &Node| match node.form {
-        Form::Loop(place) => {
-            let (own, mut sizes) = (&graph.loops[place], sizes.to_vec());
-            let values = own.iterations.values(&sizes)?;
-            let mut in_body = |index| {
-                sizes[own.iterations.index] = index;
-                own.checks.apply(&mut sizes).and_then(|()| largest_value(&own.body, &sizes)).unwrap_or(0)
-            };
-            let most =
-                [values.clone().next(), values.clone().next_back()].into_iter().flatten().map(&mut in_body).max();
-            Ok(most.unwrap_or(0).max(1).saturating_mul(values.size_hint().0))
-        }
-        _ => node
-            .shape
-            .iter()
-            .try_fold(1usize, |count, size| Ok(count.saturating_mul(size.eval(sizes)?.max(0) as usize))),
+    let count = |node: &Node| {
+        node.shape.iter().try_fold(1usize, |count, size| Ok(count.saturating_mul(size.eval(sizes)?.max(0) as usize)))
     };
     let mut needed = graph.nodes.iter().zip(last_uses(graph)).filter(|(_, last_use)| last_use.is_some());
     needed.try_fold(0, |most: usize, (node, _)| count(node).map(|count| most.max(count)))
 }
 
 impl<'a> Call<'a> {
-    /// The outputs. Parameters that `are_given` are the caller's own, and not what a loop has computed.
-    fn bound_all(mut self, params: Vec<Bounded<'a>>, are_given: bool) -> Result<Vec<Bounded<'a>>> {
+    /// The outputs. Parameters that `are_given` are the caller's own, and not what an earlier run has computed.
+    pub(super) fn bound_all(mut self, params: Vec<Bounded<'a>>, are_given: bool) -> Result<Vec<Bounded<'a>>> {
         let (graph, last_uses) = (self.graph, last_uses(self.graph));
         let mut nodes = Vec::from_iter(graph.nodes.iter().map(|_| Vec::<Bounded<'_>>::new()));
         for (id, node) in graph.nodes.iter().enumerate().filter(|(id, _)| last_uses[*id].is_some()) {
@@ -80,16 +52,11 @@ impl<'a> Call<'a> {
             let values = Vec::from_iter(operands.iter().map(|operand| &operand.value));
             nodes[id] = match node.form {
                 Form::Param(place) => vec![params[place].clone()],
-                Form::Loop(place) => {
-                    let inputs = operands.into_iter().cloned().collect();
-                    self.repeat(&graph.loops[place], inputs, |body, inputs| body.bound_all(inputs, false))?
-                }
+
                 _ => {
                     let results = match node.form {
                         Form::Host(index) => self.host(&graph.host_calls[index], &values)?.into_vec(),
-                        Form::Update(_) | Form::Measure(_) => {
-                            self.effect(node, values.into_iter().cloned().collect())?
-                        }
+
                         _ => vec![self.node(id, node, &values)?],
                     };
                     let bound = |value| {
@@ -117,7 +84,7 @@ impl<'a> Call<'a> {
         match node.form {
             _ if result.is_empty() => Ok(vec![]),
             Form::HostResult(index) => collect(inputs[index].allowed.iter().copied()),
-            Form::View(_) | Form::Reshape | Form::Concat(_) | Form::Update(_) => self.moved(id, node, inputs, None),
+            Form::View(_) | Form::Reshape | Form::Concat(_) => self.moved(id, node, inputs, None),
             Form::Gather { .. } | Form::Compress(_) if certain(&inputs[1]) => {
                 self.moved(id, node, &inputs[..1], Some(&inputs[1].value))
             }
@@ -132,7 +99,7 @@ impl<'a> Call<'a> {
             Form::Reduce { monoid: Monoid::Sum, axes } if !certain(&inputs[0]) => count(inputs[0], axes, &result),
             Form::Reduce { monoid: Monoid::First, axes } => first(inputs[0], axes, &result),
             Form::Dot(ref dot) if node.dtype.is_float() => {
-                product(dot, inputs, &self.shape(&dot.space(self.graph, node))?, &self.sizes, &result)
+                product(dot, inputs, &self.shape(&dot.space(self.graph, node))?, self.sizes, &result)
             }
             _ => {
                 let reproducible = inputs.iter().flat_map(|input| input.allowed.iter()).all(|input| input.reproducible);
@@ -150,13 +117,9 @@ impl<'a> Call<'a> {
             numbered.push(places(source.value.view().shape(), all.len())?);
             extend(&mut all, source.allowed.iter().copied())?;
         }
-        let mut call = self.of(self.graph);
+        let mut call = Call { faults: Faults::default(), ..*self };
         let node = Node { dtype: DType::U64, ..node.clone() };
-        let origins = match node.form {
-            Form::Update(_) => call.effect(&node, numbered)?.remove(0),
-            _ => call.node(id, &node, &Vec::from_iter(numbered.iter().chain(by)))?,
-        };
-        let origins = origins.into_tensor()?;
+        let origins = call.node(id, &node, &Vec::from_iter(numbered.iter().chain(by)))?.into_tensor()?;
         collect(origins.as_slice::<u64>()?.iter().map(|&origin| all[origin as usize]))
     }
 }
@@ -197,7 +160,12 @@ fn width(allowed: &Allowed) -> f64 {
 
 /// Bounds each element by the op's results at the corners of its inputs' ranges. A NaN in inputs that `are_given` has
 /// the caller's bits.
-fn elementwise(op: &OpInfo, inputs: &[&Bounded<'_>], result: &Tensor, are_given: bool) -> Result<Vec<Allowed>> {
+pub(super) fn elementwise(
+    op: &OpInfo,
+    inputs: &[&Bounded<'_>],
+    result: &Tensor,
+    are_given: bool,
+) -> Result<Vec<Allowed>> {
     let dtype = result.dtype();
     let rounds = !op.exact && op.reference.is_some() && dtype.is_float();
     let origins = inputs.iter().map(|input| broadcast_places(input.value.view().shape(), result.shape()));

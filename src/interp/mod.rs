@@ -5,9 +5,9 @@
 mod allowed;
 mod bounds;
 mod chunks;
-mod control;
 mod dot;
 mod faults;
+mod ledger;
 mod loops;
 mod pool;
 mod procedure;
@@ -21,33 +21,22 @@ use hashbrown::HashMap;
 use smallvec::SmallVec;
 
 pub use self::allowed::Allowed;
-pub(crate) use self::bounds::{allowed, largest_value};
+pub(crate) use self::bounds::largest_value;
 use self::chunks::{for_each_chunk, run_of};
 use self::faults::Faults;
+pub(crate) use self::ledger::Ledger;
 pub(crate) use self::pool::Pool;
 pub(crate) use self::procedure::run_routine;
 pub(crate) use self::sweeps::scan;
 use self::value::{PerAxis, Value};
 use crate::error::{Result, error};
-use crate::graph::{Form, Graph, HostCall, Node, NodeId, Poll, Size};
+use crate::graph::{Form, Graph, HostCall, Node, NodeId, Size};
 use crate::tensor::{Scalar, Tensor, TensorView};
 
-#[cfg(test)]
+/// The outputs of `graph`, for inputs that fit its parameters and named sizes that meet its requirements.
 pub(crate) fn run(graph: &Graph, sizes: &[i64], inputs: &[TensorView<'_>], pool: &Pool) -> Result<Vec<Tensor>> {
-    run_polled(graph, sizes, inputs, pool, None)
-}
-
-/// The outputs of `graph`, for inputs that fit its parameters and named sizes that meet its requirements. It calls
-/// `poll` after each iteration.
-pub(crate) fn run_polled(
-    graph: &Graph,
-    sizes: &[i64],
-    inputs: &[TensorView<'_>],
-    pool: &Pool,
-    poll: Option<Poll>,
-) -> Result<Vec<Tensor>> {
     let variables = Vec::from_iter(graph.variables.iter().map(|variable| variable.read()));
-    let call = Call { graph, sizes: sizes.to_vec(), variables: &variables, faults: Faults::default(), pool, poll };
+    let call = Call { graph, sizes, variables: &variables, faults: Faults::default(), pool };
     let outputs = call.evaluate(inputs.iter().map(|&input| Value::of_input(input)).collect::<Result<_>>()?);
     outputs.map_err(|error| graph.locate(error))?.into_iter().map(Value::into_tensor).collect()
 }
@@ -59,9 +48,6 @@ fn last_uses(graph: &Graph) -> Vec<Option<NodeId>> {
         last[output] = Some(graph.nodes.len());
     }
     for (id, node) in graph.nodes.iter().enumerate().rev() {
-        if matches!(node.form, Form::Loop(_) | Form::Measure(_)) {
-            last[id].get_or_insert(id);
-        }
         if last[id].is_some() {
             node.inputs.iter().for_each(|&input| _ = last[input].get_or_insert(id));
         }
@@ -69,21 +55,20 @@ fn last_uses(graph: &Graph) -> Vec<Option<NodeId>> {
     last
 }
 
-/// The state of one run of a graph, or of a loop's body.
+/// The state of one run of a graph.
 struct Call<'a> {
     graph: &'a Graph,
-    sizes: Vec<i64>,
+    sizes: &'a [i64],
     variables: &'a [Scalar],
     faults: Faults,
     pool: &'a Pool,
-    poll: Option<Poll>,
 }
 
 impl<'a> Call<'a> {
     fn evaluate(mut self, params: Vec<Value<'a>>) -> Result<Vec<Value<'a>>> {
         let (graph, mut params) = (self.graph, Vec::from_iter(params.into_iter().map(Some)));
         let last_uses = last_uses(graph);
-        // A node has one value, but a host call or a loop has one for each result.
+        // A node has one value, but a host call has one for each result.
         let mut values = HashMap::<NodeId, SmallVec<[Value<'_>; 1]>>::new();
         for (id, node) in graph.nodes.iter().enumerate().filter(|(id, _)| last_uses[*id].is_some()) {
             let operands: SmallVec<[_; 3]> = node.inputs.iter().flat_map(|input| &values[input]).collect();
@@ -93,15 +78,7 @@ impl<'a> Call<'a> {
                     self.faults.check(&node.inputs)?;
                     self.host(&graph.host_calls[index], &operands)?
                 }
-                Form::Update(_) | Form::Loop(_) | Form::Measure(_) => {
-                    self.faults.check(&node.inputs)?;
-                    // A tensor that nothing else holds is updated where it is.
-                    let owned = operands.iter().map(|&operand| operand.clone()).collect();
-                    drop(operands);
-                    values.retain(|&held, _| last_uses[held] != Some(id));
-                    values.insert(id, self.effect(node, owned)?.into());
-                    continue;
-                }
+
                 _ => [self.node(id, node, &operands)?].into(),
             };
             drop(operands);
@@ -123,13 +100,13 @@ impl<'a> Call<'a> {
         }
         let value = match &node.form {
             Form::Const(value) => (*value).into(),
-            Form::Size(size) => Scalar::from(size.eval(&self.sizes)?).into(),
+            Form::Size(size) => Scalar::from(size.eval(self.sizes)?).into(),
             Form::Variable(index) => self.variables[*index].into(),
-            Form::View(map) => inputs[0].indexed(map, &shape, &self.sizes)?,
+            Form::View(map) => inputs[0].indexed(map, &shape, self.sizes)?,
             Form::Reshape => inputs[0].reshaped(&shape)?,
             Form::Reduce { monoid, axes } => reduce::reduce(inputs[0], *monoid, *axes, &shape)?,
             Form::Dot(dot) => {
-                dot::dot(dot, [inputs[0], inputs[1]], &self.shape(&dot.space(self.graph, node))?, &self.sizes)?
+                dot::dot(dot, [inputs[0], inputs[1]], &self.shape(&dot.space(self.graph, node))?, self.sizes)?
             }
             Form::HostResult(index) => inputs[*index].clone(),
             _ => {
@@ -138,7 +115,7 @@ impl<'a> Call<'a> {
                 output.into()
             }
         };
-        self.faults.follow(id, node, inputs, &shape, &self.sizes)?;
+        self.faults.follow(id, node, inputs, &shape, self.sizes)?;
         Ok(value)
     }
 
@@ -182,7 +159,7 @@ impl<'a> Call<'a> {
 
     fn shape(&self, shape: &[Size]) -> Result<PerAxis<usize>> {
         let size = |size: &Size| {
-            let value = size.eval(&self.sizes)?;
+            let value = size.eval(self.sizes)?;
             usize::try_from(value).map_err(|_| error!(Argument, "a size is {value}, but cannot be negative"))
         };
         shape.iter().map(size).collect()

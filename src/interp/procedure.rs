@@ -1,5 +1,6 @@
 //! Runs a procedure's blocks a statement at a time, with each op's reference.
 
+use super::Ledger;
 use crate::error::{Result, error};
 use crate::procedure::{Computation, Element, End, Place, Statement, StepId};
 use crate::runtime::{Array, Frame, Scalars};
@@ -10,12 +11,14 @@ const ROUNDS_BETWEEN_POLLS: usize = 1 << 10;
 struct Interpreter<'i, 'f> {
     frame: &'i mut Frame<'f>,
     variables: Vec<Scalar>,
+    ledger: Option<&'i Ledger>,
 }
 
-pub(crate) fn run_routine(routine: usize, frame: &mut Frame<'_>) -> Result<()> {
+pub(crate) fn run_routine(routine: usize, frame: &mut Frame<'_>, ledger: Option<&Ledger>) -> Result<()> {
     let procedure = frame.procedure;
     let variables = procedure.variables.iter().map(|&dtype| Scalar::from_i128(dtype, 0)).collect();
-    let (mut own, mut block) = (Interpreter { frame, variables }, &procedure.blocks[procedure.routines[routine]]);
+    let (mut own, mut block) =
+        (Interpreter { frame, variables, ledger }, &procedure.blocks[procedure.routines[routine]]);
     for round in 1.. {
         block.statements.iter().try_for_each(|statement| own.statement(statement))?;
         block = match &block.end {
@@ -91,7 +94,11 @@ impl Interpreter<'_, '_> {
                     (operands.iter().map(tensor).collect::<Result<Vec<_>>>()?, Tensor::zeros(dtype, &[])?);
                 let reference = op.reference.ok_or_else(|| error!(Internal, "`{}` has no reference", op.name))?;
                 reference(&Vec::from_iter(inputs.iter().map(Tensor::view)), &mut result.view_mut())?;
-                result.scalars().next().unwrap_or(self.variables[to])
+                let result = result.scalars().next().unwrap_or(self.variables[to]);
+                if let Some(ledger) = self.ledger {
+                    ledger.note_map(op, &Vec::from_iter(operands.iter().map(|&own| self.variables[own])), result)?;
+                }
+                result
             }
             Computation::Exact(arithmetic, operands, step) => {
                 let [a, b] = operands.map(|operand| self.variables[operand].to_i128());

@@ -54,17 +54,6 @@ impl<'a> Value<'a> {
         self.remapped(offset, shape, &strides)
     }
 
-    /// These elements, but for those that `map` gives for the indices of `part`, which are its own.
-    pub fn updated(self, map: &IndexMap, part: Self, sizes: &[i64]) -> Result<Self> {
-        let elements = part.view.to_tensor()?;
-        drop(part);
-        let whole = Value::from(self.into_tensor()?);
-        let target = *whole.indexed(map, elements.shape(), sizes)?.view.raw();
-        // SAFETY: the target is inside a tensor that nothing else holds, and has the type of the elements.
-        unsafe { target.copy_from(elements.raw()) };
-        Ok(whole)
-    }
-
     /// The elements in row-major order under `shape`, copied only if strides cannot express that.
     pub fn reshaped(&self, shape: &[usize]) -> Result<Self> {
         match self.view.raw().layout.reshaped(self.view.dtype(), shape) {

@@ -1,8 +1,10 @@
-//! The least and the greatest value of an integer, which show that most arithmetic on indices cannot overflow.
+//! What is known of an integer. Its bounds show that most arithmetic on indices cannot overflow, and its formula tells
+//! the shape of a result before the call.
 
 use std::ops::RangeInclusive;
 
 use super::{Arithmetic, Computation, Variable, Writer};
+use crate::graph::{Size, fold_sizes};
 use crate::tensor::DType;
 
 /// No axis of an array in a slot is longer.
@@ -11,6 +13,15 @@ pub(crate) const LONGEST_AXIS: usize = 1 << 60;
 pub(crate) type Bounds = RangeInclusive<i128>;
 
 impl Arithmetic {
+    /// That of its op.
+    pub fn name(self) -> &'static str {
+        match self {
+            Arithmetic::Add => "add",
+            Arithmetic::Subtract => "subtract",
+            Arithmetic::Multiply => "multiply",
+        }
+    }
+
     pub fn apply(self, a: i128, b: i128) -> i128 {
         match self {
             Arithmetic::Add => a + b,
@@ -30,6 +41,23 @@ impl Writer {
         let (a, b) = (self.bounds(a), self.bounds(b));
         let corners = [a.start(), a.end()].map(|&a| [b.start(), b.end()].map(|&b| arithmetic.apply(a, b)));
         within(*corners.as_flattened().iter().min()?..=*corners.as_flattened().iter().max()?, DType::I64)
+    }
+
+    pub fn formula(&self, variable: Variable) -> Option<Size> {
+        let constant =
+            || self.bounds.get(&variable).filter(|own| own.start() == own.end()).map(|own| *own.start() as i64);
+        self.formulas.get(&variable).cloned().or_else(|| constant().map(Size::Const))
+    }
+
+    pub(super) fn formula_of(&self, dtype: DType, computation: &Computation) -> Option<Size> {
+        let (op, operands) = match computation {
+            _ if dtype != DType::I64 || self.formulas.is_empty() => return None,
+            Computation::Exact(arithmetic, operands, _) => (arithmetic.name(), &operands[..]),
+            Computation::Map(op, operands) if !op.is_custom => (&*op.name, &operands[..]),
+            _ => return None,
+        };
+        let (a, b) = (self.formula(operands[0])?, self.formula(operands[operands.len() - 1])?);
+        fold_sizes(if op == "astype" { "positive" } else { op }, &a, &b).filter(|formula| *formula != Size::Invalid)
     }
 
     /// What is known of a new variable beyond its dtype.

@@ -55,6 +55,24 @@ pub(crate) struct Procedure {
     pub steps: Vec<Step>,
     /// The first block of each. The first is the function itself, and the others are those that call themselves.
     pub routines: Vec<BlockId>,
+    /// What each argument is given as.
+    pub inputs: Vec<Place>,
+}
+
+/// A procedure, and the graph of each of its runs.
+pub(crate) struct Composite {
+    pub procedure: Procedure,
+    pub runs: Vec<Graph>,
+    /// Whether some sizes must agree, which a size of 1 need not.
+    pub broadcasts: bool,
+    /// Whether it gives the outputs of its signature. Otherwise only the call can tell the types of its results.
+    pub is_typed: bool,
+}
+
+impl Graph {
+    pub fn composite(&self) -> Option<Arc<Composite>> {
+        self.body.clone()?.downcast().ok()
+    }
 }
 
 #[derive(Clone, Default)]
@@ -223,6 +241,29 @@ impl Procedure {
             }
         }
         (0..self.blocks.len()).filter(|&block| is_reached[block]).collect()
+    }
+
+    /// Whether it does more than take a few steps in order, which the interpreter does as fast without a compile.
+    pub fn needs_code(&self) -> bool {
+        let computes = |own: &&Statement| {
+            !matches!(own, Statement::Step(_) | Statement::Assign(_, Computation::Const(_) | Computation::Size(..)))
+        };
+        self.blocks.len() > 1 || self.statements().filter(computes).nth(3).is_some()
+    }
+
+    pub fn input_dtype(&self, input: usize) -> DType {
+        self.type_of(self.inputs[input]).0
+    }
+
+    /// Whether it only takes runs in order, as one that is cut from a graph with a mask does.
+    pub fn only_runs(&self) -> bool {
+        let writes = |own: &Statement| match own {
+            Statement::Step(step) => {
+                matches!(self.steps[*step].action, Action::Run { has_target: true, .. } | Action::Scatter)
+            }
+            _ => matches!(own, Statement::Store(..)),
+        };
+        self.blocks.len() == 1 && !self.statements().any(writes)
     }
 
     pub fn has_loops(&self) -> bool {

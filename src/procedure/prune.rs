@@ -78,7 +78,8 @@ impl Procedure {
 
     /// The inputs that a store or a run may write, through any views. Only those are asked for their memory to write.
     pub fn written_inputs(&self) -> Vec<usize> {
-        let (mut roots, mut leads, mut inputs) = (Vec::new(), HashMap::<Place, Vec<Place>>::new(), Vec::new());
+        let (mut roots, mut leads) = (Vec::new(), HashMap::<Place, Vec<Place>>::new());
+        let (mut passed, mut received) = (Vec::<Place>::new(), Vec::<Place>::new());
         for statement in self.statements() {
             let step = match statement {
                 Statement::Store(element, _) => {
@@ -89,7 +90,6 @@ impl Procedure {
                 _ => continue,
             };
             match step.action {
-                Action::Input(input) => inputs.push((input, step.outputs[0])),
                 Action::Run { has_target: true, .. } => {
                     roots.extend(step.inputs.iter().rfind(|input| matches!(input, Place::Array(_))))
                 }
@@ -97,13 +97,21 @@ impl Procedure {
                     leads.entry(step.outputs[0]).or_default().push(step.inputs[0])
                 }
                 Action::Scatter => roots.push(step.inputs[0]),
-                Action::Call { .. } => roots.extend(&step.inputs),
-                Action::Return { .. } if self.routines.len() > 1 => roots.extend(&step.inputs),
+                // What a routine takes or gives may be anything that any call passes or any routine returns.
+                Action::Call { .. } | Action::Return { .. } | Action::Enter => {
+                    passed.extend(&step.inputs);
+                    received.extend(&step.outputs);
+                }
                 _ => {}
             }
         }
         self.moves().for_each(|(param, arg)| leads.entry(param).or_default().push(arg));
+        for to in received {
+            leads.entry(to).or_default().extend(
+                passed.iter().filter(|&&from| from.variable().is_none() && self.type_of(from) == self.type_of(to)),
+            );
+        }
         let written = closure(roots, &leads);
-        inputs.into_iter().filter(|(_, place)| written.contains(place)).map(|(input, _)| input).collect()
+        (0..self.inputs.len()).filter(|&input| written.contains(&self.inputs[input])).collect()
     }
 }

@@ -75,7 +75,7 @@ impl Procedure {
         Ok(())
     }
 
-    fn type_of(&self, place: Place) -> (DType, Option<usize>) {
+    pub(super) fn type_of(&self, place: Place) -> (DType, Option<usize>) {
         match place {
             Place::Scalar(variable) => (self.variables[variable], None),
             Place::Array(slot) => (self.slots[slot].0, Some(self.slots[slot].1)),

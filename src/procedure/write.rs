@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use hashbrown::HashMap;
+use smallvec::SmallVec;
 
 use super::{
-    Action, Block, BlockId, Bounds, Computation, End, Place, Procedure, Slot, Statement, Step, StepId, Variable,
+    Action, Block, BlockId, Bounds, Computation, Element, End, Place, Procedure, Slot, Statement, Step, StepId,
+    Variable,
 };
 use crate::error::{Error, Span};
+use crate::graph::Size;
 use crate::tensor::{DType, Scalar};
 
 #[derive(Default)]
@@ -18,6 +21,8 @@ pub(crate) struct Writer {
     /// The place in the text that it is for.
     pub span: Option<Span>,
     pub bounds: HashMap<Variable, Bounds>,
+    /// The integers that are known as formulas of the signature's named sizes.
+    pub formulas: HashMap<Variable, Size>,
 }
 
 /// How much had been written at some time.
@@ -60,6 +65,7 @@ impl Writer {
     pub fn assign(&mut self, dtype: DType, computation: Computation) -> Variable {
         let variable = self.variable(dtype);
         self.bounds.extend(self.bounds_of(dtype, &computation).map(|bounds| (variable, bounds)));
+        self.formulas.extend(self.formula_of(dtype, &computation).map(|formula| (variable, formula)));
         self.push(Statement::Assign(variable, computation));
         variable
     }
@@ -97,6 +103,11 @@ impl Writer {
     ) {
         let step = self.failure(shown, error);
         self.push(Statement::FailIf(condition, step));
+    }
+
+    pub fn element(&mut self, slot: Slot, indices: SmallVec<[Variable; 3]>) -> Element {
+        let inputs = [Place::Array(slot)].into_iter().chain(indices.iter().copied().map(Place::Scalar)).collect();
+        Element { slot, indices, failure: self.step(Action::BadElement, inputs, Vec::new()) }
     }
 
     pub fn progress(&self) -> Progress {

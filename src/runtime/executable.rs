@@ -52,7 +52,7 @@ impl Executable {
         Ok(executable)
     }
 
-    /// For a segment, whose layouts cannot be guessed: it gets its code when it first runs.
+    /// For a run, whose layouts cannot be guessed: it gets its code when it first runs.
     pub fn uncompiled(program: Program, target: Target, imports: Imports) -> Box<Self> {
         let library = Library::new(target, imports);
         Box::new(Executable { program, library, is_step: true, first: Mutex::default(), spare: Mutex::default() })

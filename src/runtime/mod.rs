@@ -11,14 +11,14 @@ mod execute;
 mod frame;
 mod library;
 mod plan;
-mod sequencer;
 mod sizes;
 
-pub(crate) use bind::{Found, bind_inputs, check_disjoint, check_outputs, check_updates, ordered, output_shapes};
+pub(crate) use bind::{
+    Found, bind_inputs, check_disjoint, check_output, check_outputs, check_updates, may_overlap, ordered, output_shapes,
+};
 pub use bind::{Input, Output};
 pub(crate) use executable::Executable;
 pub(crate) use execute::{DefaultFloatMode, register_symbols, symbols_used};
 pub use frame::{Array, Datum};
-pub(crate) use frame::{Engine, Frame, Native, Results, Scalars, Target};
-pub(crate) use sequencer::Sequencer;
+pub(crate) use frame::{Engine, Frame, Native, Results, Scalars, Spare, Target};
 pub(crate) use sizes::Sizes;

@@ -72,18 +72,14 @@ impl<'p> Machine<'p> {
             Value::Data(Arg::Expr(_)) => bail!(Type, "a number, or an array of rank 0, has no items to assign to"),
             _ => bail!(Type, "cannot assign to an item of {}", target.describe()),
         };
-        // Only a procedure checks what goes into an element, and writes no more than it must.
-        self.outgrow()?;
-        let dtype = self.peek(array)?.element();
-        let (key, value) = (self.key(key)?, self.tensor_for(value, dtype)?);
-        if !key.picks_view() {
-            let whole = self.read(array)?;
-            return self.write(array, self.builder.assign_scattered(&whole, &key, &value)?);
+        let key = self.key(key)?;
+        // Only a procedure writes to a part, and checks what goes into an element as Python does.
+        if self.is_python || (key.picks_view() && !key.picks_all()) {
+            return Err(self.outgrow());
         }
-        let key = self.builder.with_sizes(&key)?;
-        let (part, old) = self.part(array, key)?;
-        // `x[key] += y` has written there already.
-        if old.is_node(&value) { Ok(()) } else { self.write(part, value) }
+        let whole = self.read(array)?;
+        let value = self.tensor_for(value, whole.element())?;
+        self.write(array, whole.assigned(key, value).checked()?)
     }
 
     /// `owner.name = value`.

@@ -7,7 +7,7 @@ use crate::error::{Result, bail};
 const MAX_OPS: usize = 100_000;
 const MOST_RECURSIONS: usize = 64;
 /// Instructions that add no op, such as moving a value or copying a tuple's item, are cheap but not free.
-pub(super) const MAX_WORK: usize = 20 * MAX_OPS;
+const MAX_WORK: usize = 20 * MAX_OPS;
 
 #[derive(Default)]
 pub(super) struct Budget {
@@ -38,10 +38,6 @@ impl Budget {
             bail!(Limit, "the kernel is too large; its values and tuples pass the limit of 100,000 ops after inlining");
         }
         Ok(())
-    }
-
-    pub fn spent(&self) -> usize {
-        self.work
     }
 
     /// Counts a walk over `items` and the tuples in them. Each tuple passes through here when it is made, so that none

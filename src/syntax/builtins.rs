@@ -125,8 +125,8 @@ impl<'p> Machine<'p> {
             bail!(Type as ValueError, "Python's own `{name}` cannot compare tensors; write `np.{name}imum(a, b)`");
         }
         let is_mixed = (item.element(), item.is_weak()) != (best.element(), best.is_weak());
-        if is_mixed && pair.iter().any(|x| x.as_float().is_none()) {
-            self.outgrow()?;
+        if is_mixed && self.is_python && !self.is_native() && pair.iter().any(|x| x.as_float().is_none()) {
+            return Err(self.outgrow());
         }
         if pair.iter().all(|x| x.element().is_integer()) && pair.iter().any(|x| x.as_float().is_none()) {
             return self.builder.operator(of_integers, &pair);

@@ -1,14 +1,13 @@
-//! Branches and loops. What is known while compiling decides them here, and the rest is left to the call.
+//! Branches and loops in one graph, which has only those that are decided or unrolled while compiling.
 
 use std::rc::Rc;
 
-use super::hints::{Hint, Site};
 use super::iterable::{Iterable, Kind};
 use super::machine::{EnvId, Machine};
 use super::program::{Action, Instruction};
 use super::value::{ListId, Value};
 use crate::builder::Arg;
-use crate::error::{Error, Exception, Result, Span, bail, error};
+use crate::error::{Error, Result, Span, bail, error};
 use crate::graph::Size;
 use crate::tensor::DType;
 
@@ -16,27 +15,19 @@ use crate::tensor::DType;
 /// many in all.
 const MOST_UNROLLED: i64 = 16;
 const MOST_UNROLLED_IN_ALL: i64 = 64;
-/// How many first iterations may be built apart, because they change the type of something that the loop carries.
-const MOST_PEELED: i64 = 3;
 
 /// A statement that is running.
 pub(super) enum Control<'p> {
-    Decided,
-    /// A branch that only the call decides, as a loop that runs this often: once or never.
-    Branch(Size),
     Loop(Loop<'p>),
     Collecting(ListId, Option<EnvId>),
 }
 
 pub(super) struct Loop<'p> {
     iterable: Rc<Iterable<'p>>,
-    site: Site,
     /// Where its body starts and ends.
     body: std::ops::Range<usize>,
     /// How many iterations are behind it.
     done: i64,
-    /// Its count, if it stays a loop.
-    stays: Option<Size>,
     /// How often its body is built, with those around it.
     copies: i64,
 }
@@ -77,7 +68,7 @@ impl<'p> Machine<'p> {
                 // A function is specialised on a flag, so that each side fuses with what is around it.
                 if matches!(value, Value::Data(Arg::Expr(x)) if x.element() != DType::Bool || !self.builder.is_param(x))
                 {
-                    self.outgrow()?;
+                    return Err(self.outgrow());
                 }
                 bail!(Type as NotImplementedError, "{what} on a tensor's values is left out; {advice}")
             }
@@ -121,24 +112,7 @@ impl<'p> Machine<'p> {
     pub fn steer(&mut self, instruction: &'p Instruction<'p>) -> Result<()> {
         match instruction.action {
             Action::If { skip } => self.branch(skip, instruction.span)?,
-            Action::Else { skip } => match self.controls.last() {
-                Some(Control::Branch(truth)) => {
-                    let truth = truth.clone();
-                    self.close_rolled(truth.clone(), None)?;
-                    self.controls.pop();
-                    if skip == 0 {
-                        self.controls.push(Control::Decided)
-                    } else {
-                        self.open_branch(&Size::ONE - &truth, skip)?
-                    }
-                }
-                _ => self.at += skip,
-            },
-            Action::EndIf => {
-                if let Some(Control::Branch(truth)) = self.controls.pop() {
-                    self.close_rolled(truth, None)?;
-                }
-            }
+            Action::Else { skip } => self.at += skip,
             Action::ShortCircuit { stops_on, skip } => {
                 let left = self.pop();
                 let truth = self.condition(&left, if stops_on { "`or`" } else { "`and`" }, LOGIC)?;
@@ -155,11 +129,7 @@ impl<'p> Machine<'p> {
                 } else if is_bool(&left) && is_bool(&right) {
                     self.connect([left, right], stops_on, "`and` or `or`", LOGIC)?;
                 } else {
-                    self.outgrow()?;
-                    bail!(
-                        Type as NotImplementedError,
-                        "only the call can tell which side this gives, so both must be comparisons"
-                    );
+                    return Err(self.outgrow());
                 }
             }
             Action::Both => {
@@ -172,21 +142,10 @@ impl<'p> Machine<'p> {
                 let negated = self.flag(&Size::ONE - &truth)?;
                 self.stack.push(negated);
             }
-            Action::Iterate { len, may_stay } => self.start_loop(len, may_stay, instruction.span.start)?,
-            Action::While { .. } => {
-                self.outgrow()?;
-                let advice = "write a `for` over the most steps that it can take, and `where` to hold what has settled";
-                bail!(Syntax as NotImplementedError, "`while` is left out; {advice}")
-            }
-            Action::Break => {
-                self.outgrow()?;
-                let advice = "let the `for` run to its end, and write `where` to hold what has settled";
-                bail!(Syntax as NotImplementedError, "`break` is left out; {advice}")
-            }
+            Action::Iterate { len, may_stay } => self.start_loop(len, may_stay)?,
+            Action::While { .. } | Action::Break => return Err(self.outgrow()),
             Action::Next => self.next_iteration()?,
             Action::Continue => {
-                let own = self.controls.iter().rposition(|control| matches!(control, Control::Loop(_))).unwrap_or(0);
-                self.leave(own + 1, "continue")?;
                 if let Some(Control::Loop(own)) = self.controls.last() {
                     self.at = own.body.end;
                 }
@@ -203,20 +162,6 @@ impl<'p> Machine<'p> {
         Ok(())
     }
 
-    /// Ends all statements but the first `kept`, for a `return` or a `continue`.
-    pub fn leave(&mut self, kept: usize, keyword: &str) -> Result<()> {
-        let stays =
-            |control: &Control<'_>| matches!(control, Control::Branch(_) | Control::Loop(Loop { stays: Some(_), .. }));
-        if self.controls[kept..].iter().any(stays) {
-            bail!(
-                Syntax as NotImplementedError,
-                "`{keyword}` cannot leave a loop or an `if` that only the call decides; assign, and go on"
-            );
-        }
-        self.controls.truncate(kept);
-        Ok(())
-    }
-
     fn branch(&mut self, skip: usize, span: Span) -> Result<()> {
         let value = self.pop();
         let truth = self.condition(&value, "`if`", WHERE)?;
@@ -229,25 +174,15 @@ impl<'p> Machine<'p> {
         // A side that raises is only a condition on the call.
         let is_taken = match raised {
             [Some((exception, message)), _] => {
-                self.demand(&Size::ONE - &truth, exception, &message).map(|()| Some(false))?
+                self.builder.demand(Size::ONE, &Size::ONE - &truth, exception, &message).map(|()| Some(false))?
             }
-            [_, Some((exception, message))] => self.demand(truth.clone(), exception, &message).map(|()| Some(true))?,
+            [_, Some((exception, message))] => {
+                self.builder.demand(Size::ONE, truth.clone(), exception, &message).map(|()| Some(true))?
+            }
             _ => self.decide(&truth, span),
         };
-        let Some(is_taken) = is_taken else { return self.open_branch(truth, skip) };
-        self.controls.push(Control::Decided);
+        let Some(is_taken) = is_taken else { return Err(self.outgrow()) };
         self.at += if is_taken { 0 } else { skip + 1 };
-        Ok(())
-    }
-
-    fn demand(&self, truth: Size, exception: Exception, message: &str) -> Result<()> {
-        self.builder.demand(Size::ONE, truth, exception, message)
-    }
-
-    /// The next `len` instructions run only where `truth` is 1.
-    fn open_branch(&mut self, truth: Size, len: usize) -> Result<()> {
-        self.open_rolled((Size::ZERO, false), &self.code[self.at..self.at + len], None)?;
-        self.controls.push(Control::Branch(truth));
         Ok(())
     }
 
@@ -271,81 +206,39 @@ impl<'p> Machine<'p> {
         })
     }
 
-    fn start_loop(&mut self, len: usize, may_stay: bool, site: Site) -> Result<()> {
+    fn start_loop(&mut self, len: usize, may_stay: bool) -> Result<()> {
         let items = self.pop();
         let iterable = self.iterable(&items)?;
         iterable.check_fresh()?;
         self.generators.start_loop();
-        let (count, may_stay) = (self.count(&iterable), may_stay && iterable.can_stay());
+        let may_stay = may_stay && iterable.can_stay();
         let copies = |control: &Control<'_>| if let Control::Loop(outer) = control { Some(outer.copies) } else { None };
         let outer = self.controls.iter().rev().take(64).find_map(copies).unwrap_or(1);
-        let (stays, copies) = match count.as_const() {
-            Some(count)
-                if !may_stay || is_short(count, outer) || self.hints.borrow().taken.contains(&Hint::Unroll(site)) =>
-            {
-                (None, outer.saturating_mul(count).min(MOST_UNROLLED_IN_ALL + 1))
+        let copies = match self.count(&iterable).as_const() {
+            Some(count) if !may_stay || is_short(count, outer) => {
+                outer.saturating_mul(count).min(MOST_UNROLLED_IN_ALL + 1)
             }
-            _ if may_stay => (Some(count), outer),
+            _ if may_stay => return Err(self.outgrow()),
             _ => return Err(needs_constant_count()),
         };
-        self.controls.push(Control::Loop(Loop {
-            iterable,
-            site,
-            body: self.at..self.at + len,
-            done: 0,
-            stays,
-            copies,
-        }));
-        self.start_iteration()
+        self.controls.push(Control::Loop(Loop { iterable, body: self.at..self.at + len, done: 0, copies }));
+        self.next_iteration()
     }
 
-    /// Runs the innermost loop's body for its next item, or for all that are left; or else goes on after it.
-    fn start_iteration(&mut self) -> Result<()> {
-        let Some(Control::Loop(Loop { iterable, site, body, done, stays, .. })) = self.controls.last() else {
-            return Ok(());
-        };
-        let (iterable, site, body, done, stays) =
-            (iterable.clone(), *site, body.clone(), Size::Const(*done), stays.clone());
+    /// Runs the innermost loop's body for its next item, or else goes on after it.
+    fn next_iteration(&mut self) -> Result<()> {
+        let Some(Control::Loop(own)) = self.controls.last_mut() else { return Ok(()) };
+        let (iterable, body, done) = (own.iterable.clone(), own.body.clone(), Size::Const(own.done));
+        own.done += 1;
         self.budget.op()?;
-        let item = match (stays, &iterable.kind) {
-            (None, _) if self.count(&iterable) <= done => {
-                self.controls.pop();
-                self.at = body.end + 1;
-                return Ok(());
-            }
-            (None, _) => iterable.check_fresh().and_then(|()| self.item_at(&iterable, &done))?,
-            // The index counts from the lowest value, which shows that a subscript is not negative.
-            (Some(count), Kind::Range { stop, step: Size::Const(-1), .. }) => {
-                let first = &(&count - &Size::ONE) - &done;
-                let index = self.open_rolled((first, true), &self.code[body.clone()], Some((site, &count)))?;
-                self.number(&(stop + &Size::ONE) + &index)?
-            }
-            (Some(count), _) => {
-                let index = self.open_rolled((done, false), &self.code[body.clone()], Some((site, &count)))?;
-                self.item_at(&iterable, &index)?
-            }
-        };
+        if self.count(&iterable) <= done {
+            self.controls.pop();
+            self.at = body.end + 1;
+            return Ok(());
+        }
+        let item = iterable.check_fresh().and_then(|()| self.item_at(&iterable, &done))?;
         self.stack.push(item);
         self.at = body.start;
         Ok(())
-    }
-
-    /// Whether the body that is ending is the first that its loop has built.
-    pub fn is_in_first_iteration(&self) -> bool {
-        matches!(self.controls.last(), Some(Control::Loop(Loop { done: 1, .. })))
-    }
-
-    fn next_iteration(&mut self) -> Result<()> {
-        let Some(Control::Loop(own)) = self.controls.last_mut() else { return Ok(()) };
-        let done = own.done;
-        own.done += 1;
-        if let Some(count) = own.stays.clone() {
-            let left = (&count - &Size::Const(done)).positive_part();
-            if self.close_rolled(left, Some(done < MOST_PEELED))? {
-                self.controls.pop();
-                return Ok(());
-            }
-        }
-        self.start_iteration()
     }
 }

@@ -66,7 +66,7 @@ impl<'p> Machine<'p> {
         };
         match self.converted(id, Conversion::Plain, None)? {
             Value::Array(array) => Ok(array),
-            number => self.tensor(number).map(|number| self.new_array(number, Default::default())),
+            number => self.tensor(number).map(|number| self.new_array(number)),
         }
     }
 

@@ -6,7 +6,7 @@ use std::rc::{Rc, Weak};
 
 use hashbrown::HashSet;
 
-use super::arrays::{ArrayId, StorageId};
+use super::arrays::ArrayId;
 use super::machine::{EnvId, Machine};
 use super::value::{ListId, Value};
 use crate::error::{Result, bail};
@@ -15,8 +15,8 @@ use crate::error::{Result, bail};
 pub(super) enum Place<'p> {
     Variable(Option<EnvId>, &'p str),
     List(ListId),
-    /// The elements of a family of arrays, and whether they are a parameter's.
-    Family(StorageId, bool),
+    /// The elements of an array and its views, and whether they are a parameter's.
+    Family(ArrayId, bool),
 }
 
 /// What one generator has read.
@@ -36,7 +36,7 @@ struct Open<'p> {
     /// The variables, lists and arrays from these on are its own.
     first_env: EnvId,
     first_list: ListId,
-    first_storage: StorageId,
+    first_array: ArrayId,
     /// What its first `for` goes over is looked up at once in Python too.
     is_started: bool,
     read: HashSet<Place<'p>>,
@@ -48,7 +48,7 @@ impl Open<'_> {
         match place {
             Place::Variable(env, _) => self.is_started && env.is_none_or(|env| env < self.first_env),
             Place::List(list) => list < self.first_list,
-            Place::Family(founder, is_param) => is_param || founder < self.first_storage,
+            Place::Family(founder, is_param) => is_param || founder < self.first_array,
         }
     }
 }
@@ -103,7 +103,7 @@ impl<'p> Machine<'p> {
         self.generators.open.push(Open {
             first_env: self.envs.len(),
             first_list: self.lists.len(),
-            first_storage: self.arrays.storages.len().max(self.native.slots()),
+            first_array: self.arrays.len().max(self.native.slots()),
             is_started: false,
             read: HashSet::new(),
             has_effects: false,
@@ -114,11 +114,12 @@ impl<'p> Machine<'p> {
         if self.generators.open.is_empty() && self.generators.watches.is_empty() {
             return;
         }
-        let family = |&founder: &StorageId| Place::Family(founder, self.arrays.storages[founder].param.is_some());
-        let places = if self.is_native() {
-            self.memory_of(array, is_write)
-        } else {
-            self.arrays.families_of(array).iter().map(family).collect()
+        let places = match self.is_native() {
+            true => self.memory_of(array, is_write),
+            false => {
+                let (root, is_param) = self.arrays.root_of(array);
+                vec![Place::Family(root, is_param)]
+            }
         };
         for place in places {
             if is_write { self.generators.note_change(place) } else { self.generators.note_read(place) }

@@ -9,7 +9,7 @@ use super::machine::Machine;
 use super::too_deep;
 use super::value::{ListId, Value};
 use crate::builder::Arg;
-use crate::error::{Exception, Result, bail, error};
+use crate::error::{Result, bail, error};
 use crate::graph::Size;
 use crate::procedure::Variable;
 
@@ -98,7 +98,7 @@ impl<'p> Machine<'p> {
     pub fn iterable(&mut self, value: &Value<'p>) -> Result<Rc<Iterable<'p>>> {
         let kind = match value {
             Value::Iterable(iterable) => {
-                if iterable.made.is_some_and(|depth| iterable.is_spent.replace(true) || depth != self.loop_depth()) {
+                if iterable.made.is_some_and(|depth| iterable.is_spent.replace(true) || depth != self.native.depth) {
                     bail!(
                         Type as NotImplementedError,
                         "an iterator must be used once, where it is made; write `list(...)` around it"
@@ -123,11 +123,7 @@ impl<'p> Machine<'p> {
     /// A generator, whose items have all been computed.
     pub fn generator(&mut self, items: Vec<Value<'p>>, watch: Rc<Watch<'p>>) -> Result<Value<'p>> {
         self.budget.walk(&items, 0)?;
-        Iterable::new(Kind::Items(items.into(), Some(watch)), Some(self.loop_depth())).map(Value::Iterable)
-    }
-
-    fn loop_depth(&self) -> usize {
-        self.rolled.len() + self.native.depth
+        Iterable::new(Kind::Items(items.into(), Some(watch)), Some(self.native.depth)).map(Value::Iterable)
     }
 
     fn rows(&mut self, value: &Value<'p>) -> Result<Kind<'p>> {
@@ -241,10 +237,7 @@ impl<'p> Machine<'p> {
         let late = if self.is_native() { self.late_iterable(name, args, keywords)? } else { None };
         let kind = match (name, args, keywords) {
             _ if let Some(kind) = late => kind,
-            ("ndindex", ..) => {
-                self.outgrow()?;
-                bail!(Type as NotImplementedError, "`ndindex` is left out here; write a `for` for each axis")
-            }
+            ("ndindex", ..) if !self.is_native() => return Err(self.outgrow()),
             ("range", [stop], []) => self.range(Size::ZERO, self.size(stop)?, Size::ONE)?,
             ("range", [start, stop], []) => self.range(self.size(start)?, self.size(stop)?, Size::ONE)?,
             ("range", [start, stop, step], []) => self.range(self.size(start)?, self.size(stop)?, self.size(step)?)?,
@@ -252,13 +245,7 @@ impl<'p> Machine<'p> {
             ("enumerate", [items, first], []) | ("enumerate", [items], [("start", first)]) => {
                 Kind::Enumerate(self.iterable(items)?, self.size(first)?)
             }
-            ("reversed", [items], []) => match self.iterable(items)? {
-                ref part if let Kind::Range { start, stop, step: Size::ONE, count } = &part.kind => {
-                    let (start, stop) = (stop - &Size::ONE, start - &Size::ONE);
-                    Kind::Range { start, stop, step: Size::Const(-1), count: count.clone() }
-                }
-                part => Kind::Reversed(part),
-            },
+            ("reversed", [items], []) => Kind::Reversed(self.iterable(items)?),
             ("zip", _, [] | [("strict", _)]) => {
                 let parts = args.iter().map(|part| self.iterable(part)).collect::<Result<Vec<_>>>()?;
                 let is_strict = keywords.first().is_some_and(
@@ -272,7 +259,7 @@ impl<'p> Machine<'p> {
             }
             _ => bail!(Type, "`{name}` cannot take these arguments"),
         };
-        Iterable::new(kind, (name != "range").then_some(self.loop_depth())).map(Value::Iterable)
+        Iterable::new(kind, (name != "range").then_some(self.native.depth)).map(Value::Iterable)
     }
 
     fn size(&self, value: &Value<'p>) -> Result<Size> {
@@ -281,13 +268,16 @@ impl<'p> Machine<'p> {
         size.ok_or_else(|| error!(Type, "expected an integer, but this is {}", value.describe()))
     }
 
-    /// A step of unknown sign must be positive.
-    fn range(&self, start: Size, stop: Size, step: Size) -> Result<Kind<'p>> {
+    fn range(&mut self, start: Size, stop: Size, step: Size) -> Result<Kind<'p>> {
         let negated = &Size::ZERO - &step;
         let is_backwards = step != Size::ZERO && negated.is_never_negative();
         let (distance, stride) = if is_backwards { (&start - &stop, negated) } else { (&stop - &start, step.clone()) };
-        let problem = "the step of a `range` cannot be 0, nor negative unless that shows in the text";
-        self.builder.demand(Size::ONE, stride.clone(), Exception::ValueError, problem)?;
+        if step == Size::ZERO {
+            bail!(Type as ValueError, "the step of a `range` cannot be 0");
+        }
+        if !(&stride - &Size::ONE).is_never_negative() {
+            return Err(self.outgrow());
+        }
         let count = (&distance.positive_part() + &(&stride - &Size::ONE)).floor_div(&stride);
         let count = self.builder.draft().abbreviate(count);
         self.number(count.clone())?;

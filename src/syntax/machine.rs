@@ -1,34 +1,30 @@
 //! Runs a program's instructions against the builder. A call of a def runs its body, and so inlines it.
 
-use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::arrays::Arrays;
+use super::arrays::{ArrayId, Arrays};
 use super::budget::Budget;
 use super::flow::Control;
 use super::generators::{Generators, Place};
-use super::hints::Hints;
 use super::native::{Mode, Native};
 use super::outside::Outside;
 use super::program::{Action, CHOICE, Def, Instruction, Program, Routine};
 use super::read::ReadId;
-use super::rolled::Rolled;
 use super::value::{Closure, ListId, Value};
 use super::{MAX_NESTING, too_deep};
 use crate::builder::{Arg, Builder, Expr};
 use crate::error::{Error, ErrorKind, Result, bail};
-use crate::graph::Size;
 
 pub(super) type Scope<'p> = HashMap<&'p str, Value<'p>>;
 
 /// A place in [`Machine::envs`].
 pub(super) type EnvId = usize;
 
-/// How many of a host's closures that share one text may be running at once. More is taken for recursion.
-const MOST_NESTED_CLOSURES: u32 = 16;
+/// How many calls of one def may be running at once in a graph.
+const MOST_INLINED: u32 = 16;
 
 /// The variables of one call or comprehension.
 pub(super) struct Env<'p> {
@@ -49,10 +45,11 @@ pub(super) struct Machine<'p> {
     /// That of the innermost frame.
     pub program: &'p Program<'p>,
     pub builder: Builder,
+    /// That of the parameters. In a procedure it is another, since `builder` has only the current run.
+    pub signature: Builder,
     pub mode: Mode,
     pub native: Native<'p>,
     pub budget: Budget,
-    pub hints: Rc<RefCell<Hints>>,
     pub globals: Scope<'p>,
     /// Present for a text without types.
     pub outside: Option<Outside<'p>>,
@@ -60,8 +57,10 @@ pub(super) struct Machine<'p> {
     pub scope: Option<ReadId>,
     /// The named sizes, to suggest for a misspelt name.
     pub size_names: Vec<&'p str>,
-    /// The sizes that annotations have named, in a def whose parameters were declared by its call.
-    pub held_sizes: HashMap<String, Size>,
+    /// The sizes that annotations have named, each as an axis of a parameter.
+    pub named_axes: HashMap<String, (ArrayId, usize)>,
+    /// Whether the function is a host's own, whose results may differ in type from call to call.
+    pub is_python: bool,
     /// Whether this is the body of an op, whose text is not the kernel's.
     pub is_op: bool,
     /// Whether the kernel is a bare expression.
@@ -78,9 +77,7 @@ pub(super) struct Machine<'p> {
     pub envs: Vec<Env<'p>>,
     pub env: Option<EnvId>,
     pub controls: Vec<Control<'p>>,
-    /// Those of the controls that stay loops.
-    pub rolled: Vec<Rolled<'p>>,
-    pub arrays: Arrays<'p>,
+    pub arrays: Arrays,
     pub lists: Vec<Vec<Value<'p>>>,
     pub generators: Generators<'p>,
     pub stack: Vec<Value<'p>>,
@@ -90,19 +87,27 @@ pub(super) struct Machine<'p> {
 }
 
 impl<'p> Machine<'p> {
-    pub fn new(program: &'p Program<'p>, builder: Builder, hints: Rc<RefCell<Hints>>) -> Self {
+    pub fn new(program: &'p Program<'p>, builder: Builder, mode: Mode) -> Self {
+        let signature = match mode {
+            Mode::Graph => builder.clone(),
+            _ => {
+                let name = builder.draft().graph.name.clone();
+                Builder::with_registries(&name, builder.registries())
+            }
+        };
         Machine {
             program,
             builder,
-            mode: Mode::Graph,
-            native: Native::default(),
+            signature,
+            mode,
+            native: if mode == Mode::Graph { Native::default() } else { Native::start() },
             budget: Budget::default(),
-            hints,
             globals: Scope::new(),
             outside: None,
             scope: None,
             size_names: Vec::new(),
-            held_sizes: HashMap::new(),
+            named_axes: HashMap::new(),
+            is_python: false,
             is_op: false,
             is_expression: false,
             last_def: None,
@@ -114,7 +119,6 @@ impl<'p> Machine<'p> {
             envs: Vec::new(),
             env: None,
             controls: Vec::new(),
-            rolled: Vec::new(),
             arrays: Arrays::default(),
             lists: Vec::new(),
             generators: Generators::default(),
@@ -127,11 +131,11 @@ impl<'p> Machine<'p> {
     /// Runs statements that are outside any def.
     pub fn execute(&mut self, routine: Routine) -> Result<()> {
         (self.code, self.at) = (&self.program.routines[routine], 0);
-        self.run()
+        if self.is_native() { self.walk(0..self.code.len()) } else { self.run() }
     }
 
     pub fn evaluate(&mut self, routine: Routine) -> Result<Value<'p>> {
-        self.execute(routine).map(|()| self.pop())
+        self.execute(routine).map(|()| if self.native.is_dead { Value::Data(Arg::None) } else { self.pop() })
     }
 
     /// What a def returns.
@@ -143,23 +147,13 @@ impl<'p> Machine<'p> {
     /// Makes a def's body the next thing to run.
     pub fn enter(&mut self, closure: &Closure<'p>, variables: Scope<'p>) -> Result<()> {
         let &Closure { program, def, outside, env, .. } = closure;
-        let (name, running) = (&def.name, self.running.entry(def).or_default());
+        let running = self.running.entry(def).or_default();
         *running += 1;
         let depth = *running;
         // Whether it goes on calling itself may be up to the call.
-        if depth > 1
-            && (self.budget.recursion() || self.outside.as_ref().is_some_and(|outside| !outside.conditions.is_empty()))
-        {
-            self.outgrow()?;
-        }
-        if depth > if outside.is_some() || env.is_some() { MOST_NESTED_CLOSURES } else { 1 } {
-            self.outgrow()?;
-            let advice = if self.builder.knows(name) {
-                format!("for the op, write `np.{name}`")
-            } else {
-                "write a `for`".into()
-            };
-            bail!(Syntax as NotImplementedError, "`{name}` calls itself, and recursion is left out; {advice}");
+        let is_specialised = self.outside.as_ref().is_some_and(|outside| !outside.conditions.is_empty());
+        if depth > 1 && (self.budget.recursion() || is_specialised || depth > MOST_INLINED) {
+            return Err(self.outgrow());
         }
         let resume = (self.code, self.at, self.program, self.scope, self.env);
         self.frames.push(Frame { def, controls: self.controls.len(), resume });
@@ -173,13 +167,12 @@ impl<'p> Machine<'p> {
         self.envs.push(Env { variables, parent });
     }
 
-    fn leave_frame(&mut self) -> Result<()> {
-        self.leave(self.frames.last().map_or(0, |frame| frame.controls), "return")?;
+    fn leave_frame(&mut self) {
         if let Some(frame) = self.frames.pop() {
+            self.controls.truncate(frame.controls);
             self.running.entry(frame.def).and_modify(|running| *running -= 1);
             (self.code, self.at, self.program, self.scope, self.env) = frame.resume;
         }
-        Ok(())
     }
 
     fn run(&mut self) -> Result<()> {
@@ -187,27 +180,16 @@ impl<'p> Machine<'p> {
             match (self.code.get(self.at), self.frames.last()) {
                 (Some(instruction), _) => {
                     self.at += 1;
-                    self.perform(instruction).map_err(|error| self.give_up(error.at(instruction.span)))?;
+                    self.perform(instruction).map_err(|error| error.at(instruction.span))?;
                 }
                 (None, Some(frame)) => {
                     self.fell_off = Some(frame.def);
                     self.stack.push(Value::Data(Arg::None));
-                    self.leave_frame()?;
+                    self.leave_frame();
                 }
                 (None, None) => return Ok(()),
             }
         }
-    }
-
-    /// Notes what another run might do otherwise.
-    #[cold]
-    fn give_up(&mut self, error: Error) -> Error {
-        let hints = &mut *self.hints.borrow_mut();
-        hints.found = hints.found.take().or_else(|| self.rolled.iter().rev().find_map(Rolled::hint));
-        hints.work += self.budget.spent();
-        // The builder of an op's caller goes on.
-        self.rolled.drain(..).for_each(|_| self.builder.close_loop());
-        error
     }
 
     pub fn pop(&mut self) -> Value<'p> {
@@ -275,7 +257,7 @@ impl<'p> Machine<'p> {
                 ),
             },
             Action::TakeChoice => {
-                let variable = self.variables().remove(CHOICE).unwrap_or(Value::Lost(None));
+                let variable = self.variables().remove(CHOICE).unwrap_or(Value::Lost);
                 self.resolve(CHOICE, variable)?
             }
             Action::Attribute { name, called } => {
@@ -390,7 +372,7 @@ impl<'p> Machine<'p> {
             }
             Action::Return => {
                 self.fell_off = self.fell_off.filter(|_| self.stack.last().is_some_and(Value::is_none));
-                self.leave_frame()?;
+                self.leave_frame();
             }
             Action::Raise { exception, message, has_fields } => {
                 return Err(Error::new(ErrorKind::Argument, self.message(message, *has_fields)).raising(*exception));
@@ -436,7 +418,7 @@ impl<'p> Machine<'p> {
         if self.object_of(&Value::List(list)).is_some() {
             bail!(Type as NotImplementedError, "a list from outside the function cannot be changed; return a new one");
         }
-        if self.rolled.last().is_some_and(|rolled| list < rolled.first_list) || !self.native.may_change(list) {
+        if !self.native.may_change(list) {
             bail!(
                 Type as NotImplementedError,
                 "a list, a comprehension or a generator cannot change or grow in a branch or a loop that only the call \

@@ -87,11 +87,6 @@ impl<'p> Machine<'p> {
         }
     }
 
-    fn named_size(&self, name: &str) -> Option<Expr> {
-        let held = self.held_sizes.get(name).map(|size| self.builder.integer(size.clone()));
-        held.or_else(|| self.builder.named_size(name).filter(|_| !self.is_op))
-    }
-
     /// The error for a name that a host's def uses, and that its scope does not have.
     fn undefined(&self, name: &str) -> Error {
         match self.builder.knows(name) && NUMPY.has(name) {

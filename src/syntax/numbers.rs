@@ -53,7 +53,7 @@ pub(super) fn unchangeable() -> Error {
 
 impl<'p> Machine<'p> {
     fn computed(&mut self, layers: &[Sequence], items: Items, array: Expr) -> Value<'p> {
-        let held = Held::Computed(self.new_array(array, Default::default()));
+        let held = Held::Computed(self.new_array(array));
         Value::Numbers(Rc::new(Numbers { layers: layers.into(), items, held }))
     }
 
@@ -149,7 +149,7 @@ impl<'p> Machine<'p> {
         let count = array.sizes().remove(0);
         if layers[0] != Sequence::Bytes && count == Size::ZERO {
             return self.sequence(Vec::new(), layers[0] == Sequence::List);
-        } else if layers[0] != Sequence::Bytes && self.rolled.is_empty() && !self.is_native() {
+        } else if layers[0] != Sequence::Bytes && !self.is_native() {
             self.builder.demand(
                 Size::ONE,
                 count,

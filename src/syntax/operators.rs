@@ -2,11 +2,10 @@
 
 use std::rc::Rc;
 
-use super::arrays::{ArrayId, View};
 use super::grids::GRIDS;
 use super::machine::Machine;
 use super::value::{self, Value};
-use crate::builder::{Arg, Expr};
+use crate::builder::Arg;
 use crate::error::{Result, bail};
 use crate::graph::Size;
 use crate::host::Sequence;
@@ -224,8 +223,7 @@ impl<'p> Machine<'p> {
         match indexed {
             Value::Array(array) if self.is_native() => self.item_of(array, key),
             Value::Array(array) => {
-                let key = self.key(key)?;
-                let (x, key) = (self.read(array)?, self.in_loop_terms(key));
+                let (key, x) = (self.key(key)?, self.read(array)?);
                 let result = self.builder.index(&x, &key)?;
                 self.result_of("getitem", Some(array), (&[x.into(), key], &[]), result.into())
             }
@@ -258,19 +256,6 @@ impl<'p> Machine<'p> {
                 Ok(self.adopt(self.builder.index(&tensor, &key)?.into()))
             }
         }
-    }
-
-    /// Inside a loop, an index that is a formula of sizes makes a view, and not a gather.
-    pub fn in_loop_terms(&self, key: Arg) -> Arg {
-        if self.rolled.is_empty() { key } else { self.builder.with_formulas(&key) }
-    }
-
-    /// The view that a key picks, even of one element, and what it holds.
-    pub fn part(&mut self, parent: ArrayId, key: Arg) -> Result<(ArrayId, Expr)> {
-        let whole = self.read(parent)?;
-        let value = self.builder.index(&whole, &key)?;
-        let view = View { parent, op: "getitem", args: vec![key], keywords: Vec::new(), item: None, merges: false };
-        Ok((self.new_view(value.clone(), view, false, false), value))
     }
 
     /// A tensor's key, in which a list, or a sequence inside a tuple, is a tensor of indices.

@@ -48,8 +48,6 @@ pub(super) struct Outside<'p> {
     lists: HashMap<ListId, ReadId>,
     /// The conditions on sizes that the kernel is specialised on, and whether each holds.
     pub conditions: Vec<(Span, bool)>,
-    /// For a procedure, the graph that has its parameters and nothing else.
-    pub signature: Option<Builder>,
     /// What each of the kernel's parameters stands for.
     pub params: Vec<ReadId>,
     /// The groups of foreign arrays whose elements are paired by their places. The first are those that are read plainly.
@@ -67,7 +65,6 @@ impl<'p> Outside<'p> {
             tuples: HashMap::new(),
             lists: HashMap::new(),
             conditions: Vec::new(),
-            signature: None,
             params: Vec::new(),
             aligned: vec![Vec::new()],
         }
@@ -167,14 +164,14 @@ impl<'p> Outside<'p> {
             .ok_or_else(|| error!(Argument, "an object is of the kind `Data`, but has no input"))
     }
 
-    fn declare(&mut self, builder: &Builder, id: ReadId) -> Result<Expr> {
+    fn declare(&mut self, builder: &Builder, id: ReadId, fixes_ones: bool) -> Result<Expr> {
         let (name, Data { dtype, is_weak, shape, value, pinned, .. }) = (&self.reader.reads()[id].name, self.data(id)?);
         // Two helpers may each have a global of this name.
         let mut name = name.clone();
         if builder.draft().graph.params.iter().any(|param| param.name == name) {
             name = format!("{name}#{id}");
         }
-        let dim = |axis: usize| match pinned[axis] || (shape[axis] == 1 && self.signature.is_some()) {
+        let dim = |axis: usize| match pinned[axis] || (shape[axis] == 1 && fixes_ones) {
             true => Dim::Fixed(shape[axis]),
             false => Dim::Named(format!("{name}.shape[{axis}]")),
         };
@@ -255,21 +252,22 @@ impl<'p> Machine<'p> {
     }
 
     fn outer_data(&mut self, id: ReadId) -> Result<Value<'p>> {
-        let (builder, is_native) = (self.builder.clone(), self.is_native());
+        let (builder, is_python, mode) = (self.builder.clone(), self.is_python, self.mode);
         let &Data { is_weak, is_array, value, ref pinned, .. } = self.outside()?.data(id)?;
-        let is_pinned = pinned[0];
+        // In the language's own text, a tensor of rank 0 is a number.
+        let (is_pinned, is_array) = (pinned[0], value.is_none() || (is_array && is_python));
         match value {
-            Some(_) if is_array && self.mode != Mode::Graph => self.outgrow()?,
-            Some(value) if is_pinned => {
+            Some(_) if is_array && !self.is_native() => return Err(self.outgrow()),
+            Some(value) if is_pinned && !is_array => {
                 let constant = if is_weak { builder.number(value) } else { builder.constant(value) };
-                return if is_native { self.lasting(&constant).map(Value::from) } else { Ok(constant.into()) };
+                return if self.is_native() { self.lasting(&constant).map(Value::from) } else { Ok(constant.into()) };
             }
             _ => {}
         }
-        let outside = self.outside()?;
-        let param = outside.declare(&outside.signature.clone().unwrap_or(builder), id)?;
+        let (signature, outside) = (self.signature.clone(), self.outside()?);
+        let param = outside.declare(&signature, id, mode == Mode::Procedure)?;
         let name = outside.reader.reads()[id].name.clone();
-        Ok(if is_native { self.input(&param, &name, is_array) } else { self.adopt_param(param) })
+        Ok(self.adopt_param(param, &name, is_array))
     }
 
     fn opaque(&mut self, id: ReadId, type_name: &str) -> Result<Value<'p>> {

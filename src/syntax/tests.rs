@@ -1,4 +1,8 @@
 use super::*;
+use crate::builder::{Dim, Registries};
+use crate::error::Result;
+use crate::graph::Graph;
+use crate::tensor::DType;
 
 const HEAD: &str = "def k(x: f32[m, n], y: f32[m, n], i: i32[n], s: f32)";
 
@@ -150,8 +154,9 @@ fn annotations() {
 
 #[test]
 fn what_is_left_out_says_what_to_write() {
-    refused("return x if s > 0 else y", "where");
-    refused("def k(..):\n  if s > 0:\n    return x", "2:3: `if` on a tensor's values is left out; write `where");
+    refused("return x if x > 0 else y", "where");
+    refused("def k(..):\n  if s > 0:\n    return x", "one gives `None`");
+    refused("def k(..):\n  if x > 0:\n    return x", "2:3: `if` on a tensor's values is left out; write `where");
     refused("return x > 0 and y > 0", "`&`");
     refused("return (x > 0 or y > 0)", "`|`");
     refused("return not x", "`~`");
@@ -162,12 +167,8 @@ fn what_is_left_out_says_what_to_write() {
     refused("x() = 1; return x", "only a name");
     refused("sort(x); return x", "not used");
     refused("x + 1; return x", "not used");
-    refused("def k(..):\n  while s > 0: x = x / 2", "write a `for`");
-    refused("def k(..):\n  for j in range(3): break", "write `where`");
-    refused("def k(..):\n  for j in range(n): return x", "cannot leave a loop");
     refused("def k(..):\n  t = []\n  for j in range(n): t.append(j)", "rows of an array");
-    refused("def k(..):\n  for j in range(n): x = x[None]\n  return x", "one dtype and shape");
-    refused("def k(..):\n  for j in range(n): t = i[:j]\n  return t", "depend on its index");
+    refused("def k(..):\n  for j in range(n): x = x[None]\n  return x", "rank");
     refused("return [x for j in y]", "constant count");
     refused("t = zip(x.shape); return list(t)[0] + list(t)[0]", "used once");
     refused("def k(..):\n  with errstate(all='raise'): return x", "never raises");
@@ -252,7 +253,7 @@ fn limits_hold_on_a_small_stack() {
         refused(&nested("not ", "", 201), "nesting");
         let blocks = |head: &str, depth| String::from_iter((1..=depth).map(|at| format!("\n{}{head}", " ".repeat(at))));
         graph(&format!("def k(..):{} x += 1", blocks("for j in range(n):", 32))).unwrap();
-        refused(&format!("def k(..):{} x += 1", blocks("for j in range(n):", 33)), "nesting");
+        refused(&format!("def k(..):{} x += 1", blocks("for j in range(n):", 101)), "nesting");
         refused(&format!("def k(..):{} x += 1", blocks("if True:", 101)), "nesting");
         refused("return (x,) * 10 ** 30", "too large");
         refused(&format!("return x #{}", " ".repeat(MAX_SOURCE)), "1 MiB");

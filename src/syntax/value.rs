@@ -4,7 +4,6 @@ use std::rc::Rc;
 
 use super::arrays::ArrayId;
 use super::foreign::Foreign;
-use super::hints::Site;
 use super::iterable::Iterable;
 use super::machine::EnvId;
 use super::native::Either;
@@ -13,7 +12,6 @@ use super::program::{Action, Def, Program};
 use super::read::ReadId;
 use crate::builder::{Arg, Expr};
 use crate::error::{Error, Result, Span, bail};
-use crate::graph::Size;
 use crate::host::Sequence;
 use crate::tensor::DType;
 
@@ -70,12 +68,8 @@ pub(super) enum Value<'p> {
     Either(Rc<Either<'p>>),
     /// What a name holds on a way that has not assigned to it.
     Unbound,
-    /// The rest are only in variables. This is one that an open loop, at this depth, has yet to assign to.
-    Carried(usize, usize),
-    /// One that has its value only if the size is at least 1.
-    Provided(Rc<(Size, Value<'p>)>),
-    /// One that a loop has assigned something that it cannot pass on, unless it is unrolled.
-    Lost(Option<Site>),
+    /// What it holds where ways meet that have given it values which no places can carry.
+    Lost,
 }
 
 /// A def, and what it has beside its text.
@@ -122,7 +116,7 @@ impl<'p> Value<'p> {
             Value::Iterable(_) => "a range or an iterator",
             Value::Context => "a context",
             Value::Either(_) => "a value whose type only the call can tell",
-            Value::Carried(..) | Value::Provided(_) | Value::Lost(_) | Value::Unbound => "a variable",
+            Value::Lost | Value::Unbound => "a variable",
             Value::Numbers(numbers) => numbers.describe(),
             Value::Object(_, description) => description,
             Value::Foreign(foreign) => foreign.description,
@@ -173,7 +167,7 @@ impl<'p> Value<'p> {
             (Value::Missing(a), Value::Missing(b)) => a.message() == b.message(),
             _ => matches!(
                 (self, other),
-                (Value::Context, Value::Context) | (Value::Unbound, Value::Unbound) | (Value::Lost(_), Value::Lost(_))
+                (Value::Context, Value::Context) | (Value::Unbound, Value::Unbound) | (Value::Lost, Value::Lost)
             ),
         }
     }

@@ -1,6 +1,6 @@
 //! Which of NumPy's functions give a view of their argument.
 
-use super::arrays::{ArrayId, View};
+use super::arrays::ArrayId;
 use super::machine::Machine;
 use super::value::Value;
 use crate::builder::{Arg, Expr};
@@ -12,12 +12,19 @@ enum Sharing {
     None,
     /// It is the argument itself.
     Same,
+    /// Or else a copy, if the strides allow no view.
     View,
     ReadOnly,
-    /// It is a view of an argument in row-major order, and of another if the strides allow.
-    Reshape,
-    /// No view describes it, or it depends on the strides.
-    Perhaps,
+}
+
+/// How an array is made of another.
+pub(super) struct View<'v> {
+    pub parent: ArrayId,
+    pub op: &'v str,
+    pub args: &'v [Arg],
+    pub keywords: &'v [(&'v str, Arg)],
+    /// Which of the op's results it is, if there are several.
+    pub item: Option<usize>,
 }
 
 /// The functions that give a new array in row-major order, whatever their arguments.
@@ -38,15 +45,12 @@ fn sharing(op: &str, source: &Expr, args: &[Arg], keywords: &[(&str, Arg)], resu
         }
         "broadcast_to" | "sliding_window_view" | "diagonal" => Sharing::ReadOnly,
         "diag" if source.rank() == 2 => Sharing::ReadOnly,
-        "reshape" => Sharing::Reshape,
-        // Unlike `reshape`, it copies whatever has gaps.
-        "ravel" if source.rank() > 1 => Sharing::Reshape,
         "asarray" if keywords.iter().any(|(name, value)| *name == "copy" && !is_false(value)) => Sharing::None,
         "diff" if args.len() == 1 && args[0].as_expr().and_then(Expr::as_index) == Some(0) => Sharing::Same,
         "asarray" | "asanyarray" | "real" if keeps_dtype => Sharing::Same,
         "astype" | "array" if keeps_dtype && may_not_copy => Sharing::Same,
-        "ascontiguousarray" if keeps_dtype => Sharing::Perhaps,
-        "ravel" | "view" | "real" | "imag" | "einsum" => Sharing::Perhaps,
+        "ascontiguousarray" if keeps_dtype => Sharing::View,
+        "reshape" | "ravel" | "view" | "real" | "imag" | "einsum" => Sharing::View,
         _ => Sharing::None,
     }
 }
@@ -62,14 +66,6 @@ fn keeps_rank_0(op: &str, is_of_array: bool, args: &[Arg]) -> bool {
                 || matches!(op, "zeros" | "ones" | "empty" | "ndarray" | "full" | "array" | "asarray" | "asanyarray")
         }
     }
-}
-
-/// Whether a key is like `i`, or `i, a:b`, and so picks a part without gaps.
-fn picks_block(key: &Arg) -> bool {
-    let mut rest = key.items().iter().skip_while(|item| matches!(item, Arg::Expr(_)));
-    let is_whole = |item: &Arg| matches!(item, Arg::Slice(parts) if parts.iter().all(|part| matches!(part, Arg::None)));
-    rest.next().is_none_or(|item| matches!(item, Arg::Slice(parts) if matches!(parts[2], Arg::None)))
-        && rest.all(is_whole)
 }
 
 impl<'p> Machine<'p> {
@@ -90,9 +86,9 @@ impl<'p> Machine<'p> {
         let mut one = |item: Option<usize>, result: &Arg| {
             let Some(value) = result.as_expr() else { return Ok(self.adopt(result.clone())) };
             let is_boxed = is_python && value.rank() == 0 && keeps_rank_0(op, source.is_some(), args);
-            if is_boxed {
-                self.outgrow()?;
-            } else if value.rank() == 0 {
+            if is_boxed && !self.is_native() {
+                return Err(self.outgrow());
+            } else if value.rank() == 0 && !is_boxed {
                 return Ok(value.clone().into());
             }
             let value = &self.builder.strong(value)?;
@@ -101,38 +97,24 @@ impl<'p> Machine<'p> {
                 return Ok(if is_row_major {
                     self.row_major_array(value.clone())
                 } else {
-                    Value::Array(self.new_array(value.clone(), Default::default()))
+                    Value::Array(self.new_array(value.clone()))
                 });
             };
             if op.ends_with("_like") {
                 self.builder.order_like(value, first);
             }
-            let sharing = sharing(op, first, &args[1..], keywords, value);
-            let merges = sharing == Sharing::Reshape && (op == "ravel" || self.builder.merges_axes(first, value));
-            let view = || {
-                let mut others = args.to_vec();
-                others.remove(usize::from(op == "einsum"));
-                View { parent, op, args: others, keywords: keywords.to_vec(), item, merges }
-            };
-            let keeps_order = sharing == Sharing::Reshape || (op == "getitem" && picks_block(&args[1]));
-            Ok(Value::Array(match sharing {
-                Sharing::None => self.new_array(value.clone(), Default::default()),
+            Ok(Value::Array(match sharing(op, first, &args[1..], keywords, value) {
+                Sharing::None => self.new_array(value.clone()),
                 Sharing::Same => parent,
-                Sharing::ReadOnly if self.is_native() => {
-                    self.rearranged(value.clone(), &view(), procedure::Sharing::ReadOnly)?
+                _ if !self.is_native() => self.arrays.new_view(value.clone(), parent),
+                sharing => {
+                    let sharing = match op {
+                        _ if sharing == Sharing::ReadOnly => procedure::Sharing::ReadOnly,
+                        "ravel" | "ascontiguousarray" => procedure::Sharing::Dense,
+                        _ => procedure::Sharing::Possible,
+                    };
+                    self.rearranged(value.clone(), &View { parent, op, args, keywords, item }, sharing)?
                 }
-                _ if self.is_native() => {
-                    let is_dense = matches!(op, "ravel" | "ascontiguousarray");
-                    self.rearranged(
-                        value.clone(),
-                        &view(),
-                        if is_dense { procedure::Sharing::Dense } else { procedure::Sharing::Possible },
-                    )?
-                }
-                _ if sharing == Sharing::Perhaps || (merges && !self.arrays.is_row_major(parent)) => {
-                    self.new_array(value.clone(), self.arrays.families_of(parent).clone())
-                }
-                _ => self.new_view(value.clone(), view(), sharing == Sharing::ReadOnly, keeps_order),
             }))
         };
         match &result {

@@ -59,7 +59,7 @@ impl Piece {
     fn bytes(&self) -> usize {
         match self {
             Piece::Lines(lines) => bytes_of(lines),
-            Piece::Tensor(tensor) => tensor.as_bytes().len(),
+            Piece::Tensor(tensor) => tensor.len() * tensor.dtype().size(),
         }
     }
 
@@ -101,11 +101,13 @@ fn take_stalest() -> Option<Piece> {
 
 /// A vector of one of these lengths, which may hold anything.
 pub(crate) fn take_vector(dtype: DType, lengths: RangeInclusive<usize>) -> Result<Tensor> {
+    find_vector(dtype, lengths.clone()).map_or_else(|| Tensor::zeros(dtype, &[*lengths.start()]), Ok)
+}
+
+/// The same, if the pool has one.
+pub(crate) fn find_vector(dtype: DType, lengths: RangeInclusive<usize>) -> Option<Tensor> {
     let fits = |piece: &_| matches!(piece, Piece::Tensor(old) if old.dtype() == dtype && lengths.contains(&old.len()));
-    match Piece::take(fits) {
-        Some(Piece::Tensor(old)) => Ok(old),
-        _ => Tensor::zeros(dtype, &[*lengths.start()]),
-    }
+    if let Piece::Tensor(old) = Piece::take(fits)? { Some(old) } else { None }
 }
 
 pub(crate) fn give(tensor: Tensor) {

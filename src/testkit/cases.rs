@@ -30,12 +30,17 @@ const ROUND_SIZES: [usize; 12] = [2, 4, 6, 8, 12, 16, 30, 60, 64, 128, 768, 1024
 /// Enough elements for every pair of edge values.
 const PAIRS: usize = 2500;
 
+/// A loop is tried for no more elements than this, unless a check asks for more.
+const MOST_TRIED: usize = 40_000;
+
 /// Makes cases that fit a kernel.
 pub(super) struct Cases<'a> {
     pub kernel: &'a Kernel,
     workload: &'a Workload,
     names: Vec<&'a str>,
     pub random: SplitMix,
+    /// The most elements that a case may have.
+    most: usize,
 }
 
 impl<'a> Cases<'a> {
@@ -47,11 +52,12 @@ impl<'a> Cases<'a> {
                 _ => {}
             }
         }
-        Cases { kernel, workload, names, random: SplitMix(0) }
+        Cases { kernel, workload, names, random: SplitMix(0), most: MOST_TRIED }
     }
 
     /// The cases of a check, in which no value has more than `most` elements, unless the kernel demands it.
     pub fn all(&mut self, most: usize) -> Result<Vec<Case>> {
+        self.most = most;
         let count = self.names.len();
         let mut small = vec![vec![1; count]];
         small.extend((0..count.min(4)).map(|empty| (0..count).map(|at| if at == empty { 0 } else { 3 }).collect()));
@@ -93,7 +99,8 @@ impl<'a> Cases<'a> {
             Some(size) => Some(size.into()),
             None => Placed::repeated(param.dtype(), shape).ok().map(Input::from),
         };
-        let largest = self.kernel.largest_value(&params.iter().zip(&shapes).map(view).collect::<Option<Vec<_>>>()?);
+        let largest =
+            self.kernel.largest_value(&params.iter().zip(&shapes).map(view).collect::<Option<Vec<_>>>()?, self.most);
         Some(shapes.iter().map(|shape| shape.iter().product()).fold(largest.ok()?, usize::max))
     }
 

@@ -91,9 +91,10 @@ impl<'a> Check<'a> {
     /// Checks the kernel that a [`Function`](crate::Function) has for this call, on the call's own arguments too. Its
     /// integer scalars keep their values throughout, since they may be counts or indices.
     ///
-    /// A procedure is run on copies, and each of its runs of array statements is checked from its first arguments.
+    /// A host's own def that is a procedure is run on copies, and each of its runs of array statements is checked from its first arguments.
     pub fn call(call: &BoundCall<'_>) -> Result<Self, Error> {
-        let Some(procedure) = call.procedure() else {
+        let Some(procedure) = call.procedure().filter(|_| call.graph().composite().is_some_and(|own| !own.is_typed))
+        else {
             return Ok(Check::of(Subject::Call(Box::new(Example::new(call.graph(), call.inputs())?))));
         };
         Ok(Check::of(Subject::Runs(procedure?.rehearse(Example::new)?)))

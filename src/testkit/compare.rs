@@ -1,5 +1,7 @@
 //! Runs one case on every form of a kernel, and compares the results.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use super::cases::Case;
 use super::layout::{Placed, indices};
 use super::values::{same, ulps};
@@ -29,11 +31,20 @@ const THREADS: usize = 4;
 /// Too few for a second thread to be worth trying.
 const FEW_ELEMENTS: usize = 128;
 
+/// An edge value may keep a `while` from ending, so the interpreter gives up after about a million rounds.
+fn patience() -> impl Fn() -> Result<()> + Send + Sync {
+    let polls = AtomicUsize::new(0);
+    move || match polls.fetch_add(1, Ordering::Relaxed) {
+        ..2048 => Ok(()),
+        _ => Err(crate::Error::new(ErrorKind::Limit, "it does not seem to end")),
+    }
+}
+
 impl Contest {
     pub fn run(&self, case: &Case) -> Result<Outcome> {
         let placed = Vec::from_iter(case.inputs.iter().map(|(tensor, layout)| Placed::new(tensor, *layout)));
         let inputs = placed.iter().map(|input| input.view().map(Input::from)).collect::<Result<Vec<_>>>()?;
-        let expected = match self.interpreter.call_on_copies(&inputs) {
+        let expected = match self.interpreter.with_poll(patience()).call_on_copies(&inputs) {
             Ok(expected) => expected,
             Err(error) => return Ok(self.refusal(&inputs, error)),
         };

@@ -354,6 +354,23 @@ static void complex_numbers(void) {
   cinn_jit_free(kernel);
 }
 
+static int32_t count_down(void* state) { return --*(int*)state <= 0; }
+
+static void cancelling(void) {
+  cinn_jit_kernel* kernel = compile("def f(x: f32[n]):\n  while x[0] > 0: x[1] += 1");
+  float data[2] = {1, 0};
+  cinn_buffer_t x = vector(data, 2);
+  cinn_pod_value_t args[2];
+  int polls = 3;
+  args[0] = args[1] = BUFFER(&x);
+  REFUSED(cinn_jit_call_polled(kernel, args, 2, count_down, &polls), "cancelled");
+  EXPECT(polls == 0);
+  REFUSED(cinn_jit_call_polled(kernel, args, 2, NULL, NULL), "`poll` is null");
+  data[0] = 0;
+  OK(cinn_jit_call_polled(kernel, args, 2, count_down, &polls));
+  cinn_jit_free(kernel);
+}
+
 int main(void) {
   EXPECT(strcmp(cinn_jit_version(), CINN_JIT_VERSION) == 0);
   compiling();
@@ -366,6 +383,7 @@ int main(void) {
   symbols();
   ops_and_selections();
   complex_numbers();
+  cancelling();
   printf("%s %s\n", cinn_jit_version(), failures ? "failed" : "passed");
   return failures != 0;
 }

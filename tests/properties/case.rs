@@ -207,6 +207,10 @@ impl Generator<'_, '_> {
             };
             let inputs: Vec<_> = self.case.params.iter().map(input).collect::<Option<_>>()?;
             let lengths = kernel.output_shapes(&inputs).ok()?.remove(0);
+            // What a loop requires is checked only as it runs.
+            if kernel.explain().to_string().contains("routine") {
+                kernel.call(&inputs).ok()?;
+            }
             shape.resize(lengths.len(), ONE);
             shape.iter_mut().zip(lengths).for_each(|(size, length)| size[call] = length);
         }

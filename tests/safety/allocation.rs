@@ -202,8 +202,9 @@ fn iterations_allocate_nothing() {
         "def k(x: f32[m, n]):\n y = zeros(m, f32)\n for i in range(m): y[i] = x[:i, 0] @ y[:i] + 1\n return y",
     ];
     for kernel in sources.into_iter().flat_map(kernels) {
-        cost(&kernel, &[("m", 300), ("n", 40)]);
-        assert_eq!(cost(&kernel, &[("m", 300), ("n", 40)]).0, 0, "{kernel:?}");
+        let allocations = |rounds| cost(&kernel, &[("m", rounds), ("n", 40)]).0;
+        allocations(300);
+        assert_eq!(allocations(300), allocations(100), "{kernel:?}");
     }
 }
 

@@ -6,22 +6,20 @@ use smallvec::SmallVec;
 
 use super::objects::Objects;
 use super::variant::Variant;
+use crate::compile::procedure::Compiled;
 use crate::compile::{Kernel, ProcedureCall};
 use crate::error::{Result, bail, error};
 use crate::graph::Graph;
 use crate::host::{Object, Returned};
-use crate::runtime::{self, Array, Datum, Input, Output, Sizes};
+use crate::runtime::{self, Datum, Input, Output, Sizes};
 use crate::syntax::SCOPE;
 use crate::tensor::{DType, Layout, Tensor};
-use crate::threads::with_room;
 
 /// A kernel, and the inputs that make it do what one call of a [`Function`](crate::Function) asks.
 pub struct BoundCall<'a> {
     variant: &'a Variant,
-    /// The variant's, or its last phase once the others have run.
-    kernel: &'a Kernel,
     inputs: SmallVec<[Input<'a>; 6]>,
-    /// The objects of the parameters that the kernel assigns to, or of all those of a procedure.
+    /// The objects of the parameters that the kernel assigns to.
     updated: Vec<&'a dyn Writable>,
     sizes: Sizes,
     is_first: bool,
@@ -47,14 +45,7 @@ pub struct OutputLayout {
 impl<'a> BoundCall<'a> {
     #[inline]
     pub(super) fn new(variant: &'a Variant, is_first: bool) -> Self {
-        BoundCall {
-            variant,
-            kernel: &variant.kernel,
-            inputs: SmallVec::new(),
-            updated: Vec::new(),
-            sizes: Sizes::new(),
-            is_first,
-        }
+        BoundCall { variant, inputs: SmallVec::new(), updated: Vec::new(), sizes: Sizes::new(), is_first }
     }
 
     /// Fails if the kernel refuses their sizes.
@@ -67,58 +58,45 @@ impl<'a> BoundCall<'a> {
             self.updated.push(object);
         }
         runtime::bind_inputs(&self.variant.graph, &self.inputs, &[], &mut self.sizes)?;
-        if let Some(procedure) = &self.variant.procedure {
-            if procedure.broadcasts && self.sizes.contains(&1) {
-                bail!(Argument, "a size of 1 needs a kernel of its own");
-            }
-            self.updated.extend(
-                self.variant.params.iter().filter_map(|&id| objects.get(id).map(|object| object as &dyn Writable)),
-            );
+        if self.variant.kernel.procedure().is_some_and(|own| own.composite.broadcasts)
+            && self.sizes_of_axes().any(|size| size == 1)
+        {
+            bail!(Argument, "a size of 1 needs a kernel of its own");
         }
         Ok(())
     }
 
-    /// Finds any sizes that depend on values first, since `then` may ask for the outputs' shapes.
-    #[inline]
-    pub(super) fn hand_to<R>(&self, then: impl FnOnce(&BoundCall<'_>) -> R) -> Result<R> {
-        let Some((kernel, findings)) = self.kernel.settle(&self.inputs, &[])? else { return Ok(then(self)) };
-        // The box keeps it off the host's stack, which may be small.
-        let settled = with_room(|| {
-            let inputs = findings.after(&self.inputs)?;
-            let (sizes, updated) = (kernel.sizes(&inputs)?, self.updated.clone());
-            Ok(Box::new(BoundCall { kernel: &kernel, sizes, inputs, updated, ..*self }))
-        })?;
-        Ok(then(&settled))
+    /// The values of the named sizes that are not those of numbers.
+    fn sizes_of_axes(&self) -> impl Iterator<Item = i64> {
+        let axes = self.variant.graph.params.iter().flat_map(|param| &param.shape);
+        axes.filter_map(|size| Some(self.sizes[size.as_named()?]))
     }
 
     pub(crate) fn graph(&self) -> &Graph {
         &self.variant.graph
     }
 
-    /// The call to make instead of the kernel's, if the function has become a procedure.
+    /// The call to make instead of the kernel's, if this one needs a procedure. It runs once, and then tells its results.
+    #[inline]
     pub fn procedure(&self) -> Option<Result<ProcedureCall<'_>>> {
-        let (variant, procedure) = (self.variant, self.variant.procedure.as_ref()?);
-        let argument = |param: usize| {
-            let (id, view) = (variant.params[param], self.inputs[param].view(&[])?);
-            let is_array = variant.reads[id].data.as_ref().is_some_and(|data| data.is_array);
-            let is_writable = procedure.written.contains(&param) && self.updated[param].output().is_some();
-            Ok(match view.get(&[]).filter(|_| !is_array) {
-                Some(number) => Datum::Scalar(number),
-                // SAFETY: the call borrows the objects, and this one has agreed to be written if it is to be.
-                None => Datum::Array(unsafe { Array::of_argument(id - SCOPE - 1, view, is_writable) }),
-            })
+        let compiled = self.kernel().procedure_for(&self.inputs, &[]).transpose()?;
+        let argument = |compiled: &Compiled, param: usize| {
+            let (place, view) = (self.variant.params[param] - SCOPE - 1, self.inputs[param].view(&[])?);
+            let written = self.variant.graph.updated.iter().position(|&own| own == param);
+            // SAFETY: the call borrows the objects, and this one has agreed to be written if it is to be.
+            unsafe {
+                compiled.argument((param, place), view, written.is_some_and(|at| self.updated[at].output().is_some()))
+            }
         };
-        Some(
-            (0..self.inputs.len())
-                .map(argument)
-                .collect::<Result<_>>()
-                .map(|inputs| ProcedureCall::new(procedure, inputs)),
-        )
+        Some(compiled.and_then(|compiled| {
+            let inputs = (0..self.inputs.len()).map(|param| argument(compiled, param)).collect::<Result<_>>()?;
+            Ok(ProcedureCall { compiled, inputs })
+        }))
     }
 
-    /// The kernel to call, unless there is a [procedure](BoundCall::procedure).
+    /// The kernel to call. That of a host's own def cannot be, if there is a [procedure](BoundCall::procedure).
     pub fn kernel(&self) -> &Kernel {
-        self.kernel
+        &self.variant.kernel
     }
 
     /// What to call it with.
@@ -145,7 +123,11 @@ impl<'a> BoundCall<'a> {
 
     /// Runs it, and gives its results in new tensors.
     pub fn call(&self) -> Result<Vec<Tensor>> {
-        let Some(procedure) = self.procedure() else { return self.kernel.call_updating(&self.inputs, self.updated()?) };
+        let Some(procedure) =
+            self.procedure().filter(|_| self.kernel().procedure().is_some_and(|own| !own.composite.is_typed))
+        else {
+            return self.kernel().call_updating(&self.inputs, self.updated()?);
+        };
         let results = procedure?.run(None, &|| Ok(()))?;
         let copy = |place: usize| match &results[place] {
             Some(Datum::Scalar(number)) => Ok(Tensor::from(*number)),
@@ -175,12 +157,17 @@ impl<'a> BoundCall<'a> {
         self.variant.work.eval(&self.sizes).map_or(u64::MAX, i64::unsigned_abs)
     }
 
-    /// The layout of each output after the updated ones. It has no gaps, and keeps the inputs' order of axes as NumPy's results do.
+    /// The layout of each output after the updated ones. It has no gaps, and keeps the inputs' order of axes as NumPy's
+    /// results do. Where a size depends on values, this runs the kernel on copies.
     pub fn outputs(&self) -> impl Iterator<Item = Result<OutputLayout>> {
-        let layouts = runtime::output_shapes(self.kernel.written(), &self.sizes).zip(self.kernel().output_dtypes());
-        layouts.enumerate().skip(self.updated.len()).map(|(output, (layout, &dtype))| {
-            let layout = layout?;
-            let shape = &layout.shape()[..self.kernel.output_rank(output)];
+        let kernel = self.kernel();
+        let found = kernel.is_late().then(|| kernel.output_shapes(&self.inputs));
+        let layouts = runtime::output_shapes(kernel.written(), &self.sizes).zip(kernel.output_dtypes());
+        layouts.enumerate().skip(self.updated.len()).map(move |(output, (layout, &dtype))| {
+            let layout = found
+                .as_ref()
+                .map_or(layout, |shapes| Layout::dense(dtype, &shapes.as_ref().map_err(Clone::clone)?[output]))?;
+            let shape = &layout.shape()[..kernel.output_rank(output)];
             let layout = if shape.len() < 2 && !dtype.is_complex() {
                 layout
             } else {

@@ -128,8 +128,7 @@ impl Function {
         self.call(&args.iter().map(lend).collect::<Result<Vec<_>>>()?, &keywords)
     }
 
-    /// Finds or compiles the kernel for a call, checks the sizes, and hands it to `then`. Nothing is run, but for
-    /// what finds a size that depends on values.
+    /// Finds or compiles the kernel for a call, checks the sizes, and hands it to `then`. Nothing is run.
     ///
     /// Only the function or expression of a [`host`](crate::host) has a `scope`.
     pub fn bind<O: Object, R>(
@@ -159,7 +158,7 @@ impl Function {
                 if call.take_inputs(&objects).is_ok() {
                     variant.last_use.store(kept.compiles, Ordering::Relaxed);
                     objects.check_aligned(&variant.aligned)?;
-                    return call.hand_to(|call| then(call, &|place| objects.get(SCOPE + 1 + place)));
+                    return Ok(then(&call, &|place| objects.get(SCOPE + 1 + place)));
                 }
             }
         }
@@ -167,7 +166,7 @@ impl Function {
         self.keep(&variant);
         let mut call = BoundCall::new(&variant, true);
         call.take_inputs(&objects)?;
-        call.hand_to(|call| then(call, &|place| objects.get(SCOPE + 1 + place)))
+        Ok(then(&call, &|place| objects.get(SCOPE + 1 + place)))
     }
 
     /// [`BoundCall::explain`] for each kernel that it keeps.

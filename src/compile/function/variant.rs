@@ -9,7 +9,6 @@ use hashbrown::HashMap;
 
 use super::Shared;
 use super::objects::{Objects, Recorder};
-use crate::compile::procedure::Compiled;
 use crate::compile::{Kernel, Parameter};
 use crate::error::{Mistake, Result};
 use crate::graph::{Graph, Orders, Shape, Size};
@@ -20,8 +19,6 @@ use crate::threads::on_hosts_stack;
 
 pub(super) struct Variant {
     pub kernel: Kernel,
-    /// With one, the kernel has only the parameters.
-    pub procedure: Option<Compiled>,
     pub identities: Vec<(ReadId, ReadId, bool)>,
     /// As it was written.
     pub graph: Graph,
@@ -71,9 +68,8 @@ impl Variant {
             mistakes: Vec::new(),
             recorder: Recorder::new(objects, &function.params)?,
         };
-        let Traced { mut graph, composite, params, returned, conditions, aligned } = search.run()?;
+        let Traced { mut graph, params, returned, conditions, aligned } = search.run()?;
         let Recorder { reads, identities, .. } = search.recorder;
-        let procedure = composite.map(|composite| Compiled::new(&function.compiler, composite, &graph)).transpose()?;
         let pins = reads.iter().flat_map(|read| &read.data).flat_map(|data| &data.pinned).filter(|pin| **pin).count();
         let kernel = function.compiler.pipeline(graph.clone())?;
         // Sizes that this graph refuses lead to another variant, so nobody would read an excerpt.
@@ -82,7 +78,6 @@ impl Variant {
         Ok(Variant {
             may_fail: graph.may_fail(),
             kernel,
-            procedure,
             identities,
             graph,
             returned,
@@ -106,8 +101,8 @@ impl Variant {
             Vec::from_iter(self.reads[SCOPE + 1..].iter().flat_map(constants).chain(self.conditions.iter().cloned()))
                 .join(", ");
         let facts = if facts.is_empty() { facts } else { format!("specialised on {facts}\n") };
-        let code = self.procedure.as_ref().map_or_else(|| self.kernel.explain().to_string(), Compiled::explain);
-        format!("{}({params})\n{facts}{code}", self.kernel.name())
+
+        format!("{}({params})\n{facts}{}", self.kernel.name(), self.kernel.explain())
     }
 }
 
@@ -204,7 +199,7 @@ fn constants(Read { name, kind, data, .. }: &Read) -> Vec<String> {
 }
 
 fn work(graph: &Graph) -> Size {
-    if !graph.loops.is_empty() || !graph.measures.is_empty() {
+    if !graph.is_straight() {
         return Size::Const(i64::MAX);
     }
     let mut counts = HashMap::<&Shape, i64>::new();

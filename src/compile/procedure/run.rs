@@ -4,10 +4,12 @@ use std::sync::OnceLock;
 
 use smallvec::SmallVec;
 
+use super::Runner;
 use crate::compile::{Compiler, Kernel};
 use crate::error::{Error, Result};
 use crate::graph::{Form, Graph, Orders, retain};
-use crate::runtime::{self, Array, Datum, Input, Output, Results, Sizes, Target};
+use crate::procedure::Place;
+use crate::runtime::{self, Array, Datum, Input, Output, Results, Sizes, Spare, Target};
 use crate::tensor::{Scalar, Tensor, TensorViewMut};
 
 pub(super) struct Run {
@@ -16,6 +18,7 @@ pub(super) struct Run {
     outputs: Vec<Made>,
     /// Whether it may fail after it has begun to write.
     may_fail: bool,
+    is_straight: bool,
     kernel: OnceLock<Result<Kernel>>,
 }
 
@@ -29,24 +32,32 @@ enum Made {
 }
 
 impl Run {
-    /// `are_scalars` is about the outputs after the target.
-    pub fn new(graph: Graph, has_target: bool, are_scalars: Vec<bool>) -> Self {
-        let made = |(&id, is_scalar): (&usize, bool)| match (&graph.nodes[id].form, graph.nodes[id].inputs.first()) {
-            _ if is_scalar => Made::Scalar,
+    /// `places` are those of the outputs after the target.
+    pub fn new(mut graph: Graph, has_target: bool, places: &[Place]) -> Self {
+        graph.forget_unused_measures();
+        let made = |(&id, place): (&usize, &Place)| match (&graph.nodes[id].form, graph.nodes[id].inputs.first()) {
+            _ if place.variable().is_some() => Made::Scalar,
             (Form::View(_), Some(&input))
-                if has_known_sizes(&graph)
+                if graph.is_straight()
                     && matches!(graph.nodes[input].form, Form::Const(value) if value.to_bytes() == [0; 16]) =>
             {
                 Made::Zeros
             }
             _ => Made::Array,
         };
-        let others = graph.outputs[usize::from(has_target)..].iter().zip(are_scalars).map(made);
+        let others = graph.outputs[usize::from(has_target)..].iter().zip(places).map(made);
         let outputs = has_target.then_some(Made::Array).into_iter().chain(others).collect();
-        Run { orders: Orders::new(&graph), outputs, may_fail: graph.may_fail(), kernel: OnceLock::new(), graph }
+        Run {
+            orders: Orders::new(&graph),
+            outputs,
+            may_fail: graph.may_fail(),
+            is_straight: graph.is_straight(),
+            kernel: OnceLock::new(),
+            graph,
+        }
     }
 
-    fn kernel(&self, compiler: &Compiler) -> Result<&Kernel> {
+    pub fn kernel(&self, compiler: &Compiler) -> Result<&Kernel> {
         let compile = || {
             let mut graph = self.graph.clone();
             retain(&mut graph.outputs, &Vec::from_iter(self.outputs.iter().map(|made| *made != Made::Zeros)));
@@ -55,29 +66,25 @@ impl Run {
         self.kernel.get_or_init(compile).as_ref().map_err(Clone::clone)
     }
 
-    pub fn explain(&self, compiler: &Compiler) -> String {
-        self.kernel(compiler).map_or_else(|error| format!("{error}\n"), |kernel| kernel.explain().to_string())
-    }
-
-    /// The first output goes to `target`, if there is one, and the others to `results`.
+    /// The first output goes to `target`, if there is one, and the others to `results`. It is at `place` among the runs.
     pub fn call(
         &self,
-        compiler: &Compiler,
-        threads: Option<usize>,
+        (runner, place): (&Runner<'_>, usize),
         inputs: &[Input<'_>],
         target: Option<Target<'_>>,
-        results: &mut Results,
+        (results, spare): (&mut Results, &mut Spare),
     ) -> Result<()> {
-        let direct = target.filter(|target| target.is_apart && !self.may_fail && has_known_sizes(&self.graph));
-        if has_known_sizes(&self.graph) {
-            self.compute(compiler, threads, inputs, direct, results).map_err(|error| self.explained(error, inputs))?;
+        let direct = target.filter(|target| target.is_apart && !self.may_fail && self.is_straight);
+        if self.is_straight {
+            self.compute((runner, place), inputs, direct, (results, spare))
+                .map_err(|error| self.explained(error, inputs))?;
         } else {
-            let kernel = self.kernel(compiler)?;
-            let tensors =
-                threads.map_or_else(|| kernel.call(inputs), |count| kernel.with_threads(count).call(inputs))?;
-            results.extend(tensors.into_iter().zip(&self.outputs).map(|(tensor, made)| match tensor.view().get(&[]) {
-                Some(value) if *made == Made::Scalar => Datum::Scalar(value),
-                _ => Datum::Array(Array::new(tensor)),
+            // An op's text is not the caller's, so an error in it is placed at the call.
+            let data = self.kernel(&runner.compiled.compiler)?.data(inputs, runner.limits);
+            let data = data.map_err(|error| if self.graph.is_signature() { error.without_place() } else { error })?;
+            results.extend(data.into_iter().zip(&self.outputs).map(|(datum, made)| match datum {
+                Datum::Scalar(number) if *made != Made::Scalar => Datum::Array(Array::new(number.into())),
+                datum => datum,
             }));
         }
         match target.filter(|_| direct.is_none()).map(|target| (target, results.remove(0))) {
@@ -88,20 +95,28 @@ impl Run {
 
     fn compute(
         &self,
-        compiler: &Compiler,
-        threads: Option<usize>,
+        (runner, place): (&Runner<'_>, usize),
         inputs: &[Input<'_>],
         target: Option<Target<'_>>,
-        results: &mut Results,
+        (results, spare): (&mut Results, &mut Spare),
     ) -> Result<()> {
         let (graph, first, mut sizes) = (&self.graph, usize::from(target.is_some()), Sizes::new());
         if self.outputs.is_empty() || self.outputs[first..].iter().any(|made| *made != Made::Scalar) {
             runtime::bind_inputs(graph, inputs, &[], &mut sizes)?;
         }
+        let mut rooms = runner
+            .rooms
+            .filter(|_| !sizes.is_empty() || graph.size_names.is_empty())
+            .and_then(|rooms| rooms.offer(&runner.compiled.origins, place, (graph, &sizes)));
         for output in first..self.outputs.len() {
             results.push(match self.outputs[output] {
                 Made::Scalar => Datum::Scalar(false.into()),
-                _ => Datum::Array(self.allocate(output, &sizes, inputs)?),
+                _ => Datum::Array(self.allocate(
+                    output,
+                    &sizes,
+                    inputs,
+                    (rooms.as_mut().and_then(|rooms| rooms[output].take()), spare),
+                )?),
             });
         }
         let mut cells = SmallVec::<[u128; 4]>::from_elem(0, results.len());
@@ -124,7 +139,7 @@ impl Run {
                 }
             }
             if !outputs.is_empty() {
-                self.kernel(compiler)?.call_on_threads(inputs, &mut outputs, threads)?;
+                self.kernel(&runner.compiled.compiler)?.call_on_threads(inputs, &mut outputs, runner.limits.threads)?;
             }
         }
         for ((result, cell), dtype) in results.iter_mut().zip(&cells).zip(dtypes()) {
@@ -135,18 +150,29 @@ impl Run {
         Ok(())
     }
 
-    fn allocate(&self, output: usize, sizes: &[i64], inputs: &[Input<'_>]) -> Result<Array> {
+    /// `room` is in row-major order, and is taken if that is the order of the result.
+    fn allocate(
+        &self,
+        output: usize,
+        sizes: &[i64],
+        inputs: &[Input<'_>],
+        (room, spare): (Option<Array>, &mut Spare),
+    ) -> Result<Array> {
         let node = &self.graph.nodes[self.graph.outputs[output]];
         let shape =
             node.shape.iter().map(|size| Ok(size.eval(sizes)? as usize)).collect::<Result<SmallVec<[_; 4]>>>()?;
-        let array = Array::new(match self.outputs[output] {
-            Made::Zeros => Tensor::zeros(node.dtype, &shape)?,
+        let order = (shape.len() > 1)
+            .then(|| runtime::ordered(&self.orders, output, &shape, inputs))
+            .filter(|order| !order.is_dense());
+        let array = match (self.outputs[output], room) {
+            (Made::Array, Some(room)) if order.is_none() => return Ok(room),
+            (Made::Zeros, _) => Array::new(Tensor::zeros(node.dtype, &shape)?),
             // SAFETY: a call that succeeds writes every element, and after one that fails the arrays are only dropped.
-            _ => unsafe { Tensor::uninit(node.dtype, &shape) }?,
-        });
-        match (shape.len() > 1).then(|| runtime::ordered(&self.orders, output, &shape, inputs)) {
-            Some(ordered) if !ordered.is_dense() => array.remapped(0, &shape, ordered.strides()),
-            _ => Ok(array),
+            _ => unsafe { spare.take(node.dtype, &shape) }?,
+        };
+        match order {
+            Some(order) => array.remapped(0, &shape, order.strides()),
+            None => Ok(array),
         }
     }
 
@@ -163,9 +189,4 @@ impl Run {
             .find(|own| is_refused && own.check(&sizes).is_err_and(|own| own.message() == error.message()));
         broken.and_then(|own| Some(own.error_in_run(&own.values(&sizes).ok()?))).unwrap_or(error)
     }
-}
-
-/// Whether the outputs' shapes can be told before it runs.
-fn has_known_sizes(graph: &Graph) -> bool {
-    graph.measured.is_empty() && graph.measures.is_empty()
 }

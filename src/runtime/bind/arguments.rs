@@ -282,21 +282,30 @@ impl<'a> Output<'a> {
     }
 
     /// The start of output `index`, for a result of `shape`. Any mistake but a lack of room is left for the call to find.
-    pub(crate) fn front(&mut self, index: usize, shape: Option<&[usize]>) -> Result<Output<'_>> {
+    pub(crate) fn front_view(&self, index: usize, shape: Option<&[usize]>) -> Result<RawView> {
         self.check()?;
         let (room, strides) = (self.raw.layout.shape(), self.raw.layout.strides());
         let shape = shape.filter(|shape| shape.len() == room.len()).unwrap_or(room);
         if shape.iter().zip(room).any(|(size, room)| size > room) {
             bail!(Argument, "output {index} has room for {room:?}, but the result has the shape {shape:?}");
         }
-        let (layout, memory) = match &mut self.memory {
-            Memory::Spare { vec, len } => {
-                let layout = Layout::dense(self.raw.dtype, shape)?;
-                (layout, Memory::Spare { vec: &mut **vec, len: *len - self.raw.layout.count() + layout.count() })
-            }
-            _ => (Layout::from_parts(shape, strides), Memory::Uninitialised),
+        let layout = match self.memory {
+            Memory::Spare { .. } => Layout::dense(self.raw.dtype, shape)?,
+            _ => Layout::from_parts(shape, strides),
         };
-        Ok(Output { raw: RawView { layout, ..self.raw }, memory })
+        Ok(RawView { layout, ..self.raw })
+    }
+
+    /// The same as an output.
+    pub(crate) fn front(&mut self, index: usize, shape: Option<&[usize]>) -> Result<Output<'_>> {
+        let raw = self.front_view(index, shape)?;
+        let memory = match &mut self.memory {
+            Memory::Spare { vec, len } => {
+                Memory::Spare { vec: &mut **vec, len: *len - self.raw.layout.count() + raw.layout.count() }
+            }
+            _ => Memory::Uninitialised,
+        };
+        Ok(Output { raw, memory })
     }
 
     /// Fails for an array that no view can describe.

@@ -53,7 +53,7 @@ impl Binding {
             _ => self.take_layouts(graph, inputs, outputs).map(|()| Change::Other)?,
         };
         if outputs.len() > 1 {
-            overlap::check_disjoint(outputs, &mut self.spans)?;
+            overlap::check_disjoint(outputs, 0, &mut self.spans)?;
         }
         for input in 0..inputs.len() {
             let is_close = (inputs.len()..self.addresses.len()).any(|output| self.ranges_meet(input, output));

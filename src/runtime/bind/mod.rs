@@ -10,6 +10,5 @@ mod signature;
 pub(crate) use arguments::Found;
 pub use arguments::{Input, Output};
 pub(super) use binding::{Binding, Change};
-pub(super) use overlap::may_overlap;
-pub(crate) use overlap::{check_disjoint, check_updates};
-pub(crate) use signature::{bind_inputs, check_outputs, ordered, output_shapes};
+pub(crate) use overlap::{check_disjoint, check_updates, may_overlap};
+pub(crate) use signature::{bind_inputs, check_output, check_outputs, ordered, output_shapes};

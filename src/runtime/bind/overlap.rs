@@ -12,21 +12,27 @@ use crate::tensor::{MAX_AXES, RawView};
 /// The most choices to try. Views of one array need a few for each axis, and only contrived strides need more.
 const MAX_TRIES: usize = 1 << 14;
 
-/// `spans` is only room to work in.
-pub(crate) fn check_disjoint(outputs: &[Output<'_>], spans: &mut Vec<(Range<usize>, usize)>) -> Result<()> {
+/// The first `shared` may overlap each other. `spans` is only room to work in.
+pub(crate) fn check_disjoint(
+    outputs: &[Output<'_>],
+    shared: usize,
+    spans: &mut Vec<(Range<usize>, usize)>,
+) -> Result<()> {
     spans.clear();
     spans.extend(outputs.iter().map(|output| output.raw().addresses()).zip(0..));
     spans.sort_unstable_by_key(|(span, _)| span.start);
     for (at, (span, a)) in spans.iter().enumerate() {
         let mut close = spans[at + 1..].iter().take_while(|(later, _)| later.start < span.end);
-        if let Some((_, b)) = close.find(|(_, b)| may_overlap(outputs[*a].raw(), outputs[*b].raw())) {
+        if let Some((_, b)) =
+            close.find(|(_, b)| *a.max(b) >= shared && may_overlap(outputs[*a].raw(), outputs[*b].raw()))
+        {
             bail!(Argument, "outputs {} and {} overlap each other", a.min(b), a.max(b));
         }
     }
     Ok(())
 }
 
-/// The text takes its parameters for different arrays, so a write to one would not show in another that overlaps it.
+/// A graph takes its parameters for different arrays, so a write to one would not show in another that overlaps it.
 pub(crate) fn check_updates(graph: &Graph, inputs: &[Input<'_>], outputs: &[Output<'_>]) -> Result<()> {
     for (&updated, input) in graph.updated.iter().filter_map(|param| Some((param, inputs.get(*param)?))) {
         let written = input.view(outputs)?;
@@ -41,7 +47,7 @@ pub(crate) fn check_updates(graph: &Graph, inputs: &[Input<'_>], outputs: &[Outp
 }
 
 /// Whether the views share a byte. `false` is certain, and `true` is but for strides that take too long to settle.
-pub(in crate::runtime) fn may_overlap(a: &RawView, b: &RawView) -> bool {
+pub(crate) fn may_overlap(a: &RawView, b: &RawView) -> bool {
     let (a_range, b_range) = (a.addresses(), b.addresses());
     if a_range.is_empty() || b_range.is_empty() || a_range.end <= b_range.start || b_range.end <= a_range.start {
         return false;

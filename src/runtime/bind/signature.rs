@@ -4,7 +4,7 @@ use super::{Found, Input, Output};
 use crate::error::{Result, bail, error};
 use crate::graph::{Graph, NodeId, Orders};
 use crate::runtime::sizes::{Sizes, evaluate};
-use crate::tensor::{DType, Layout, MAX_AXES};
+use crate::tensor::{DType, Layout, MAX_AXES, RawView};
 
 fn show(dtype: DType, shape: &[usize]) -> String {
     if shape.is_empty() { format!("a scalar of {dtype}") } else { format!("{dtype}{shape:?}") }
@@ -66,12 +66,6 @@ pub(crate) fn bind_inputs(
         sizes[place] =
             size_in(&inputs[param], outputs).ok_or_else(|| error!(Limit, "the size `{name}` overflows 64 bits"))?;
     }
-    for &param in &graph.dense {
-        if !inputs[param].view(outputs)?.raw().layout.is_dense() {
-            let problem = "must be in row-major order without gaps, since the text takes a reshape of it for a view";
-            bail!(Argument, "parameter `{}` {problem}", graph.params[param].name);
-        }
-    }
     for (place, length) in &graph.abbreviations {
         sizes[*place] = length.eval(sizes)?;
     }
@@ -117,23 +111,23 @@ pub(crate) fn check_outputs(graph: &Graph, outputs: &[Output<'_>], sizes: &[i64]
     }
     for (index, (&id, output)) in graph.outputs.iter().zip(outputs).enumerate() {
         output.check()?;
-        let (dtype, wanted, found) = (graph.nodes[id].dtype, layout_of(graph, id, sizes)?, output.raw());
-        if found.dtype != dtype || found.layout.shape() != wanted.shape() {
-            bail!(
-                Argument,
-                "output {index} must be {dtype}{:?}, but got {}{:?}",
-                wanted.shape(),
-                found.dtype,
-                found.layout.shape()
-            );
+        if !graph.is_late(index) {
+            check_output(index, output.raw(), graph.nodes[id].dtype, layout_of(graph, id, sizes)?.shape())?;
         }
-        if found.layout.may_overlap_itself() {
-            bail!(
-                Argument,
-                "the elements of output {index} overlap each other: its strides are {:?}",
-                found.layout.strides()
-            );
-        }
+    }
+    Ok(())
+}
+
+pub(crate) fn check_output(index: usize, found: &RawView, dtype: DType, shape: &[usize]) -> Result<()> {
+    if found.dtype != dtype || found.layout.shape() != shape {
+        bail!(Argument, "output {index} must be {dtype}{shape:?}, but got {}{:?}", found.dtype, found.layout.shape());
+    }
+    if found.layout.may_overlap_itself() {
+        bail!(
+            Argument,
+            "the elements of output {index} overlap each other: its strides are {:?}",
+            found.layout.strides()
+        );
     }
     Ok(())
 }

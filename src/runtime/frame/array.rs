@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::spare::Memory;
 use crate::error::{Result, bail};
 use crate::procedure::{Pick, out_of_range};
 use crate::runtime::Output;
@@ -12,8 +13,8 @@ use crate::tensor::{DType, Layout, RawView, Scalar, Tensor, TensorView, TensorVi
 enum Owner {
     /// That of the caller's object at this place.
     Argument(usize),
-    /// That of a tensor which the call has made, and which only keeps it alive.
-    New(#[expect(dead_code, reason = "it is held for its drop")] Arc<Tensor>),
+    /// That of a tensor which the call has made.
+    New(Arc<Memory>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -80,7 +81,7 @@ impl Array {
 
 impl Array {
     pub(crate) fn new(tensor: Tensor) -> Self {
-        let (raw, owner) = (*tensor.raw(), Owner::New(Arc::new(tensor)));
+        let (raw, owner) = (*tensor.raw(), Owner::New(Arc::new(Memory(Some(tensor)))));
         Array(Arc::new(Description { raw, owner, access: Access::Write, is_view: false }))
     }
 
@@ -90,6 +91,25 @@ impl Array {
     pub(crate) unsafe fn of_argument(place: usize, view: TensorView<'_>, is_writable: bool) -> Self {
         let access = if is_writable { Access::Write } else { Access::Read };
         Array(Arc::new(Description { raw: *view.raw(), owner: Owner::Argument(place), access, is_view: false }))
+    }
+
+    /// Whether it is all of a tensor that the call has made, and nothing else shares that.
+    #[inline]
+    pub(super) fn is_alone(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
+            && !self.0.is_view
+            && matches!(&self.0.owner, Owner::New(own) if Arc::strong_count(own) == 1)
+    }
+
+    /// That tensor, or else a copy.
+    pub(crate) fn into_tensor(mut self) -> Result<Tensor> {
+        let tensor = match Arc::get_mut(&mut self.0) {
+            Some(Description { owner: Owner::New(own), is_view: false, .. }) => {
+                Arc::get_mut(own).and_then(|own| own.0.take())
+            }
+            _ => None,
+        };
+        tensor.map_or_else(|| self.view().to_tensor(), Ok)
     }
 
     pub(super) fn is_writable(&self) -> bool {
@@ -124,15 +144,21 @@ impl Array {
         }
     }
 
-    pub(super) fn raw(&self) -> &RawView {
+    pub(crate) fn raw(&self) -> &RawView {
         &self.0.raw
     }
 
-    /// The view that integers and slices pick.
-    pub(super) fn picked(&self, picks: &[Pick], numbers: &[Scalar]) -> Result<Self> {
+    /// The view that integers and slices pick. It takes the place of `old`, if nothing else has that.
+    pub(super) fn picked(&self, picks: &[Pick], numbers: &[Scalar], old: Option<Array>) -> Result<Self> {
         let mut raw = self.0.raw;
-        super::views::pick(&self.0.raw, picks, &mut numbers.iter(), &mut raw)
-            .map(|()| self.viewed_as(raw, self.0.access))
+        super::views::pick(&self.0.raw, picks, &mut numbers.iter(), &mut raw)?;
+        if let Some(mut view) = old
+            && let Some(own) = Arc::get_mut(&mut view.0)
+        {
+            *own = Description { raw, owner: self.0.owner.clone(), access: self.0.access, is_view: true };
+            return Ok(view);
+        }
+        Ok(self.viewed_as(raw, self.0.access))
     }
 
     /// Copies an array of its dtype and shape that has memory of its own.
@@ -156,7 +182,7 @@ impl Array {
     }
 
     /// The same with a last axis of 2 for the parts of each complex element.
-    pub(super) fn as_parts(&self) -> Self {
+    pub(crate) fn as_parts(&self) -> Self {
         self.viewed_as(self.0.raw.as_parts(), self.0.access)
     }
 

@@ -3,7 +3,10 @@
 mod array;
 mod native;
 mod operands;
+mod spare;
 mod views;
+
+use std::cell::RefCell;
 
 use smallvec::SmallVec;
 
@@ -11,6 +14,7 @@ pub use self::array::Array;
 pub(crate) use self::native::{Native, STEP_SYMBOL};
 use self::operands::Operands;
 pub(crate) use self::operands::Target;
+pub(crate) use self::spare::Spare;
 use super::Input;
 use crate::error::{Result, bail, error};
 use crate::procedure::{Action, LONGEST_AXIS, Pick, Place, Procedure, Slot, Step, StepId};
@@ -41,8 +45,13 @@ pub(crate) trait Engine {
     fn routine(&self, routine: usize, frame: &mut Frame<'_>) -> Result<()>;
 
     /// Runs a kernel, and gives its results. The first goes to `target` instead, if there is one.
-    fn run(&self, kernel: usize, inputs: &[Input<'_>], target: Option<Target<'_>>, results: &mut Results)
-    -> Result<()>;
+    fn run(
+        &self,
+        kernel: usize,
+        inputs: &[Input<'_>],
+        target: Option<Target<'_>>,
+        made: (&mut Results, &mut Spare),
+    ) -> Result<()>;
 
     /// Its error ends the call.
     fn poll(&self) -> Result<()>;
@@ -59,6 +68,7 @@ pub(crate) struct Frame<'a> {
     passed: Vec<Option<Datum>>,
     /// Room for those of a run.
     windows: Vec<RawView>,
+    spare: RefCell<Spare>,
     work: usize,
 }
 
@@ -73,6 +83,7 @@ impl<'a> Frame<'a> {
             depth: 0,
             passed: Vec::new(),
             windows: Vec::new(),
+            spare: RefCell::default(),
             work: 0,
         };
         frame.routine(0).map(|()| frame.passed)
@@ -96,6 +107,12 @@ impl<'a> Frame<'a> {
         &mut self.slots[first + slot]
     }
 
+    #[inline]
+    fn replace(&mut self, slot: Slot, array: Option<Array>) {
+        let old = std::mem::replace(self.slot(slot), array);
+        self.spare.get_mut().keep(old);
+    }
+
     pub fn held(&self, slot: Slot) -> Option<&Array> {
         self.slots[self.slots.len() - self.procedure.slots.len() + slot].as_ref()
     }
@@ -112,7 +129,7 @@ impl<'a> Frame<'a> {
             _ => None,
         };
         for (to, array) in SmallVec::<[_; 4]>::from_iter(params.iter().zip(args).filter_map(array)) {
-            *self.slot(to) = array;
+            self.replace(to, array);
         }
     }
 
@@ -132,7 +149,10 @@ impl<'a> Frame<'a> {
     fn act(&mut self, step: &Step, scalars: &mut Scalars) -> Result<()> {
         let one = match &step.action {
             Action::Input(place) => self.inputs[*place].clone(),
-            Action::Index { picks, .. } => Datum::Array(self.subject(step)?.picked(picks, scalars)?),
+            Action::Index { picks, .. } => {
+                let old = if let Place::Array(slot) = step.outputs[0] { self.slot(slot).take() } else { None };
+                Datum::Array(self.subject(step)?.picked(picks, scalars, old)?)
+            }
             Action::Rearrange { graph, sharing } => {
                 let mut operands = Operands::new();
                 operands.gather(self, (&step.inputs, scalars), (step.inputs.iter().map(|_| None), false), &mut [])?;
@@ -198,7 +218,7 @@ impl<'a> Frame<'a> {
                 (windows.iter().map(Option::as_deref), has_target),
                 &mut room,
             )?;
-            self.engine.run(kernel, &operands.inputs, operands.target, &mut results)?;
+            self.engine.run(kernel, &operands.inputs, operands.target, (&mut results, &mut self.spare.borrow_mut()))?;
             operands.counts().fold(self.work, weigh)
         };
         self.windows = room;
@@ -247,7 +267,7 @@ impl<'a> Frame<'a> {
                 if array.shape().iter().any(|&size| size > LONGEST_AXIS) {
                     bail!(Limit, "an axis of an array has more than 2**60 elements");
                 }
-                *self.slot(slot) = Some(array);
+                self.replace(slot, Some(array));
             }
             _ => bail!(Internal, "a step gives {place} a value of another type"),
         }

@@ -1,10 +1,10 @@
 //! The frame's side of a procedure's machine code: entering it, and the one symbol that it calls back.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use super::{Frame, Scalars};
 use crate::backend::{Exchange, Listing, Module, Request, Target};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::procedure::{End, Place, Procedure, Slot};
 use crate::tensor::{DType, Scalar};
 use crate::value::PodValue;
@@ -21,7 +21,8 @@ pub(crate) struct Native {
 struct Session<'s, 'f> {
     frame: &'s mut Frame<'f>,
     exchange: &'s Exchange,
-    error: Option<Error>,
+    /// That of the last request. A panic waits here until the machine code has returned.
+    outcome: std::thread::Result<Result<()>>,
 }
 
 impl Native {
@@ -41,12 +42,12 @@ impl Native {
 
     /// `frame` must be of the procedure that this was made from.
     pub fn routine(&self, routine: usize, frame: &mut Frame<'_>) -> Result<()> {
-        let mut session = Session { frame, exchange: &self.exchange, error: None };
+        let mut session = Session { frame, exchange: &self.exchange, outcome: Ok(Ok(())) };
         let args = [PodValue::from_pointer(&raw mut session)];
         // SAFETY: the entry takes a pointer that it only hands to `serve`. `Procedure::verify` says why its own accesses
         // are safe.
         unsafe { self.module.entries[routine](args.as_ptr(), 1) };
-        session.error.map_or(Ok(()), Err)
+        session.outcome.unwrap_or_else(|panic| resume_unwind(panic))
     }
 }
 
@@ -58,10 +59,8 @@ unsafe extern "C" fn serve(session: *mut u8, words: *mut u64, request: u64) -> u
     // SAFETY: as the caller promises. The code has stored only some of the words, so they are not borrowed as a slice.
     let session = unsafe { &mut *session.cast::<Session<'_, '_>>() };
     let words = Words { first: words, len: session.exchange.words };
-    let outcome = catch_unwind(AssertUnwindSafe(|| session.serve(Request::decode(request), &words)));
-    session.error =
-        outcome.unwrap_or_else(|panic| Err(Error::from_panic(ErrorKind::Internal, "a step", &*panic))).err();
-    session.error.is_some().into()
+    session.outcome = catch_unwind(AssertUnwindSafe(|| session.serve(Request::decode(request), &words)));
+    (!matches!(session.outcome, Ok(Ok(())))).into()
 }
 
 struct Words {

@@ -43,7 +43,7 @@ pub(super) const NOTHING: Value<'static> = Value::Data(Arg::None);
 
 impl<'p> Machine<'p> {
     /// Runs these instructions of the innermost def, for as long as a way leads on. It then stands after them.
-    pub(super) fn walk(&mut self, range: std::ops::Range<usize>) -> Result<()> {
+    pub fn walk(&mut self, range: std::ops::Range<usize>) -> Result<()> {
         self.at = range.start;
         with_room(|| {
             while self.at < range.end && !self.native.is_dead {
@@ -234,7 +234,10 @@ impl<'p> Machine<'p> {
             (&closure.program.routines[closure.def.body], closure.program, closure.outside);
         self.open_env(variables, closure.env);
         let own = self.height();
-        let outcome = self.walk(0..self.code.len()).and_then(|()| self.return_natively(NOTHING));
+        let outcome = self.walk(0..self.code.len()).and_then(|()| {
+            self.fell_off = Some(closure.def).filter(|_| !self.native.is_dead);
+            self.return_natively(NOTHING)
+        });
         self.lower_to(own);
         let ways = self.exits(first, Keyword::Return);
         let result = outcome.and_then(|()| self.join(ways));
@@ -245,11 +248,11 @@ impl<'p> Machine<'p> {
     }
 
     /// What a variable stands for. If only some ways have given it a value, the others fail here.
-    pub fn resolve_natively(&mut self, name: &str, variable: Value<'p>) -> Result<Value<'p>> {
+    pub fn resolve(&mut self, name: &str, variable: Value<'p>) -> Result<Value<'p>> {
         let unbound =
             || error!(Name as UnboundLocalError, "`{name}` has no value, since nothing that assigns to it has run");
         match variable {
-            Value::Lost(_) => bail!(Type as NotImplementedError, "`{name}` cannot be used here, since {CARRIED}"),
+            Value::Lost => bail!(Type as NotImplementedError, "`{name}` cannot be used here, since {CARRIED}"),
             Value::Unbound => Err(unbound()),
             Value::Either(ref either)
                 if let Some((tag, _)) = either.cases().find(|case| matches!(case.1, Value::Unbound)) =>

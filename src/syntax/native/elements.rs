@@ -1,11 +1,9 @@
 //! Subscripts of arrays: loads, stores, and the views that integers and slices pick.
 
-use smallvec::SmallVec;
-
-use super::runs::{Extent, Extents};
-use crate::builder::{Arg, Expr, Value as Built};
+use super::extents::{Extent, Extents};
+use crate::builder::{Arg, Expr};
 use crate::error::{Result, bail};
-use crate::procedure::{Action, Computation, Element, Pick, Place, Slot, Statement, Variable, out_of_range, slice_of};
+use crate::procedure::{Action, Computation, Element, Pick, Place, Slot, Statement, Variable, out_of_range};
 use crate::syntax::machine::Machine;
 use crate::syntax::value::Value;
 use crate::tensor::{DType, MAX_RANK};
@@ -83,18 +81,18 @@ impl<'p> Machine<'p> {
     fn as_element(&mut self, number: &Expr, dtype: DType, is_basic: bool) -> Result<Expr> {
         let is_checked = number.is_weak()
             || (dtype.is_signed() && is_basic && crate::builder::promote(number.element(), dtype) != dtype);
-        match dtype.is_integer() && is_checked && !number.element().is_complex() {
+        match self.is_python && dtype.is_integer() && is_checked && !number.element().is_complex() {
             true => self.builder.cast(&self.builder.math("trunc", std::slice::from_ref(number))?, dtype),
             false => self.builder.cast(number, dtype),
         }
     }
 
-    fn basic(&self, array: Slot, key: &Value<'p>) -> Option<Basic> {
+    fn basic(&mut self, array: Slot, key: &Value<'p>) -> Option<Basic> {
         let items = if let Value::Tuple(items) = key { items } else { std::slice::from_ref(key) };
         let is = |item: &Value<'_>, arg: Arg| matches!(item, Value::Data(own) if std::mem::discriminant(own) == std::mem::discriminant(&arg));
         let ellipses = items.iter().filter(|item| is(item, Arg::Ellipsis)).count();
         let indexed = items.len() - ellipses - items.iter().filter(|item| item.is_none()).count();
-        let mut axes = self.native.arrays[array].extents.iter().copied();
+        let mut axes = self.native.arrays[array].extents.clone().into_iter();
         let whole = axes.len().checked_sub(indexed).filter(|_| ellipses < 2)?;
         let mut basic = Basic { picks: Vec::new(), numbers: Vec::new(), extents: Extents::new(), is_element: false };
         for item in items.iter().chain((ellipses == 0).then_some(&Value::Data(Arg::Ellipsis))) {
@@ -125,29 +123,6 @@ impl<'p> Machine<'p> {
         (basic.extents.len() <= MAX_RANK).then_some(basic)
     }
 
-    fn sliced(&self, extent: Extent, parts: [Option<&Expr>; 3]) -> Extent {
-        let literals = parts.map(|part| {
-            part.and_then(Expr::as_index).map(|value| value.clamp(i64::MIN.into(), i64::MAX.into()) as i64)
-        });
-        let are_literal = parts.iter().zip(literals).all(|(part, literal)| part.is_none() || literal.is_some());
-        let variables =
-            parts.map(|part| if let Built::Outer { variable, .. } = part?.value { Some(variable) } else { None });
-        let is_single = match (literals, variables) {
-            _ if parts[2].is_some() && literals[2] != Some(1) => false,
-            (_, [Some(start), Some(stop), _]) => self.native.offsets.get(&stop) == Some(&(start, 1)),
-            ([start, Some(stop), _], _) => are_literal && stop != 0 && stop.checked_sub(start.unwrap_or(0)) == Some(1),
-            ([start, ..], _) => are_literal && start == Some(-1),
-        };
-        match extent {
-            Extent::Fixed(size) if are_literal && let Ok((_, count, _)) = slice_of(size, literals) => {
-                Extent::Fixed(count)
-            }
-            Extent::Fixed(0 | 1) | Extent::AtMostOne => Extent::AtMostOne,
-            _ if is_single => Extent::AtMostOne,
-            _ => Extent::Any,
-        }
-    }
-
     /// An index as an `i64`. One that does not fit is out of range whatever it is.
     fn index_variable(&mut self, index: &Expr) -> Result<Variable> {
         if let Some(literal) = index.as_int() {
@@ -175,7 +150,10 @@ impl<'p> Machine<'p> {
             let mut kept = picks.iter().enumerate().filter(|pick| *pick.1 != Pick::Integer);
             (slot, axis) = (*parent, kept.nth(axis).map_or(axis, |kept| kept.0));
         }
-        self.native.writer.assign(DType::I64, Computation::Size(slot, axis))
+        let variable = self.native.writer.assign(DType::I64, Computation::Size(slot, axis));
+        let formula = self.formula_of(self.native.arrays[slot].extents[axis]).filter(|_| !self.is_python);
+        self.native.writer.formulas.extend(formula.map(|formula| (variable, formula)));
+        variable
     }
 
     pub(super) fn element(&mut self, mut slot: Slot, indices: &[Expr]) -> Result<Element> {
@@ -191,10 +169,8 @@ impl<'p> Machine<'p> {
                 .collect();
             slot = *parent;
         }
-        let indices: SmallVec<_> = indices.iter().map(|index| self.index_variable(index)).collect::<Result<_>>()?;
-        let inputs = [Place::Array(slot)].into_iter().chain(indices.iter().copied().map(Place::Scalar)).collect();
-        let failure = self.native.writer.step(Action::BadElement, inputs, Vec::new());
-        Ok(Element { slot, indices, failure })
+        let indices = indices.iter().map(|index| self.index_variable(index)).collect::<Result<_>>()?;
+        Ok(self.native.writer.element(slot, indices))
     }
 
     fn view(&mut self, array: Slot, Basic { picks, numbers, extents, .. }: Basic, key: Value<'p>) -> Result<Slot> {

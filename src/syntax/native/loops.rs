@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::control::{Keyword, NOTHING, Truth};
+use super::liveness::Ways;
 use super::types::Type;
 use super::ways::{Height, values_of};
 use crate::builder::Arg;
@@ -178,12 +179,23 @@ impl<'p> Machine<'p> {
             }));
         names.sort_unstable();
         names.dedup();
+        let (ways, top) =
+            (Ways::of(self.code), if let Head::Condition(test) = head { test.start } else { body.start } - 1);
+        self.budget.work(self.code.len() * names.len() / 16)?;
+        // What is outside any def is read by all of them.
+        names.retain(|name| self.env.is_none() || ways.may_read((self.program, self.code), top, name));
         let initial = Vec::from_iter(values_of(&start.variables, &names));
-        // A number that is assigned to seldom stays the same.
-        let guess = |value: &Value<'p>| {
-            if let Value::Data(Arg::Expr(_)) = value { self.general(value) } else { Type::Same(value.clone()) }
+        // What is assigned to seldom stays the same, unless it is an array that only operators such as `+=` change.
+        let guess = |(value, name): (&Value<'p>, &&str)| {
+            let is_rebound =
+                || self.code[body.clone()].iter().any(|own| matches!(&own.action, Action::Store(own) if own == name));
+            match value {
+                Value::Data(Arg::Expr(_)) | Value::Either(_) => self.general(value),
+                Value::Array(_) if is_rebound() => self.general(value),
+                _ => Type::Same(value.clone()),
+            }
         };
-        let mut types = Vec::from_iter(initial.iter().map(guess));
+        let mut types = Vec::from_iter(initial.iter().zip(&names).map(guess));
         let _lists = self.hold_lists();
         for _ in 0..MOST_ROUNDS {
             if self.try_round(head, body, (&names, &initial), &mut types)? {

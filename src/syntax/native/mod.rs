@@ -10,7 +10,10 @@
 mod choices;
 mod control;
 mod elements;
+mod extents;
 mod finish;
+mod fixed;
+mod liveness;
 mod loops;
 mod primitives;
 mod python;
@@ -28,36 +31,38 @@ use hashbrown::{HashMap, HashSet};
 
 pub(super) use self::choices::Either;
 use self::control::{Activation, Exit};
-pub(crate) use self::finish::Composite;
+
 use self::routines::Routine;
 use self::runs::{Array, Run};
 use super::machine::Machine;
 use super::value::ListId;
-use crate::error::{Error, Mistake, Result, error};
-use crate::graph::Graph;
+use crate::error::{Error, Mistake, error};
+use crate::graph::{Graph, Size};
 use crate::host::Returned;
 use crate::procedure::{StepId, Variable, Writer};
 
 /// What a machine is making.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Mode {
-    #[default]
+    /// One graph, if that will do.
     Graph,
-    /// One graph that only computes, if that will do.
-    GraphFirst,
     /// It has stopped, since that will not.
     Outgrown,
     Procedure,
+    /// A procedure beside a graph, for the calls whose arguments overlap. It is specialised on no more than that is.
+    Spare,
 }
 
 #[derive(Default)]
 pub(super) struct Native<'p> {
     writer: Writer,
     /// Whether no way leads to the next instruction.
-    is_dead: bool,
+    pub is_dead: bool,
     /// By their slots.
     arrays: Vec<Array>,
     run: Run,
+    /// Those of [`Extent::Formula`](extents::Extent::Formula).
+    formulas: Vec<Size>,
     /// The graph of each run that has ended.
     graphs: Vec<Graph>,
     broadcasts: bool,
@@ -80,7 +85,7 @@ pub(super) struct Native<'p> {
     copies: usize,
     cases: usize,
     /// The errors that are Python's too, and so are raised only by a call that comes to them.
-    mistakes: Vec<Mistake>,
+    pub mistakes: Vec<Mistake>,
     /// The first error on a way through a loop. The types that a later round brings may show that way to be fine.
     postponed: Option<Error>,
     /// For each way that is waiting to be joined, how many lists there were when it was left.
@@ -90,6 +95,13 @@ pub(super) struct Native<'p> {
 }
 
 impl Native<'_> {
+    pub fn start() -> Self {
+        let mut native = Native { copies: 1, cases: 1, ..Native::default() };
+        let entry = native.writer.new_block(Vec::new());
+        native.writer.procedure.routines.push(entry);
+        native
+    }
+
     pub fn slots(&self) -> usize {
         self.arrays.len()
     }
@@ -102,24 +114,15 @@ impl Native<'_> {
 
 impl Machine<'_> {
     pub fn is_native(&self) -> bool {
-        self.mode == Mode::Procedure
+        matches!(self.mode, Mode::Procedure | Mode::Spare)
     }
 
     /// Stops a machine that is trying to make do with one graph.
-    pub fn outgrow(&mut self) -> Result<()> {
-        if self.mode != Mode::GraphFirst {
-            return Ok(());
+    pub fn outgrow(&mut self) -> Error {
+        if self.mode == Mode::Graph {
+            self.mode = Mode::Outgrown;
         }
-        self.mode = Mode::Outgrown;
-        Err(error!(Internal, "this function needs a procedure"))
-    }
-
-    pub fn start_procedure(&mut self, mistakes: &[Mistake]) {
-        let native = &mut self.native;
-        native.mistakes = mistakes.into();
-        (self.mode, native.copies, native.cases) = (Mode::Procedure, 1, 1);
-        let entry = native.writer.new_block(Vec::new());
-        native.writer.procedure.routines.push(entry);
+        error!(Internal, "this function needs a procedure")
     }
 
     /// Keeps the lists that there are now from changing, for as long as it is held.

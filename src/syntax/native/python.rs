@@ -12,7 +12,7 @@ const PAST_I64: f64 = -(i64::MIN as f64);
 
 impl Writer {
     /// A scalar as the `i64` or the `f64` that holds its value.
-    pub(super) fn widened(&mut self, a: Variable) -> Variable {
+    pub(crate) fn widened(&mut self, a: Variable) -> Variable {
         if self.dtype(a) == DType::U64 {
             let is_wide = self.compare("greater", a, i64::MAX);
             self.refuse(is_wide, &"add".into(), a, a);

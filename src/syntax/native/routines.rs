@@ -113,6 +113,12 @@ impl<'p> Machine<'p> {
         if !has_settled {
             bail!(Type as NotImplementedError, "the types that this function takes and gives do not settle");
         }
+        if !self.is_python && self.native.routines[place].result.is_none() {
+            let name = &self.native.routines[place].closure.def.name;
+            let advice =
+                if self.builder.knows(name) { format!("; for the op, write `np.{name}`") } else { String::new() };
+            bail!(Syntax as RecursionError, "`{name}` calls itself on every way, so its recursion never ends{advice}");
+        }
         Ok(place)
     }
 

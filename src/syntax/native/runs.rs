@@ -6,33 +6,22 @@
 use std::sync::Arc;
 
 use hashbrown::{HashMap, HashSet};
-use smallvec::SmallVec;
 
+use super::extents::{Extent, Extents};
 use super::scalars::Source;
 use crate::builder::{Arg, Dim, Draft, Expr};
 use crate::error::Result;
-use crate::graph::{Form, Graph, NodeId, Size, retain};
+use crate::graph::{Form, Graph, NodeId, retain};
 use crate::procedure::{Action, Pick, Place, Sharing, Slot, Statement, StepId, Variable};
-use crate::syntax::arrays::View;
 use crate::syntax::generators;
 use crate::syntax::machine::Machine;
+use crate::syntax::views::View;
 use crate::tensor::DType;
 
 /// A run ends before it has as many parameters as a kernel may.
 const MOST_INPUTS: usize = 512;
 /// An array that takes no more instructions than this is computed a second time, rather than copied.
 const CHEAP: u32 = 8;
-
-/// What is known of the size of an axis.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Extent {
-    Any,
-    Fixed(usize),
-    /// It broadcasts, as the length of `x[:1]` does.
-    AtMostOne,
-}
-
-pub(super) type Extents = SmallVec<[Extent; 4]>;
 
 /// Whose memory an array is.
 #[derive(Clone, Copy, PartialEq)]
@@ -89,18 +78,10 @@ impl<'p> Machine<'p> {
         self.native.writer.procedure.slots[slot]
     }
 
-    fn extents_of(&self, x: &Expr) -> Extents {
-        let extent = |size: &Size| match size.as_const() {
-            Some(size) => Extent::Fixed(size.max(0) as usize),
-            None if self.builder.draft().at_most_one.contains(size) => Extent::AtMostOne,
-            None => Extent::Any,
-        };
-        x.sizes().iter().map(extent).collect()
-    }
-
     /// An array of its own, which the run computes.
     pub fn lazy_array(&mut self, value: Expr) -> Slot {
-        let slot = self.new_slot(value.element(), self.extents_of(&value), None);
+        let extents = self.extents_of(&value);
+        let slot = self.new_slot(value.element(), extents, None);
         self.native.run.arrays.insert(slot, value);
         self.native.run.add(Place::Array(slot));
         slot
@@ -122,7 +103,11 @@ impl<'p> Machine<'p> {
         let name = label.as_ref().filter(is_free).map_or_else(|| format!("array#{slot}"), String::clone);
         let dim = |(axis, extent): (usize, &Extent)| match extent {
             Extent::Fixed(size) => Dim::Fixed(*size),
-            _ => Dim::Named(format!("{name}.shape[{axis}]")),
+            Extent::Formula(place) => {
+                Dim::Named(self.native.formulas[*place].show(&self.signature.draft().graph.size_names))
+            }
+            // A formula may have this name, from when it was another array's.
+            _ => Dim::Named(format!("{name}.shape[{axis}]{}", if self.is_python { "" } else { "'" })),
         };
         let dims = Vec::from_iter(extents.iter().enumerate().map(dim));
         let param = self.builder.declare(&name, self.type_of_slot(slot).0, &dims)?;
@@ -158,12 +143,12 @@ impl<'p> Machine<'p> {
     }
 
     /// The view that an op has just given as `value`; or a new array, if that does more than rearrange.
-    pub fn rearranged(&mut self, value: Expr, view: &View<'p>, sharing: Sharing) -> Result<Slot> {
+    pub fn rearranged(&mut self, value: Expr, view: &View<'_>, sharing: Sharing) -> Result<Slot> {
         let run = self.take_draft();
         let rearrange = || {
-            let mut args = view.args.clone();
-            args.insert(usize::from(view.op == "einsum"), self.declare_array(view.parent)?.into());
-            let result = self.builder.apply_op(view.op, &args, &view.keywords)?;
+            let mut args = view.args.to_vec();
+            args[usize::from(view.op == "einsum")] = self.declare_array(view.parent)?.into();
+            let result = self.builder.apply_op(view.op, &args, view.keywords)?;
             let result = result.items().get(view.item.unwrap_or(0)).and_then(Arg::as_expr).cloned();
             self.builder.finish_any(result.as_slice())
         };
@@ -254,6 +239,7 @@ impl<'p> Machine<'p> {
             }
         }
         self.native.run.pending.clear();
+        self.require_early()?;
         if !values.is_empty() || !self.check_sizes() {
             self.add_run(&values, outputs, target)?;
         }
@@ -315,7 +301,6 @@ fn only_rearranges(graph: &Graph) -> bool {
     let mut chain =
         std::iter::successors(graph.outputs.first(), |&&id| graph.nodes[id].inputs.first()).map(|&id| &graph.nodes[id]);
     graph.is_straight()
-        && graph.measured.is_empty()
         && chain.clone().last().is_some_and(|node| node.form == Form::Param(0))
         && chain.all(|node| match node.form {
             Form::Param(_) | Form::View(_) | Form::Reshape | Form::Part(_) => true,

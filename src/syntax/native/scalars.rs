@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use crate::builder::{Arg, Expr, Term, TermId, Value as Built, is_comparison};
 use crate::error::{Result, error};
-use crate::graph::{Affine, Form, IndexMap, Node, NodeId, Operation, Size};
+use crate::graph::{Affine, Form, IndexMap, Node, NodeId, Size};
 use crate::procedure::{Computation, Place, Variable};
 use crate::syntax::machine::Machine;
 use crate::syntax::value::{ListId, Value};
@@ -253,7 +253,7 @@ impl<'p> Machine<'p> {
         Ok(match &node.form {
             Form::Const(value) => writer.constant(*value),
             Form::Param(param) if let Place::Scalar(variable) = self.builder.draft().inputs[*param] => variable,
-            Form::Size(size) => self.write_size(size).ok_or_else(unwritable)?,
+            Form::Size(size) => self.write_size(size, true).ok_or_else(unwritable)?,
             Form::Complex => writer.assign(node.dtype, Computation::Complex([inputs[0], inputs[1]])),
             Form::Part(part) => writer.assign(node.dtype, Computation::Part(inputs[0], *part)),
             Form::Map => {
@@ -311,39 +311,6 @@ impl<'p> Machine<'p> {
         let result = self.variable(&result)?;
         self.native.writer.check_float(op, [a, b], result, exponent.is_none());
         Ok(result)
-    }
-
-    /// Where a named size of the run is: as an axis of an array, as a variable, or as a formula of others.
-    fn place_of_size(&self, named: usize) -> Option<Result<(Place, usize), Size>> {
-        let draft = self.builder.draft();
-        let graph = &draft.graph;
-        let axis = |(param, place): (&crate::graph::Param, &Place)| {
-            Some(Ok((*place, param.shape.iter().position(|size| size.as_named() == Some(named))?)))
-        };
-        let value = graph.size_params.iter().find(|known| known.0 == named).map(|known| Ok((draft.inputs[known.1], 0)));
-        let formula = || graph.abbreviations.iter().find(|known| known.0 == named).map(|known| Err(known.1.clone()));
-        value.or_else(|| graph.params.iter().zip(&draft.inputs).find_map(axis)).or_else(formula)
-    }
-
-    pub(super) fn has_places(&self, size: &Size) -> bool {
-        let has_place =
-            |named| self.place_of_size(named).is_some_and(|place| place.err().is_none_or(|own| self.has_places(&own)));
-        size.names().into_iter().all(has_place)
-    }
-
-    pub(super) fn write_size(&mut self, size: &Size) -> Option<Variable> {
-        size.compute(&mut |operation| {
-            Some(match operation {
-                Operation::Const(value) => self.native.writer.constant(value),
-                Operation::Named(named) => match self.place_of_size(named)? {
-                    Ok((Place::Array(slot), axis)) => self.size_of_axis(slot, axis),
-                    Ok((Place::Scalar(variable), _)) => self.native.writer.widened(variable),
-                    Err(formula) => self.write_size(&formula)?,
-                },
-                Operation::Apply("floor_divide", a, b) => self.native.writer.apply("floor_divide", &[a, b]),
-                Operation::Apply(op, a, b) => self.native.writer.on_ints(&op.into(), a, b, None),
-            })
-        })
     }
 }
 

@@ -42,21 +42,17 @@ impl Machine<'_> {
 
     /// Checks what a run that computes nothing requires of sizes, unless only the run can. Says whether it has.
     pub(super) fn check_sizes(&mut self) -> bool {
-        let (requirements, is_measured) = {
+        let (requirements, needs_cutting) = {
             let graph = &self.builder.draft().graph;
-            (graph.requirements.clone(), !graph.measured.is_empty())
+            (graph.requirements.clone(), !graph.is_straight())
         };
-        if is_measured || !requirements.iter().flat_map(Requirement::sizes).all(|size| self.has_places(size)) {
+        if needs_cutting || !requirements.iter().flat_map(Requirement::sizes).all(|size| self.has_places(size)) {
             return false;
         }
         for requirement in requirements {
-            let sizes = Vec::from_iter(requirement.sizes().filter_map(|size| self.write_size(size)));
-            let writer = &mut self.native.writer;
-            let fails = writer.test(if requirement.equal { "not_equal" } else { "greater" }, &sizes[..2]);
+            let sizes = Vec::from_iter(requirement.sizes().filter_map(|size| self.write_size(size, true)));
             self.native.broadcasts |= requirement.equal;
-            writer.fail_if(fails, &sizes, move |sizes| {
-                requirement.error_in_run(&Vec::from_iter(sizes.iter().map(|size| size.to_i128() as i64)))
-            });
+            self.native.writer.require(requirement, &sizes);
         }
         true
     }

@@ -3,7 +3,8 @@
 use std::rc::Rc;
 
 use super::Either;
-use super::runs::{Extent, Extents, Root};
+use super::extents::{Extent, Extents};
+use super::runs::Root;
 use super::ways::CARRIED;
 use crate::builder::Arg;
 use crate::error::{Result, error};
@@ -129,7 +130,7 @@ impl<'p> Machine<'p> {
             // A list that holds itself has no type.
             &Value::List(list) => {
                 self.native.frozen.insert(list);
-                let items = std::mem::replace(&mut self.lists[list], vec![Value::Lost(None)]);
+                let items = std::mem::replace(&mut self.lists[list], vec![Value::Lost]);
                 let types = items.iter().map(|item| self.general(item)).collect();
                 self.lists[list] = items;
                 Type::of_items(types, true)
@@ -141,9 +142,7 @@ impl<'p> Machine<'p> {
             {
                 Type::Lost
             }
-            Value::Numbers(_) | Value::Foreign(_) | Value::Iterable(_) | Value::Method(..) | Value::Lost(_) => {
-                Type::Lost
-            }
+            Value::Numbers(_) | Value::Foreign(_) | Value::Iterable(_) | Value::Method(..) | Value::Lost => Type::Lost,
             _ => Type::Same(value.clone()),
         }
     }
@@ -188,7 +187,7 @@ impl<'p> Machine<'p> {
         };
         match own {
             Type::Same(value) => value.clone(),
-            Type::Lost => Value::Lost(None),
+            Type::Lost => Value::Lost,
             &Type::Scalar(dtype, is_weak) => {
                 let number = variable(self, dtype);
                 match is_weak {

@@ -107,7 +107,7 @@ impl<'p> Machine<'p> {
         (self.native.writer.block, self.native.is_dead) = (block, false);
         let value = values.pop();
         self.set_variables(&names, values);
-        if let Some(Value::Lost(_)) = value {
+        if let Some(Value::Lost) = value {
             bail!(Type as NotImplementedError, "only the call can tell what this gives, and {CARRIED}");
         }
         Ok(value)
