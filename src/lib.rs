@@ -84,41 +84,24 @@
 //! assert!(error.to_string().starts_with("1:26") && error.message().contains("sqrt"));
 //! ```
 
-mod error;
-mod source;
-mod tensor;
+// In the order of the pipeline. Each uses only those before it.
+mod base;
 
-mod lane;
+mod ir;
 
-mod graph;
-mod procedure;
+mod cinn;
 
-mod value;
+mod front;
 
-mod builder;
-mod ops;
-
-mod sweep;
-mod syntax;
-mod threads;
-
-mod interp;
-mod registry;
-mod simplify;
-
-mod cut;
-
-mod fuse;
-
-mod lower;
+mod passes;
 
 mod backend;
 
 mod runtime;
 
-mod compile;
+mod interp;
 
-mod capi;
+mod api;
 
 pub mod host;
 pub mod testkit;
@@ -126,23 +109,23 @@ pub mod testkit;
 #[cfg(all(doctest, feature = "ndarray"))]
 mod manual;
 
-pub use backend::Isa;
-pub use builder::{Arg, Builder, Dim, Expr, Var};
-pub use capi::{Buffers, PackedEntry};
+pub use api::capi::{Buffers, PackedEntry};
 #[doc(hidden)]
-pub use compile::LendAsInput;
-pub use compile::{
+pub use api::compile::LendAsInput;
+pub use api::compile::{
     Argument, Backend, BoundCall, Compiler, Cut, Explanation, Function, Group, Kernel, Options, OutputLayout,
     Parameter, Stage, compile, eval, eval_into,
 };
-pub use error::{Error, ErrorKind, Result};
-pub use graph::OpPatternKind;
-pub use half::{bf16, f16};
-pub use interp::Allowed;
-pub use registry::{
+pub use backend::Isa;
+pub use base::arguments::{Input, Output};
+pub use base::error::{Error, ErrorKind, Result};
+pub use base::tensor::{DType, Element, Scalar, Tensor, TensorView, TensorViewMut};
+pub use cinn::registry::{
     Attributes, ExternFn, ExternScalar, FunctionEntry, HostKernel, KernelFrame, KernelRegistry, OpRegistry,
     OpValueType, Operator, Registry, RuntimeSymbols, Symbol,
 };
-pub use runtime::{Input, Output};
-pub use tensor::{DType, Element, Scalar, Tensor, TensorView, TensorViewMut};
-pub use value::{Buffer, BufferType, CinnValue, CinnValuePack, PodValue, TypeCode};
+pub use cinn::value::{Buffer, BufferType, CinnValue, CinnValuePack, PodValue, TypeCode};
+pub use front::builder::{Arg, Builder, Dim, Expr, Var};
+pub use half::{bf16, f16};
+pub use interp::Allowed;
+pub use ir::graph::OpPatternKind;

@@ -1,10 +1,10 @@
 //! The lane code of one variant: its members joined, at its width, with each gather checked and addressed.
 
 use super::{Access, Order, Target, Variant};
-use crate::graph::Monoid;
-use crate::lane::{Code, Features, Format, Fragment, Inst, Lane, Lanes, Narrowing, Prim, Ty, ValueId};
-use crate::lower::{Gather, Sink, Strip};
-use crate::tensor::DType;
+use crate::base::tensor::DType;
+use crate::ir::graph::Monoid;
+use crate::ir::lane::{Code, Features, Format, Fragment, Inst, Lane, Lanes, Narrowing, Prim, Ty, ValueId};
+use crate::passes::lower::{Gather, Sink, Strip};
 
 /// `fn(status, index, size) -> i64`, which records the index if it is out of range, and gives 0.
 pub(crate) const BAD_INDEX_SYMBOL: &str = "cinn_report_index";

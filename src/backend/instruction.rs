@@ -3,7 +3,7 @@
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{InstBuilder, Value};
 
-use crate::lane::Prim;
+use crate::ir::lane::Prim;
 
 /// The last instruction of `prim`. The caller has negated, masked or made the operands that it needs so.
 pub(super) fn last_of<'f>(ins: impl InstBuilder<'f>, prim: Prim, is_float: bool, [a, b, c]: [Value; 3]) -> Value {

@@ -26,7 +26,7 @@ pub(crate) use procedure::{Exchange, Request};
 pub(crate) use target::{Target, Width};
 pub(crate) use variant::{Access, Order, RegisterTile, Variant};
 
-use crate::value::PodValue;
+use crate::cinn::value::PodValue;
 
 pub(crate) const CACHE_LINE: usize = 64;
 

@@ -16,11 +16,11 @@ use super::body::Body;
 use super::procedure::{Exchange, Unit, poller_signature};
 use super::steps::Steps;
 use super::{Target, Variant, Width, cranelift, schedule};
-use crate::error::{Error, ErrorKind, Result, error};
-use crate::lane::Fragment;
-use crate::lower::Strip;
-use crate::procedure::Procedure;
-use crate::value::PodValue;
+use crate::base::error::{Error, ErrorKind, Result, error};
+use crate::cinn::value::PodValue;
+use crate::ir::lane::Fragment;
+use crate::ir::procedure::Procedure;
+use crate::passes::lower::Strip;
 
 /// CINN's signature for a compiled function.
 pub(crate) type Entry = unsafe extern "C" fn(args: *const PodValue, count: i32);

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::Width;
-use crate::lane::{Format, Prim, Ty};
+use crate::ir::lane::{Format, Prim, Ty};
 
 /// One machine vector. The first [`Steps::accumulators`] are assigned many times, and the others once.
 pub(super) type Reg = u32;

@@ -3,7 +3,7 @@
 use target_lexicon::{Architecture, Triple};
 
 use super::{Isa, isa};
-use crate::lane::Features;
+use crate::ir::lane::Features;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Target {

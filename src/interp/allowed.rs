@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::tensor::{DType, Scalar};
+use crate::base::tensor::{DType, Scalar};
 
 /// The values that the language allows for one element: a range, in which -0 lies below +0, and perhaps any NaN.
 ///

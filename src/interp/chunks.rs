@@ -3,8 +3,8 @@
 use smallvec::SmallVec;
 
 use super::value::{PerAxis, copy_into, offset_of};
-use crate::error::Result;
-use crate::tensor::{Layout, Tensor, TensorView, TensorViewMut};
+use crate::base::error::Result;
+use crate::base::tensor::{Layout, Tensor, TensorView, TensorViewMut};
 
 /// The most elements in a chunk that is copied. A few such buffers fit in the first-level cache.
 const CHUNK: usize = 2048;

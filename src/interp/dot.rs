@@ -1,9 +1,9 @@
 //! Sums of products, as a batch of matrix products. Floats go to the `matrixmultiply` crate.
 
 use super::value::{PerAxis, Value, offset_of};
-use crate::error::{Result, bail};
-use crate::graph::{Affine, Dot, IndexMap, Size};
-use crate::tensor::{DType, Element, Tensor, TensorView};
+use crate::base::error::{Result, bail};
+use crate::base::tensor::{DType, Element, Tensor, TensorView};
+use crate::ir::graph::{Affine, Dot, IndexMap, Size};
 
 /// `space` has the sizes of the result, which is not empty, and then those that are summed.
 pub(super) fn dot<'a>(dot: &Dot, inputs: [&Value<'a>; 2], space: &[usize], sizes: &[i64]) -> Result<Value<'a>> {

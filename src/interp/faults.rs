@@ -8,9 +8,9 @@ use hashbrown::HashMap;
 use super::chunks::for_each_chunk;
 use super::value::Value;
 use super::{loops, reduce};
-use crate::error::Result;
-use crate::graph::{Form, Graph, Monoid, Node, NodeId};
-use crate::tensor::{DType, Scalar, Tensor};
+use crate::base::error::Result;
+use crate::base::tensor::{DType, Scalar, Tensor};
+use crate::ir::graph::{Form, Graph, Monoid, Node, NodeId};
 
 /// The mark of an element that depends on no bad index.
 const CLEAN: u64 = u64::MAX;

@@ -10,9 +10,9 @@ use hashbrown::HashMap;
 
 use super::bounds::{Bounded, collect, elementwise};
 use super::{Allowed, Call, Faults, Value};
-use crate::error::Result;
-use crate::graph::{Graph, OpInfo};
-use crate::tensor::{DType, Scalar, TensorView};
+use crate::base::error::Result;
+use crate::base::tensor::{DType, Scalar, TensorView};
+use crate::ir::graph::{Graph, OpInfo};
 
 #[derive(Default)]
 pub(crate) struct Ledger {

@@ -4,9 +4,9 @@ use smallvec::SmallVec;
 
 use super::chunks::for_each_chunk;
 use super::value::{PerAxis, Value, copy_into, offset_of};
-use crate::error::{Result, bail};
-use crate::graph::Function;
-use crate::tensor::{Element, Tensor, TensorView, with_element};
+use crate::base::error::{Result, bail};
+use crate::base::tensor::{Element, Tensor, TensorView, with_element};
+use crate::ir::graph::Function;
 
 /// Calls `function` on each element of `inputs`, which are dense vectors, and writes `output` from `start` on.
 pub(super) fn call(function: &Function, inputs: &[TensorView<'_>], output: &mut Tensor, start: usize) -> Result<()> {

@@ -29,9 +29,9 @@ pub(crate) use self::pool::Pool;
 pub(crate) use self::procedure::run_routine;
 pub(crate) use self::sweeps::scan;
 use self::value::{PerAxis, Value};
-use crate::error::{Result, error};
-use crate::graph::{Form, Graph, HostCall, Node, NodeId, Size};
-use crate::tensor::{Scalar, Tensor, TensorView};
+use crate::base::error::{Result, error};
+use crate::base::tensor::{Scalar, Tensor, TensorView};
+use crate::ir::graph::{Form, Graph, HostCall, Node, NodeId, Size};
 
 /// The outputs of `graph`, for inputs that fit its parameters and named sizes that meet its requirements.
 pub(crate) fn run(graph: &Graph, sizes: &[i64], inputs: &[TensorView<'_>], pool: &Pool) -> Result<Vec<Tensor>> {

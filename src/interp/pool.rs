@@ -5,8 +5,8 @@
 
 use std::cell::RefCell;
 
-use crate::error::Result;
-use crate::tensor::{DType, Layout, Tensor, scratch};
+use crate::base::error::Result;
+use crate::base::tensor::{DType, Layout, Tensor, scratch};
 
 const CAPACITY: usize = 8;
 

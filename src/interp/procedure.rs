@@ -1,10 +1,10 @@
 //! Runs a procedure's blocks a statement at a time, with each op's reference.
 
 use super::Ledger;
-use crate::error::{Result, error};
-use crate::procedure::{Computation, Element, End, Place, Statement, StepId};
+use crate::base::error::{Result, error};
+use crate::base::tensor::{Scalar, Tensor};
+use crate::ir::procedure::{Computation, Element, End, Place, Statement, StepId};
 use crate::runtime::{Array, Frame, Scalars};
-use crate::tensor::{Scalar, Tensor};
 
 const ROUNDS_BETWEEN_POLLS: usize = 1 << 10;
 

@@ -5,9 +5,9 @@
 
 use super::chunks::for_each_chunk;
 use super::value::Value;
-use crate::error::{Result, bail};
-use crate::graph::{Axes, Monoid};
-use crate::tensor::{Combine, DType, Element, Tensor, TensorView, with_element};
+use crate::base::error::{Result, bail};
+use crate::base::tensor::{Combine, DType, Element, Tensor, TensorView, with_element};
+use crate::ir::graph::{Axes, Monoid};
 
 /// The independent accumulators along the last axis.
 const LANES: usize = 16;

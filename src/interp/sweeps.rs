@@ -1,8 +1,8 @@
 //! Scans, scatters and compactions, an element at a time.
 
-use crate::error::Result;
-use crate::graph::{Graph, Monoid, with_monoid};
-use crate::tensor::{DType, Element, Tensor, TensorView, TensorViewMut, with_element};
+use crate::base::error::Result;
+use crate::base::tensor::{DType, Element, Tensor, TensorView, TensorViewMut, with_element};
+use crate::ir::graph::{Graph, Monoid, with_monoid};
 
 /// The size of `axis`, and the elements of the axes after it.
 fn around(shape: &[usize], axis: usize) -> (usize, usize) {

@@ -1,11 +1,11 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::builder::Registries;
-use crate::error::ErrorKind;
-use crate::registry::RuntimeSymbols;
-use crate::syntax::parse;
-use crate::tensor::{DType, TensorViewMut};
+use crate::base::error::ErrorKind;
+use crate::base::tensor::{DType, TensorViewMut};
+use crate::cinn::registry::RuntimeSymbols;
+use crate::front::builder::Registries;
+use crate::front::trace::parse;
 
 /// Runs `body` on `inputs`, which it knows as `x`, `y` and `z`. All sizes but 1 are named.
 fn evaluate(body: &str, inputs: &[TensorView<'_>]) -> Result<Vec<Tensor>> {

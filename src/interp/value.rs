@@ -4,9 +4,9 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 
-use crate::error::Result;
-use crate::graph::IndexMap;
-use crate::tensor::{DType, MAX_AXES, Scalar, Tensor, TensorView};
+use crate::base::error::Result;
+use crate::base::tensor::{DType, MAX_AXES, Scalar, Tensor, TensorView};
+use crate::ir::graph::IndexMap;
 
 /// One number for each axis.
 pub(super) type PerAxis<T> = SmallVec<[T; MAX_AXES]>;

@@ -7,13 +7,14 @@ use super::execute::{DefaultFloatMode, Executor, Shelf};
 use super::library::Library;
 use super::plan::{self, Aliasing, Argument, Drafts, Plan, Request};
 use super::sizes::evaluate;
-use super::{Input, Output, Sizes, bind_inputs};
+use super::{Sizes, bind_inputs};
 use crate::backend::{Imports, Listing, Target};
-use crate::error::Result;
-use crate::graph::Graph;
-use crate::lower::Program;
-use crate::tensor::Layout;
-use crate::tensor::scratch::Block;
+use crate::base::arguments::{Input, Output};
+use crate::base::error::Result;
+use crate::base::tensor::Layout;
+use crate::base::tensor::scratch::Block;
+use crate::ir::graph::Graph;
+use crate::passes::lower::Program;
 
 /// Every named size of the call whose code is compiled up front: long enough for the widest vectors, with many divisors.
 const TYPICAL_SIZE: i64 = 192;

@@ -6,8 +6,8 @@ use hashbrown::{HashMap, HashSet};
 
 use super::plan::Plan;
 use crate::backend::{Entry, Imports, Listing, Module, Target, Variant};
-use crate::error::Result;
-use crate::lower::Strip;
+use crate::base::error::Result;
+use crate::passes::lower::Strip;
 
 pub(super) struct Library {
     pub target: Target,

@@ -4,7 +4,6 @@
 //! Generated code knows only a block of rows. Which axis is the run, what is staged, how a sum is split and who does
 //! which part is decided in plain Rust, and kept until a call comes with other shapes.
 
-mod address;
 mod bind;
 mod executable;
 mod execute;
@@ -14,11 +13,10 @@ mod plan;
 mod sizes;
 
 pub(crate) use bind::{
-    Found, bind_inputs, check_disjoint, check_output, check_outputs, check_updates, may_overlap, ordered, output_shapes,
+    bind_inputs, check_disjoint, check_output, check_outputs, check_updates, may_overlap, ordered, output_shapes,
 };
-pub use bind::{Input, Output};
 pub(crate) use executable::Executable;
 pub(crate) use execute::{DefaultFloatMode, register_symbols, symbols_used};
 pub use frame::{Array, Datum};
-pub(crate) use frame::{Engine, Frame, Native, Results, Scalars, Spare, Target};
+pub(crate) use frame::{Engine, Frame, MachineCode, Results, Scalars, Spare, Target};
 pub(crate) use sizes::Sizes;

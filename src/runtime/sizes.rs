@@ -1,8 +1,8 @@
 //! Symbolic shapes, at the sizes of a call.
 
-use crate::error::{Result, error};
-use crate::graph::Size;
-use crate::tensor::{DType, Layout, MAX_AXES};
+use crate::base::error::{Result, error};
+use crate::base::tensor::{DType, Layout, MAX_AXES};
+use crate::ir::graph::Size;
 
 /// The values of the named sizes.
 pub(crate) type Sizes = smallvec::SmallVec<[i64; 8]>;

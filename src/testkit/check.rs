@@ -8,7 +8,7 @@ use super::compare::{Contest, Outcome, Variant};
 use super::example::Example;
 use super::fixture::Fixture;
 use super::pattern::{self, Observation};
-use crate::threads::with_room;
+use crate::base::threads::with_room;
 use crate::{
     Arg, Backend, BoundCall, Builder, Compiler, DType, Error, ErrorKind, Expr, Isa, Kernel, OpPatternKind, Options,
 };

@@ -3,7 +3,7 @@
 use super::Workload;
 use super::cases::Case;
 use super::layout::Layout;
-use crate::graph::Graph;
+use crate::ir::graph::Graph;
 use crate::{Input, Result};
 
 #[derive(Clone)]

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::values::SplitMix;
-use crate::graph::Size;
+use crate::ir::graph::Size;
 use crate::{DType, Dim, Error, ErrorKind, Kernel, Parameter, Result, Scalar, Tensor};
 
 /// Sizes that nothing sets are chosen so that all of them multiply to about this.

@@ -102,7 +102,7 @@ const NOT_ONE_TO_ONE: [&str; 6] = ["complex", "cross", "diff", "ediff1d", "gradi
 
 /// The text of all the ops that are defs.
 fn library() -> String {
-    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/ops/library")).unwrap();
+    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/front/library")).unwrap();
     files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect()
 }
 

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::{Emitter, integers};
 use crate::backend::steps::{At, Reg};
-use crate::lane::{Format, Ty};
+use crate::ir::lane::{Format, Ty};
 
 const UNALIGNED: MemFlagsData = MemFlagsData::new().with_notrap();
 

@@ -16,7 +16,7 @@ use cranelift_module::Module;
 use super::module::Links;
 use super::steps::{Action, NOTHING, Reg, Step, Steps};
 use super::{HEADER_VALUES, ROWS, RUN, Target, address_of, row_stride_of};
-use crate::lane::{Callee, Ty};
+use crate::ir::lane::{Callee, Ty};
 
 pub(super) fn scalar_type(ty: Ty) -> Type {
     match ty {

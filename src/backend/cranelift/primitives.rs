@@ -6,7 +6,7 @@ use cranelift_codegen::ir::{InstBuilder, Value, types};
 use super::{Emitter, scalar_type};
 use crate::backend::instruction;
 use crate::backend::steps::Reg;
-use crate::lane::{Prim, Ty};
+use crate::ir::lane::{Prim, Ty};
 
 impl Emitter<'_> {
     pub(super) fn primitive(&mut self, prim: Prim, ty: Ty, args: &[Reg]) -> Value {

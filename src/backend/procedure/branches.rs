@@ -6,8 +6,8 @@ use hashbrown::HashMap;
 
 use super::scalars::access;
 use super::{Emitter, Parts, ROUNDS_BETWEEN_POLLS, Request};
-use crate::lane::Ty;
-use crate::procedure::{BlockId, Diamond, End, Place};
+use crate::ir::lane::Ty;
+use crate::ir::procedure::{BlockId, Diamond, End, Place};
 
 /// When a block is entered, and what its scalar parameters then get.
 type Entrance = (Value, Vec<Parts>);

@@ -5,7 +5,7 @@ use cranelift_codegen::ir::{InstBuilder, Value, types};
 use smallvec::SmallVec;
 
 use super::Emitter;
-use crate::procedure::{Element, Slot};
+use crate::ir::procedure::{Element, Slot};
 
 pub(super) type Values = SmallVec<[Value; 3]>;
 

@@ -1,6 +1,6 @@
 //! How a procedure's code and the runtime talk: a request, and words on the code's stack.
 
-use crate::procedure::{BlockId, Place, Procedure, Slot, StepId};
+use crate::ir::procedure::{BlockId, Place, Procedure, Slot, StepId};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Request {

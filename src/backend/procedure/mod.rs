@@ -19,12 +19,12 @@ use smallvec::SmallVec;
 pub(crate) use self::exchange::{Exchange, Request};
 use self::scalars::{access, type_of};
 use self::stretches::Stretch;
-use crate::lane::{Features, Ty};
-use crate::procedure::{
+use crate::base::tensor::DType;
+use crate::cinn::value::PodValue;
+use crate::ir::lane::{Features, Ty};
+use crate::ir::procedure::{
     Arithmetic, BlockId, Computation, Counted, Diamond, End, Flow, Place, Procedure, Statement, StepId, Variable,
 };
-use crate::tensor::DType;
-use crate::value::PodValue;
 
 /// How often loops go round between two polls: a few milliseconds at most, of which a poll takes a millionth.
 const ROUNDS_BETWEEN_POLLS: i64 = 1 << 15;

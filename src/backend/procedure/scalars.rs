@@ -5,9 +5,9 @@ use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Type, Value, types};
 
 use super::Emitter;
 use crate::backend::instruction;
-use crate::graph::OpInfo;
-use crate::lane::{Code, Format, Inst, Lane, Lanes, Prim, Signature, Ty, ValueId};
-use crate::tensor::DType;
+use crate::base::tensor::DType;
+use crate::ir::graph::OpInfo;
+use crate::ir::lane::{Code, Format, Inst, Lane, Lanes, Prim, Signature, Ty, ValueId};
 
 pub(super) fn type_of(ty: Ty) -> Type {
     match ty {

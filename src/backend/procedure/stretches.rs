@@ -12,8 +12,8 @@ use smallvec::SmallVec;
 use super::elements::{Located, Values};
 use super::scalars::access;
 use super::{Emitter, ROUNDS_BETWEEN_POLLS};
-use crate::lane::Ty;
-use crate::procedure::{Arithmetic, Computation, Counted, Element, StepId, Stream, Variable};
+use crate::ir::lane::Ty;
+use crate::ir::procedure::{Arithmetic, Computation, Counted, Element, StepId, Stream, Variable};
 
 /// The stretch of the loop that is being emitted.
 pub(super) struct Stretch<'a> {

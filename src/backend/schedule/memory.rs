@@ -7,7 +7,7 @@ use super::{Parts, Scheduler};
 use crate::backend::body::Stored;
 use crate::backend::steps::{Action, At, Reg, part_count};
 use crate::backend::{Access, CACHE_LINE};
-use crate::lane::{Format, Inst, Prim, Ty};
+use crate::ir::lane::{Format, Inst, Prim, Ty};
 
 /// Element `i + first` of an operand that takes `step` elements for each along the run.
 fn element(operand: u32, format: Format, step: i32, first: u32) -> At {

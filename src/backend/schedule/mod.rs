@@ -18,7 +18,7 @@ use self::unroll::{MAX_COPIES, Unroll};
 use super::body::Body;
 use super::steps::{Action, At, Loop, Pointer, Reg, Step, Steps, part_count};
 use super::{Access, Order, Target, Variant};
-use crate::lane::{Fragment, Inst, Prim, Ty, ValueId};
+use crate::ir::lane::{Fragment, Inst, Prim, Ty, ValueId};
 
 /// A value's machine vectors. A 32-bit or uniform value has the same one twice.
 type Parts = [Reg; 2];

@@ -6,8 +6,8 @@ use super::{Copies, Scheduler};
 use crate::backend::Order;
 use crate::backend::body::{Search, Stored, fragment};
 use crate::backend::steps::{Action, Reg, part_count};
-use crate::lane::{Fragment, Lane, Prim, Ty};
-use crate::tensor::DType;
+use crate::base::tensor::DType;
+use crate::ir::lane::{Fragment, Lane, Prim, Ty};
 
 #[derive(Clone)]
 pub(super) struct Searching<'a> {

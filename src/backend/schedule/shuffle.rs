@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::Scheduler;
 use crate::backend::steps::{Action, NOTHING, Reg};
-use crate::lane::{Prim, Ty};
+use crate::ir::lane::{Prim, Ty};
 
 const BLOCK: usize = 16;
 const WORD: usize = 4;

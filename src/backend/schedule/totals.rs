@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::{Copies, Parts, Scheduler};
 use crate::backend::body::Total;
 use crate::backend::steps::{Action, At, Reg, part_count};
-use crate::lane::{Format, Fragment, Prim, Ty};
+use crate::ir::lane::{Format, Fragment, Prim, Ty};
 
 pub(super) type Accumulating<'a> = (&'a Total, Ty, Copies);
 

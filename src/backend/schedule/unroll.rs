@@ -7,7 +7,7 @@ use super::Rate;
 use crate::backend::body::Body;
 use crate::backend::steps::part_count;
 use crate::backend::{Target, Width};
-use crate::lane::{Format, Inst, Prim, ValueId};
+use crate::ir::lane::{Format, Inst, Prim, ValueId};
 
 pub(super) const MAX_COPIES: usize = 12;
 /// The registers that are not left for values.

@@ -3,7 +3,7 @@
 use iced_x86::{Code, Encoder, IcedError, Instruction, MemoryOperand, OpKind, Register};
 
 use crate::backend::module::internal;
-use crate::error::Result;
+use crate::base::error::Result;
 
 /// A vector register, at the width of the strip; or, from [`FIRST_MASK`] on, a mask register of AVX-512.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,7 +10,7 @@ use super::memory::BROADCAST;
 use super::opcodes::JOIN_HALVES;
 use super::{Emitter, Row, SCRATCH};
 use crate::backend::steps::Step;
-use crate::lane::{Format, Ty};
+use crate::ir::lane::{Format, Ty};
 
 impl Emitter<'_> {
     pub(super) fn gather(&mut self, step: &Step, table: Option<u32>, format: Format, from: Ty) {

@@ -14,7 +14,7 @@ use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
 use super::Emitted;
 use crate::backend::module::{Listing, entry_signature, internal, refused};
 use crate::backend::{ROWS, RUN};
-use crate::error::Result;
+use crate::base::error::Result;
 
 /// What a strip's constants need, and so where it starts after its entry.
 const ALIGNMENT: usize = 64;

@@ -7,7 +7,7 @@ use super::assembler::{Assembler, LOAD, Pair, at, beyond, indexed};
 use super::opcodes::{FROM_HALF, JOIN_HALVES};
 use super::{Emitter, POSITION, ROW_OFFSET, Row, SCRATCH};
 use crate::backend::steps::{At, Step};
-use crate::lane::Format;
+use crate::ir::lane::Format;
 
 /// By the logarithm of the bytes that they repeat.
 pub(super) const BROADCAST: [Pair; 4] = [

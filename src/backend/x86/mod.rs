@@ -24,8 +24,8 @@ use self::assembler::{Assembler, Label};
 use self::registers::Registers;
 use super::module::Links;
 use super::steps::{Action, Step, Steps};
-use crate::error::Result;
-use crate::lane::Callee;
+use crate::base::error::Result;
+use crate::ir::lane::Callee;
 
 const ARGS: Register = Register::RDI;
 const ROWS_LEFT: Register = Register::RSI;

@@ -3,7 +3,7 @@
 use iced_x86::Code::{self, *};
 
 use super::assembler::Pair;
-use crate::lane::{Prim, Ty};
+use crate::ir::lane::{Prim, Ty};
 
 pub(super) const TO_HALF: Pair = Pair(VEX_Vcvtps2ph_xmmm128_ymm_imm8, EVEX_Vcvtps2ph_ymmm256_k1z_zmm_imm8_sae);
 pub(super) const FROM_HALF: Pair = Pair(VEX_Vcvtph2ps_ymm_xmmm128, EVEX_Vcvtph2ps_zmm_k1z_ymmm256_sae);

@@ -6,7 +6,7 @@ use super::Emitter;
 use super::assembler::{Operand, Pair, Vector};
 use super::opcodes::{self, FROM_HALF, HIGH_HALF, JOIN_HALVES, MIDDLE_EXCHANGED, NEAREST, TO_HALF};
 use crate::backend::steps::{Reg, Step};
-use crate::lane::{Prim, Ty};
+use crate::ir::lane::{Prim, Ty};
 
 impl Emitter<'_> {
     pub(super) fn register(&mut self, value: Reg) -> Vector {

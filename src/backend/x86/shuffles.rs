@@ -6,7 +6,7 @@ use super::Emitter;
 use super::assembler::{Operand, Pair, Vector};
 use super::opcodes::{FROM_HALF, HIGH_HALF, MIDDLE_EXCHANGED, NEAREST, TO_HALF};
 use crate::backend::steps::{NOTHING, Step};
-use crate::lane::Format;
+use crate::ir::lane::Format;
 
 const WITHIN_BLOCKS: Pair = Pair(VEX_Vshufps_ymm_ymm_ymmm256_imm8, EVEX_Vshufps_zmm_k1z_zmm_zmmm512b32_imm8);
 const ACROSS_BLOCKS: Pair = Pair(VEX_Vpermps_ymm_ymm_ymmm256, EVEX_Vpermps_zmm_k1z_zmm_zmmm512b32);

@@ -3,14 +3,15 @@
 use std::ops::Range;
 
 use super::signature::size_in;
-use super::{Found, Input, Output, bind_inputs, check_outputs, overlap};
-use crate::error::Result;
-use crate::graph::Graph;
-use crate::lower::{Program, Stretch};
-use crate::runtime::address::Address;
+use super::{bind_inputs, check_outputs, overlap};
+use crate::base::arguments::{Found, Input, Output};
+use crate::base::error::Result;
+use crate::base::tensor::Address;
+use crate::base::tensor::RawView;
+use crate::ir::graph::Graph;
+use crate::passes::lower::{Program, Stretch};
 use crate::runtime::plan::{Aliasing, Argument};
 use crate::runtime::sizes::Sizes;
-use crate::tensor::RawView;
 
 #[derive(Default)]
 pub(in crate::runtime) struct Binding {

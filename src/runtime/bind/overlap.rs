@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::{Input, Output};
-use crate::error::{Result, bail};
-use crate::graph::Graph;
-use crate::tensor::{MAX_AXES, RawView};
+use crate::base::arguments::{Input, Output};
+use crate::base::error::{Result, bail};
+use crate::base::tensor::{MAX_AXES, RawView};
+use crate::ir::graph::Graph;
 
 /// The most choices to try. Views of one array need a few for each axis, and only contrived strides need more.
 const MAX_TRIES: usize = 1 << 14;

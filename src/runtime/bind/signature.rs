@@ -1,10 +1,10 @@
 //! Checks a call's arguments against a kernel's signature, and finds the named sizes.
 
-use super::{Found, Input, Output};
-use crate::error::{Result, bail, error};
-use crate::graph::{Graph, NodeId, Orders};
+use crate::base::arguments::{Found, Input, Output};
+use crate::base::error::{Result, bail, error};
+use crate::base::tensor::{DType, Layout, MAX_AXES, RawView};
+use crate::ir::graph::{Graph, NodeId, Orders};
 use crate::runtime::sizes::{Sizes, evaluate};
-use crate::tensor::{DType, Layout, MAX_AXES, RawView};
 
 fn show(dtype: DType, shape: &[usize]) -> String {
     if shape.is_empty() { format!("a scalar of {dtype}") } else { format!("{dtype}{shape:?}") }

@@ -1,11 +1,11 @@
 //! Runs the tiles of a group, and the blocks of the products in each.
 
 use super::walk::{Bases, Walk, Worker};
-use crate::runtime::address::Address;
+use crate::base::tensor::Address;
+use crate::base::tensor::{Plane, copy_plane};
+use crate::base::threads;
 use crate::runtime::library::Entries;
 use crate::runtime::plan::{CheckedPlan, Origin, Part, PlannedGroup, PlannedProduct, WORK_PER_THREAD};
-use crate::tensor::{Plane, copy_plane};
-use crate::threads;
 
 /// A checked plan, at addresses for which it holds.
 pub(super) struct Running<'a> {

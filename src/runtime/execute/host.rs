@@ -3,10 +3,10 @@
 use smallvec::SmallVec;
 
 use super::walk::Bases;
-use crate::error::Result;
-use crate::graph::HostCall;
+use crate::base::error::Result;
+use crate::base::tensor::{DType, Tensor, TensorView, TensorViewMut};
+use crate::ir::graph::HostCall;
 use crate::runtime::plan::Located;
-use crate::tensor::{DType, Tensor, TensorView, TensorViewMut};
 
 type Few<T> = SmallVec<[T; 4]>;
 

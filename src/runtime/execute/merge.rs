@@ -4,8 +4,8 @@ use std::ops::{Add, Mul};
 
 use half::{bf16, f16};
 
-use crate::graph::Monoid;
-use crate::tensor::DType;
+use crate::base::tensor::DType;
+use crate::ir::graph::Monoid;
 
 /// The best that a search has found so far. The greater of two is the better.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

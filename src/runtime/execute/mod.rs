@@ -12,7 +12,7 @@ mod staging;
 mod symbols;
 mod walk;
 
-pub(crate) use crate::threads::DefaultFloatMode;
+pub(crate) use crate::base::threads::DefaultFloatMode;
 pub(super) use shelf::Shelf;
 pub(crate) use symbols::{register_symbols, symbols_used};
 
@@ -20,15 +20,15 @@ use self::groups::Running;
 use self::reduce::MAX_BRANCHES;
 use self::symbols::Status;
 use self::walk::{Bases, Worker};
-use super::address::Address;
 use super::library::{Entries, Library};
 use super::plan::{Argument, Base, CheckedPlan, Checker, Known, Origin, Plan, PlannedTask, Request};
 use crate::backend::{CACHE_LINE, HEADER_VALUES};
-use crate::error::Result;
-use crate::graph::Graph;
-use crate::tensor::scratch::Block;
-use crate::threads;
-use crate::value::PodValue;
+use crate::base::error::Result;
+use crate::base::tensor::Address;
+use crate::base::tensor::scratch::Block;
+use crate::base::threads;
+use crate::cinn::value::PodValue;
+use crate::ir::graph::Graph;
 
 /// A plan, with its code and the places in scratch memory that it uses.
 #[derive(Default)]

@@ -9,10 +9,10 @@ use super::merge::{self, Best};
 use super::threads;
 use super::walk::{Position, Walk, Worker};
 use crate::backend::Order;
-use crate::lower::Role;
-use crate::runtime::address::Address;
+use crate::base::tensor::Address;
+use crate::base::tensor::{DType, Plane, copy_plane};
+use crate::passes::lower::Role;
 use crate::runtime::plan::{Cursor, ROW, RUN};
-use crate::tensor::{DType, Plane, copy_plane};
 
 /// The most branches that threads share out, for all blocks together.
 pub(super) const MAX_BRANCHES: usize = 256;

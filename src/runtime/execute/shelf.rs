@@ -1,7 +1,7 @@
 //! The plans that one step of a loop has had, for the iterations that have such sizes again.
 
 use super::Executor;
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::runtime::library::{Entries, Library};
 use crate::runtime::plan::{self, CheckedPlan, Drafts, Occasion, Request, Variables};
 

@@ -3,10 +3,10 @@
 use super::halves::{round_to_halves, widen_halves};
 use super::walk::Walk;
 use crate::backend::Access;
-use crate::lower::Role;
-use crate::runtime::address::Address;
+use crate::base::tensor::Address;
+use crate::base::tensor::{Plane, copy_plane};
+use crate::passes::lower::Role;
 use crate::runtime::plan::{Cursor, ROW, RUN, StagedShape};
-use crate::tensor::{Plane, copy_plane};
 
 impl Walk<'_> {
     /// A block where it lies, and where it is staged.

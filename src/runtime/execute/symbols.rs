@@ -3,10 +3,10 @@
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 
 use crate::backend::BAD_INDEX_SYMBOL;
-use crate::error::Result;
-use crate::graph::Graph;
-use crate::lower::Program;
-use crate::registry::RuntimeSymbols;
+use crate::base::error::Result;
+use crate::cinn::registry::RuntimeSymbols;
+use crate::ir::graph::Graph;
+use crate::passes::lower::Program;
 use crate::runtime::frame::STEP_SYMBOL;
 
 /// The first bad index of a call.

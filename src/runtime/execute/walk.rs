@@ -6,12 +6,12 @@ use super::reduce::MAX_BRANCHES;
 use super::symbols::Status;
 use super::threads;
 use crate::backend::{Access, HEADER_VALUES};
-use crate::lower::Role;
-use crate::runtime::address::Address;
+use crate::base::tensor::Address;
+use crate::base::tensor::RawView;
+use crate::cinn::value::PodValue;
+use crate::passes::lower::Role;
 use crate::runtime::library::Entries;
 use crate::runtime::plan::{Base, CheckedPlan, Cursor, LOOPS, Located, Nest, Plan, ROW, RUN};
-use crate::tensor::RawView;
-use crate::value::PodValue;
 
 /// A smaller call may have more operands than a larger one did. With this many to start from, it allocates nothing.
 const SPARE_OPERANDS: usize = 16;

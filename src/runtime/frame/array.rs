@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::spare::Memory;
-use crate::error::{Result, bail};
-use crate::procedure::{Pick, out_of_range};
-use crate::runtime::Output;
-use crate::tensor::{DType, Layout, RawView, Scalar, Tensor, TensorView, TensorViewMut};
+use crate::base::arguments::Output;
+use crate::base::error::{Result, bail};
+use crate::base::tensor::{DType, Layout, RawView, Scalar, Tensor, TensorView, TensorViewMut};
+use crate::ir::procedure::{Pick, out_of_range};
 
 /// Whose memory an array is.
 #[derive(Clone, Debug)]

@@ -11,15 +11,15 @@ use std::cell::RefCell;
 use smallvec::SmallVec;
 
 pub use self::array::Array;
-pub(crate) use self::native::{Native, STEP_SYMBOL};
+pub(crate) use self::native::{MachineCode, STEP_SYMBOL};
 use self::operands::Operands;
 pub(crate) use self::operands::Target;
 pub(crate) use self::spare::Spare;
-use super::Input;
-use crate::error::{Result, bail, error};
-use crate::procedure::{Action, LONGEST_AXIS, Pick, Place, Procedure, Slot, Step, StepId};
-use crate::tensor::{RawView, Scalar, Tensor};
-use crate::threads::with_room;
+use crate::base::arguments::Input;
+use crate::base::error::{Result, bail, error};
+use crate::base::tensor::{RawView, Scalar, Tensor};
+use crate::base::threads::with_room;
+use crate::ir::procedure::{Action, LONGEST_AXIS, Pick, Place, Procedure, Slot, Step, StepId};
 
 /// Python's own default.
 const DEEPEST_RECURSION: usize = 1000;

@@ -4,15 +4,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use super::{Frame, Scalars};
 use crate::backend::{Exchange, Listing, Module, Request, Target};
-use crate::error::Result;
-use crate::procedure::{End, Place, Procedure, Slot};
-use crate::tensor::{DType, Scalar};
-use crate::value::PodValue;
+use crate::base::error::Result;
+use crate::base::tensor::{DType, Scalar};
+use crate::cinn::value::PodValue;
+use crate::ir::procedure::{End, Place, Procedure, Slot};
 
 pub(crate) const STEP_SYMBOL: (&str, unsafe extern "C" fn(*mut u8, *mut u64, u64) -> u32) = ("cinn_step", serve);
 
 /// A verified procedure's machine code.
-pub(crate) struct Native {
+pub(crate) struct MachineCode {
     module: Module,
     exchange: Exchange,
 }
@@ -25,7 +25,7 @@ struct Session<'s, 'f> {
     outcome: std::thread::Result<Result<()>>,
 }
 
-impl Native {
+impl MachineCode {
     pub fn new(
         procedure: &Procedure,
         target: &Target,
@@ -34,7 +34,7 @@ impl Native {
     ) -> Result<Self> {
         procedure.verify()?;
         let exchange = Exchange::of(procedure);
-        Ok(Native {
+        Ok(MachineCode {
             module: Module::of_procedure(target, (procedure, &exchange), STEP_SYMBOL.0, find, listing)?,
             exchange,
         })
@@ -54,7 +54,7 @@ impl Native {
 /// Does what the code asks, and says whether that has failed.
 ///
 /// # Safety
-/// `session` is what `Native::routine` has passed, and `words` is the code's own room of `Exchange::words`.
+/// `session` is what `MachineCode::routine` has passed, and `words` is the code's own room of `Exchange::words`.
 unsafe extern "C" fn serve(session: *mut u8, words: *mut u64, request: u64) -> u32 {
     // SAFETY: as the caller promises. The code has stored only some of the words, so they are not borrowed as a slice.
     let session = unsafe { &mut *session.cast::<Session<'_, '_>>() };

@@ -3,11 +3,11 @@
 use smallvec::SmallVec;
 
 use super::{Array, Frame, views};
-use crate::error::{Result, error};
-use crate::procedure::{Pick, Place};
+use crate::base::arguments::{Input, Output};
+use crate::base::error::{Result, error};
+use crate::base::tensor::{RawView, Scalar, TensorViewMut};
+use crate::ir::procedure::{Pick, Place};
 use crate::runtime::bind::may_overlap;
-use crate::runtime::{Input, Output};
-use crate::tensor::{RawView, Scalar, TensorViewMut};
 
 pub(super) struct Operands<'a> {
     pub inputs: SmallVec<[Input<'a>; 12]>,

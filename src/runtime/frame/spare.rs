@@ -3,8 +3,8 @@
 use smallvec::SmallVec;
 
 use super::Array;
-use crate::error::Result;
-use crate::tensor::{DType, Layout, Tensor, scratch};
+use crate::base::error::Result;
+use crate::base::tensor::{DType, Layout, Tensor, scratch};
 
 /// From this size on, an array's memory comes from the process's pool, since the allocator might have to map it.
 const POOLED_BYTES: usize = 1 << 16;

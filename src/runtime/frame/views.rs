@@ -5,11 +5,12 @@ use std::slice::Iter;
 use smallvec::SmallVec;
 
 use super::array::{Array, place};
-use crate::error::{Error, Result, error};
-use crate::graph::{Form, Graph, IndexMap};
-use crate::procedure::{Pick, Sharing, slice_of};
-use crate::runtime::{Input, Sizes, bind_inputs};
-use crate::tensor::{RawView, Scalar};
+use crate::base::arguments::Input;
+use crate::base::error::{Error, Result, error};
+use crate::base::tensor::{RawView, Scalar};
+use crate::ir::graph::{Form, Graph, IndexMap};
+use crate::ir::procedure::{Pick, Sharing, slice_of};
+use crate::runtime::{Sizes, bind_inputs};
 
 type Shape = SmallVec<[usize; 8]>;
 type Strides = SmallVec<[isize; 8]>;

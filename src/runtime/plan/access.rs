@@ -4,8 +4,8 @@ use super::loops::SHORT_RUN;
 use super::model::{Cursor, Nest, ROW, RUN};
 use super::unroll::MAX_SHORT;
 use crate::backend::{Access, Order, Target};
-use crate::lower::{Role, Sink, Strip};
-use crate::tensor::DType;
+use crate::base::tensor::DType;
+use crate::passes::lower::{Role, Sink, Strip};
 
 pub(super) fn choose<'a>(
     nest: &Nest,

@@ -3,8 +3,8 @@
 use super::loops::SHORT_RUN;
 use super::model::{Base, Cursor, Loop, Nest, ROW, RUN};
 use crate::backend::{Access, CACHE_LINE, Order};
-use crate::graph::Monoid;
-use crate::lower::Role;
+use crate::ir::graph::Monoid;
+use crate::passes::lower::Role;
 
 /// The bytes of all the staged copies together.
 const STAGING_BYTES: usize = 16 << 10;

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use crate::error::Result;
-use crate::lower::{Bounds, LoweredPass, Operand, Piece};
-use crate::tensor::MAX_AXES;
+use crate::base::error::Result;
+use crate::base::tensor::MAX_AXES;
+use crate::passes::lower::{Bounds, LoweredPass, Operand, Piece};
 
 /// A range along each axis of a pass.
 pub(super) type Ranges = [Range<usize>; MAX_AXES];

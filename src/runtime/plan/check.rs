@@ -11,9 +11,9 @@ use super::model::{
 };
 use super::planner::Request;
 use crate::backend::{Access, Order};
-use crate::error::{Result, error};
-use crate::lower::{Role, Sink, Strip};
-use crate::tensor::{DType, MAX_AXES};
+use crate::base::error::{Result, error};
+use crate::base::tensor::{DType, MAX_AXES};
+use crate::passes::lower::{Role, Sink, Strip};
 
 /// A plan in which every operand stays inside its buffer at its dtype, all scratch is large enough, no input is
 /// written, and every element of every output is.

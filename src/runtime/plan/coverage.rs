@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::tensor::{Layout, MAX_AXES};
+use crate::base::tensor::{Layout, MAX_AXES};
 
 /// Evenly spaced elements, in a form that does not depend on the order or the direction in which they are walked.
 #[derive(PartialEq, Default)]

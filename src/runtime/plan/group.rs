@@ -5,9 +5,9 @@ use super::model::{Aliasing, Base, Part, PlannedGroup, SHAPES, Tiling};
 use super::nest::Scope;
 use super::planner::Planner;
 use crate::backend::CACHE_LINE;
-use crate::error::Result;
-use crate::lower::{BufferId, LoweredGroup, Operand, Place, Role};
-use crate::tensor::{Layout, MAX_AXES};
+use crate::base::error::Result;
+use crate::base::tensor::{Layout, MAX_AXES};
+use crate::passes::lower::{BufferId, LoweredGroup, Operand, Place, Role};
 
 /// A buffer larger than this would not stay in cache anyway, so it is kept in an output where it can be.
 const LODGER_BYTES: usize = 256 << 10;

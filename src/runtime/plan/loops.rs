@@ -3,8 +3,8 @@
 use super::cells::Ranges;
 use super::model::{Cursor, Loop, Loops, Nest, ROW, RUN};
 use crate::backend::{Order, Width};
-use crate::graph::Axes;
-use crate::lower::Role;
+use crate::ir::graph::Axes;
+use crate::passes::lower::Role;
 
 /// Rows shorter than this are joined into one run if that needs no more than a repeating pattern to be staged.
 pub(super) const SHORT_RUN: usize = 64;

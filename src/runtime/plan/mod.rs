@@ -31,4 +31,4 @@ pub(super) use model::{
 pub(super) use occasion::{Occasion, Variables};
 pub(super) use planner::{Drafts, Request, plan};
 
-pub(super) use crate::threads::WORK_PER_THREAD;
+pub(super) use crate::base::threads::WORK_PER_THREAD;

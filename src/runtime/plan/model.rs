@@ -6,9 +6,9 @@ use smallvec::SmallVec;
 
 pub use super::tiles::{Origin, SHAPES, SharedAxis, Tiling};
 use crate::backend::{Access, Order, RegisterTile, Variant, Width};
-use crate::graph::Axes;
-use crate::lower::{BufferId, Port, Role};
-use crate::tensor::{DType, Layout, MAX_AXES, Scalar};
+use crate::base::tensor::{DType, Layout, MAX_AXES, Scalar};
+use crate::ir::graph::Axes;
+use crate::passes::lower::{BufferId, Port, Role};
 
 /// Room for a run and rows of length 1, where a space has no better ones.
 pub const LOOPS: usize = MAX_AXES + 2;

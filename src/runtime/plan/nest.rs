@@ -8,11 +8,11 @@ use super::planner::Planner;
 use super::unroll::{Draft, MAX_SHORT};
 use super::{access, blocks, loops};
 use crate::backend::{Access, Order};
-use crate::error::Result;
-use crate::fuse::GATHER_AXIS;
-use crate::lower::{BufferId, LoweredGroup, LoweredPass, Operand, Port, Role};
+use crate::base::error::Result;
+use crate::base::tensor::{DType, MAX_AXES};
+use crate::passes::fuse::GATHER_AXIS;
+use crate::passes::lower::{BufferId, LoweredGroup, LoweredPass, Operand, Port, Role};
 use crate::runtime::sizes::evaluate;
-use crate::tensor::{DType, MAX_AXES};
 
 /// A pass, on the tiles of one shape.
 #[derive(Clone, Copy)]

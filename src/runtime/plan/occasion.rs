@@ -6,9 +6,9 @@
 use super::model::{Aliasing, Argument, Nest, Plan, PlannedTask, ROW, RUN};
 use super::planner::Request;
 use super::{WORK_PER_THREAD, blocks};
-use crate::error::Result;
-use crate::graph::Size;
-use crate::lower::{Bounds, BufferView, LoweredPass, Piece, Program, Task};
+use crate::base::error::Result;
+use crate::ir::graph::Size;
+use crate::passes::lower::{Bounds, BufferView, LoweredPass, Piece, Program, Task};
 
 /// The sizes in a program that are not constants. With each length of a pass of one piece comes that pass's number.
 #[derive(Default)]

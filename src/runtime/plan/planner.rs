@@ -3,12 +3,12 @@
 use super::cells::Cells;
 use super::model::{Aliasing, Argument, Base, Known, Located, Plan, PlannedTask};
 use crate::backend::Target;
-use crate::error::Result;
-use crate::fuse::GATHER_AXIS;
-use crate::graph::IndexMap;
-use crate::lower::{BufferId, BufferView, Place, Program, Task};
+use crate::base::error::Result;
+use crate::base::tensor::Layout;
+use crate::ir::graph::IndexMap;
+use crate::passes::fuse::GATHER_AXIS;
+use crate::passes::lower::{BufferId, BufferView, Place, Program, Task};
 use crate::runtime::sizes::evaluate;
-use crate::tensor::Layout;
 
 /// All that a plan depends on.
 #[derive(Clone, Copy)]

@@ -3,15 +3,18 @@
 use super::model::{Aliasing, Argument, Base, Plan, PlannedTask, ROW, RUN};
 use super::{CheckedPlan, Checker, Drafts, Request};
 use crate::backend::{Access, Isa, Target};
-use crate::builder::Registries;
-use crate::error::Result;
-use crate::graph::Graph;
-use crate::lower::Role;
-use crate::registry::{OpRegistry, Operator};
+use crate::base::error::Result;
+use crate::base::tensor::DType;
+use crate::cinn::registry::{OpRegistry, Operator};
+use crate::cinn::value::CinnValuePack;
+use crate::front::builder::Registries;
+use crate::front::trace;
+use crate::ir::graph::Graph;
+use crate::passes::fuse;
+use crate::passes::lower;
+use crate::passes::lower::Role;
+use crate::passes::simplify;
 use crate::runtime::sizes::evaluate;
-use crate::tensor::DType;
-use crate::value::CinnValuePack;
-use crate::{fuse, lower, simplify, syntax};
 
 /// Plans `graph`, with no verifier, for row-major arguments whose named sizes are all `size`; spoils it; and proves it.
 fn prove(graph: Graph, size: i64, spoil: impl FnOnce(&mut Plan)) -> Result<()> {
@@ -31,7 +34,7 @@ fn prove(graph: Graph, size: i64, spoil: impl FnOnce(&mut Plan)) -> Result<()> {
 #[track_caller]
 fn is_refused(body: &str, flaw: &str, spoil: impl FnOnce(&mut Plan)) {
     let source = format!("def k(x: f32[m, n], i: i32[m]): return {body}");
-    let graph = syntax::parse(&source, &Registries::global()).unwrap();
+    let graph = trace::parse(&source, &Registries::global()).unwrap();
     prove(graph.clone(), 300, |_| {}).unwrap();
     let error = prove(graph, 300, spoil).unwrap_err();
     assert!(error.message().contains(flaw), "{error}");
@@ -48,7 +51,7 @@ fn a_cast_that_does_nothing_cannot_make_a_product_write_past_its_output() -> Res
         Operator::new("astype").set_expansion(|args| CinnValuePack::make([args.get(0)?.get::<crate::Expr>()?])),
     )?;
     let registries = Registries { ops: ops.into(), ..Registries::global() };
-    let graph = syntax::parse("def k(a: u8[m, p], b: f32[p, n]): return a @ b", &registries)?;
+    let graph = trace::parse("def k(a: u8[m, p], b: f32[p, n]): return a @ b", &registries)?;
     assert!(graph.verify().is_err());
     let error = prove(graph, 64, |_| {}).unwrap_err();
     assert!(error.message().contains("the call was not run"), "{error}");

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::graph::Axes;
-use crate::tensor::MAX_AXES;
+use crate::base::tensor::MAX_AXES;
+use crate::ir::graph::Axes;
 
 /// Two kept axes and a summed one may end in a shorter tile, and the summed one also has a first tile.
 pub const SHAPES: usize = 16;

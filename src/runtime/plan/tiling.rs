@@ -4,11 +4,11 @@
 
 use super::model::{Located, Tiling};
 use super::product;
-use crate::error::Result;
-use crate::graph::Axes;
-use crate::lower::{LoweredGroup, LoweredPass, Role};
+use crate::base::error::Result;
+use crate::base::tensor::DType;
+use crate::ir::graph::Axes;
+use crate::passes::lower::{LoweredGroup, LoweredPass, Role};
 use crate::runtime::sizes::evaluate;
-use crate::tensor::DType;
 
 /// What one tile may touch, to stay in the second-level cache. Tiles for the first level were slower, since they
 /// are too short for the passes to get up to speed.

@@ -5,7 +5,7 @@
 
 use super::model::{Cursor, Loop, Loops, Nest, Plan};
 use crate::backend::{Order, Target, Width};
-use crate::lower::{Role, Strip};
+use crate::passes::lower::{Role, Strip};
 
 /// The longest loop that is taken out whole. Elements this far apart can still be picked out of vectors.
 pub(super) const MAX_SHORT: usize = 4;

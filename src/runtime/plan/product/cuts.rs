@@ -3,13 +3,13 @@
 use super::form::Form;
 use super::sides::{Sides, own_axes};
 use crate::backend::Order;
-use crate::error::Result;
-use crate::graph::Axes;
-use crate::lower::{LoweredGroup, LoweredPass, Product};
+use crate::base::error::Result;
+use crate::base::tensor::{DType, MAX_AXES};
+use crate::ir::graph::Axes;
+use crate::passes::lower::{LoweredGroup, LoweredPass, Product};
 use crate::runtime::plan::model::{Located, SharedAxis, Tiling};
 use crate::runtime::plan::tiling::TILE_BYTES;
 use crate::runtime::sizes::evaluate;
-use crate::tensor::{DType, MAX_AXES};
 
 /// What a panel may take, to stay in the second-level cache while it is used.
 const PANEL_BYTES: usize = 160 << 10;

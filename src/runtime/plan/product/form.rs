@@ -5,7 +5,7 @@
 
 use super::sides::Sides;
 use crate::backend::{CACHE_LINE, Order, Target, Width};
-use crate::graph::Axes;
+use crate::ir::graph::Axes;
 use crate::runtime::plan::unroll::MAX_SHORT;
 
 /// Each row of a register tile takes a general register for its address.

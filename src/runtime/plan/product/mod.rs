@@ -16,10 +16,10 @@ use super::model::{Base, Located, PlannedGroup, PlannedProduct, Tiling};
 use super::nest::{Block, Scope};
 use super::planner::Planner;
 use crate::backend::{CACHE_LINE, Order};
-use crate::error::Result;
-use crate::graph::Axes;
-use crate::lower::{BufferId, Product};
-use crate::tensor::{Layout, MAX_AXES};
+use crate::base::error::Result;
+use crate::base::tensor::{Layout, MAX_AXES};
+use crate::ir::graph::Axes;
+use crate::passes::lower::{BufferId, Product};
 
 type Extents = [usize; MAX_AXES];
 

@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use super::form::{Form, heights};
 use crate::backend::{Access, Order};
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::tensor::MAX_AXES;
 use crate::runtime::plan::cells::Ranges;
 use crate::runtime::plan::loops::{self, bring};
 use crate::runtime::plan::model::{Base, Cursor, Loop, Nest, ROW, RUN, Tiling};
 use crate::runtime::plan::nest::Scope;
 use crate::runtime::plan::planner::Planner;
-use crate::tensor::MAX_AXES;
 
 /// Up to this many, the wait for its larger operand to come from memory is a good part of a product's time.
 const FEW_COLUMNS: usize = 256;

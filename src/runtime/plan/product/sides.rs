@@ -3,10 +3,10 @@
 use smallvec::SmallVec;
 
 use super::Extents;
-use crate::error::Result;
-use crate::fuse::GATHER_AXIS;
-use crate::graph::{Axes, Size};
-use crate::lower::{LoweredPass, Product, Role};
+use crate::base::error::Result;
+use crate::ir::graph::{Axes, Size};
+use crate::passes::fuse::GATHER_AXIS;
+use crate::passes::lower::{LoweredPass, Product, Role};
 use crate::runtime::plan::planner::Planner;
 
 type Strides = [isize; GATHER_AXIS + 1];

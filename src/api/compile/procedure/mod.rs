@@ -1,0 +1,151 @@
+//! A compiled procedure, and how it is run.
+
+mod call;
+mod inspect;
+mod outputs;
+mod run;
+
+use std::sync::{Arc, OnceLock};
+
+pub use self::call::ProcedureCall;
+pub(super) use self::outputs::Fit;
+use self::outputs::Rooms;
+use self::run::Run;
+use super::compiler::built_in_symbol;
+use super::{Backend, Compiler};
+use crate::backend::{Listing, Target};
+use crate::base::arguments::Input;
+use crate::base::error::Result;
+use crate::base::source::Source;
+use crate::base::threads::{on_hosts_stack, with_room_if_any};
+use crate::interp::{self, Ledger};
+use crate::ir::graph::Graph;
+use crate::ir::procedure::{Action, Composite, Place, Step};
+use crate::runtime::{self, Datum, DefaultFloatMode, Engine, Frame, MachineCode, Results, Spare};
+
+pub(super) struct Compiled {
+    pub composite: Arc<Composite>,
+    /// `None` where the interpreter runs the blocks.
+    native: OnceLock<Result<Option<MachineCode>>>,
+    runs: Vec<Run>,
+    /// For each result, the run that gives it and its place among that one's outputs, if it comes straight from one.
+    origins: Vec<Option<(usize, usize)>>,
+    /// What compiles a run, when that is first reached.
+    compiler: Compiler,
+    source: Option<Arc<[Source]>>,
+}
+
+/// What a caller has a say in while a call runs.
+#[derive(Clone, Copy)]
+pub(super) struct Limits<'a> {
+    pub threads: Option<usize>,
+    pub poll: &'a dyn Fn() -> Result<()>,
+}
+
+impl Limits<'_> {
+    const NONE: Limits<'static> = Limits { threads: None, poll: &|| Ok(()) };
+}
+
+/// A procedure's signature, and its named sizes in one call.
+type Bound<'a> = (&'a Graph, &'a [i64]);
+
+/// Is shown each run's inputs before it starts.
+type Observer<'a> = dyn Fn(usize, &[Input<'_>]) -> Result<()> + 'a;
+
+/// One call.
+struct Runner<'a> {
+    compiled: &'a Compiled,
+    limits: Limits<'a>,
+    rooms: Option<&'a Rooms<'a>>,
+    observe: Option<&'a Observer<'a>>,
+    ledger: Option<&'a Ledger>,
+}
+
+impl Compiled {
+    pub fn new(compiler: &Compiler, composite: Arc<Composite>, signature: &Graph) -> Result<Box<Self>> {
+        let Composite { procedure, runs, .. } = &*composite;
+        let mut steps = Vec::from_iter(procedure.taken_steps().into_iter().map(|step| &procedure.steps[step]));
+        steps.sort_by_key(|step| if let Action::Run { kernel, .. } = step.action { Some(kernel) } else { None });
+        let run = |step: &&Step| {
+            let Action::Run { kernel, has_target, .. } = step.action else { return None };
+            Some(Run::new(runs[kernel].clone(), has_target, &step.outputs))
+        };
+        let origin = |result: &Place| {
+            steps.iter().find_map(|step| {
+                let Action::Run { kernel, has_target, .. } = step.action else { return None };
+                Some((kernel, usize::from(has_target) + step.outputs.iter().position(|output| output == result)?))
+            })
+        };
+        let is_the_end = |step: &&&Step| {
+            composite.is_typed && procedure.routines.len() == 1 && matches!(step.action, Action::Return { .. })
+        };
+        let compiled = Box::new(Compiled {
+            native: OnceLock::new(),
+            runs: steps.iter().filter_map(run).collect(),
+            origins: steps.iter().filter(is_the_end).flat_map(|step| &step.inputs).map(origin).collect(),
+            compiler: compiler.lazy(),
+            source: signature.source.clone(),
+            composite: composite.clone(),
+        });
+        // Beside a straight graph, it is seldom needed.
+        if !signature.is_straight() {
+            compiled.native()?;
+        }
+        Ok(compiled)
+    }
+
+    fn native(&self) -> Result<Option<&MachineCode>> {
+        let compile = || match self.compiler.options().backend {
+            Backend::Jit if self.composite.procedure.needs_code() => self.machine_code(None).map(Some),
+            _ => self.composite.procedure.verify().map(|()| None),
+        };
+        self.native.get_or_init(compile).as_ref().map(Option::as_ref).map_err(Clone::clone)
+    }
+
+    fn machine_code(&self, listing: Option<&mut Listing>) -> Result<MachineCode> {
+        MachineCode::new(
+            &self.composite.procedure,
+            &Target::host(self.compiler.options().isa),
+            built_in_symbol,
+            listing,
+        )
+    }
+
+    fn runner<'a>(&'a self, limits: Limits<'a>) -> Runner<'a> {
+        Runner { compiled: self, limits, rooms: None, observe: None, ledger: None }
+    }
+}
+
+impl Runner<'_> {
+    fn call(&self, inputs: &[Datum]) -> Result<Vec<Option<Datum>>> {
+        let (Compiled { composite, source, .. }, _mode) = (self.compiled, DefaultFloatMode::enter());
+        Frame::call(&composite.procedure, self, inputs).map_err(|error| match source {
+            Some(source) => with_room_if_any(|| error.clone().in_source(source)),
+            None => error,
+        })
+    }
+}
+
+impl Engine for Runner<'_> {
+    fn routine(&self, routine: usize, frame: &mut Frame<'_>) -> Result<()> {
+        match self.compiled.native()? {
+            Some(native) => native.routine(routine, frame),
+            None => interp::run_routine(routine, frame, self.ledger),
+        }
+    }
+
+    fn run(
+        &self,
+        kernel: usize,
+        inputs: &[Input<'_>],
+        target: Option<runtime::Target<'_>>,
+        made: (&mut Results, &mut Spare),
+    ) -> Result<()> {
+        self.observe.map_or(Ok(()), |observe| observe(kernel, inputs))?;
+        self.compiled.runs[kernel].call((self, kernel), inputs, target, made)
+    }
+
+    fn poll(&self) -> Result<()> {
+        on_hosts_stack(self.limits.poll)
+    }
+}

@@ -1,0 +1,252 @@
+//! The one error type, and the source spans that it points at.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
+use crate::base::source::Source;
+
+/// The result of anything in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, for callers that react differently to different failures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The text is not in the kernel language.
+    Syntax,
+    /// Dtypes, shapes or an op's arguments do not fit together.
+    Type,
+    /// A name is unknown, taken, or holds something else.
+    Name,
+    /// A documented limit was passed, or memory could not be allocated.
+    Limit,
+    /// A compile option is unknown or cannot be honoured.
+    Option,
+    /// The arguments of a call do not fit the kernel.
+    Argument,
+    /// An index held in a tensor was out of range.
+    Index,
+    /// A host kernel failed or panicked.
+    Host,
+    /// A fault in this crate or in Cranelift.
+    Internal,
+}
+
+/// What Python or NumPy raises for a mistake. The names are theirs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(clippy::enum_variant_names)]
+pub(crate) enum Exception {
+    ArithmeticError,
+    AssertionError,
+    AttributeError,
+    AxisError,
+    IndexError,
+    KeyError,
+    MemoryError,
+    NameError,
+    /// Python or NumPy would do it, and the language does not.
+    NotImplementedError,
+    OverflowError,
+    RecursionError,
+    RuntimeError,
+    SyntaxError,
+    TypeError,
+    UnboundLocalError,
+    ValueError,
+    ZeroDivisionError,
+}
+
+impl Exception {
+    /// The one that a `raise` names. Any other class of exception is a `RuntimeError`.
+    pub fn named(name: &str) -> Self {
+        use Exception::*;
+        let all = [
+            [ArithmeticError, AssertionError, AttributeError, AxisError],
+            [IndexError, KeyError, MemoryError, NameError],
+            [NotImplementedError, OverflowError, RecursionError, SyntaxError],
+            [TypeError, UnboundLocalError, ValueError, ZeroDivisionError],
+        ];
+        all.into_iter().flatten().find(|known| format!("{known:?}") == name).unwrap_or(RuntimeError)
+    }
+}
+
+/// An error that Python may raise as well: where, and what.
+pub(crate) type Mistake = (Span, Exception);
+
+/// A range of bytes in a kernel's sources.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Span {
+    pub start: u32,
+    pub end: u32,
+}
+
+impl Span {
+    /// The text that it marks.
+    pub fn text(self, sources: &[Source]) -> &str {
+        let mut start = self.start as usize;
+        let source =
+            sources.iter().find(|source| start.checked_sub(source.extent()).map(|rest| start = rest).is_none());
+        source.and_then(|source| source.text().get(start..start + (self.end - self.start) as usize)).unwrap_or_default()
+    }
+}
+
+/// A failure, whose `Display` says what happened, where, and what to do about it.
+#[derive(Clone, thiserror::Error)]
+#[error("{}", .0.excerpt.as_ref().unwrap_or(&.0.message))]
+pub struct Error(Box<Details>);
+
+#[derive(Clone)]
+struct Details {
+    kind: ErrorKind,
+    exception: Exception,
+    message: String,
+    span: Option<Span>,
+    excerpt: Option<String>,
+}
+
+impl Error {
+    /// An error with this message, for example from a host kernel or an expansion.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        let exception = match kind {
+            ErrorKind::Syntax => Exception::SyntaxError,
+            ErrorKind::Type => Exception::TypeError,
+            ErrorKind::Name => Exception::NameError,
+            ErrorKind::Limit | ErrorKind::Option | ErrorKind::Argument => Exception::ValueError,
+            ErrorKind::Index => Exception::IndexError,
+            ErrorKind::Host | ErrorKind::Internal => Exception::RuntimeError,
+        };
+        Self(Box::new(Details { kind, exception, message: message.into(), span: None, excerpt: None }))
+    }
+
+    /// The class of the failure.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The message alone, without the source line.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// The name of the exception that Python or NumPy raises for the same mistake, such as `ValueError`. It is
+    /// `NotImplementedError` for what they allow and the language leaves out.
+    pub fn python_exception(&self) -> String {
+        format!("{:?}", self.0.exception)
+    }
+
+    pub(crate) fn raising(mut self, exception: Exception) -> Self {
+        self.0.exception = exception;
+        self
+    }
+
+    /// Present unless it is about what the language or the machine can do.
+    pub(crate) fn mistake(&self) -> Option<Mistake> {
+        use Exception::{MemoryError, NotImplementedError, RuntimeError, SyntaxError};
+        let is_ours = matches!(self.0.exception, MemoryError | NotImplementedError | RuntimeError | SyntaxError)
+            || (self.0.kind, self.0.exception) == (ErrorKind::Limit, Exception::ValueError);
+        self.0.span.filter(|_| !is_ours).map(|span| (span, self.0.exception))
+    }
+
+    pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
+    /// Points at `span`, unless the error already has a more precise place.
+    pub(crate) fn at(mut self, span: impl Into<Option<Span>>) -> Self {
+        self.0.span = self.0.span.or(span.into());
+        self
+    }
+
+    pub(crate) fn without_place(mut self) -> Self {
+        (self.0.span, self.0.excerpt) = (None, None);
+        self
+    }
+
+    /// The same mistake as seen from outside `place`, which is in another text than the kernel's.
+    pub(crate) fn within(mut self, place: &str) -> Self {
+        self.0.message = format!("in {place}: {}", self.0.message);
+        self.without_place()
+    }
+
+    /// The number of the line of `text` that it points at.
+    pub(crate) fn line_in(&self, text: &str) -> Option<usize> {
+        Some(1 + text.get(..self.0.span?.start as usize)?.matches('\n').count())
+    }
+
+    /// Adds `LINE:COLUMN` and the line itself to what `Display` shows.
+    pub(crate) fn in_source(mut self, sources: &[Source]) -> Self {
+        if let (Some(span), None) = (self.0.span, &self.0.excerpt) {
+            self.0.excerpt = Some(excerpt(&self.0.message, sources, span));
+        }
+        self
+    }
+
+    /// Describes a caught panic.
+    pub(crate) fn from_panic(kind: ErrorKind, who: &str, payload: &(dyn std::any::Any + Send)) -> Self {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let text = text.or_else(|| payload.downcast_ref::<&str>().copied());
+        Self::new(kind, format!("{who} panicked: {}", text.unwrap_or("no message")))
+    }
+}
+
+impl fmt::Debug for Error {
+    /// Keeps the layout of the excerpt, since this is what `unwrap` and `main` print.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} error: {self}", self.0.kind)
+    }
+}
+
+/// `LINE:COLUMN: message`, above the line that `span` starts in. It stays under 2,000 characters, apart from
+/// the name of the source's file, which comes first if there is one.
+pub(crate) fn excerpt(message: &str, sources: &[Source], span: Span) -> String {
+    let mut start = span.start as usize;
+    let holds = |source: &&Source| start.checked_sub(source.extent()).map(|rest| start = rest).is_none();
+    let Some(source) = sources.iter().find(holds) else { return message.into() };
+    let (before, after) = source.text().split_at(source.text().floor_char_boundary(start));
+    let before = before.strip_prefix('\u{feff}').unwrap_or(before);
+    let line = source.first_line() + before.matches(['\n', '\r']).count() - before.matches("\r\n").count();
+    let before = before.rsplit(['\n', '\r']).next().unwrap_or_default();
+    let after = after.split(['\n', '\r']).next().unwrap_or_default();
+    let column = 1 + before.chars().count();
+
+    let (before, after) = (shorten(before, 0, 100), shorten(after, 100, 0));
+    let marked = after.floor_char_boundary(span.end.saturating_sub(span.start) as usize);
+    let annotation = AnnotationKind::Primary.span(before.len()..before.len() + marked);
+    // A tab would be drawn four wide, and a form feed as a symbol.
+    let text = format!("{before}{after}\n").replace(['\t', '\u{c}'], " ");
+    let snippet = Snippet::source(text).line_start(line).annotation(annotation);
+    let drawn = Renderer::plain().term_width(1000).render(&[Group::with_level(Level::ERROR).element(snippet)]);
+    let file = source.file().map_or(String::new(), |file| format!("{file}:"));
+    format!("{file}{line}:{column}: {}\n{}", shorten(message, 700, 300), drawn.trim_end())
+}
+
+/// The first `head` and last `tail` bytes of `text`, or all of it if that leaves nothing out.
+pub(crate) fn shorten(text: &str, head: usize, tail: usize) -> Cow<'_, str> {
+    if text.len() <= head + tail + 3 {
+        return text.into();
+    }
+    let (head, tail) = (text.floor_char_boundary(head), text.ceil_char_boundary(text.len() - tail));
+    format!("{}...{}", &text[..head], &text[tail..]).into()
+}
+
+/// Builds an [`Error`] of the named kind from a format string. `Type as ValueError` also sets its [`Exception`].
+macro_rules! error {
+    ($kind:ident as $exception:ident, $($format:tt)+) => {
+        $crate::base::error::error!($kind, $($format)+).raising($crate::base::error::Exception::$exception)
+    };
+    ($kind:ident, $($format:tt)+) => {
+        $crate::base::error::Error::new($crate::base::error::ErrorKind::$kind, format!($($format)+))
+    };
+}
+
+/// Returns an [`Error`] of the named kind.
+macro_rules! bail {
+    ($($error:tt)+) => {
+        return Err($crate::base::error::error!($($error)+))
+    };
+}
+
+pub(crate) use {bail, error};

@@ -1,0 +1,8 @@
+//! What every stage uses: errors, tensors, threads, and the arguments of a call.
+
+pub(crate) mod arguments;
+pub(crate) mod error;
+pub(crate) mod objects;
+pub(crate) mod source;
+pub(crate) mod tensor;
+pub(crate) mod threads;

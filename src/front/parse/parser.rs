@@ -1,0 +1,437 @@
+//! Tokens to a program: files, defs and annotations.
+
+use super::lexer::{Kind, Token, tokenize};
+use super::program::{Action, Def, Instruction, Name, Param, Program, Routine, Signature, Type};
+use super::{MAX_PARAMS, literal};
+use crate::base::error::{Error, Result, Span, error, shorten};
+
+/// The words that make an annotation a hint for Python's type checkers.
+const HINTS: [&str; 22] = [
+    "|",
+    "Annotated",
+    "Any",
+    "ArrayLike",
+    "Callable",
+    "DTypeLike",
+    "Iterable",
+    "List",
+    "Literal",
+    "NDArray",
+    "None",
+    "Optional",
+    "Sequence",
+    "Tuple",
+    "Union",
+    "dtype",
+    "list",
+    "ndarray",
+    "object",
+    "str",
+    "tuple",
+    "type",
+];
+
+const KEYWORDS: [&str; 25] = [
+    "False", "None", "True", "and", "as", "assert", "break", "continue", "def", "elif", "else", "for", "from", "if",
+    "import", "in", "is", "lambda", "not", "or", "pass", "raise", "return", "while", "with",
+];
+
+/// The parser recurses for these, on a stack that may be small. Python's own limit on nested loops is 20.
+const MAX_DEPTH: usize = 40;
+
+pub(in crate::front) struct Parser<'a> {
+    tokens: Vec<Token<'a>>,
+    at: usize,
+    pub program: Program<'a>,
+    /// The instructions of the routines that are being read.
+    pub code: Vec<Instruction<'a>>,
+    pub within: Within,
+    /// The name of the class that the text is inside, or else empty.
+    pub class: &'a str,
+    /// How many blocks, lambdas, comprehensions and tuples of targets are open. Only those recurse.
+    depth: usize,
+}
+
+/// What a statement is inside.
+#[derive(Clone, Copy, Default)]
+pub(in crate::front) struct Within {
+    pub def: bool,
+    pub a_loop: bool,
+}
+
+impl<'a> Parser<'a> {
+    pub fn new(source: &'a str) -> Result<Self> {
+        Parser::starting_at(source, 0)
+    }
+
+    /// For a source whose spans count from `start`.
+    pub fn starting_at(source: &'a str, start: usize) -> Result<Self> {
+        let tokens = tokenize(source, start)?;
+        let code = Vec::with_capacity(tokens.len());
+        Ok(Parser { tokens, at: 0, program: Program::default(), code, within: Within::default(), class: "", depth: 0 })
+    }
+
+    pub fn into_program(self) -> Program<'a> {
+        self.program
+    }
+
+    /// The token this far ahead.
+    pub(super) fn ahead(&self, distance: usize) -> Token<'a> {
+        self.tokens[(self.at + distance).min(self.tokens.len() - 1)]
+    }
+
+    pub(super) fn peek(&self) -> Token<'a> {
+        self.ahead(0)
+    }
+
+    /// How many tokens the brackets that open here take up. The lexer has matched them.
+    pub fn brackets_len(&self) -> usize {
+        let mut depth = 0;
+        let is_open = |token: &&Token<'_>| {
+            depth +=
+                i32::from(matches!(token.text, "(" | "[" | "{")) - i32::from(matches!(token.text, ")" | "]" | "}"));
+            depth > 0
+        };
+        self.tokens.iter().skip(self.at).take_while(is_open).count() + 1
+    }
+
+    pub(super) fn advance(&mut self) -> Token<'a> {
+        let token = self.peek();
+        self.at += 1;
+        token
+    }
+
+    pub fn eat(&mut self, text: &str) -> bool {
+        let found = self.peek().text == text;
+        self.at += usize::from(found);
+        found
+    }
+
+    pub fn expect(&mut self, text: &str) -> Result<()> {
+        if self.eat(text) { Ok(()) } else { Err(self.expected(&format!("`{text}`"))) }
+    }
+
+    /// The error for the next token, which is not `wanted`.
+    pub fn expected(&self, wanted: &str) -> Error {
+        let token = self.peek();
+        let error = left_out(token.text).unwrap_or_else(|| match token.kind {
+            Kind::Line(_) | Kind::End => error!(Syntax, "expected {wanted}, but the line ends"),
+            _ => error!(Syntax, "expected {wanted}, but found `{}`", shorten(token.text, 40, 0)),
+        });
+        error.at(token.span())
+    }
+
+    pub(super) fn is_name(token: Token<'_>) -> bool {
+        token.kind == Kind::Word && !KEYWORDS.contains(&token.text) && left_out(token.text).is_none()
+    }
+
+    pub fn name(&mut self) -> Result<(Name<'a>, Span)> {
+        if !Self::is_name(self.peek()) {
+            return Err(self.expected("a name"));
+        }
+        let token = self.advance();
+        Ok((literal::private_name(token.text, self.class), token.span()))
+    }
+
+    pub fn emit(&mut self, action: Action<'a>, span: Span) {
+        self.code.push(Instruction { action, span });
+    }
+
+    fn routine(&mut self, parse: impl FnOnce(&mut Self) -> Result<()>) -> Result<Routine> {
+        let start = self.code.len();
+        parse(self)?;
+        self.program.routines.push(self.code.split_off(start));
+        Ok(self.program.routines.len() - 1)
+    }
+
+    /// Reads something that may hold more of its kind.
+    pub fn nested(&mut self, parse: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        if self.depth == MAX_DEPTH {
+            let error = error!(
+                Limit,
+                "the nesting of blocks, lambdas and comprehensions is too deep; the limit is {MAX_DEPTH}"
+            );
+            return Err(error.at(self.peek().span()));
+        }
+        self.depth += 1;
+        parse(self).map(|()| self.depth -= 1)
+    }
+
+    /// From the start of `first` to the end of the last token that has been read.
+    pub fn since(&self, first: Span) -> Span {
+        Span { start: first.start, end: self.tokens[self.at.clamp(1, self.tokens.len()) - 1].span().end.max(first.end) }
+    }
+
+    /// Makes the jump at this place skip all that has been emitted after it.
+    pub fn land(&mut self, jump: usize) {
+        let distance = self.code.len() - jump - 1;
+        if let Action::If { skip }
+        | Action::Else { skip }
+        | Action::ShortCircuit { skip, .. }
+        | Action::Chain { skip }
+        | Action::While { len: skip, .. }
+        | Action::LoopElse { len: skip }
+        | Action::Iterate { len: skip, .. } = &mut self.code[jump].action
+        {
+            *skip = distance;
+        }
+    }
+
+    /// Emits an instruction whose distance is for [`Parser::land`] to fill in, and gives its place.
+    pub fn jump(&mut self, action: Action<'a>, span: Span) -> usize {
+        self.emit(action, span);
+        self.code.len() - 1
+    }
+
+    /// Text that is one expression, or a tuple of them.
+    pub fn bare_expression(&mut self) -> Result<Routine> {
+        self.at += usize::from(matches!(self.peek().kind, Kind::Line(_)));
+        let routine = self.routine(Self::expressions)?;
+        if self.peek().kind == Kind::End { Ok(routine) } else { Err(self.expected("one expression and no more")) }
+    }
+
+    /// Text that is one def or one lambda.
+    pub fn lone_def(&mut self) -> Result<()> {
+        match (self.advance().kind, self.peek().text) {
+            (Kind::Line(margin), "def") => self.def(margin)?,
+            (_, "lambda") => {
+                // It may have been cut out of brackets, inside which lines do not end.
+                self.tokens.retain(|token| !matches!(token.kind, Kind::Line(_)));
+                self.at = 0;
+                self.lambda()?;
+            }
+            _ => return Err(self.expected("`def` or `lambda`")),
+        }
+        self.program.last_def = Some(self.program.defs.len() - 1);
+        match self.peek().kind {
+            Kind::End => Ok(()),
+            Kind::Line(_) => {
+                self.advance();
+                Err(self.misaligned())
+            }
+            _ => Err(self.expected("an operator or the end of the line")),
+        }
+    }
+
+    pub fn lambda(&mut self) -> Result<()> {
+        let span = self.advance().span();
+        let mut def = Def {
+            name: "lambda".into(),
+            span,
+            params: Vec::new(),
+            unnamed: 0,
+            positional: 0,
+            annotation: None,
+            body: 0,
+        };
+        self.params(&mut def, ":")?;
+        def.body = self.routine(|parser| parser.expression().map(|()| parser.emit(Action::Return, span)))?;
+        self.emit(Action::Define(self.program.defs.len()), span);
+        self.program.defs.push(def);
+        Ok(())
+    }
+
+    /// A whole file, which has a def.
+    pub fn file(&mut self) -> Result<()> {
+        // The whole text may be indented, as it is in a string inside another program.
+        let margin = self.peek().kind;
+        while let Kind::Line(indent) = self.peek().kind {
+            if self.advance().kind != margin {
+                return Err(self.misaligned());
+            }
+            let is_def = self.peek().text == "def";
+            let routine = self.routine(|parser| parser.statements(indent))?;
+            self.program.top_level.push(routine);
+            self.program.last_def = is_def.then(|| self.program.defs.len() - 1).or(self.program.last_def);
+        }
+        if self.program.last_def.is_none() {
+            let error = error!(Syntax, "there is no `def`; write one such as `def k(x: f32[n]): return x + 1`");
+            return Err(error.at(self.peek().span()));
+        }
+        Ok(())
+    }
+
+    fn misaligned(&self) -> Error {
+        error!(Syntax, "the indentation of this line does not match the lines before it").at(self.peek().span())
+    }
+
+    pub fn def(&mut self, margin: u32) -> Result<()> {
+        self.advance();
+        let (name, span) = self.name()?;
+        let mut def =
+            Def { name: name.clone(), span, params: Vec::new(), unnamed: 0, positional: 0, annotation: None, body: 0 };
+        if self.peek().text == "[" {
+            // Type parameters matter only to annotations.
+            self.at += self.brackets_len();
+        }
+        self.expect("(")?;
+        self.params(&mut def, ")")?;
+        def.annotation = self.eat("->").then(|| self.skip_annotation()).transpose()?;
+        let outer = std::mem::replace(&mut self.within, Within { def: true, a_loop: false });
+        def.body = self.routine(|parser| parser.block(margin))?;
+        self.within = outer;
+        self.emit(Action::Define(self.program.defs.len()), span);
+        self.emit(Action::Store(name), span);
+        self.program.defs.push(def);
+        Ok(())
+    }
+
+    fn params(&mut self, def: &mut Def<'a>, close: &str) -> Result<()> {
+        let mut positional = None;
+        while !self.eat(close) {
+            match (self.peek().text, self.ahead(1).text) {
+                ("/", _) => (def.unnamed, self.at) = (def.params.len(), self.at + 1),
+                ("*", ",") => (positional, self.at) = (Some(def.params.len()), self.at + 1),
+                ("*" | "**", _) => {
+                    return Err(error!(
+                        Syntax as NotImplementedError,
+                        "`*args` and `**kwargs` are left out; name each parameter"
+                    )
+                    .at(self.peek().span()));
+                }
+                _ => {
+                    let (name, span) = self.name()?;
+                    if def.params.len() == MAX_PARAMS {
+                        return Err(error!(Limit, "too many parameters; the limit is 1,024").at(span));
+                    }
+                    let annotation = (close != ":" && self.eat(":")).then(|| self.skip_annotation()).transpose()?;
+                    let has_default = self.eat("=").then(|| self.expression()).transpose()?.is_some();
+                    def.params.push(Param { name, span, annotation, has_default });
+                }
+            }
+            if !self.eat(",") && self.peek().text != close {
+                return Err(self.expected(&format!("`,` or `{close}`")));
+            }
+        }
+        def.positional = positional.unwrap_or(def.params.len());
+        let mut sorted = Vec::from_iter(&def.params);
+        sorted.sort_by_key(|param| &param.name);
+        match sorted.windows(2).find(|pair| pair[0].name == pair[1].name) {
+            Some(pair) => Err(error!(Name, "duplicate parameter `{}`", pair[1].name).at(pair[1].span)),
+            None => Ok(()),
+        }
+    }
+
+    /// Passes over an annotation, and gives the place where it starts.
+    pub fn skip_annotation(&mut self) -> Result<usize> {
+        let (start, mut depth) = (self.at, 0);
+        while !self.peek().ends_statement() && (depth > 0 || !matches!(self.peek().text, "," | ")" | "=" | ":")) {
+            match self.advance().text {
+                "(" | "[" | "{" => depth += 1,
+                ")" | "]" | "}" => depth -= 1,
+                _ => {}
+            }
+        }
+        if self.at > start { Ok(start) } else { Err(self.expected("a type, such as `f32[n]`")) }
+    }
+
+    /// The last def that is not inside anything.
+    pub fn kernel(&self) -> &Def<'a> {
+        &self.program.defs[self.program.last_def.unwrap_or_default()]
+    }
+
+    /// The annotations of the last def, which must give each parameter a type.
+    pub fn signature(&mut self) -> Result<Signature<'a>> {
+        let kernel = self.kernel();
+        if let Some(Param { name, span, .. }) = kernel.params.iter().find(|param| param.annotation.is_none()) {
+            let error = error!(Syntax, "a kernel's parameter needs a type annotation, such as `{name}: f32[n]`");
+            return Err(error.at(*span));
+        }
+        self.types(kernel.params.iter().map(|param| param.annotation).collect(), kernel.annotation)
+    }
+
+    /// The annotations of the last def, without Python's own hints. Unless every parameter has a type, `float`, `int`
+    /// and `bool` are such hints too.
+    pub fn partial_signature(&mut self) -> Result<Signature<'a>> {
+        let kernel = self.kernel();
+        let (params, results) = (Vec::from_iter(kernel.params.iter().map(|param| param.annotation)), kernel.annotation);
+        let mut params = Vec::from_iter(params.into_iter().map(|at| at.filter(|&at| !self.has_word(at, &HINTS))));
+        if params.iter().all(Option::is_some) {
+            return self.types(params, results);
+        }
+        for at in &mut params {
+            at.take_if(|at| self.has_word(*at, &["float", "int", "bool"]) && !self.has_word(*at, &["["]));
+        }
+        // A result's annotation is held only if it is plainly the language's.
+        let results = results.filter(|&at| !self.has_word(at + 1, &HINTS) && self.has_word(at, &["["]));
+        let results = results.filter(|&at| !self.has_word(at, &["NDArray", "ndarray", "float", "int", "bool", "list"]));
+        self.types(params, results)
+    }
+
+    /// Whether the annotation at this place has a string, or one of `words`.
+    fn has_word(&mut self, at: usize, words: &[&str]) -> bool {
+        self.at = at;
+        self.skip_annotation().is_ok()
+            && self.tokens[at..self.at].iter().any(|token| token.kind == Kind::Text || words.contains(&token.text))
+    }
+
+    fn types(&mut self, params: Vec<Option<usize>>, results: Option<usize>) -> Result<Signature<'a>> {
+        let results = results.filter(|&at| self.tokens[at].text != "None");
+        let mut annotation = |at| {
+            self.at = at;
+            self.annotation()
+        };
+        let params = params.into_iter().map(|at| at.map(&mut annotation).transpose()).collect::<Result<_>>()?;
+        Ok(Signature { params, results: results.map(|at| self.results(at)).transpose()? })
+    }
+
+    /// One type, or several as `(a, b)` or `tuple[a, b]`.
+    fn results(&mut self, at: usize) -> Result<Vec<Type<'a>>> {
+        self.at = at;
+        let close = if self.eat("(") {
+            ")"
+        } else if self.eat("tuple") || self.eat("Tuple") {
+            self.expect("[").map(|()| "]")?
+        } else {
+            return Ok(vec![self.annotation()?]);
+        };
+        let types = self.list_until(close, Self::annotation)?;
+        self.expect(":").map(|()| types)
+    }
+
+    fn annotation(&mut self) -> Result<Type<'a>> {
+        if !Self::is_name(self.peek()) {
+            return Err(self.expected("a type, such as `f32` or `f32[n]`"));
+        }
+        let (mut dtype, span) = self.name()?;
+        if self.eat(".") {
+            dtype = self.name()?.0;
+        }
+        let size = |parser: &mut Self| {
+            let (start, routine) = (parser.at, parser.routine(Self::expression)?);
+            let words = Vec::from_iter(parser.tokens[start..parser.at].iter().map(|token| token.text));
+            Ok((routine, words.join(" ").replace("( ", "(").replace(" )", ")")))
+        };
+        let sizes = self.eat("[").then(|| self.list_until("]", size)).transpose()?;
+        if !matches!(self.peek().text, "," | ")" | "]" | "=" | ":") {
+            return Err(self.expected("a type, such as `f32[n]`, to end here"));
+        }
+        let span = Span { start: span.start, end: self.tokens[self.at - 1].span().end };
+        Ok(Type { dtype, sizes: sizes.unwrap_or_default(), span })
+    }
+
+    /// One item or more, and then `close`.
+    fn list_until<T>(&mut self, close: &str, item: impl Fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        let mut items = vec![item(self)?];
+        while self.eat(",") && self.peek().text != close {
+            items.push(item(self)?);
+        }
+        self.expect(close).map(|()| items)
+    }
+}
+
+/// The error for a keyword or symbol that belongs to a part of Python, or of C, that kernels do without.
+fn left_out(token: &str) -> Option<Error> {
+    let advice = match token {
+        "&&" => "between comparisons, write `&`, with each in brackets: `(a < b) & (c < d)`",
+        "||" => "between comparisons, write `|`, with each in brackets: `(a < b) | (c < d)`",
+        ":=" => "write `name = value` on a line of its own",
+        "{" => "write a tuple, as there are no dicts or sets",
+        "global" | "nonlocal" => "pass values to a `def`, and return its results",
+        "yield" => "write `return`",
+        "del" => "remove it, since a kernel frees what it no longer needs",
+        "try" | "except" | "finally" | "class" | "async" | "await" => "do that outside the kernel",
+        _ => return None,
+    };
+    Some(error!(Syntax as NotImplementedError, "`{token}` is left out; {advice}"))
+}

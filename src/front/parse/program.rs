@@ -1,0 +1,212 @@
+//! Parsed text, as instructions for a stack machine.
+//!
+//! With no tree, nothing recurses to parse, evaluate or drop an expression, however long or deep it is.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use crate::base::error::{Exception, Span};
+
+pub(in crate::front) type Name<'a> = Cow<'a, str>;
+
+/// The name that each side of a conditional expression is assigned to, so that it is a branch like any other.
+pub(in crate::front) const CHOICE: &str = "this choice";
+
+#[derive(Clone, Debug, PartialEq)]
+pub(in crate::front) enum Action<'a> {
+    /// Stands where an `Open` would, had the brackets held a tuple.
+    Nothing,
+    Int(i128),
+    Float(f64),
+    Imaginary(f64),
+    Bool(bool),
+    Text(Arc<str>),
+    None,
+    Ellipsis,
+    /// `called` says that arguments follow.
+    Load {
+        name: Name<'a>,
+        called: bool,
+    },
+    Attribute {
+        name: Name<'a>,
+        called: bool,
+    },
+    /// An operator, by its op's name.
+    Unary(&'static str),
+    Binary(&'static str),
+    Not,
+    Is,
+    In,
+    /// Takes a value and a key.
+    Index,
+    /// Takes a start, a stop and a step.
+    Slice,
+    /// Starts the items that the matching `Tuple`, `List` or `Call` takes.
+    Open,
+    /// Replaces a tuple with its items.
+    Spread,
+    /// Makes a value a keyword argument.
+    Keyword(Name<'a>),
+    Tuple,
+    List,
+    /// Also takes the function, from under its arguments.
+    Call,
+    /// Repeats this many values.
+    Duplicate(usize),
+    /// Turns `a, b` into `b, a, b`, for a chain of comparisons.
+    Tuck,
+    /// Drops the result of a call that is a statement.
+    Discard,
+    /// Drops what a `with` has made.
+    Enter,
+    Store(Name<'a>),
+    /// The first and the last step of `name += value`.
+    LoadLocal(Name<'a>),
+    StoreBack(Name<'a>),
+    /// Loads and unbinds [`CHOICE`].
+    TakeChoice,
+    /// An operator such as `+=`, by its op's name.
+    InPlace(&'static str),
+    /// Takes a value, a tensor and a key; or with `is_last`, the value after those.
+    StoreItem {
+        is_last: bool,
+    },
+    /// Takes a value and its owner; or with `is_last`, the value after that.
+    StoreAttribute {
+        name: Name<'a>,
+        is_last: bool,
+    },
+    /// Replaces a tuple with `count` values, the first on top. The one at `rest` is a list of all that are left over.
+    Unpack {
+        count: usize,
+        rest: Option<usize>,
+    },
+    /// Gives what a dotted path stands for. With `is_member`, the statement is `from ... import`.
+    Import {
+        path: Box<[Name<'a>]>,
+        is_member: bool,
+    },
+    ImportAll(Box<[Name<'a>]>),
+    /// Takes the defaults of this def, and gives the function.
+    Define(usize),
+    Return,
+    Raise {
+        exception: Exception,
+        message: Arc<str>,
+        /// Whether the message is an f-string.
+        has_fields: bool,
+    },
+    /// Takes a condition. Each has its `Else`, `skip` instructions on, and that its `EndIf` likewise.
+    If {
+        skip: usize,
+    },
+    Else {
+        skip: usize,
+    },
+    EndIf,
+    /// Takes the left side of `and` or `or`. If that settles it, it skips the right side and the `Join`.
+    ShortCircuit {
+        stops_on: bool,
+        skip: usize,
+    },
+    Join {
+        stops_on: bool,
+    },
+    /// Follows the first comparison of `a < b < c`, whose `Both` is `skip` instructions on.
+    Chain {
+        skip: usize,
+    },
+    /// Ends `a < b < c`.
+    Both,
+    /// Takes what a `for` goes over, and gives each item to the `len` instructions that come before its `Next`.
+    Iterate {
+        len: usize,
+        may_stay: bool,
+    },
+    /// The same for a `while`, whose first `test` instructions give its condition.
+    While {
+        test: usize,
+        len: usize,
+    },
+    Next,
+    /// Follows a `Next`. A `break` skips the `len` instructions after it.
+    LoopElse {
+        len: usize,
+    },
+    Break,
+    Continue,
+    /// Starts a comprehension, which has names of its own; adds an item to it; and ends it.
+    Collect,
+    Append,
+    Collected {
+        is_generator: bool,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub(in crate::front) struct Instruction<'a> {
+    pub action: Action<'a>,
+    pub span: Span,
+}
+
+impl<'a> Instruction<'a> {
+    /// One that stands nowhere in the text.
+    pub const fn of(action: Action<'a>) -> Self {
+        Instruction { action, span: Span { start: 0, end: 0 } }
+    }
+}
+
+/// A place in [`Program::routines`].
+pub(in crate::front) type Routine = usize;
+
+#[derive(Default)]
+pub(in crate::front) struct Program<'a> {
+    pub routines: Vec<Vec<Instruction<'a>>>,
+    /// What is outside the defs, in order.
+    pub top_level: Vec<Routine>,
+    /// One that is nested comes before the one that it is in.
+    pub defs: Vec<Def<'a>>,
+    /// The place of the last def that is not inside anything.
+    pub last_def: Option<usize>,
+}
+
+pub(in crate::front) struct Def<'a> {
+    pub name: Name<'a>,
+    pub span: Span,
+    pub params: Vec<Param<'a>>,
+    /// How many of the parameters must be given by position, and how many may.
+    pub unnamed: usize,
+    pub positional: usize,
+    /// The place of the result annotation among the tokens.
+    pub annotation: Option<usize>,
+    pub body: Routine,
+}
+
+pub(in crate::front) struct Param<'a> {
+    pub name: Name<'a>,
+    pub span: Span,
+    /// Its place among the tokens. Only the kernel's are read, so a helper's may be anything.
+    pub annotation: Option<usize>,
+    pub has_default: bool,
+}
+
+/// An annotation such as `f32[rows, 3]`.
+pub(in crate::front) struct Type<'a> {
+    pub dtype: Name<'a>,
+    /// Each with its text.
+    pub sizes: Vec<(Routine, String)>,
+    pub span: Span,
+}
+
+/// The annotations of the last def that are types of the language.
+pub(in crate::front) struct Signature<'a> {
+    pub params: Vec<Option<Type<'a>>>,
+    pub results: Option<Vec<Type<'a>>>,
+}
+
+impl Signature<'_> {
+    pub fn is_complete(&self) -> bool {
+        self.params.iter().all(Option::is_some)
+    }
+}

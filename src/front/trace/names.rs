@@ -1,0 +1,252 @@
+//! What names and attributes mean.
+
+use std::f64::consts;
+
+use super::advice::{lacking, stays_out, unknown};
+use super::builtins::BUILTINS;
+use super::containers::{ITERATION, LIST_METHODS, STATEMENTS};
+use super::foreign::CONVERTERS;
+use super::generators::Watched;
+use super::grids::GRIDS;
+use super::import::SPECIAL;
+use super::libraries::{NDARRAY, NUMEXPR, NUMPY, PYTHON};
+use super::machine::Machine;
+use super::value::{Module, Value};
+use crate::base::error::{Error, Exception, Result, bail, error};
+use crate::base::objects::{Key, Sequence};
+use crate::base::tensor::{DType, Scalar};
+use crate::front::builder::{Arg, Expr};
+
+pub(super) const CONSTANTS: [(&str, f64); 5] =
+    [("pi", consts::PI), ("e", consts::E), ("tau", consts::TAU), ("inf", f64::INFINITY), ("nan", f64::NAN)];
+/// Python's own functions, which have no op.
+pub(super) const PYTHON_FUNCTIONS: [&str; 5] = ["len", "float", "int", "tuple", "list"];
+const ATTRIBUTES: [&str; 8] = ["T", "mT", "real", "imag", "shape", "dtype", "ndim", "size"];
+/// NumPy's functions that ask about a type, and so have no op.
+const INQUIRIES: [&str; 7] = ["finfo", "iinfo", "shape", "ndim", "size", "dtype", "result_type"];
+/// The methods that have no op of their name.
+const METHODS: [&str; 5] = ["copy", "fill", "flatten", "item", "ravel"];
+
+/// Whether a host's expression may use this name though its scope lacks it. `e` is too likely to be a missing variable.
+fn needs_no_binding(name: &str) -> bool {
+    matches!(name, "np" | "numpy" | "math" | "pi" | "inf" | "nan" | "newaxis" | "float" | "int" | "complex")
+        || DType::named(name).is_some()
+}
+
+impl<'p> Machine<'p> {
+    pub fn load(&mut self, name: &'p str, called: bool) -> Result<Value<'p>> {
+        if let Some(local) = self.read_local(name) {
+            return self.resolve(name, local);
+        }
+        if let Some(scope) = self.scope {
+            let is_expression = self.is_in_expression();
+            let found = match is_expression && called {
+                true if NUMEXPR.has(name) => None,
+                true => self.member(scope, Key::Function(name.into()))?,
+                false => self.member(scope, Key::Name(name.into()))?,
+            };
+            match found {
+                Some(value) => return value.present(),
+                None if is_expression && (called || needs_no_binding(name)) => {}
+                None if is_expression => bail!(Name as KeyError, "no variable is called `{name}`"),
+                None => return Err(self.undefined(name)),
+            }
+        }
+        // A def and a size may share a name, as in `def k(x: f32[k])`, since only one of them can be called.
+        let global = self.globals.get(name).cloned();
+        self.generators.note_read(Watched::Variable(None, name));
+        if !called
+            && matches!(global, None | Some(Value::Def(_) | Value::Missing(_)))
+            && let Some(size) = self.named_size(name)
+        {
+            return Ok(size.into());
+        }
+        let found = global.or_else(|| match name {
+            // What the user has registered comes before what is built in.
+            _ if !called && let Some(variable) = self.builder.variable(name) => Some(variable.into()),
+            _ if self.builder.has_function(name)
+                && (called || !CONSTANTS.iter().any(|constant| constant.0 == name)) =>
+            {
+                Some(Value::Function(Some(Module::Symbols), name))
+            }
+            _ if called && CONSTANTS.iter().any(|constant| constant.0 == name) && self.builder.knows(name) => {
+                Some(Value::Function(None, name))
+            }
+            "np" | "numpy" => Some(Value::Module(Module::Numpy)),
+            "math" => Some(Value::Module(Module::Math)),
+            _ if PYTHON_FUNCTIONS.contains(&name) => Some(Value::Function(None, name)),
+            _ => self.built_in(None, name).or_else(|| self.builder.variable(name).map(Value::from)).or_else(|| {
+                (ITERATION.contains(&name) && self.named_size(name).is_none())
+                    .then_some(Value::Function(Some(Module::Python), name))
+            }),
+        });
+        match found.or_else(|| self.named_size(name).map(Value::from)) {
+            Some(value) => self.resolve(name, value),
+            None if called && let Some(error) = lacking("function", name, &[NUMPY, PYTHON]) => Err(error),
+            None => Err(self.unknown(if called { "function" } else { "name" }, name, true)),
+        }
+    }
+
+    /// The error for a name that a host's def uses, and that its scope does not have.
+    fn undefined(&self, name: &str) -> Error {
+        match self.builder.knows(name) && NUMPY.has(name) {
+            true => error!(Name, "unknown name `{name}`; did you mean `np.{name}`?"),
+            false => unknown("name", name, self.scopes().flat_map(|scope| scope.keys().copied())),
+        }
+    }
+
+    pub fn built_in(&mut self, prefix: Option<Module>, name: &'p str) -> Option<Value<'p>> {
+        if let Some((_, value)) = CONSTANTS.iter().find(|constant| constant.0 == name) {
+            return Some(self.builder.float(*value).into());
+        }
+        let of_dtype = |dtype| if prefix.is_some() { Value::Class(dtype) } else { Value::Data(Arg::DType(dtype)) };
+        match name {
+            // The builder knows which functions `math` has.
+            _ if prefix == Some(Module::Math) => Some(Value::Function(prefix, name)),
+            "newaxis" => Some(Value::Data(Arg::None)),
+            "ndindex" => Some(Value::Function(Some(Module::Python), name)),
+            "linalg" => Some(Value::Module(Module::Linalg)),
+            _ if let Some(dtype) = DType::named(name) => Some(of_dtype(dtype)),
+            _ if prefix == Some(Module::Numpy) && GRIDS.contains(&name) => Some(Value::Function(prefix, name)),
+            _ if [&INQUIRIES[..], &STATEMENTS, &CONVERTERS].iter().any(|names| names.contains(&name))
+                || self.builder.knows(name) =>
+            {
+                Some(Value::Function(prefix, name))
+            }
+            _ => DType::aliased(name).map(of_dtype),
+        }
+    }
+
+    pub fn attribute(&mut self, owner: Value<'p>, name: &'p str, called: bool) -> Result<Value<'p>> {
+        if let Some(member) = self.object_attribute(&owner, name)? {
+            return member.present();
+        }
+        Ok(match (owner, name) {
+            (Value::Foreign(foreign), _) => self.foreign_attribute(foreign, name, called)?,
+            (Value::Module(Module::Python), "complex") => Value::Function(None, name),
+            (Value::Module(Module::Python), _) if PYTHON_FUNCTIONS.contains(&name) => Value::Function(None, name),
+            (Value::Module(Module::Python), _) if BUILTINS.contains(&name) || ITERATION.contains(&name) => {
+                Value::Function(Some(Module::Python), name)
+            }
+            (Value::Module(Module::Python), _) => {
+                let error =
+                    lacking("function", name, &[PYTHON]).unwrap_or_else(|| unknown("function", name, [].into_iter()));
+                return Err(error.raising(Exception::NotImplementedError));
+            }
+            (Value::Function(_, ufunc), "reduce" | "accumulate" | "outer" | "at") => Value::Ufunc(ufunc, name),
+            (Value::Function(..), "reduceat") => {
+                bail!(
+                    Name as NotImplementedError,
+                    "`reduceat` is left out; write `np.add.at(totals, groups, x)` or its kin"
+                )
+            }
+            (Value::Module(Module::Numpy), "lib") | (Value::Module(Module::Lib), "stride_tricks") => {
+                Value::Module(Module::Lib)
+            }
+            (Value::Module(Module::Lib), "sliding_window_view") => Value::Function(Some(Module::Numpy), name),
+            (Value::Module(Module::Lib), _) => {
+                bail!(Name as NotImplementedError, "of `numpy.lib`, the kernel language has only `sliding_window_view`")
+            }
+            (Value::Module(Module::Linalg), "norm") => Value::Function(Some(Module::Numpy), "linalg.norm"),
+            (Value::Module(Module::Linalg), _) => return Err(stays_out(&format!("linalg.{name}"))),
+            (Value::Module(Module::Numpy), "fft" | "random" | "strings" | "char") => return Err(stays_out(name)),
+            (Value::Module(Module::Scipy), "special") => Value::Module(Module::Special),
+            (Value::Module(Module::Special), _) if SPECIAL.contains(&name) => {
+                Value::Function(Some(Module::Special), name)
+            }
+            (Value::Module(Module::Scipy | Module::Special), _) => {
+                bail!(Name as NotImplementedError, "the kernel language does not have SciPy's `{name}`")
+            }
+            (Value::Module(module), _) => match self.built_in(Some(module), name) {
+                Some(value) => value,
+                None => {
+                    let what = if called { "function" } else { "name" };
+                    let misspelt = || self.unknown(what, name, false).raising(Exception::AttributeError);
+                    return Err(lacking(what, name, &[NUMPY]).unwrap_or_else(misspelt));
+                }
+            },
+            (number, _)
+                if number.is_python_number()
+                    && !self.reads_plainly()
+                    && !matches!(name, "real" | "imag" | "conjugate") =>
+            {
+                bail!(Type as AttributeError, "this is one of Python's numbers, which has no `{name}` here")
+            }
+            (owner @ (Value::Data(Arg::Expr(_)) | Value::Array(_)), _) if ATTRIBUTES.contains(&name) => {
+                let (source, tensor) = (owner.as_array(), self.tensor(owner)?);
+                let result = self.builder.attribute(&tensor, name)?;
+                let op = match name {
+                    "shape" | "dtype" | "ndim" | "size" => return Ok(self.adopt(result)),
+                    "T" => "transpose",
+                    "mT" => "matrix_transpose",
+                    _ => name,
+                };
+                self.budget.op()?;
+                self.result_of(op, source, (&[tensor.into()], &[]), result)?
+            }
+            (owner @ (Value::Data(Arg::Expr(_)) | Value::Array(_)), _)
+                if METHODS.contains(&name) || self.builder.knows(name) =>
+            {
+                Value::Method(owner.into(), name)
+            }
+            (Value::Data(Arg::Expr(_)) | Value::Array(_), _)
+                if let Some(error) = lacking("attribute", name, &[NDARRAY, NUMPY]) =>
+            {
+                return Err(error);
+            }
+            (Value::Data(Arg::Expr(_)) | Value::Array(_), _) => {
+                let error = match called {
+                    true => self.unknown("method", name, false),
+                    false => unknown("attribute", name, ATTRIBUTES.into_iter()),
+                };
+                return Err(error.raising(Exception::AttributeError));
+            }
+            (Value::Data(Arg::DType(dtype)), "type") => Value::Class(dtype),
+            (Value::Class(dtype), "itemsize" | "kind" | "type") if self.reads_plainly() => {
+                self.attribute(Value::Data(Arg::DType(dtype)), name, called)?
+            }
+            (Value::Data(Arg::DType(dtype)), "itemsize") => self.builder.int(dtype.size() as i128).into(),
+            (Value::Data(Arg::DType(dtype)), "kind") => Value::Data(dtype.kind().into()),
+            (Value::Limits(dtype), _) => self.limit(dtype, name)?.into(),
+            (list, _) if list.sequence() == Some(Sequence::List) && LIST_METHODS.contains(&name) => {
+                Value::Method(list.into(), name)
+            }
+            (owner, _) => bail!(Type as AttributeError, "{} has no attribute `{name}`", owner.describe()),
+        })
+    }
+
+    /// An attribute of `finfo(dtype)`, which has that dtype, or of `iinfo(dtype)`, which is weak.
+    fn limit(&self, dtype: DType, name: &str) -> Result<Expr> {
+        if !dtype.is_float() || name == "bits" {
+            return Ok(self.builder.int(match name {
+                "bits" => dtype.bits().into(),
+                "min" => dtype.integer_range().0,
+                "max" => dtype.integer_range().1,
+                _ => bail!(Name as AttributeError, "`iinfo` has no attribute `{name}`; it has min, max and bits"),
+            }));
+        }
+        let [one, infinity] = [1.0, f64::INFINITY].map(|value| Scalar::from_f64(dtype, value).to_bits());
+        let value = |bits| Scalar::from_bits(dtype, bits).to_f64();
+        let limit = match name {
+            "max" => value(infinity - 1),
+            "min" => -value(infinity - 1),
+            "eps" => value(one + 1) - 1.0,
+            "tiny" | "smallest_normal" => value(1 << infinity.trailing_zeros()),
+            "smallest_subnormal" => value(1),
+            _ => {
+                bail!(Name as AttributeError, "`finfo` has no attribute `{name}`; it has min, max, eps, tiny and bits")
+            }
+        };
+        Ok(self.builder.constant(Scalar::from_f64(dtype, limit)))
+    }
+
+    /// The error for a name, which was looked for among the built-in ones, and also the text's own if `in_scope`.
+    fn unknown(&self, what: &str, name: &str, in_scope: bool) -> Error {
+        let registered = self.builder.names();
+        let dtypes = DType::ALL.iter().flat_map(|dtype| [dtype.name(), dtype.numpy_name()]);
+        let scopes = self.scopes().chain([&self.globals]);
+        let own = scopes.flat_map(|scope| scope.keys().copied()).chain(self.size_names.iter().copied());
+        let built_in = registered.iter().map(String::as_str).chain(dtypes).chain(["newaxis"]);
+        unknown(what, name, built_in.chain(own.chain(PYTHON_FUNCTIONS).filter(|_| in_scope)))
+    }
+}

@@ -1,0 +1,289 @@
+//! What a value is where ways meet, and the places that carry it there.
+
+use std::rc::Rc;
+
+use super::Either;
+use super::extents::{Extent, Extents};
+use super::runs::Root;
+use super::ways::CARRIED;
+use crate::base::error::{Result, error};
+use crate::base::tensor::DType;
+use crate::front::builder::Arg;
+use crate::front::trace::machine::Machine;
+use crate::front::trace::value::Value;
+use crate::ir::procedure::Place;
+
+/// The most types that one name may have.
+const MOST_OPTIONS: usize = 8;
+
+#[derive(Clone)]
+pub(super) enum Type<'p> {
+    /// It is this on every way.
+    Same(Value<'p>),
+    /// With whether it is one of Python's numbers, unless only the call can tell.
+    Scalar(DType, Option<bool>),
+    Array(DType, Extents),
+    Items {
+        items: Vec<Type<'p>>,
+        is_list: bool,
+    },
+    /// No two of them are of one class.
+    Either(Vec<Type<'p>>),
+    /// No places can carry it.
+    Lost,
+}
+
+impl<'p> Type<'p> {
+    pub fn is(&self, other: &Type<'p>) -> bool {
+        let all = |a: &[Type<'p>], b: &[Type<'p>]| a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.is(b));
+        match (self, other) {
+            (Type::Same(a), Type::Same(b)) => a.is_same(b),
+            (Type::Scalar(a, is_weak), Type::Scalar(b, other)) => (a, is_weak) == (b, other),
+            (Type::Array(a, extents), Type::Array(b, other)) => (a, extents) == (b, other),
+            (Type::Items { items: a, is_list }, Type::Items { items: b, is_list: other }) => {
+                is_list == other && all(a, b)
+            }
+            (Type::Either(a), Type::Either(b)) => all(a, b),
+            _ => matches!((self, other), (Type::Lost, Type::Lost)),
+        }
+    }
+
+    /// Whether the same places can carry both. An axis that broadcasts makes a class of its own.
+    fn is_of_class(&self, other: &Type<'p>) -> bool {
+        let stretches = |extent: &Extent| matches!(extent, Extent::Fixed(1) | Extent::AtMostOne);
+        match (self, other) {
+            (Type::Scalar(a, _), Type::Scalar(b, _)) => a == b,
+            (Type::Array(a, extents), Type::Array(b, other)) => {
+                a == b && extents.iter().map(stretches).eq(other.iter().map(stretches))
+            }
+            (Type::Items { items: a, is_list }, Type::Items { items: b, is_list: other }) => {
+                (a.len(), is_list) == (b.len(), other)
+            }
+            _ => self.is(other),
+        }
+    }
+
+    fn options(self) -> Vec<Type<'p>> {
+        if let Type::Either(options) = self { options } else { vec![self] }
+    }
+
+    fn of_items(items: Vec<Type<'p>>, is_list: bool) -> Self {
+        if items.iter().any(|item| matches!(item, Type::Lost)) { Type::Lost } else { Type::Items { items, is_list } }
+    }
+
+    /// The type that holds both, which have no variables in them.
+    fn or(self, other: Type<'p>) -> Self {
+        let mut options = self.options();
+        for option in other.options() {
+            match options.iter_mut().find(|known| known.is_of_class(&option)) {
+                Some(known) => *known = known.clone().or_of_class(option),
+                None => options.push(option),
+            }
+        }
+        match options.len() {
+            count if count > MOST_OPTIONS || options.iter().any(|option| matches!(option, Type::Lost)) => Type::Lost,
+            1 => options.remove(0),
+            _ => Type::Either(options),
+        }
+    }
+
+    fn or_of_class(self, other: Type<'p>) -> Self {
+        let either = |(a, b): (Extent, Extent)| match a {
+            _ if a == b => a,
+            Extent::Fixed(1) | Extent::AtMostOne => Extent::AtMostOne,
+            _ => Extent::Any,
+        };
+        match (self, other) {
+            (Type::Scalar(dtype, a), Type::Scalar(_, b)) => Type::Scalar(dtype, a.filter(|_| a == b)),
+            (Type::Array(dtype, a), Type::Array(_, b)) => {
+                Type::Array(dtype, a.into_iter().zip(b).map(either).collect())
+            }
+            (Type::Items { items, is_list }, Type::Items { items: other, .. }) => {
+                Type::of_items(items.into_iter().zip(other).map(|(a, b)| a.or(b)).collect(), is_list)
+            }
+            (same, _) => same,
+        }
+    }
+}
+
+impl<'p> Machine<'p> {
+    /// The type of `value` that has none of its variables and slots in it.
+    pub(super) fn general(&mut self, value: &Value<'p>) -> Type<'p> {
+        if self.budget.work(1).is_err() {
+            return Type::Lost;
+        }
+        let is_literal = |arg: &Arg| arg.as_expr().is_none_or(|x| x.as_constant().is_some());
+        match value {
+            Value::Data(Arg::Expr(x)) if x.as_literal().is_none_or(|literal| literal.is_ok()) => {
+                Type::Scalar(x.element(), Some(x.is_weak()))
+            }
+            Value::Either(either) => match either.as_maybe() {
+                Some((x, _)) => Type::Scalar(x.element(), None),
+                None => Vec::from_iter(either.options.iter().map(|option| self.general(option)))
+                    .into_iter()
+                    .reduce(Type::or)
+                    .unwrap_or(Type::Lost),
+            },
+            &Value::Array(slot) => Type::Array(self.type_of_slot(slot).0, self.native.arrays[slot].extents.clone()),
+            _ if self.object_of(value).is_some() => Type::Same(value.clone()),
+            Value::Tuple(items) => Type::of_items(items.iter().map(|item| self.general(item)).collect(), false),
+            // A list that holds itself has no type.
+            &Value::List(list) => {
+                self.native.frozen.insert(list);
+                let items = std::mem::replace(&mut self.lists[list], vec![Value::Lost]);
+                let types = items.iter().map(|item| self.general(item)).collect();
+                self.lists[list] = items;
+                Type::of_items(types, true)
+            }
+            Value::Data(Arg::Slice(parts)) if !parts.iter().all(is_literal) => Type::Lost,
+            Value::Def(closure)
+                if closure.env > self.env
+                    || !closure.defaults.iter().all(|own| matches!(own, Value::Data(arg) if is_literal(arg))) =>
+            {
+                Type::Lost
+            }
+            Value::Numbers(_) | Value::Foreign(_) | Value::Iterable(_) | Value::Method(..) | Value::Lost => Type::Lost,
+            _ => Type::Same(value.clone()),
+        }
+    }
+
+    /// The type that holds `value` too.
+    pub(super) fn widened(&mut self, old: &Type<'p>, value: &Value<'p>) -> Type<'p> {
+        match (old, value) {
+            (Type::Same(known), _) if known.is_same(value) => old.clone(),
+            (Type::Same(known @ Value::Tuple(items)), Value::Tuple(_)) if self.object_of(known).is_none() => self
+                .widened(
+                    &Type::Items { items: items.iter().cloned().map(Type::Same).collect(), is_list: false },
+                    value,
+                ),
+            (Type::Items { items, is_list: false }, Value::Tuple(values))
+                if items.len() == values.len() && self.object_of(value).is_none() =>
+            {
+                Type::of_items(
+                    items.iter().zip(values.iter()).map(|(item, value)| self.widened(item, value)).collect(),
+                    false,
+                )
+            }
+            _ => self.without_places(old).or(self.general(value)),
+        }
+    }
+
+    fn without_places(&mut self, own: &Type<'p>) -> Type<'p> {
+        match own {
+            Type::Same(value) => self.general(value),
+            Type::Items { items, is_list } => {
+                Type::of_items(items.iter().map(|item| self.without_places(item)).collect(), *is_list)
+            }
+            _ => own.clone(),
+        }
+    }
+
+    /// A value of this type in new places, which it adds to `places`.
+    pub(super) fn receive(&mut self, own: &Type<'p>, places: &mut Vec<Place>) -> Value<'p> {
+        let mut variable = |this: &mut Self, dtype| {
+            let variable = this.native.writer.variable(dtype);
+            places.push(Place::Scalar(variable));
+            variable
+        };
+        match own {
+            Type::Same(value) => value.clone(),
+            Type::Lost => Value::Lost,
+            &Type::Scalar(dtype, is_weak) => {
+                let number = variable(self, dtype);
+                match is_weak {
+                    Some(is_weak) => self.outer(number, is_weak).into(),
+                    None => Either::maybe(self.outer(number, false), variable(self, DType::Bool)),
+                }
+            }
+            Type::Array(dtype, extents) => {
+                let slot = self.new_slot(*dtype, extents.clone(), Some(Root::Unknown));
+                places.push(Place::Array(slot));
+                Value::Array(slot)
+            }
+            Type::Items { items, is_list } => {
+                let items = Vec::from_iter(items.iter().map(|item| self.receive(item, places)));
+                if *is_list { self.frozen_list(items) } else { Value::Tuple(items.into()) }
+            }
+            Type::Either(options) => {
+                let tag = variable(self, DType::I64);
+                let options = (0..).zip(options).map(|(tag, option)| (tag, self.receive(option, places))).collect();
+                Value::Either(Rc::new(Either::tagged(tag, options)))
+            }
+        }
+    }
+
+    pub(super) fn frozen_list(&mut self, items: Vec<Value<'p>>) -> Value<'p> {
+        self.native.frozen.insert(self.lists.len());
+        self.lists.push(items);
+        Value::List(self.lists.len() - 1)
+    }
+
+    /// Adds what each place of a type gets for `value` to `args`. Nothing may be pending.
+    pub(super) fn send(
+        &mut self,
+        own: &Type<'p>,
+        value: Option<&Value<'p>>,
+        args: &mut Vec<Option<Place>>,
+    ) -> Result<()> {
+        match (own, value) {
+            (Type::Same(_) | Type::Lost, _) => {}
+            (Type::Scalar(_, is_weak), None) => {
+                args.extend(std::iter::repeat_n(None, 1 + usize::from(is_weak.is_none())))
+            }
+            (Type::Scalar(_, is_weak), Some(Value::Data(Arg::Expr(x)))) => {
+                args.push(Some(Place::Scalar(self.variable(x)?)));
+                args.extend(is_weak.is_none().then(|| Some(Place::Scalar(self.native.writer.constant(x.is_weak())))));
+            }
+            (Type::Scalar(_, None), Some(Value::Either(either))) if let Some((x, is_weak)) = either.as_maybe() => {
+                args.extend([self.variable(x)?, is_weak].map(|variable| Some(Place::Scalar(variable))));
+            }
+            (Type::Array(..), _) => args.push(value.and_then(Value::as_array).map(Place::Array)),
+            (Type::Items { items, .. }, _) => {
+                let values = match value {
+                    Some(Value::List(list)) => self.lists[*list].clone(),
+                    _ => value.map_or(&[][..], Value::tuple_items).to_vec(),
+                };
+                items.iter().enumerate().try_for_each(|(at, item)| self.send(item, values.get(at), args))?;
+            }
+            (Type::Either(options), _) => self.send_either(options, value, args)?,
+            _ => return Err(error!(Internal, "a value is not of the type that it is passed as")),
+        }
+        Ok(())
+    }
+
+    fn send_either(
+        &mut self,
+        options: &[Type<'p>],
+        value: Option<&Value<'p>>,
+        args: &mut Vec<Option<Place>>,
+    ) -> Result<()> {
+        let (tag, sources) = match value {
+            Some(Value::Either(either)) if either.as_maybe().is_none() => {
+                (Some(either.tag), Vec::from_iter(either.cases()))
+            }
+            _ => (None, Vec::from_iter(value.map(|value| (0, value)))),
+        };
+        let (mut values, mut tags) = (vec![None; options.len()], Vec::new());
+        for (old, source) in sources {
+            let class = self.general(source);
+            let new = options.iter().position(|option| option.is_of_class(&class));
+            let new = new.ok_or_else(|| {
+                error!(Type as NotImplementedError, "the types of a value do not settle, and {CARRIED}")
+            })?;
+            values[new] = Some(source);
+            tags.push((old, new as i64));
+        }
+        let writer = &mut self.native.writer;
+        let first = tags.first().map(|first| writer.constant(first.1));
+        let tag = match (tag, first) {
+            (Some(tag), _) if tags.iter().all(|(old, new)| old == new) => Some(tag),
+            (Some(tag), Some(first)) => Some(tags[1..].iter().fold(first, |otherwise, &(old, new)| {
+                let (is_it, new) = (writer.compare("equal", tag, old), writer.constant(new));
+                writer.apply("where", &[is_it, new, otherwise])
+            })),
+            _ => first,
+        };
+        args.push(tag.map(Place::Scalar));
+        options.iter().zip(values).try_for_each(|(option, value)| self.send(option, value, args))
+    }
+}

@@ -1,0 +1,45 @@
+//! What the text has learnt about the world outside it: its arguments, and what it has reached from them and its scope.
+
+use smallvec::SmallVec;
+
+use crate::base::error::Result;
+use crate::base::objects::{Key, Kind};
+use crate::base::tensor::{DType, Scalar};
+
+/// A place in a list of reads. The scope is first, then come the arguments, and a member comes after its owner.
+pub(crate) type ReadId = usize;
+
+pub(crate) const SCOPE: ReadId = 0;
+
+/// One object, as it was found.
+pub(crate) struct Read {
+    /// The owner of a member, and its key.
+    pub origin: Option<(ReadId, Key)>,
+    /// As in `params.weights[0]`.
+    pub name: String,
+    /// `None` if there was no such member.
+    pub kind: Option<Kind>,
+    pub data: Option<Data>,
+}
+
+pub(crate) struct Data {
+    pub dtype: DType,
+    pub is_weak: bool,
+    /// False for a number.
+    pub is_array: bool,
+    pub shape: SmallVec<[usize; 4]>,
+    /// Present for rank 0.
+    pub value: Option<Scalar>,
+    /// For the size of each axis, or else for the value: whether the text may take it as a constant.
+    pub pinned: SmallVec<[bool; 8]>,
+}
+
+/// Gives the same answer whenever it is asked the same.
+pub(crate) trait Reader {
+    fn member(&mut self, owner: ReadId, key: Key) -> Result<ReadId>;
+
+    /// Whether both are one object.
+    fn is_same(&mut self, a: ReadId, b: ReadId) -> bool;
+
+    fn reads(&self) -> &[Read];
+}

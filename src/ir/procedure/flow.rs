@@ -1,0 +1,95 @@
+//! Where a routine's blocks are entered from, and where its variables get their values.
+
+use hashbrown::HashMap;
+use smallvec::SmallVec;
+
+use super::{BlockId, Computation, End, Procedure, Statement, Variable};
+use crate::base::tensor::DType;
+
+pub(crate) struct Flow<'p> {
+    /// Those that the routine can reach, in their order.
+    pub blocks: Vec<BlockId>,
+    sources: HashMap<BlockId, SmallVec<[BlockId; 2]>>,
+    definitions: HashMap<Variable, &'p Statement>,
+}
+
+impl End {
+    pub fn targets(&self) -> SmallVec<[BlockId; 2]> {
+        match *self {
+            End::Stop => SmallVec::new(),
+            End::Jump(to, _) => SmallVec::from_slice(&[to]),
+            End::Branch(_, yes, no) => [yes, no].into(),
+        }
+    }
+}
+
+impl<'p> Flow<'p> {
+    pub fn of(procedure: &'p Procedure, routine: usize) -> Self {
+        let mut flow =
+            Flow { blocks: procedure.blocks_of(routine), sources: HashMap::new(), definitions: HashMap::new() };
+        for &id in &flow.blocks {
+            let block = &procedure.blocks[id];
+            block.end.targets().into_iter().for_each(|target| flow.sources.entry(target).or_default().push(id));
+            for statement in &block.statements {
+                if let Statement::Assign(to, _) | Statement::Load(to, _) = statement {
+                    flow.definitions.insert(*to, statement);
+                }
+            }
+        }
+        flow
+    }
+
+    pub fn sources(&self, block: BlockId) -> &[BlockId] {
+        self.sources.get(&block).map_or(&[], |sources| sources)
+    }
+
+    pub fn definition(&self, variable: Variable) -> Option<&'p Computation> {
+        if let Statement::Assign(_, computation) = self.definitions.get(&variable)? { Some(computation) } else { None }
+    }
+
+    pub fn is_loaded(&self, variable: Variable) -> bool {
+        matches!(self.definitions.get(&variable), Some(Statement::Load(..)))
+    }
+
+    /// The value of an `i64` that is a constant.
+    pub fn constant(&self, variable: Variable) -> Option<i64> {
+        let Computation::Const(value) = self.definition(variable)? else { return None };
+        (value.dtype() == DType::I64).then(|| value.to_bits() as i64)
+    }
+
+    /// Whether two `i64`s are made in one way, as far as `depth` operations show.
+    pub fn are_equal(&self, a: Variable, b: Variable, depth: usize) -> bool {
+        let all = |a: &[Variable], b: &[Variable]| {
+            depth > 0 && a.len() == b.len() && a.iter().zip(b).all(|(&a, &b)| self.are_equal(a, b, depth - 1))
+        };
+        a == b
+            || match (self.definition(a), self.definition(b)) {
+                (Some(Computation::Const(a)), Some(Computation::Const(b))) => a == b,
+                (Some(Computation::Size(a, axis)), Some(Computation::Size(b, other))) => (a, axis) == (b, other),
+                (Some(Computation::Exact(op, a, _)), Some(Computation::Exact(other, b, _))) => op == other && all(a, b),
+                (Some(Computation::Map(op, a)), Some(Computation::Map(other, b))) => {
+                    op.name == other.name
+                        && matches!(&*op.name, "add" | "subtract")
+                        && !op.is_custom
+                        && !other.is_custom
+                        && all(a, b)
+                }
+                _ => false,
+            }
+    }
+
+    /// The blocks of a loop in their order, if it has one way back and no loop inside.
+    pub(super) fn loop_blocks(&self, head: BlockId, latch: BlockId) -> Option<Vec<BlockId>> {
+        if !matches!(*self.sources(head), [entry, last] if entry < head && last == latch) {
+            return None;
+        }
+        let (mut blocks, mut pending) = (std::collections::BTreeSet::from([head]), vec![latch]);
+        while let Some(block) = pending.pop() {
+            if blocks.insert(block) {
+                self.sources(block).iter().all(|&source| source < block).then_some(())?;
+                pending.extend(self.sources(block));
+            }
+        }
+        Some(blocks.into_iter().collect())
+    }
+}
