@@ -13,7 +13,7 @@ use cranelift_module::{FuncId, Linkage, Module as _, ModuleError, default_libcal
 use hashbrown::HashMap;
 
 use super::body::Body;
-use super::procedure::{Exchange, Unit, poller_signature};
+use super::procedure::{Exchange, POLLER_SYMBOL, Unit, emit_poller, poller_signature};
 use super::steps::Steps;
 use super::{Target, Variant, Width, cranelift, schedule};
 use crate::base::error::{Error, ErrorKind, Result, error};
@@ -113,20 +113,17 @@ impl Module {
         let unit = Unit { procedure, exchange, features: target.features_at(16), step_symbol };
         let mut builder = JITBuilder::with_isa(host(true)?, default_libcall_names());
         builder.symbol_lookup_fn(Box::new(move |name| find(name).ok().map(std::ptr::with_exposed_provenance)));
+        if procedure.has_loops() {
+            builder.symbol(POLLER_SYMBOL, poller(step_symbol, find)?);
+        }
         Module::link(builder, |jit| {
-            let (mut context, mut poller) = (Context::new(), None);
-            if procedure.has_loops() {
-                context.func.signature = poller_signature();
-                let id = *poller.insert(jit.declare_anonymous_function(&context.func.signature).map_err(internal)?);
-                unit.emit_poller(jit, &mut context.func);
-                jit.define_function(id, &mut context).map_err(refused)?;
-            }
             let entry = |routine| {
-                context.clear();
-                context.func.signature = entry_signature(jit);
-                let id = jit.declare_anonymous_function(&context.func.signature).map_err(internal)?;
-                unit.emit_routine(jit, &mut context.func, routine, poller);
-                define(jit, id, &mut context, listing.as_deref_mut()).map(|()| id)
+                with_context(|context| {
+                    context.func.signature = entry_signature(jit);
+                    let id = jit.declare_anonymous_function(&context.func.signature).map_err(internal)?;
+                    unit.emit_routine(jit, &mut context.func, routine);
+                    define(jit, id, context, listing.as_deref_mut()).map(|()| id)
+                })
             };
             (0..procedure.routines.len()).map(entry).collect()
         })
@@ -176,6 +173,40 @@ impl Module {
             outcome.unwrap_or_else(|panic| Err(Error::from_panic(ErrorKind::Internal, "code generation", &*panic)))?;
         Ok(module)
     }
+}
+
+/// The code through which every loop polls. It is compiled once, and is no entry, whatever its type says.
+fn poller(step_symbol: &str, find: fn(&str) -> Result<usize>) -> Result<*const u8> {
+    static POLLER: OnceLock<Module> = OnceLock::new();
+    if let Some(module) = POLLER.get() {
+        return Ok(module.entries[0] as *const u8);
+    }
+    let mut builder = JITBuilder::with_isa(host(false)?, default_libcall_names());
+    builder.symbol(step_symbol, std::ptr::with_exposed_provenance(find(step_symbol)?));
+    let module = Module::link(builder, |jit| {
+        with_context(|context| {
+            context.func.signature = poller_signature();
+            let id = jit.declare_anonymous_function(&context.func.signature).map_err(internal)?;
+            emit_poller(jit, &mut context.func, step_symbol);
+            define(jit, id, context, None).map(|()| vec![id])
+        })
+    })?;
+    Ok(POLLER.get_or_init(|| module).entries[0] as *const u8)
+}
+
+/// Cranelift's tables take as long to allocate as a small function does to compile, so the process keeps one small set.
+fn with_context<T>(compile: impl FnOnce(&mut Context) -> T) -> T {
+    const MOST_INSTRUCTIONS: usize = 2000;
+    static KEPT: Mutex<Option<Box<Context>>> = Mutex::new(None);
+    let mut context = KEPT.try_lock().ok().and_then(|mut kept| kept.take()).unwrap_or_else(|| Box::new(Context::new()));
+    let outcome = compile(&mut context);
+    if context.func.dfg.num_insts() < MOST_INSTRUCTIONS
+        && let Ok(mut kept) = KEPT.try_lock()
+    {
+        context.clear();
+        *kept = Some(context);
+    }
+    outcome
 }
 
 impl Drop for Module {
@@ -247,10 +278,11 @@ impl Definer<'_> {
             return super::x86::define(jit, id, &code, self.listing.as_deref_mut())
                 .map(|()| Defined { id, clobbers: code.clobbers });
         }
-        let mut context = Context::new();
-        context.func.signature = entry_signature(jit);
-        cranelift::emit(jit, &mut context.func, steps, &body.code.callees, &links, self.target);
-        define(jit, id, &mut context, self.listing.as_deref_mut())?;
+        with_context(|context| {
+            context.func.signature = entry_signature(jit);
+            cranelift::emit(jit, &mut context.func, steps, &body.code.callees, &links, self.target);
+            define(jit, id, context, self.listing.as_deref_mut())
+        })?;
         Ok(Defined { id, clobbers: u64::MAX })
     }
 }

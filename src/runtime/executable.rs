@@ -1,6 +1,6 @@
 //! A program with its code, and the workspaces of the calls that run it.
 
-use std::sync::{Mutex, PoisonError, TryLockError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::bind::{Binding, Change};
 use super::execute::{DefaultFloatMode, Executor, Shelf};
@@ -111,15 +111,50 @@ impl Executable {
         threads: Option<usize>,
     ) -> Result<()> {
         let _mode = DefaultFloatMode::enter();
-        match self.first.try_lock() {
-            Ok(mut workspace) => workspace.call(self, graph, inputs, outputs, threads),
-            Err(TryLockError::WouldBlock | TryLockError::Poisoned(_)) => {
-                let spare = || self.spare.lock().unwrap_or_else(PoisonError::into_inner);
-                let mut workspace = spare().pop().unwrap_or_default();
-                let outcome = workspace.call(self, graph, inputs, outputs, threads);
-                spare().push(workspace);
-                outcome
-            }
+        self.lease().call(graph, inputs, outputs, threads)
+    }
+
+    #[inline]
+    pub fn lease(&self) -> Lease<'_> {
+        let workspace = self.first.try_lock().map_err(|_| vec![self.spare().pop().unwrap_or_default()]);
+        Lease { owner: self, workspace }
+    }
+
+    fn spare(&self) -> MutexGuard<'_, Vec<Workspace>> {
+        self.spare.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A workspace that one thread has for as many calls as it likes.
+pub(crate) struct Lease<'e> {
+    owner: &'e Executable,
+    /// The first, or else a spare one.
+    workspace: Result<MutexGuard<'e, Workspace>, Vec<Workspace>>,
+}
+
+impl Lease<'_> {
+    /// The thread must be in the default floating-point mode.
+    #[inline]
+    pub fn call(
+        &mut self,
+        graph: &Graph,
+        inputs: &[Input<'_>],
+        outputs: &[Output<'_>],
+        threads: Option<usize>,
+    ) -> Result<()> {
+        let workspace = match &mut self.workspace {
+            Ok(first) => first,
+            Err(spare) => &mut spare[0],
+        };
+        workspace.call(self.owner, graph, inputs, outputs, threads)
+    }
+}
+
+impl Drop for Lease<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Err(spare) = &mut self.workspace {
+            self.owner.spare().append(spare);
         }
     }
 }

@@ -15,7 +15,7 @@ mod sizes;
 pub(crate) use bind::{
     bind_inputs, check_disjoint, check_output, check_outputs, check_updates, may_overlap, ordered, output_shapes,
 };
-pub(crate) use executable::Executable;
+pub(crate) use executable::{Executable, Lease};
 pub(crate) use execute::{DefaultFloatMode, register_symbols, symbols_used};
 pub use frame::{Array, Datum};
 pub(crate) use frame::{Engine, Frame, MachineCode, Results, Scalars, Spare, Target};

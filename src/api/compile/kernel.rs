@@ -14,7 +14,7 @@ use crate::base::threads::{with_room, with_room_if_any};
 use crate::front::builder::Dim;
 use crate::interp::{self, Allowed, Ledger};
 use crate::ir::graph::{Graph, Size};
-use crate::runtime::{self, Datum, DefaultFloatMode, Sizes};
+use crate::runtime::{self, Datum, DefaultFloatMode, Executable, Sizes};
 
 /// A compiled kernel, for all sizes and strides.
 ///
@@ -381,20 +381,10 @@ impl Kernel {
         self.limited(|limits| procedure.call_into((self.written(), &sizes), &inputs, (outputs, fit), limits))
     }
 
-    /// The same for a run, whose outputs are views. `threads` overrides the option.
-    pub(super) fn call_on_threads(
-        &self,
-        inputs: &[Input<'_>],
-        outputs: &mut [Output<'_>],
-        threads: Option<usize>,
-    ) -> Result<()> {
-        match (&self.shared.fused, threads) {
-            (Some(Fused { graph, executable: Some(executable), .. }), _) if self.complex.is_none() => {
-                executable.call(graph, inputs, outputs, threads.or(self.threads))
-            }
-            (_, Some(count)) => self.with_threads(count).call_into(inputs, outputs),
-            (_, None) => self.call_into(inputs, outputs),
-        }
+    /// Its code, where a call needs nothing around that.
+    pub(super) fn executable(&self) -> Option<(&Graph, &Executable)> {
+        let Fused { graph, executable, .. } = self.shared.fused.as_ref().filter(|_| self.complex.is_none())?;
+        Some((graph, executable.as_ref()?))
     }
 
     /// Like [`Kernel::call_into`], for outputs that may be larger than the results, and gives the results' shapes.

@@ -23,8 +23,11 @@ impl Emitter<'_> {
             return address;
         }
         let indices = Values::from_iter(element.indices.iter().map(|&index| self.get(index)));
-        if self.guard.is_some() || indices.iter().any(|&index| self.known(index).is_some_and(|index| index < 0)) {
-            let Located { address, is_inside, .. } = self.locate(element.slot, &indices, is_store);
+        if element.is_from_start
+            || self.guard.is_some()
+            || indices.iter().any(|&index| self.known(index).is_some_and(|index| index < 0))
+        {
+            let Located { address, is_inside, .. } = self.locate(element, &indices, is_store);
             return self.checked(address, is_inside, element, is_store);
         }
         // One comparison lets the usual index through, and a negative one goes the long way.
@@ -38,7 +41,7 @@ impl Emitter<'_> {
         let address = self.address_at(element.slot, &indices);
         self.builder.ins().jump(after, &[address.into()]);
         self.builder.switch_to_block(rare);
-        let Located { address, is_inside, .. } = self.locate(element.slot, &indices, is_store);
+        let Located { address, is_inside, .. } = self.locate(element, &indices, is_store);
         let failing = self.cold_block();
         self.builder.ins().brif(is_inside, after, &[address.into()], failing, &[]);
         self.builder.switch_to_block(failing);
@@ -67,13 +70,23 @@ impl Emitter<'_> {
         self.described(slot, |home| if is_store && axis == 0 { home.writable_rows() } else { home.size(axis) })
     }
 
-    pub(super) fn locate(&mut self, slot: Slot, indices: &[Value], is_store: bool) -> Located {
+    pub(super) fn locate(
+        &mut self,
+        &Element { slot, is_from_start, .. }: &Element,
+        indices: &[Value],
+        is_store: bool,
+    ) -> Located {
         let (mut places, mut are_inside) = (Values::new(), Values::new());
         for (axis, &index) in indices.iter().enumerate() {
-            let (limit, sign) = (self.limit(slot, axis, is_store), self.integer(63));
-            let if_negative = self.builder.ins().sshr(index, sign);
-            let from_end = self.builder.ins().band(limit, if_negative);
-            places.push(self.builder.ins().iadd(index, from_end));
+            let limit = self.limit(slot, axis, is_store);
+            places.push(if is_from_start {
+                index
+            } else {
+                let sign = self.integer(63);
+                let if_negative = self.builder.ins().sshr(index, sign);
+                let from_end = self.builder.ins().band(limit, if_negative);
+                self.builder.ins().iadd(index, from_end)
+            });
             are_inside.push(self.builder.ins().icmp(IntCC::UnsignedLessThan, places[axis], limit));
         }
         let is_inside = are_inside[1..].iter().fold(are_inside[0], |all, &own| self.builder.ins().band(all, own));

@@ -12,7 +12,7 @@ use cranelift_codegen::ir::{
 };
 use cranelift_codegen::isa::CallConv;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
-use cranelift_module::{FuncId, Linkage, Module};
+use cranelift_module::{Linkage, Module};
 use hashbrown::{HashMap, HashSet};
 use smallvec::SmallVec;
 
@@ -28,6 +28,8 @@ use crate::ir::procedure::{
 
 /// How often loops go round between two polls: a few milliseconds at most, of which a poll takes a millionth.
 const ROUNDS_BETWEEN_POLLS: i64 = 1 << 15;
+
+pub(super) const POLLER_SYMBOL: &str = "cinn_poll";
 
 type Parts = SmallVec<[Value; 2]>;
 
@@ -76,7 +78,11 @@ fn declare(module: &mut dyn Module, function: &mut Function, name: &str, params:
     let mut signature = module.make_signature();
     signature.params.extend(params.iter().copied().map(AbiParam::new));
     signature.returns.push(AbiParam::new(result));
-    let id = module.declare_function(name, Linkage::Import, &signature).expect("a symbol has one signature");
+    import(module, function, name, &signature)
+}
+
+fn import(module: &mut dyn Module, function: &mut Function, name: &str, signature: &Signature) -> FuncRef {
+    let id = module.declare_function(name, Linkage::Import, signature).expect("a symbol has one signature");
     let callee = module.declare_func_in_func(id, function);
     function.dfg.ext_funcs[callee].colocated = false;
     callee
@@ -87,34 +93,27 @@ fn scalars(places: &[Place]) -> impl Iterator<Item = (usize, Variable)> {
     places.iter().filter_map(Place::variable).enumerate()
 }
 
-impl Unit<'_> {
-    /// It leaves whether the poll has failed in the first word.
-    pub fn emit_poller(&self, module: &mut dyn Module, function: &mut Function) {
-        let step = declare(module, function, self.step_symbol, &[types::I64; 3], types::I32);
-        let mut context = FunctionBuilderContext::new();
-        let mut builder = FunctionBuilder::new(function, &mut context);
-        let entry = builder.create_block();
-        builder.append_block_params_for_function_params(entry);
-        builder.switch_to_block(entry);
-        let (session, words) = (builder.block_params(entry)[0], builder.block_params(entry)[1]);
-        let request = builder.ins().iconst(types::I64, Request::Poll.encode());
-        let call = builder.ins().call(step, &[session, words, request]);
-        let has_failed = builder.inst_results(call)[0];
-        builder.ins().store(access(), has_failed, words, 0);
-        builder.ins().return_(&[]);
-        builder.seal_all_blocks();
-        builder.finalize(module.target_config());
-    }
+/// It leaves whether the poll has failed in the first word.
+pub(super) fn emit_poller(module: &mut dyn Module, function: &mut Function, step_symbol: &str) {
+    let step = declare(module, function, step_symbol, &[types::I64; 3], types::I32);
+    let mut context = FunctionBuilderContext::new();
+    let mut builder = FunctionBuilder::new(function, &mut context);
+    let entry = builder.create_block();
+    builder.append_block_params_for_function_params(entry);
+    builder.switch_to_block(entry);
+    let (session, words) = (builder.block_params(entry)[0], builder.block_params(entry)[1]);
+    let request = builder.ins().iconst(types::I64, Request::Poll.encode());
+    let call = builder.ins().call(step, &[session, words, request]);
+    let has_failed = builder.inst_results(call)[0];
+    builder.ins().store(access(), has_failed, words, 0);
+    builder.ins().return_(&[]);
+    builder.seal_all_blocks();
+    builder.finalize(module.target_config());
+}
 
-    pub fn emit_routine(
-        &self,
-        module: &mut dyn Module,
-        function: &mut Function,
-        routine: usize,
-        poller: Option<FuncId>,
-    ) {
-        let poller = poller.map(|poller| module.declare_func_in_func(poller, function));
-        poller.into_iter().for_each(|poller| function.dfg.ext_funcs[poller].colocated = false);
+impl Unit<'_> {
+    pub fn emit_routine(&self, module: &mut dyn Module, function: &mut Function, routine: usize) {
+        let poller = self.procedure.has_loops().then(|| import(module, function, POLLER_SYMBOL, &poller_signature()));
         let mut context = FunctionBuilderContext::new();
         let mut builder = FunctionBuilder::new(function, &mut context);
         let [entry, failure, exit] = [(); 3].map(|()| builder.create_block());

@@ -63,16 +63,25 @@ impl<'a> Emitter<'a> {
         let left = self.builder.ins().isub(count, position);
         let (mut length, zero) = (self.builder.ins().umin(left, most), self.integer(0));
         let (mut streams, mut movers, mut shared) = (Vec::new(), Vec::new(), Vec::new());
-        let is_crowded = counted.streams.iter().filter(|stream| stream.slopes.iter().any(|&slope| slope != 0)).count()
+        let is_crowded = counted
+            .streams
+            .iter()
+            .filter(|stream| stream.twin.is_none() && stream.slopes.iter().any(|&slope| slope != 0))
+            .count()
             > MOST_POINTERS;
         for stream in &counted.streams {
-            let Element { slot, indices, failure } = stream.element;
+            let Element { slot, indices, failure, .. } = stream.element;
             let indices = Values::from_iter(indices.iter().map(|&index| self.at_start(&counted, index)));
-            let mut first = self.locate(*slot, &indices, stream.is_store);
+            let mut first = self.locate(stream.element, &indices, stream.is_store);
             if stream.comes_first {
                 self.check(first.is_inside, true, *failure, Some(&indices));
             } else {
                 first.address = self.or_spare(first.address, first.is_inside);
+            }
+            // A store to what a round has loaded is where that is, unless it fails first.
+            if let Some(twin) = stream.twin {
+                streams.push(Cursor { is_inside: first.is_inside, ..streams[twin] });
+                continue;
             }
             let advance = self.follow(stream, &first, &mut length);
             let known = shared.iter().find(|(key, _)| *key == (slot, &stream.slopes)).map(|known| known.1);
@@ -169,7 +178,7 @@ impl<'a> Emitter<'a> {
             let indices = Values::from_iter(element.indices.iter().map(|&index| self.at_start(counted, index)));
             let next = (done + 1 < members.len()).then(|| {
                 let (is_inside, [next, own]) =
-                    (self.locate(element.slot, &indices, is_store).is_inside, [(); 2].map(|()| self.cold_block()));
+                    (self.locate(element, &indices, is_store).is_inside, [(); 2].map(|()| self.cold_block()));
                 self.builder.ins().brif(is_inside, next, &[], own, &[]);
                 self.builder.switch_to_block(own);
                 next

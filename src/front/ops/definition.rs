@@ -124,11 +124,11 @@ impl Definition {
         Definition { body: Some(Elementwise { leeway, ..body }), ..self }
     }
 
-    /// Its elementwise body, if it has one and is called `name`.
-    pub(super) fn primitive(&self, name: &str) -> Option<OpInfo> {
-        let Elementwise { lanes, reference, accepts, exact, .. } = self.body.filter(|_| self.name == name)?;
+    /// Its elementwise body, if it has one.
+    pub(super) fn primitive(&self) -> Option<OpInfo> {
+        let Elementwise { lanes, reference, accepts, exact, .. } = self.body?;
         let (lanes, reference, accepts) = (Some(lanes), Some(reference), Some(accepts));
-        Some(OpInfo { lanes, reference, accepts, exact, cost: self.cost, ..OpInfo::without_body(name) })
+        Some(OpInfo { lanes, reference, accepts, exact, cost: self.cost, ..OpInfo::without_body(self.name) })
     }
 
     pub(super) fn operator(&'static self) -> Operator {

@@ -41,6 +41,10 @@ mod typing;
 mod ufunc;
 mod windows;
 
+use std::sync::{Arc, LazyLock};
+
+use hashbrown::HashMap;
+
 use self::definition::Definition;
 pub(crate) use self::quotient::python_quotient;
 use crate::base::error::Result;
@@ -93,7 +97,15 @@ pub(crate) fn register_symbols(symbols: &RuntimeSymbols) -> Result<()> {
 }
 
 /// A built-in elementwise op, whatever the user has registered in its place. Python's own arithmetic is made of these.
-pub(crate) fn primitive(name: &str) -> OpInfo {
-    let found = FAMILIES.iter().copied().flatten().find_map(|definition| definition.primitive(name));
-    found.unwrap_or_else(|| OpInfo::without_body(name))
+pub(crate) fn primitive(name: &str) -> Arc<OpInfo> {
+    static ALL: LazyLock<HashMap<Arc<str>, Arc<OpInfo>>> = LazyLock::new(|| {
+        FAMILIES
+            .iter()
+            .copied()
+            .flatten()
+            .filter_map(Definition::primitive)
+            .map(|op| (op.name.clone(), Arc::new(op)))
+            .collect()
+    });
+    ALL.get(name).cloned().unwrap_or_else(|| Arc::new(OpInfo::without_body(name)))
 }

@@ -36,6 +36,8 @@ pub(crate) struct Stream<'p> {
     pub slopes: SmallVec<[i64; 3]>,
     /// Whether every round reaches it, before anything else that can fail or be seen. It may then fail at the start.
     pub comes_first: bool,
+    /// An earlier stream that loads the elements which this one stores.
+    pub twin: Option<usize>,
 }
 
 impl<'p> Counted<'p> {
@@ -76,6 +78,7 @@ impl<'p> Counted<'p> {
             latch,
             position,
             count,
+
             inside,
             streams: Vec::new(),
             stream_of: HashMap::new(),
@@ -118,7 +121,7 @@ impl<'p> Counted<'p> {
         let slope = |&index: &Variable| self.slope(flow, index, 0).filter(|slope| slope.unsigned_abs() <= 1);
         let slopes = element.indices.iter().map(slope).collect::<Option<_>>()?;
         let is_it = |stream: &Stream<'_>| {
-            (stream.element.slot, stream.is_store) == (element.slot, is_store)
+            (stream.element.slot, stream.element.is_from_start) == (element.slot, element.is_from_start)
                 && stream
                     .element
                     .indices
@@ -126,9 +129,11 @@ impl<'p> Counted<'p> {
                     .zip(&element.indices)
                     .all(|(&a, &b)| flow.are_equal(a, b, MOST_FOLLOWED))
         };
-        let place = self.streams.iter().position(is_it).unwrap_or(self.streams.len());
+        let twin = self.streams.iter().position(|own| is_it(own) && !own.is_store);
+        let place =
+            self.streams.iter().position(|own| is_it(own) && own.is_store == is_store).unwrap_or(self.streams.len());
         if place == self.streams.len() {
-            self.streams.push(Stream { element, is_store, slopes, comes_first });
+            self.streams.push(Stream { element, is_store, slopes, comes_first, twin });
         }
         self.stream_of.insert(element.failure, place);
         Some(place)

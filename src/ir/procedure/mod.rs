@@ -107,6 +107,8 @@ pub(crate) enum Statement {
 pub(crate) struct Element {
     pub slot: Slot,
     pub indices: SmallVec<[Variable; 3]>,
+    /// Whether the indices are known not to be negative. One that is would only be out of range.
+    pub is_from_start: bool,
     /// An [`Action::BadElement`] that no other element has.
     pub failure: StepId,
 }

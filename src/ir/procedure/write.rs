@@ -107,7 +107,8 @@ impl Writer {
 
     pub fn element(&mut self, slot: Slot, indices: SmallVec<[Variable; 3]>) -> Element {
         let inputs = [Place::Array(slot)].into_iter().chain(indices.iter().copied().map(Place::Scalar)).collect();
-        Element { slot, indices, failure: self.step(Action::BadElement, inputs, Vec::new()) }
+        let is_from_start = indices.iter().all(|&index| *self.bounds(index).start() >= 0);
+        Element { slot, indices, is_from_start, failure: self.step(Action::BadElement, inputs, Vec::new()) }
     }
 
     pub fn progress(&self) -> Progress {

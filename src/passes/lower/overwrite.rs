@@ -3,6 +3,14 @@
 use super::{BufferId, LoweredGroup, Operand, Program, Role, Task};
 
 impl Program {
+    pub fn reads(&self, input: BufferId) -> bool {
+        self.tasks.iter().any(|task| match task {
+            Task::Reshape { source, .. } => source.buffer == input,
+            Task::Host { inputs, .. } => inputs.iter().any(|view| view.buffer == input),
+            Task::Group(group) => group.passes.iter().any(|pass| pass.operands(input).next().is_some()),
+        })
+    }
+
     /// Whether `output` may be the very memory of `input`: no element is read after it has been written.
     pub fn can_overwrite(&self, input: BufferId, output: BufferId) -> bool {
         let mut written = false;

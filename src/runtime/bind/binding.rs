@@ -23,6 +23,8 @@ pub(in crate::runtime) struct Binding {
     pub aliasing: Vec<Aliasing>,
     /// The bytes that each argument reaches from its address.
     reaches: Vec<Range<isize>>,
+    /// The inputs whose elements are read. It does not matter what the others overlap.
+    read: Vec<usize>,
     is_bound: bool,
     spans: Vec<(Range<usize>, usize)>,
 }
@@ -51,12 +53,18 @@ impl Binding {
         let mut change = match &program.stretch {
             _ if is_alike && self.take_addresses(inputs, outputs)? => Change::Addresses,
             Some(stretch) if is_alike && self.take_length(stretch, inputs, outputs)? => Change::Length,
-            _ => self.take_layouts(graph, inputs, outputs).map(|()| Change::Other)?,
+            _ => {
+                if self.arguments.is_empty() {
+                    self.read = (0..graph.params.len()).filter(|&input| program.reads(input)).collect();
+                }
+                self.take_layouts(graph, inputs, outputs).map(|()| Change::Other)?
+            }
         };
         if outputs.len() > 1 {
             overlap::check_disjoint(outputs, 0, &mut self.spans)?;
         }
-        for input in 0..inputs.len() {
+        for at in 0..self.read.len() {
+            let input = self.read[at];
             let is_close = (inputs.len()..self.addresses.len()).any(|output| self.ranges_meet(input, output));
             if (is_close || self.aliasing[input] != Aliasing::None) && self.update_aliasing(program, input) {
                 change = Change::Other;

@@ -5,7 +5,10 @@ mod inspect;
 mod outputs;
 mod run;
 
+use std::cell::RefCell;
 use std::sync::{Arc, OnceLock};
+
+use smallvec::SmallVec;
 
 pub use self::call::ProcedureCall;
 pub(super) use self::outputs::Fit;
@@ -14,14 +17,14 @@ use self::run::Run;
 use super::compiler::built_in_symbol;
 use super::{Backend, Compiler};
 use crate::backend::{Listing, Target};
-use crate::base::arguments::Input;
+use crate::base::arguments::{Input, Output};
 use crate::base::error::Result;
 use crate::base::source::Source;
 use crate::base::threads::{on_hosts_stack, with_room_if_any};
 use crate::interp::{self, Ledger};
 use crate::ir::graph::Graph;
 use crate::ir::procedure::{Action, Composite, Place, Step};
-use crate::runtime::{self, Datum, DefaultFloatMode, Engine, Frame, MachineCode, Results, Spare};
+use crate::runtime::{self, Datum, DefaultFloatMode, Engine, Frame, Lease, MachineCode, Results, Spare};
 
 pub(super) struct Compiled {
     pub composite: Arc<Composite>,
@@ -59,6 +62,8 @@ struct Runner<'a> {
     rooms: Option<&'a Rooms<'a>>,
     observe: Option<&'a Observer<'a>>,
     ledger: Option<&'a Ledger>,
+    /// For each run that it has come to, so that no round of a loop takes a lock.
+    leases: RefCell<SmallVec<[Option<(&'a Graph, Lease<'a>)>; 4]>>,
 }
 
 impl Compiled {
@@ -112,11 +117,37 @@ impl Compiled {
     }
 
     fn runner<'a>(&'a self, limits: Limits<'a>) -> Runner<'a> {
-        Runner { compiled: self, limits, rooms: None, observe: None, ledger: None }
+        Runner {
+            compiled: self,
+            limits,
+            rooms: None,
+            observe: None,
+            ledger: None,
+            leases: RefCell::new(self.runs.iter().map(|_| None).collect()),
+        }
     }
 }
 
 impl Runner<'_> {
+    /// Calls the kernel of a straight run.
+    #[inline]
+    fn compute(&self, run: usize, inputs: &[Input<'_>], outputs: &mut [Output<'_>]) -> Result<()> {
+        let lease = &mut self.leases.borrow_mut()[run];
+        if lease.is_none() {
+            let kernel = self.compiled.runs[run].kernel(&self.compiled.compiler)?;
+            let Some((graph, executable)) = kernel.executable() else {
+                return self
+                    .limits
+                    .threads
+                    .map_or_else(|| kernel.clone(), |count| kernel.with_threads(count))
+                    .call_into(inputs, outputs);
+            };
+            *lease = Some((graph, executable.lease()));
+        }
+        let threads = self.limits.threads.or(self.compiled.compiler.options().threads);
+        lease.as_mut().map_or(Ok(()), |(graph, lease)| lease.call(graph, inputs, outputs, threads))
+    }
+
     fn call(&self, inputs: &[Datum]) -> Result<Vec<Option<Datum>>> {
         let (Compiled { composite, source, .. }, _mode) = (self.compiled, DefaultFloatMode::enter());
         Frame::call(&composite.procedure, self, inputs).map_err(|error| match source {

@@ -76,7 +76,11 @@ impl Run {
         (results, spare): (&mut Results, &mut Spare),
     ) -> Result<()> {
         let direct = target.filter(|target| target.is_apart && !self.may_fail && self.is_straight);
-        if self.is_straight {
+        if let (Some(target), [_]) = (direct, &self.outputs[..]) {
+            return runner
+                .compute(place, inputs, &mut [target.output()])
+                .map_err(|error| self.explained(error, inputs));
+        } else if self.is_straight {
             self.compute((runner, place), inputs, direct, (results, spare))
                 .map_err(|error| self.explained(error, inputs))?;
         } else {
@@ -140,7 +144,7 @@ impl Run {
                 }
             }
             if !outputs.is_empty() {
-                self.kernel(&runner.compiled.compiler)?.call_on_threads(inputs, &mut outputs, runner.limits.threads)?;
+                runner.compute(place, inputs, &mut outputs)?;
             }
         }
         for ((result, cell), dtype) in results.iter_mut().zip(&cells).zip(dtypes()) {

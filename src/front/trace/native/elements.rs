@@ -209,10 +209,12 @@ impl<'p> Machine<'p> {
             if let (Pick::Integer, Some(&Place::Scalar(index))) = (pick, numbers.first()) {
                 let size = self.size_of_axis(array, axis);
                 let writer = &mut self.native.writer;
-                let least = writer.apply("negative", &[size]);
-                let (is_under, is_over) =
-                    (writer.test("less", &[index, least]), writer.test("less_equal", &[size, index]));
-                let is_outside = writer.or(is_under, is_over);
+                let mut is_outside = writer.test("less_equal", &[size, index]);
+                if *writer.bounds(index).start() < 0 {
+                    let least = writer.apply("negative", &[size]);
+                    let is_under = writer.test("less", &[index, least]);
+                    is_outside = writer.or(is_under, is_outside);
+                }
                 writer.fail_if(is_outside, &[index, size], move |values| {
                     out_of_range(values[0].to_i128() as i64, axis, values[1].to_i128() as usize)
                 });

@@ -10,7 +10,7 @@ use crate::ir::procedure::{Arithmetic, Computation, Variable, Writer};
 
 impl Writer {
     fn map(&mut self, op: &str, operands: &[Variable], dtype: DType) -> Variable {
-        self.assign(dtype, Computation::Map(Arc::new(primitive(op)), operands.into()))
+        self.assign(dtype, Computation::Map(primitive(op), operands.into()))
     }
 
     /// An op that gives the dtype of its last operand.

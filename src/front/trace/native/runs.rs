@@ -219,14 +219,23 @@ impl<'p> Machine<'p> {
             return Ok(());
         }
         let (mut values, mut outputs, mut vectors) = (Vec::new(), Vec::new(), Vec::new());
+        let mut afterwards = Vec::new();
         let stored = target.as_ref().and_then(|(value, slot)| Some((*slot, self.short_vector(value)?)));
         let target = target.filter(|_| stored.is_none()).map(|(value, slot)| {
             values.push(value);
             slot
         });
+        self.native.run.is_scalar_code.retain(|_, is_code| *is_code);
         for place in std::mem::take(&mut self.native.run.outputs) {
             let value = match place {
                 Place::Array(slot) => self.native.run.arrays[&slot].clone(),
+                Place::Scalar(variable)
+                    if target.is_none()
+                        && let Some(id) = self.follows_run(variable) =>
+                {
+                    afterwards.push((variable, id));
+                    continue;
+                }
                 Place::Scalar(variable) => self.outer(variable, false),
             };
             // Its elements would be read after the run has written its target.
@@ -243,6 +252,7 @@ impl<'p> Machine<'p> {
         if !values.is_empty() || !self.check_sizes() {
             self.add_run(&values, outputs, target)?;
         }
+        afterwards.into_iter().try_for_each(|(variable, id)| self.write_after_run(variable, id))?;
         vectors.into_iter().try_for_each(|(slot, elements)| self.pack_vector(slot, &elements))?;
         let stored =
             stored.map(|(slot, elements)| self.write_all(&elements).map(|values| (slot, values))).transpose()?;

@@ -1,11 +1,14 @@
-//! In a loop, a vector of a few elements is computed as scalars, since a kernel's call would cost more than its work.
+//! In a loop, a vector of a few elements is computed as scalars, and so is arithmetic on what a run has reduced. A
+//! kernel would cost more than their work.
+
+use std::sync::Arc;
 
 use super::scalars::Source;
 use crate::base::error::Result;
-use crate::front::builder::Expr;
+use crate::front::builder::{Expr, Value as Built};
 use crate::front::trace::machine::Machine;
-use crate::ir::graph::Requirement;
-use crate::ir::procedure::{Action, Place, Slot, Statement, Variable};
+use crate::ir::graph::{Form, NodeId, Requirement};
+use crate::ir::procedure::{Action, Computation, Place, Slot, Statement, Variable};
 
 const LONGEST: i64 = 8;
 
@@ -20,6 +23,31 @@ impl Machine<'_> {
         (0..length)
             .map(|place| Some(Source::Element(id, place)).filter(|&element| self.is_scalar_code(element, 0)))
             .collect()
+    }
+
+    /// The node of a pending scalar, if that is arithmetic on those before it. Any other is the run's to give.
+    pub(super) fn follows_run(&mut self, variable: Variable) -> Option<NodeId> {
+        let Some(&Built::Node { id, dtype, .. }) =
+            self.builder.draft().outer.get(&variable).filter(|_| self.native.depth > 0)
+        else {
+            return None;
+        };
+        let is_map = self.builder.draft().graph.nodes[id].form == Form::Map && !dtype.is_complex();
+        if is_map && self.is_scalar_code(Source::Node(id), 0) {
+            return Some(id);
+        }
+        self.native.run.is_scalar_code.insert(Source::Node(id), true);
+        self.native.run.written.insert(Source::Node(id), variable);
+        None
+    }
+
+    pub(super) fn write_after_run(&mut self, variable: Variable, id: NodeId) -> Result<()> {
+        let node = self.builder.draft().graph.nodes[id].clone();
+        let inputs = self.write_all(&Vec::from_iter(node.inputs.iter().copied().map(Source::Node)))?;
+        let op = Arc::new(self.builder.draft().graph.op(&node).clone());
+        self.native.writer.push(Statement::Assign(variable, Computation::Map(op, inputs.into())));
+        self.native.run.written.insert(Source::Node(id), variable);
+        Ok(())
     }
 
     pub(super) fn write_all(&mut self, elements: &[Source]) -> Result<Vec<Variable>> {
