@@ -124,7 +124,7 @@ fn sizes_that_must_agree_become_one() {
     let graph = graph(&(b.apply("exp") + &a + &b));
     assert_eq!(graph.requirements.len(), 1);
     assert!(graph.nodes.iter().all(|node| node.shape == graph.nodes[0].shape));
-    assert!(graph.check_requirements(&mut [17, 19]).unwrap_err().message().ends_with("the sizes 19 and 17 differ"));
+    assert!(graph.check_requirements(&[17, 19]).unwrap_err().message().ends_with("the sizes 19 and 17 differ"));
 }
 
 #[test]

@@ -55,6 +55,8 @@ type Bound<'a> = (&'a Graph, &'a [i64]);
 /// Is shown each run's inputs before it starts.
 type Observer<'a> = dyn Fn(usize, &[Input<'_>]) -> Result<()> + 'a;
 
+type Leases<'a> = SmallVec<[Option<(&'a Graph, Lease<'a>)>; 4]>;
+
 /// One call.
 struct Runner<'a> {
     compiled: &'a Compiled,
@@ -63,7 +65,7 @@ struct Runner<'a> {
     observe: Option<&'a Observer<'a>>,
     ledger: Option<&'a Ledger>,
     /// For each run that it has come to, so that no round of a loop takes a lock.
-    leases: RefCell<SmallVec<[Option<(&'a Graph, Lease<'a>)>; 4]>>,
+    leases: RefCell<Leases<'a>>,
 }
 
 impl Compiled {

@@ -24,7 +24,7 @@ pub(in crate::api::compile) enum Fit {
 pub(in crate::api::compile) struct Rooms<'a> {
     signature: Bound<'a>,
     /// As [`Fit::place`].
-    place: &'a dyn Fn(usize, DType, &[usize]) -> Result<RawView>,
+    place: &'a Placer<'a>,
     /// For each output, whether no input overlaps it and no run has had it.
     is_free: &'a [Cell<bool>],
 }
@@ -196,3 +196,6 @@ impl Runner<'_> {
         signature.updated.iter().map(|&param| Ok(arguments[param].clone())).chain(results).collect()
     }
 }
+
+/// Gives the memory of the output at a place, for a dtype and a shape.
+type Placer<'a> = dyn Fn(usize, DType, &[usize]) -> Result<RawView> + 'a;
