@@ -15,7 +15,7 @@ fn evaluate(body: &str, inputs: &[TensorView<'_>]) -> Result<Vec<Tensor>> {
     };
     let params = Vec::from_iter(["x", "y", "z"].into_iter().zip(inputs).map(declare)).join(", ");
     let graph = parse(&format!("def k({params}): return {body}"), &Registries::global())?;
-    let mut sizes = Vec::from_iter(graph.size_names.iter().map(|name| name[1..].parse().unwrap()));
+    let sizes = Vec::from_iter(graph.size_names.iter().map(|name| name[1..].parse().unwrap()));
     graph.check_requirements(&sizes)?;
     run(&graph, &sizes, inputs, &Default::default())
 }

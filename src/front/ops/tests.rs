@@ -13,7 +13,7 @@ fn run(values: &[f32], rows: usize, body: impl FnOnce(Expr) -> Expr) -> Result<V
     let builder = Builder::new("k");
     let graph = builder.finish(&[body(builder.tensor("x", DType::F32, ["rows", "n"]))])?;
     let shape = [rows, values.len() / rows];
-    let mut sizes = shape.map(|size| size as i64);
+    let sizes = shape.map(|size| size as i64);
     graph.check_requirements(&sizes)?;
     let outputs = interp::run(&graph, &sizes, &[TensorView::new(values, &shape)?], &Default::default())?;
     Ok(outputs[0].scalars().map(|element| element.to_f64()).collect())
