@@ -16,8 +16,12 @@ from ._errors import Error, Warning
 from ._evaluate import evaluate, get_num_threads, re_evaluate, set_num_threads, validate
 from ._functions import Jitted, Kernel, compile, jit
 from ._ops import register_op
+from ._ufuncs import guvectorize, vectorize
 
 __version__: str = _native.VERSION
+njit = jit
+"""Numba's name for it."""
+
 prange = range
 """A `range` whose iterations do not depend on each other."""
 
@@ -30,12 +34,15 @@ __all__ = [
     "compile",
     "evaluate",
     "get_num_threads",
+    "guvectorize",
     "jit",
+    "njit",
     "prange",
     "re_evaluate",
     "register_op",
     "set_num_threads",
     "validate",
+    "vectorize",
 ]
 
 if hasattr(os, "register_at_fork"):

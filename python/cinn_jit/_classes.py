@@ -27,6 +27,11 @@ def method(kind: type, name: str) -> Any:
     return next((vars(owner)[name] for owner in kind.__mro__ if name in vars(owner)), None)
 
 
+def owner(kind: type, name: str) -> type:
+    """The class from which it has a method that every object has."""
+    return next(own for own in kind.__mro__ if name in vars(own))
+
+
 def is_instance(value: Any, module: str, *names: str) -> bool:
     """Never imports: a module that has not been imported has no instances."""
     return isinstance(value, tuple(getattr(sys.modules.get(module), name, ()) for name in names))
@@ -54,7 +59,11 @@ def is_array(value: Any) -> bool:
 @_remembered
 def is_installed(kind: type) -> bool:
     """Whether it comes with Python or with an installed package, so that another process may have it too."""
-    package = kind.__module__.partition(".")[0]
+    return is_installed_module(kind.__module__)
+
+
+def is_installed_module(name: str) -> bool:
+    package = name.partition(".")[0]
     if package == __package__:
         return False  # A pickle's stand-in, whose class is made when it is loaded.
     file = Path(getattr(sys.modules.get(package), "__file__", None) or "")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, cast, 
 
 import numpy as np
 
-from . import _arrays, _native, _objects, _ops, _pickling, _plain
+from . import _arrays, _manners, _native, _objects, _ops, _pickling, _plain, _signatures
 from ._errors import named
 
 P = ParamSpec("P")
@@ -62,6 +62,11 @@ class Jitted(_Uncopied, Generic[P, R]):
         if args or keywords:
             return self._explain(args, keywords)
         return _objects.code_of(self.__wrapped__).compiled(self._options).explain()
+
+    @property
+    def py_func(self) -> Any:
+        """The function as Python runs it."""
+        return self.__wrapped__
 
     def __get__(self, owner: object, kind: type | None = None) -> Any:
         return self if owner is None else _Method(self, owner)
@@ -165,22 +170,29 @@ class Kernel(_Uncopied):
 @overload
 def jit(function: Callable[P, R], /, **options: Any) -> Jitted[P, R]: ...
 @overload
-def jit(**options: Any) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
+def jit(signatures: Any = None, /, **options: Any) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
 def jit(function: Any = None, /, **options: Any) -> Any:
     """Compiles a NumPy function at its first call, and again only for other dtypes or ranks.
 
     It gives NumPy's answer or raises an `Error`, and never runs the function as Python. The options are `threads`,
-    `contract`, `isa`, `backend` and `fuse`.
+    `contract`, `isa`, `backend` and `fuse`, and Numba's. Numba's signatures may come first.
     """
-    if function is None:
-        return lambda function: jit(function, **options)
+    if function is None or _signatures.is_signature(function):
+        manner, own = _manners.split(function, options)
+        return lambda function: _jit(function, manner, own)
+    return _jit(function, *_manners.split(None, options))
+
+
+def _jit(function: Any, manner: _manners.Manner, options: dict[str, Any]) -> Any:
     if isinstance(function, Jitted):
-        return Jitted(function.__wrapped__, f"{function._options} {_as_text(options)}".strip())
+        return Jitted(_objects.in_manner(function.__wrapped__, manner), f"{function._options} {_as_text(options)}".strip())
     if isinstance(function, types.MethodType):
-        return _Method(jit(function.__func__, **options), function.__self__)
+        return _Method(_jit(function.__func__, manner, options), function.__self__)
+    if _manners.is_numbas(function, "Dispatcher"):
+        function = _objects.describe(function, False)
     if not isinstance(function, types.FunctionType):
         raise named("TypeError", f"`jit` needs a `def` or a `lambda`, not {type(function).__name__}")
-    return Jitted(function, _as_text(options))
+    return Jitted(_objects.in_manner(function, manner), _as_text(options))
 
 
 def compile(text: str, **options: Any) -> Kernel:

@@ -7,9 +7,8 @@ class Code:
     def __new__(
         cls,
         text: str,
-        file: str,
-        line: int,
-        owner: str,
+        place: tuple[str, int, str],
+        manner: tuple[Any, ...],
         globals: Sequence[str],
         cells: Sequence[str],
         positional: Sequence[str],

@@ -1,6 +1,7 @@
 """What an object means to the compiler, for those that the native part does not know by their type."""
 
 import builtins
+import functools
 import math
 import sys
 import types
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _arrays, _classes, _native, _series, _source
+from . import _arrays, _classes, _manners, _native, _series, _signatures, _source
 from ._errors import named
 from ._native import Sort
 
@@ -18,7 +19,13 @@ KNOWN: dict[int, Any] = {}
 
 _kept: list[Any] = []
 _NUMBERS: tuple[type[Any], ...] = (int, float, complex)
-_LIBRARIES = ("numpy", "numpy.linalg", "numpy.lib.stride_tricks", "numpy.fft", "numpy.random", "scipy.special")
+_LIBRARIES: tuple[str, ...] = ("numpy", "numpy.linalg", "numpy.lib.stride_tricks", "numpy.fft", "numpy.random", "scipy.special")
+_LIBRARIES += ("numpy.lib.array_utils", "numpy.lib.scimath", "scipy.fft", "scipy.linalg")
+_STANDARD = ("bisect", "cmath", "copy", "functools", "heapq", "itertools", "numbers", "operator", "warnings")
+_NUMBA = {"prange": "builtins.range", "pndindex": "numpy.ndindex", "literal_unroll": "builtins.tuple"}
+_NUMBA |= {"empty_list": "cinn_jit._new_typed_list", "empty": "cinn_jit._new_typed_dict"}
+_PARTIAL, _RECORD, _VECTORIZED = (_native.Import(f"cinn_jit.{name}") for name in ("_call_partial", "_new_record", "_call_vectorized"))
+_NEW_LIST, _NEW_DICT = (_native.Import(f"cinn_jit._new_{name}") for name in ("list", "typed_dict"))
 
 
 def describe(value: Any, is_variable: bool) -> Any:
@@ -29,8 +36,11 @@ def describe(value: Any, is_variable: bool) -> Any:
     if isinstance(value, type) and issubclass(value, np.generic) and value in np.sctypeDict.values():
         name = np.dtype(value).name
         return _keep(value, _native.Import(f"numpy.{'bf16' if name == 'bfloat16' else name}"))
-    if kind is type and value.__name__ == "prange" and value.__module__.startswith("numba."):
-        return _keep(value, _native.Import("builtins.range"))
+    if kind is _native.Import:
+        return value
+    if kind.__module__.startswith("numba.") or callable(value) and str(getattr(value, "__module__", "")).startswith("numba."):
+        if (ours := _for_numbas(value)) is not None:
+            return ours
     if path := library_path(value):
         return _keep(value, _native.Import(path))
     if isinstance(value, types.FunctionType):
@@ -55,6 +65,48 @@ def describe(value: Any, is_variable: bool) -> Any:
     return Sort.Foreign if is_variable else Sort.Other
 
 
+def _for_numbas(value: Any) -> Any:
+    if isinstance(value, type | types.FunctionType | types.MethodType):
+        return _native.Import(_NUMBA[value.__name__]) if value.__name__ in _NUMBA else None
+    if _manners.is_numbas(value, "Number", "Boolean"):
+        return _keep(value, _native.Import(f"numpy.{_signatures.scalar_dtype(value)}"))
+    if _manners.is_numbas(value, "Dispatcher"):
+        return _keep(value, in_manner(value.py_func, _manners.of_dispatcher(value)))
+    if _manners.is_numbas(value, "DUFunc", "GUFunc"):
+        from . import _ufuncs  # It is made of jitted functions, which need this module.
+
+        return _keep(value, _ufuncs.of_numba(value))
+    return None
+
+
+def callee(value: Any) -> Any:
+    """What a call of an object runs. A def of the prelude gets the object as its first argument."""
+    if isinstance(value, type):
+        if value.__module__.startswith("numba.typed"):
+            return _NEW_LIST if value.__name__ == "List" else _NEW_DICT
+        return _RECORD if issubclass(value, tuple) and "_fields" in vars(_classes.owner(value, "__new__")) else None
+    own = {functools.partial: _PARTIAL, np.vectorize: _VECTORIZED}.get(type(value)) or getattr(type(value), "callee", None)
+    if isinstance(own, _native.Import):
+        return own
+    if isinstance(value, functools._lru_cache_wrapper):
+        return value.__wrapped__
+    return value.__call__ if isinstance(_classes.method(type(value), "__call__"), types.FunctionType | _native.Caller) else None
+
+
+def in_manner(function: types.FunctionType, manner: _manners.Manner) -> types.FunctionType:
+    return function if manner == _manners.Manner() else copy_of(function, manner)
+
+
+def copy_of(function: types.FunctionType, manner: _manners.Manner) -> types.FunctionType:
+    """The same function with a code object of its own, by which its manner is found."""
+    source, code = code_of(function), function.__code__.replace()
+    remember(code, _source.Code(source.text, source.file, source.line, code, manner))
+    copy = types.FunctionType(code, function.__globals__, None, function.__defaults__, function.__closure__)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    functools.update_wrapper(copy, function)
+    return copy
+
+
 def underived(number: Any) -> Any:
     return next(base(number) for base in _NUMBERS if isinstance(number, base))
 
@@ -68,11 +120,11 @@ def lacks_column(table: Any, name: str) -> bool:
 def library_path(value: Any) -> str | None:
     """How to import `value`, if it belongs to a library whose meaning the compiler has of its own."""
     if isinstance(value, types.ModuleType):
-        return value.__name__ if value.__name__.partition(".")[0] in ("builtins", "math", "numpy", "scipy") else None
+        return value.__name__ if value.__name__.partition(".")[0] in ("builtins", "math", "numpy", "scipy", *_STANDARD) else None
     name = getattr(value, "__name__", None) if callable(value) else None
     if not isinstance(name, str):
         return None
-    for module in (builtins, math, *filter(None, map(sys.modules.get, _LIBRARIES))):
+    for module in (builtins, math, *filter(None, map(sys.modules.get, _LIBRARIES + _STANDARD))):
         if vars(module).get(name) is value:
             return f"{module.__name__}.{name}"
     return None

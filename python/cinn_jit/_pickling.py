@@ -10,6 +10,7 @@ import collections
 import contextlib
 import functools
 import importlib
+import inspect
 import os
 import sys
 import types
@@ -18,10 +19,11 @@ from typing import Any
 
 import numpy as np
 
-from . import _bytecode, _classes, _native, _objects, _source
+from . import _bytecode, _classes, _library, _manners, _native, _objects, _source
 from ._errors import Error, named
+from ._manners import Manner
 
-FORMAT = 2
+FORMAT = 3
 
 _ATOMS = {type(None), type(...), bool, int, float, complex, str, bytes, slice, range, set, frozenset}
 _BASES = (int, float, complex, str, tuple, list)
@@ -91,6 +93,8 @@ class Snapshot:
             return _Recipe(importlib.import_module, path) if isinstance(value, types.ModuleType) else value
         if isinstance(value, types.FunctionType):
             return self._copy_function(value)
+        if (recipe := self._copy_callable(value, depth)) is not None:
+            return self._keep(value, recipe)
         if isinstance(value, types.MethodType):
             return _Recipe(_method, self._copy(value.__func__, depth), self._copy(value.__self__, depth))
         if type(value) is tuple:
@@ -106,6 +110,21 @@ class Snapshot:
         is_data = _is_data(value) and _classes.is_installed(value if isinstance(value, type) else type(value))
         return value if is_data else self._copy_object(value, depth)
 
+    def _copy_callable(self, value: Any, depth: int) -> Any:
+        """For those whose calls the compiler has a meaning of its own for."""
+        if type(value) is functools.partial:
+            return _Recipe(_partial, *self._copy((value.func, value.args, value.keywords), depth))
+        if type(value) is np.vectorize:
+            return _Recipe(np.vectorize, self._copy(value.pyfunc, depth), value.otypes, "", value.excluded, False, value.signature)
+        if isinstance(value, type) and issubclass(value, tuple) and hasattr(value, "_field_defaults"):
+            return _Recipe(_record_class, value.__name__, value._fields, self._copy(value._field_defaults, depth))  # type: ignore[attr-defined]
+        if isinstance(value, type) and issubclass(value, BaseException):
+            return _Recipe(type, value.__name__, (next(own for own in value.__mro__ if own.__module__ == "builtins"),), {})
+        if _manners.is_numbas(value, "Dispatcher", "DUFunc", "GUFunc"):
+            return self._copy(_objects.describe(value, False), depth)
+        is_whole = isinstance(value, _library.generators()) or isinstance(getattr(type(value), "callee", None), _native.Import)
+        return value if is_whole else None
+
     def _copy_entries(self, value: Any, depth: int) -> dict[Any, Any]:
         keys = value.keys() if _classes.method(type(value), "keys") else range(len(value))
         return {self._copy_key(key, depth): self._copy(value[key], depth) for key in list(keys)}
@@ -115,11 +134,16 @@ class Snapshot:
         return _plain(key) if isinstance(key, int | float | str) else self._copy(key, depth)
 
     def _copy_function(self, function: types.FunctionType) -> Any:
+        # Such a one seldom compiles, and may lead on through the whole of its library.
+        is_general = function.__code__.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS) or function.__code__.co_exceptiontable
+        is_standard = str(function.__module__).partition(".")[0] in sys.stdlib_module_names
+        if is_standard or is_general and _classes.is_installed_module(str(function.__module__)):
+            return _Recipe(_installed, function.__module__, function.__qualname__)
         try:
             source, code = _objects.code_of(function), function.__code__
         except Error:
             return _Recipe(_stand_in, "function")  # It may never be called.
-        arguments = FORMAT, source.text, source.file, source.line, code.co_qualname, code.co_freevars
+        arguments = FORMAT, source.text, source.file, source.line, code.co_qualname, code.co_freevars, tuple(source.manner)
         recipe = self._keep(function, _Recipe(_function, *arguments, fill=_fill))
         # A text that does not parse is never run, and may lead on through the whole of some library.
         if source.compiled("").params() or not code.co_argcount:
@@ -232,18 +256,18 @@ def _class(name: str, base: type, fields: tuple[str, ...] | None) -> type:
 
 
 @functools.lru_cache(256)
-def _code(text: str, file: str, line: int, qualname: str | None, cells: Sequence[str]) -> types.CodeType:
+def _code(text: str, file: str, line: int, qualname: str | None, cells: Sequence[str], manner: Manner) -> types.CodeType:
     """A worker gets the same function with each task, and compiles it once."""
     code = _bytecode.compile_function(text, file, line, qualname, cells)
-    _objects.remember(code, _source.Code(text, file, line, code))
+    _objects.remember(code, _source.Code(text, file, line, code, manner))
     return code
 
 
 def _function(
-    version: int, text: str, file: str, line: int, qualname: str | None = None, cells: Sequence[str] = ()
+    version: int, text: str, file: str, line: int, qualname: str | None = None, cells: Sequence[str] = (), manner: tuple[Any, ...] = ()
 ) -> types.FunctionType:
     check_format(version)
-    code = _code(text, file, line, qualname, cells)
+    code = _code(text, file, line, qualname, cells, Manner(*manner))
     return types.FunctionType(code, {}, closure=tuple(types.CellType() for _ in code.co_freevars))
 
 
@@ -276,3 +300,18 @@ def _set_attributes(stand_in: Any, attributes: dict[str, Any]) -> None:
             setattr(stand_in, name, value)
     else:
         vars(stand_in).update(attributes)
+
+
+def _installed(module: str, qualname: str) -> Any:
+    try:
+        return functools.reduce(getattr, qualname.split("."), importlib.import_module(module))
+    except (ImportError, AttributeError):
+        return _stand_in("function")
+
+
+def _partial(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    return functools.partial(function, *args, **keywords) if callable(function) else function
+
+
+def _record_class(name: str, fields: tuple[str, ...], defaults: dict[str, Any]) -> type:
+    return collections.namedtuple(name, fields, rename=True, defaults=defaults.values())

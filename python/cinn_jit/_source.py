@@ -20,6 +20,7 @@ from typing import Any, Self
 
 from . import _bytecode, _native
 from ._errors import Error, named
+from ._manners import Manner
 
 _DEF = re.compile(r"\s*(?:async\s+)?def\s+([^\s(\[]+)")
 _UNREADABLE = (SyntaxError, ValueError, tokenize.TokenError)
@@ -31,16 +32,17 @@ class Code(_native.Code):
     text: str
     file: str
     line: int
+    manner: Manner
     outer_names: list[str]
     attributes: list[str]
     _compiled: dict[str, _native.Function]
 
-    def __new__(cls, text: str, file: str, line: int, code: types.CodeType) -> Self:
+    def __new__(cls, text: str, file: str, line: int, code: types.CodeType, manner: Manner = Manner()) -> Self:
         names, attributes = _bytecode.names_used(code)
         owner, positional = _bytecode.class_of(code.co_qualname), code.co_varnames[: code.co_argcount]
-        self = super().__new__(cls, text, file, line, owner, names, code.co_freevars, positional)
+        self = super().__new__(cls, text, (file, line, owner), tuple(manner), names, code.co_freevars, positional)
         self.text, self.file, self.line, self._compiled = text, file, line, {}
-        self.outer_names, self.attributes = names, attributes
+        self.manner, self.outer_names, self.attributes = manner, names, attributes
         return self
 
     def compiled(self, options: str) -> _native.Function:

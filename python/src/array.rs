@@ -1,4 +1,4 @@
-//! NumPy's arrays. All of the package's `unsafe` is here.
+//! NumPy's arrays.
 
 use std::ffi::{c_int, c_long};
 use std::ptr;
@@ -160,6 +160,21 @@ impl<'py> Array<'py> {
         // SAFETY: the array is new, and has room for one element of this dtype.
         unsafe { array.data().copy_from(value.as_bytes().as_ptr(), value.dtype().size()) };
         array.into_result()
+    }
+
+    /// The same elements, which then keep this alive.
+    pub fn for_procedure(&self) -> Result<host::Array> {
+        let owner = std::sync::Arc::new(self.object().clone().unbind());
+        // SAFETY: NumPy does not move the memory of an array that is referred to.
+        Ok(unsafe { host::Array::of_host(owner, self.view()?, self.has(NPY_ARRAY_WRITEABLE)) })
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    pub fn untyped(&self) -> &Bound<'py, PyUntypedArray> {
+        &self.object
     }
 
     /// Whether a result of this type can be written straight into it.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cinn_jit::host::Source;
+use cinn_jit::host::{Manner, Source};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -22,15 +22,17 @@ impl Code {
     #[new]
     fn new(
         text: &str,
-        file: &str,
-        line: u32,
-        class: &str,
+        place: (String, u32, String),
+        manner: (Option<String>, Vec<(String, String)>, bool),
         globals: Vec<Bound<'_, PyString>>,
         cells: Vec<String>,
         positional: Vec<String>,
     ) -> Self {
+        let ((file, line, class), (signatures, locals, divides_as_numpy)) = (place, manner);
         let globals = globals.into_iter().map(|name| (name.to_string(), name.unbind())).collect();
-        Code { source: Source::new(text, file, line).in_class(class), globals, cells, positional }
+        let locals = locals.into_iter().filter_map(|(name, dtype)| Some((name, dtype.parse().ok()?))).collect();
+        let manner = Manner { signatures: signatures.map(Into::into), locals, divides_as_numpy };
+        Code { source: Source::new(text, &file, line).in_class(&class).in_manner(manner), globals, cells, positional }
     }
 }
 

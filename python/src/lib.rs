@@ -3,13 +3,16 @@
 //! Whatever is rare, such as finding a function's source or converting a pandas Series, is left to Python.
 
 mod array;
+mod bridge;
 mod code;
 mod errors;
 mod errstate;
 mod function;
 mod ops;
+mod random;
 mod run;
 mod sequence;
+mod sketch;
 mod threads;
 mod value;
 

@@ -1,7 +1,8 @@
 //! Running a call's kernel into NumPy's arrays.
 
+use crate::bridge::{Bridge, Made};
 use cinn_jit::host::{Datum, Items, ProcedureCall, Returned, Sequence};
-use cinn_jit::{BoundCall, DType, Output, OutputLayout, host};
+use cinn_jit::{BoundCall, DType, Output, OutputLayout};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
@@ -96,9 +97,19 @@ pub fn into_new<'py>(
     arrange(py, (call.returned(), &[]), &mut |place| Ok(results[place].clone()), objects)
 }
 
-/// Keeps the memory that a procedure has allocated alive, as the base of the arrays that are in it.
-#[pyclass(frozen, module = "cinn_jit._native")]
-struct Memory(#[expect(dead_code)] host::Array);
+/// A procedure's results, and the objects that have been made of them so far.
+fn run_over<'py>(
+    py: Python<'py>,
+    call: &ProcedureCall<'_>,
+    threads: Option<usize>,
+    bridge: &Bridge<'_, 'py>,
+) -> PyResult<(Vec<Option<Datum>>, Made<'py>)> {
+    // SAFETY: the bridge attaches for all that it does with Python's objects, and those in data are only counted.
+    let results = unsafe { threads::detach_here(py, || call.run(threads, bridge)) }.or_raise(py);
+    let mut made = Made::new();
+    let finished = bridge.finish(&mut made);
+    results.and_then(|results| finished.map(|()| (results, made)))
+}
 
 fn run_procedure<'py>(
     py: Python<'py>,
@@ -107,26 +118,13 @@ fn run_procedure<'py>(
     threads: Option<usize>,
     objects: &Objects<'_, 'py>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let results = threads::detach(py, || call.run(threads, &threads::check_signals)).or_raise(py)?;
-    let mut made = Vec::<(&host::Array, Bound<'py, PyAny>)>::new();
-    let missing = || errors::named(py, "RuntimeError", "a result has no value");
-    let mut result = |place: usize| {
-        let array = match results[place].as_ref().ok_or_else(missing)? {
-            Datum::Scalar(number) => return Array::scalar(py, *number),
-            Datum::Array(array) => array,
-        };
-        let is_it = |other: &host::Array| {
-            !other.is_view() && !array.is_view() && other.as_ptr() == array.as_ptr() && !array.shape().contains(&0)
-        };
-        let object = match array.argument() {
-            _ if let Some((_, object)) = made.iter().find(|made| is_it(made.0)) => object.clone(),
-            Some(place) if !array.is_view() => objects(place).and_then(Value::object).ok_or_else(missing)?.clone(),
-            Some(place) => Array::over(array, objects(place).and_then(Value::array).ok_or_else(missing)?.clone())?,
-            None => Array::over(array, Bound::new(py, Memory(array.clone()))?.into_any())?,
-        };
-        let object = order.arranged(object)?;
-        made.push((array, object.clone()));
-        Ok(object)
+    let objects = &|place| objects(place);
+    let bridge = Bridge::new(py, objects);
+    let (results, mut made) = run_over(py, call, threads, &bridge)?;
+    let mut result = |place: usize| match &results[place] {
+        Some(array @ Datum::Array(_)) => order.arranged(bridge.to_python(array, &mut made)?),
+        Some(other) => bridge.to_python(other, &mut made),
+        None => Err(errors::named(py, "RuntimeError", "a result has no value")),
     };
     arrange(py, (returned, &results), &mut result, objects)
 }
@@ -167,18 +165,16 @@ fn procedure_into(
     threads: Option<usize>,
 ) -> PyResult<()> {
     let py = out.py();
-    let results = threads::detach(py, || call.run(threads, &threads::check_signals)).or_raise(py)?;
+    let bridge = Bridge::new(py, &|_| None);
+    let (results, mut made) = run_over(py, call, threads, &bridge)?;
     let results = Vec::from_iter(results.into_iter().flatten());
-    let types = results.iter().map(|result| match result {
-        Datum::Scalar(number) => (number.dtype(), &[][..]),
-        Datum::Array(array) => (array.dtype(), array.shape()),
+    let types = results.iter().filter_map(|result| match result {
+        Datum::Scalar(number) => Some((number.dtype(), &[][..])),
+        Datum::Array(array) => Some((array.dtype(), array.shape())),
+        _ => None,
     });
     for (target, result) in targets_for(&Vec::from_iter(types), out, casting)?.into_iter().zip(&results) {
-        let result = match result {
-            Datum::Scalar(number) => Array::scalar(py, *number)?,
-            Datum::Array(array) => Array::over(array, Bound::new(py, Memory(array.clone()))?.into_any())?,
-        };
-        target.set_item(py.Ellipsis(), result)?;
+        target.set_item(py.Ellipsis(), bridge.to_python(result, &mut made)?)?;
     }
     Ok(())
 }

@@ -43,16 +43,18 @@ pub fn wait_for_calls() {
     }
 }
 
-/// Lets Python run its signal handlers now and then, from inside [`detach`], so that Ctrl-C ends a long loop.
-pub fn check_signals() -> cinn_jit::Result<()> {
+/// Whether a call that runs without the GIL had better let Python handle its signals, so that Ctrl-C ends a long loop.
+pub fn is_time_to_look() -> bool {
     let now = Instant::now();
-    if LAST_LOOK.get().is_some_and(|last| now < last + BETWEEN_LOOKS) || LAST_LOOK.replace(Some(now)).is_none() {
-        return Ok(());
-    }
-    // Between iterations no lock is held, and a thread that forks keeps the GIL until no call is counted.
+    LAST_LOOK.get().is_none_or(|last| now >= last + BETWEEN_LOOKS) && LAST_LOOK.replace(Some(now)).is_some()
+}
+
+/// Runs `work` with the GIL, from inside [`detach`].
+pub fn attach<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> cinn_jit::Result<T> {
+    // Between steps no lock of ours is held, and a thread that forks keeps the GIL until no call is counted.
     DETACHED.fetch_sub(1, Ordering::Release);
     let outcome = Python::attach(|py| {
-        let outcome = py.check_signals();
+        let outcome = work(py);
         DETACHED.fetch_add(1, Ordering::Relaxed);
         outcome
     });
@@ -75,4 +77,16 @@ pub fn detach<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> T {
         let _counted = Counted;
         work()
     })
+}
+
+/// The same for work on what cannot go to another thread.
+///
+/// # Safety
+/// `work` must touch Python's objects only inside [`attach`].
+pub unsafe fn detach_here<T>(py: Python<'_>, work: impl FnOnce() -> T) -> T {
+    struct Here<T>(T);
+    // SAFETY: it stays on this thread. The bound is there to keep Python's objects out, which the caller sees to.
+    unsafe impl<T> Send for Here<T> {}
+    let work = Here(work);
+    detach(py, || Here({ work }.0())).0
 }

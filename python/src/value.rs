@@ -1,6 +1,7 @@
 //! Python's objects, as the compiler sees them. What an object is goes by its exact type, never by what it converts to.
 
-use cinn_jit::host::{Conversion, Items, Key, Kind, Object, Sequence};
+use crate::sketch;
+use cinn_jit::host::{Answer, Conversion, Items, Key, Kind, Object, Question, Sequence};
 use cinn_jit::{DType, Error, ErrorKind, Input, Output, Scalar};
 use numpy::PyArrayDescr;
 use pyo3::exceptions::{PyKeyError, PyLookupError, PyTypeError};
@@ -67,7 +68,9 @@ impl<'py> Value<'py> {
     /// The object that a function gives back where it returns this.
     pub fn object(&self) -> Option<&Bound<'py, PyAny>> {
         match self {
-            Value::Converted(_, object, (Conversion::Plain, _)) | Value::Plain(_, object) => Some(object),
+            Value::Converted(_, object, (Conversion::Plain, _))
+            | Value::Plain(_, object)
+            | Value::Function(_, object, _) => Some(object),
             Value::Data(held) | Value::Converted(held, ..) => held.object(),
             _ => None,
         }
@@ -109,6 +112,8 @@ impl<'py> Value<'py> {
                 None if own == Sequence::List => Kind::List(len),
                 None => Kind::Tuple(len),
             }
+        } else if role != Role::Variable && object.is_exact_instance_of::<PyDict>() {
+            Kind::Container(cinn_jit::host::Container::Dict)
         } else if role == Role::Python && object.is_exact_instance_of::<PyBytes>() {
             Kind::Numbers { layers: vec![Sequence::Bytes], items: Items::Python }
         } else if let Some(dtype) = object.cast::<PyArrayDescr>().ok().and_then(array::dtype_of) {
@@ -142,6 +147,7 @@ impl<'py> Value<'py> {
                 Sort::Str => Kind::Str(object.cast::<PyString>()?.to_string_lossy().into()),
                 Sort::Tuple => Kind::Tuple(object.len()?),
                 Sort::Other if object.is_instance(METHOD.import(object.py(), "types", "MethodType")?)? => Kind::Method,
+                Sort::Other if let Some(container) = sketch::container_of(&object)? => Kind::Container(container),
                 Sort::Other => Kind::Other(type_name()?),
             }
         } else if description.is_callable() {
@@ -177,6 +183,10 @@ impl<'py> Value<'py> {
             (Value::Plain(Kind::Derived, number), Key::Item(_)) => {
                 number.py().import("cinn_jit._objects")?.call_method1("underived", (number,)).map(Some)
             }
+            (Value::Plain(_, object), Key::Callee) => {
+                static CALLEE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+                CALLEE.import(object.py(), "cinn_jit._objects", "callee")?.call1((object,)).map(Some)
+            }
             (Value::Plain(_, object), Key::Attribute(name)) => object.getattr_opt(&**name),
             (Value::Plain(_, object), Key::Item(place)) => item(object.py(), object.get_item(place)),
             (Value::Plain(_, object), Key::Entry(name)) => item(object.py(), object.get_item(&**name)),
@@ -198,7 +208,7 @@ impl<'py> Value<'py> {
     }
 }
 
-impl Object for Value<'_> {
+impl<'py> Object for Value<'py> {
     #[inline]
     fn kind(&self) -> &Kind {
         match self {
@@ -244,6 +254,15 @@ impl Object for Value<'_> {
             }
             (.., member) => Ok(member),
         }
+    }
+
+    fn answer<'a>(question: &Question, objects: &dyn Fn(usize) -> Option<&'a Self>) -> cinn_jit::Result<Option<Answer>>
+    where
+        Self: 'a,
+    {
+        // SAFETY: a call is bound while its thread is attached, which is what its objects' lifetime stands for.
+        let py: Python<'py> = unsafe { Python::assume_attached() };
+        sketch::answer(py, question, &|place| objects(place)).map(Some).map_err(errors::from_python)
     }
 
     fn check_aligned(arrays: &[&Self]) -> cinn_jit::Result<()> {

@@ -49,6 +49,11 @@ def leaves(value):
         yield f"{type(value).__name__} of {len(value)}"
         for item in value:
             yield from leaves(item)
+    elif isinstance(value, dict | set):
+        yield type(value).__name__
+        yield from leaves(list(value.items()) if isinstance(value, dict) else sorted(value))
+    elif isinstance(value, np.random.Generator):
+        yield str(value.bit_generator.state)
     else:
         yield value
 
@@ -96,3 +101,17 @@ def behaves():
                 assert error is None or isinstance(error, cinn_jit.Error), repr(error)
 
     return behaves
+
+
+@pytest.fixture
+def behaves_as_python():
+    """Asserts that each call leaves and gives just what it does in Python, or raises the same class of error."""
+
+    def behaves_as_python(function, inputs):
+        for options in ({}, {"backend": "interp"}):
+            jitted = cinn_jit.jit(function, **options)
+            for args in inputs:
+                found, error = outcome(jitted, copy.deepcopy(args))
+                assert found == outcome(function, copy.deepcopy(args))[0], (args, options, str(error))
+
+    return behaves_as_python

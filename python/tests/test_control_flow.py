@@ -453,12 +453,12 @@ class NegativeWeight(ValueError):
     pass
 
 
-def test_a_class_of_the_callers_own_is_named():
+def test_a_class_of_the_callers_own_is_raised():
     def f(x):
         if x[1] < 0:
             raise NegativeWeight("at 1")
 
-    with pytest.raises(RuntimeError, match="NegativeWeight: at 1"):
+    with pytest.raises(NegativeWeight, match="^at 1$"):
         jit(f)(X)
 
 
@@ -493,26 +493,6 @@ def test_prange_is_a_range():
         return total
 
     assert jit(f)(X) == f(X) == X.sum()
-
-
-def test_what_cannot_be_carried_is_refused(refuses):
-    def appends(x):
-        found = []
-        for value in x:
-            if value > 0:
-                found.append(value)
-        return found
-
-    def counts(k):
-        seen = {}
-        for value in k:
-            if value > 0:
-                seen[value] = 1
-        return len(seen)
-
-    refuses(NotImplementedError, "list", appends, X)
-    refuses(Exception, "", counts, K)
-    refuses(NotImplementedError, "generator", lambda x: sum(v for v in x if v > 0), X)
 
 
 def grows(n):

@@ -113,7 +113,7 @@ def gives_functions(x):
 
 
 @pytest.mark.parametrize(
-    "function", [extends, gives_functions, rebinds, rebinds_in_use, rebinds_for_a_helper, appends, writes, stops_early]
+    "function", [extends, gives_functions, rebinds, rebinds_in_use, rebinds_for_a_helper, appends, writes]
 )
 def test_a_generator_never_misses_a_change(function, refuses):
     refuses(NotImplementedError, "generator", function, np.ones(1))
@@ -210,5 +210,14 @@ def test_an_iterator_is_no_sequence(refuses):
         refuses(TypeError, "iterator", function, BYTES)
 
 
-def test_an_object_may_equal_none(refuses):
-    refuses(NotImplementedError, "`is`", lambda state: state == None, State())  # noqa: E711
+def test_a_generator_that_changes_something_runs_as_pythons(agrees):
+    agrees(stops_early, np.ones(1))
+
+
+def test_an_object_may_equal_none(agrees, refuses):
+    class Nothing:
+        def __eq__(self, other):
+            return True
+
+    agrees(lambda state: state == None, State())  # noqa: E711
+    refuses(NotImplementedError, "of its own", lambda state: state == None, Nothing())  # noqa: E711

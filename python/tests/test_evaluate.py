@@ -31,12 +31,12 @@ def test_answers_are_numpys(text):
 
 def test_a_called_name_is_looked_up():
     x = np.array([1.0, 4.0])
-    own = {"x": x, "scale": lambda x: x / x.max(), "sqrt": lambda x: 0, "cumsum": np.cumprod, "mean": 10, "std": dict}
+    own = {"x": x, "scale": lambda x: x / x.max(), "sqrt": lambda x: 0, "cumsum": np.cumprod, "mean": 10, "std": open}
     assert_array_equal(evaluate("scale(x) + sqrt(x)", own), [1.25, 3])
     assert_array_equal(evaluate("cumsum(x) + mean(x) + mean", {}, own), [13.5, 16.5])
     assert_array_equal(evaluate("scale(x) + sqrt(x)", own | {"scale": np.negative}), [0, -2])
     assert_array_equal(evaluate("(lambda t: exp2(t) + x)(x)", own), [3, 20])
-    with pytest.raises(NotImplementedError, match="dict"):
+    with pytest.raises(NotImplementedError, match="open"):
         evaluate("std(x)", own)
     with pytest.raises(TypeError, match="to_numpy"):
         evaluate("scale(x)", own | {"x": pd.Series(x)})

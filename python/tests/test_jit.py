@@ -131,7 +131,7 @@ def test_failures_are_numpys(function):
 
 def test_nothing_falls_back():
     with pytest.raises(NotImplementedError):
-        jit(lambda x: xp.fft.fft(x))(X)
+        jit(lambda x: xp.busday_count(x, x))(X)
 
 
 def test_missing_or_stale_source(tmp_path, monkeypatch):

@@ -158,7 +158,9 @@ def test_an_argument_is_never_changed_in_vain(length, refuses):
         items[0] = 5
 
     for function in (store, lambda items: items.append(1)):
-        refuses(NotImplementedError, "cannot be changed", function, [1] * length)
+        items, wanted = [1] * length, [1] * length
+        cinn_jit.jit(function)(items), function(wanted)
+        assert items == wanted
     with pytest.raises(cinn_jit.Error):
         cinn_jit.compile("def k(x: i64[n]): x[0] = 5")([1] * length)
     refuses(OverflowError, "300", lambda items: np.array(items, np.uint8), [300] * length)

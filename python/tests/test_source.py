@@ -152,7 +152,7 @@ def test_what_is_left_out_is_not_taken_for_an_edit():
         class Inner:
             pass
 
-    for function, word in [(counts, "nonlocal"), (has_a_class, "class")]:
+    for function, word in [(counts, "outside this `def`"), (has_a_class, "class")]:
         with pytest.raises(NotImplementedError, match=word):
             jit(function)(1)
 
@@ -371,9 +371,9 @@ def test_a_string_is_pythons(literal):
     assert (kernel(eval(literal)), kernel("")) == (1, 0)
 
 
-@pytest.mark.parametrize("literal", [r"'\N{DIGIT ONE}'", r"'\ud800'", r"'\x6'", "'a' f'{x}'", "b'a'", "Rf'{x}'"])
+@pytest.mark.parametrize("literal", [r"'\N{DIGIT ONE}'", r"'\ud800'", r"'\x6'", "b'a'"])
 def test_other_strings_are_refused(literal):
-    with pytest.raises(cinn_jit.Error, match="left out|character|digits|f-string"):
+    with pytest.raises(cinn_jit.Error, match="left out|character|digits"):
         cinn_jit.compile(f"def k(x): return x == {literal}")
 
 

@@ -7,6 +7,8 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 use crate::base::source::Source;
 
+const MOST_CALLERS: usize = 12;
+
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -51,6 +53,7 @@ pub(crate) enum Exception {
     OverflowError,
     RecursionError,
     RuntimeError,
+    StopIteration,
     SyntaxError,
     TypeError,
     UnboundLocalError,
@@ -63,12 +66,26 @@ impl Exception {
     pub fn named(name: &str) -> Self {
         use Exception::*;
         let all = [
-            [ArithmeticError, AssertionError, AttributeError, AxisError],
-            [IndexError, KeyError, MemoryError, NameError],
-            [NotImplementedError, OverflowError, RecursionError, SyntaxError],
-            [TypeError, UnboundLocalError, ValueError, ZeroDivisionError],
+            &[ArithmeticError, AssertionError, AttributeError, AxisError, IndexError, KeyError][..],
+            &[MemoryError, NameError, NotImplementedError, OverflowError, RecursionError, StopIteration],
+            &[SyntaxError, TypeError, UnboundLocalError, ValueError, ZeroDivisionError],
         ];
-        all.into_iter().flatten().find(|known| format!("{known:?}") == name).unwrap_or(RuntimeError)
+        all.concat().into_iter().find(|known| format!("{known:?}") == name).unwrap_or(RuntimeError)
+    }
+
+    /// Whether an `except` that names this class catches it.
+    pub fn is_a(self, class: &str) -> bool {
+        use Exception::*;
+        match class {
+            "Exception" | "BaseException" => true,
+            "ArithmeticError" => matches!(self, ArithmeticError | OverflowError | ZeroDivisionError),
+            "IndexError" => matches!(self, IndexError | AxisError),
+            "LookupError" => matches!(self, IndexError | AxisError | KeyError),
+            "NameError" => matches!(self, NameError | UnboundLocalError),
+            "RuntimeError" => matches!(self, RuntimeError | NotImplementedError | RecursionError),
+            "ValueError" => matches!(self, ValueError | AxisError),
+            _ => format!("{self:?}") == class,
+        }
     }
 }
 
@@ -80,9 +97,19 @@ pub(crate) type Mistake = (Span, Exception);
 pub(crate) struct Span {
     pub start: u32,
     pub end: u32,
+    /// Which inlined call it is in, from 1 on.
+    pub call: u32,
 }
 
 impl Span {
+    /// From here on, offsets are in texts that the user has never seen.
+    pub const FIRST_HIDDEN: u32 = 1 << 30;
+    pub const NOWHERE: Span = Span::new(u32::MAX, u32::MAX);
+
+    pub const fn new(start: u32, end: u32) -> Self {
+        Span { start, end, call: 0 }
+    }
+
     /// The text that it marks.
     pub fn text(self, sources: &[Source]) -> &str {
         let mut start = self.start as usize;
@@ -104,6 +131,8 @@ struct Details {
     message: String,
     span: Option<Span>,
     excerpt: Option<String>,
+    /// Whether Python is known to raise it too, whatever the kernel is specialised on. Only then may `except` catch it.
+    is_certain: bool,
 }
 
 impl Error {
@@ -117,7 +146,14 @@ impl Error {
             ErrorKind::Index => Exception::IndexError,
             ErrorKind::Host | ErrorKind::Internal => Exception::RuntimeError,
         };
-        Self(Box::new(Details { kind, exception, message: message.into(), span: None, excerpt: None }))
+        Self(Box::new(Details {
+            kind,
+            exception,
+            message: message.into(),
+            span: None,
+            excerpt: None,
+            is_certain: false,
+        }))
     }
 
     /// The class of the failure.
@@ -146,7 +182,30 @@ impl Error {
         use Exception::{MemoryError, NotImplementedError, RuntimeError, SyntaxError};
         let is_ours = matches!(self.0.exception, MemoryError | NotImplementedError | RuntimeError | SyntaxError)
             || (self.0.kind, self.0.exception) == (ErrorKind::Limit, Exception::ValueError);
-        self.0.span.filter(|_| !is_ours).map(|span| (span, self.0.exception))
+        self.0.span.filter(|_| !is_ours).map(|span| (Span { call: 0, ..span }, self.0.exception))
+    }
+
+    pub(crate) fn exception(&self) -> Exception {
+        self.0.exception
+    }
+
+    pub(crate) fn certain(mut self) -> Self {
+        self.0.is_certain = true;
+        self
+    }
+
+    pub(crate) fn is_certain(&self) -> bool {
+        self.0.is_certain
+    }
+
+    pub(crate) fn span(&self) -> Option<Span> {
+        self.0.span
+    }
+
+    /// Adds to what `Display` shows.
+    pub(crate) fn followed_by(mut self, text: &str) -> Self {
+        self.0.excerpt = Some(format!("{self}\n{text}"));
+        self
     }
 
     pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
@@ -156,7 +215,7 @@ impl Error {
 
     /// Points at `span`, unless the error already has a more precise place.
     pub(crate) fn at(mut self, span: impl Into<Option<Span>>) -> Self {
-        self.0.span = self.0.span.or(span.into());
+        self.0.span = self.0.span.or(span.into().filter(|span| span.start < Span::FIRST_HIDDEN));
         self
     }
 
@@ -166,8 +225,14 @@ impl Error {
     }
 
     /// The same mistake as seen from outside `place`, which is in another text than the kernel's.
-    pub(crate) fn within(mut self, place: &str) -> Self {
-        self.0.message = format!("in {place}: {}", self.0.message);
+    pub(crate) fn within(self, place: &str) -> Self {
+        let message = format!("in {place}: {}", self.0.message);
+        self.reworded(message)
+    }
+
+    /// The same mistake in other words, and at no place yet.
+    pub(crate) fn reworded(mut self, message: String) -> Self {
+        self.0.message = message;
         self.without_place()
     }
 
@@ -179,7 +244,10 @@ impl Error {
     /// Adds `LINE:COLUMN` and the line itself to what `Display` shows.
     pub(crate) fn in_source(mut self, sources: &[Source]) -> Self {
         if let (Some(span), None) = (self.0.span, &self.0.excerpt) {
-            self.0.excerpt = Some(excerpt(&self.0.message, sources, span));
+            let callers = std::iter::successors(Some(span), |span| sources.first()?.caller_of(*span)).skip(1);
+            let chain =
+                callers.take(MOST_CALLERS).map(|caller| format!("\n{}", excerpt("in this call", sources, caller)));
+            self.0.excerpt = Some(excerpt(&self.0.message, sources, span) + &String::from_iter(chain));
         }
         self
     }

@@ -1,5 +1,6 @@
 //! What a function can ask of its host's objects, and what it can give back.
 
+use crate::base::sketch::{Answer, Container, Question};
 use std::sync::Arc;
 
 use crate::base::arguments::{Input, Output};
@@ -33,6 +34,15 @@ pub trait Object: Sized {
     /// What it holds under `key`, if anything.
     fn member(&self, key: &Key) -> Result<Option<Self>>;
 
+    /// What a call gives that the language cannot make. `objects` finds what a [`Sketch::Argument`](crate::host::Sketch) stands
+    /// for, and only a question that has one is asked again at later calls.
+    fn answer<'a>(_question: &Question, _objects: &dyn Fn(usize) -> Option<&'a Self>) -> Result<Option<Answer>>
+    where
+        Self: 'a,
+    {
+        Ok(None)
+    }
+
     /// Fails unless the elements of these foreign arrays go together by their places, whatever labels they have.
     fn check_aligned(_arrays: &[&Self]) -> Result<()> {
         Ok(())
@@ -59,6 +69,8 @@ pub enum Kind {
     Tuple(usize),
     /// A list of this many.
     List(usize),
+    /// A dict or a set, or a list of another class. Its items come from [`Object::answer`], or else the [`Host`](crate::host::Host).
+    Container(Container),
     /// A long sequence of numbers, whose length is not compiled in. It has a [`Key::Length`] and a [`Key::Array`] too.
     Numbers {
         /// What it is, what its items are if they are sequences too, and so on.
@@ -140,6 +152,8 @@ pub enum Key {
     Item(usize),
     /// `object['name']`.
     Entry(Arc<str>),
+    /// The def or the method that a call of the object runs.
+    Callee,
     /// `len(object)`.
     Length,
     /// The object as an array, of this dtype if the text asks for one.

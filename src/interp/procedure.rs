@@ -71,7 +71,7 @@ impl Interpreter<'_, '_> {
     fn with_element<T>(&self, element: &Element, then: impl FnOnce(Array) -> Result<T>) -> Result<T> {
         let indices = Scalars::from_iter(element.indices.iter().map(|&index| self.variables[index]));
         let outcome = self.frame.array(element.slot)?.element(&indices).and_then(then);
-        outcome.map_err(|error| error.at(self.frame.procedure.steps[element.failure].span))
+        outcome.map_err(|error| self.frame.placed(error, element.failure))
     }
 
     fn step(&mut self, id: StepId) -> Result<()> {

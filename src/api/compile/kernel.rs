@@ -142,7 +142,10 @@ impl Kernel {
 
     /// Gives `then` the threads and the poll of a call.
     pub(super) fn limited<T>(&self, then: impl FnOnce(Limits<'_>) -> T) -> T {
-        then(Limits { threads: self.threads, poll: &|| self.poll.as_ref().map_or(Ok(()), |poll| poll()) })
+        then(Limits {
+            threads: self.threads,
+            host: &super::procedure::Poll(|| self.poll.as_ref().map_or(Ok(()), |poll| poll())),
+        })
     }
 
     /// Whether only running it tells the shape of some output.
@@ -290,7 +293,7 @@ impl Kernel {
         let tensor = |(result, dtype): (Datum, &DType)| {
             let tensor = match result {
                 Datum::Scalar(number) => number.into(),
-                Datum::Array(array) => array.into_tensor()?,
+                other => other.into_array()?.into_tensor()?,
             };
             Ok(if dtype.is_complex() { tensor } else { tensor.into_parts() })
         };

@@ -29,8 +29,7 @@ impl Emitter<'_> {
             }
             End::Jump(to, ref args) => {
                 let params = &procedure.blocks[to].params;
-                if params.iter().zip(args).any(|(param, arg)| matches!(param, Place::Array(_)) && *arg != Some(*param))
-                {
+                if params.iter().zip(args).any(|(param, arg)| param.variable().is_none() && *arg != Some(*param)) {
                     self.request(Request::Pass(id));
                 }
                 let values = self.arguments(to, args);
@@ -47,7 +46,7 @@ impl Emitter<'_> {
     fn arguments(&mut self, to: BlockId, args: &[Option<Place>]) -> Vec<Parts> {
         let params = &self.unit.procedure.blocks[to].params;
         let scalar = |(param, arg): (&Place, &Option<Place>)| match (*param, *arg) {
-            (Place::Array(_), _) => None,
+            (Place::Array(_) | Place::Object(_), _) => None,
             (_, Some(Place::Scalar(variable))) => Some(self.parts_of(variable)),
             (Place::Scalar(variable), _) => {
                 Some(self.parts(variable).map(|(dtype, _)| self.constant(Ty::of(dtype), 0)).collect())

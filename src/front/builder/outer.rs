@@ -6,8 +6,8 @@ use smallvec::SmallVec;
 
 use super::{Arg, Builder, Expr, Value};
 use crate::base::error::Result;
-use crate::base::tensor::Scalar;
-use crate::ir::graph::Form;
+use crate::base::tensor::{DType, Scalar};
+use crate::ir::graph::{Form, Node, OpId, OpInfo, OpPatternKind, Shape};
 use crate::ir::procedure::Place;
 
 impl Expr {
@@ -79,6 +79,30 @@ impl Builder {
             }
         };
         if weak { Ok(own.weakened(true)) } else { self.strong(&own) }
+    }
+
+    /// A node of an op that a procedure has applied to scalars. Those of `inputs` that are tensors have one shape.
+    pub(crate) fn map_by(&self, op: &OpInfo, inputs: &[Expr], dtype: DType) -> Result<Expr> {
+        let inputs = inputs.iter().map(|x| self.strong(&self.inner(x)?)).collect::<Result<Vec<_>>>()?;
+        let shape = inputs.iter().map(Expr::sizes).max_by_key(Shape::len).unwrap_or_default();
+        let inputs = inputs.iter().map(|x| self.node_of(x)).collect::<Result<_>>()?;
+        let mut draft = self.draft();
+        let ops = &mut draft.graph.ops;
+        let place =
+            ops.iter().position(|own| own.name == op.name && !own.is_custom && !op.is_custom).unwrap_or_else(|| {
+                ops.push(op.clone());
+                ops.len() - 1
+            });
+        let rank = shape.len();
+        let id = draft.push(Node {
+            op: OpId(place as u32),
+            kind: OpPatternKind::Broadcast,
+            form: Form::Map,
+            inputs,
+            dtype,
+            shape,
+        });
+        Ok(self.wrap(Value::Node { id, dtype, rank, weak: false }))
     }
 
     pub(super) fn all_inner(&self, values: &[Expr]) -> Result<SmallVec<[Expr; 2]>> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::base::error::{Error, Result};
 use crate::base::source::Source;
 use crate::base::threads::with_room;
-use crate::cinn::registry::Operator;
+use crate::cinn::registry::{OpRegistry, Operator};
 use crate::front::builder::{Arg, Call, Rule};
 use crate::front::trace;
 use crate::ir::graph::OpPatternKind::{self, Broadcast, ElementWise, Injective, NonFusible, OutFusible, Reduction};
@@ -40,14 +40,6 @@ fn expand(call: &Call<'_>, text: &str) -> Result<Arg> {
     trace::expand(text, call.builder, call.args, call.keywords)
 }
 
-/// For a def whose parameter `rest`, as in `*items`, follows `inputs` others. The language itself has none such.
-fn expand_with_rest(call: &Call<'_>, text: &str, inputs: usize, rest: &str) -> Result<Arg> {
-    let (first, others) = call.args.split_at(inputs.min(call.args.len()));
-    let args = [first, &[Arg::Tuple(others.into())]].concat();
-    let text = text.replacen(rest, &format!("{}, *", &rest[1..]), 1).replacen(", *):", "):", 1);
-    trace::expand(&text, call.builder, &args, call.keywords)
-}
-
 /// The ops of one of the library's files, of which nothing is parsed yet.
 ///
 /// Blocks are two blank lines apart. Each is a def whose docstring is `Kind: description`, or has lines `alias = name`.
@@ -64,11 +56,7 @@ pub(super) fn operators(file: &'static str) -> impl Iterator<Item = Operator> {
         let kinds = [ElementWise, Injective, Reduction, OutFusible, NonFusible];
         let needs = kinds.into_iter().find(|own| name_of(*own) == kind).unwrap_or(Broadcast);
         let inputs = signature.split(", ").take_while(|param| !param.contains(['=', '*'])).count();
-        let rest = signature.split(", ").nth(inputs).filter(|param| param.starts_with('*') && param.len() > 1);
-        let apply = move |call: &Call<'_>| {
-            let result = rest.map_or_else(|| expand(call, text), |rest| expand_with_rest(call, text, inputs, rest));
-            result.map_err(|error| from_library(error, call.name()))
-        };
+        let apply = move |call: &Call<'_>| expand(call, text).map_err(|error| from_library(error, call.name()));
         // Python's names have no dots, so `linalg.norm` is defined as `linalg__norm`.
         let operator =
             Operator::built_in(if name.contains("__") { name.replace("__", ".").into() } else { name.into() });
@@ -92,7 +80,14 @@ fn name_of(kind: OpPatternKind) -> &'static str {
 
 /// The user has never seen the library's text, so the error names only the op that they called.
 fn from_library(error: Error, name: &str) -> Error {
-    let name = format!("`{name}`");
-    let is_named = name.starts_with("`_") || error.message().starts_with(&name);
-    if is_named { error.without_place() } else { error.within(&name) }
+    let message = error.message();
+    let inner = message.strip_prefix("in `").and_then(|rest| Some(rest.split_once("`: ")?.1)).unwrap_or(message);
+    let reworded = match inner.strip_prefix('`').and_then(|rest| rest.split_once("` ")) {
+        _ if name.starts_with('_') => inner.into(),
+        Some((op, rest)) if op.starts_with('_') || OpRegistry::global().find(op).is_some() => {
+            format!("`{name}` {rest}")
+        }
+        _ => format!("in `{name}`: {inner}"),
+    };
+    error.reworded(reworded)
 }

@@ -139,6 +139,10 @@ pub(super) fn call_function(
 
 /// A copy of `value`. The call fails with `error` unless all of `condition` is true.
 pub(super) fn checked(call: &Call<'_>, value: &Expr, condition: &Expr, error: Error) -> Result<Expr> {
+    if value.element().is_complex() {
+        let real = checked(call, &call.builder.part(value, 0)?, condition, error)?;
+        return call.complex(&real, &call.builder.part(value, 1)?);
+    }
     let inputs = [value.clone(), condition.apply("all").checked()?];
     call_function(call, &inputs, (value.element(), value.sizes()), move |inputs, result| {
         match inputs[1].as_slice()? {

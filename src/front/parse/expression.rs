@@ -6,6 +6,7 @@ use super::program::{Action, CHOICE, Instruction, Name};
 use super::{MAX_NESTING, literal, too_deep};
 use crate::base::error::{Result, Span, error};
 
+const NAMING: u8 = 0;
 const CONDITIONAL: u8 = 1;
 const OR: u8 = 2;
 const AND: u8 = 3;
@@ -49,18 +50,6 @@ fn unary(symbol: &str) -> Option<&'static str> {
     }
 }
 
-/// The value of a string that is an operand.
-fn string(token: Token<'_>) -> Result<String> {
-    let value = if literal::has_prefix(token.text, 'f') {
-        Err(error!(Syntax as NotImplementedError, "an f-string can only be the message of a `raise` or an `assert`"))
-    } else if literal::has_prefix(token.text, 'b') || literal::has_prefix(token.text, 't') {
-        Err(error!(Syntax as NotImplementedError, "bytes and template strings are left out; write a plain string"))
-    } else {
-        literal::text(token.text)
-    };
-    value.map_err(|error| error.at(token.span()))
-}
-
 #[derive(Clone, Copy, PartialEq)]
 enum Bracket {
     /// No brackets, and a comma ends the expression.
@@ -71,6 +60,7 @@ enum Bracket {
     Bare,
     Round,
     List,
+    Brace,
     Call,
     Index,
 }
@@ -90,8 +80,10 @@ struct Enclosure<'a> {
     has_keyword: bool,
     /// The current item's `name=`, its `*`, and the colons in it so far.
     keyword: Option<(Name<'a>, Span)>,
-    star: Option<Span>,
+    star: Option<Token<'a>>,
     colons: u8,
+    /// Whether it is a dict's.
+    has_pairs: bool,
 }
 
 impl Enclosure<'_> {
@@ -99,11 +91,16 @@ impl Enclosure<'_> {
         !matches!(self.bracket, Bracket::Single | Bracket::Clause)
     }
 
+    /// What makes a dict or a set of the list of its items.
+    fn table(&self) -> Action<'static> {
+        Action::Builtin(if self.has_pairs { "dict" } else { "set" }, 1)
+    }
+
     fn is_closed_by(&self, token: Token<'_>) -> bool {
         match self.bracket {
             Bracket::Single | Bracket::Clause | Bracket::Bare => token.ends_statement() || token.text == "=",
             // The lexer has matched the brackets.
-            _ => matches!(token.text, ")" | "]"),
+            _ => matches!(token.text, ")" | "]" | "}"),
         }
     }
 }
@@ -128,6 +125,8 @@ enum Operator<'a> {
     Chain(usize),
     /// With the code of what came before it.
     If(Vec<Instruction<'a>>),
+    /// `name :=`.
+    Naming(Name<'a>),
     /// With the place of its instruction.
     Else(usize),
 }
@@ -202,6 +201,7 @@ impl<'p, 'a> Expression<'p, 'a> {
             keyword: None,
             star: None,
             colons: 0,
+            has_pairs: false,
         }
     }
 
@@ -214,8 +214,9 @@ impl<'p, 'a> Expression<'p, 'a> {
 
     fn item(&mut self) -> Result<Next> {
         let (token, enclosure) = (self.parser.peek(), &mut self.enclosure);
-        let may_be_empty = matches!(enclosure.bracket, Bracket::Round | Bracket::List | Bracket::Call);
+        let may_be_empty = matches!(enclosure.bracket, Bracket::Round | Bracket::List | Bracket::Brace | Bracket::Call);
         if enclosure.is_closed_by(token) && (may_be_empty || enclosure.has_comma) {
+            enclosure.has_pairs |= !enclosure.has_comma;
             enclosure.has_comma = true;
             return Ok(Next::Close);
         }
@@ -224,10 +225,13 @@ impl<'p, 'a> Expression<'p, 'a> {
             let (_, span) = self.parser.name()?;
             (enclosure.keyword, enclosure.has_keyword) = (Some((literal::name(token.text), span)), true);
             self.parser.advance();
+        } else if matches!(enclosure.bracket, Bracket::Call | Bracket::Brace) && self.parser.eat("**") {
+            (enclosure.star, enclosure.has_keyword, enclosure.has_pairs) =
+                (Some(token), enclosure.bracket == Bracket::Call, true);
+        } else if enclosure.takes_items() && self.parser.eat("*") {
+            enclosure.star = Some(token);
         } else if enclosure.has_keyword {
             return Err(error!(Syntax, "a positional argument cannot follow a keyword argument").at(token.span()));
-        } else if enclosure.takes_items() && self.parser.eat("*") {
-            enclosure.star = Some(token.span());
         }
         (enclosure.start, enclosure.item) = (self.parser.code.len(), token.span());
         Ok(Next::Operand)
@@ -242,13 +246,10 @@ impl<'p, 'a> Expression<'p, 'a> {
         }
         let action = match (token.kind, token.text) {
             (Kind::Number, text) => literal::number(text).map_err(|error| error.at(token.span()))?,
-            (Kind::Text, _) => {
-                let mut value = string(token)?;
-                while self.parser.ahead(1).kind == Kind::Text {
-                    self.parser.advance();
-                    value += &string(self.parser.peek())?;
-                }
-                Action::Text(value.into())
+            (Kind::Text, _) => return self.parser.strings().map(|()| Next::Operator),
+            _ if Parser::is_name(token) && self.parser.ahead(1).text == ":=" => {
+                let (name, _) = self.parser.name()?;
+                return self.wait(Operator::Naming(name), NAMING);
             }
             (_, text) if Parser::is_name(token) => {
                 let name = literal::private_name(text, self.parser.class);
@@ -256,11 +257,12 @@ impl<'p, 'a> Expression<'p, 'a> {
             }
             (_, "(") => return Ok(self.open(Bracket::Round, token.span())),
             (_, "[") => return Ok(self.open(Bracket::List, token.span())),
+            (_, "{") => return Ok(self.open(Bracket::Brace, token.span())),
             (_, text) if let Some(op) = unary(text) => return self.wait(Operator::Plain(Action::Unary(op)), UNARY),
             (_, "not") if self.innermost().is_none_or(|last| last.precedence <= NOT) => {
                 return self.wait(Operator::Plain(Action::Not), NOT);
             }
-            (_, "lambda") if self.innermost().is_none_or(|last| last.precedence == CONDITIONAL) => {
+            (_, "lambda") if self.innermost().is_none_or(|last| last.precedence <= CONDITIONAL) => {
                 return self.parser.nested(Parser::lambda).map(|()| Next::Separator);
             }
             (_, "True" | "False") => Action::Bool(token.text == "True"),
@@ -313,8 +315,12 @@ impl<'p, 'a> Expression<'p, 'a> {
                 self.parser.emit(Action::Attribute { name, called: self.parser.peek().text == "(" }, span);
                 Next::Operator
             }
-            ":" if self.enclosure.bracket == Bracket::Index
-                && self.enclosure.colons < 2
+            ":" if self.enclosure.colons
+                < match self.enclosure.bracket {
+                    Bracket::Index => 2,
+                    Bracket::Brace => 1,
+                    _ => 0,
+                }
                 && self.enclosure.star.is_none() =>
             {
                 self.release(0)?;
@@ -407,6 +413,9 @@ impl<'p, 'a> Expression<'p, 'a> {
                 parser.emit(Action::Both, span);
                 parser.land(jump);
             }
+            (Operator::Naming(name), _) => {
+                [Action::Keep, Action::Store(name)].into_iter().for_each(|action| parser.emit(action, span))
+            }
             (Operator::If(_), _) => return Err(parser.expected("`else`")),
             (Operator::Else(jump), _) => {
                 parser.emit(Action::Store(CHOICE.into()), span);
@@ -422,13 +431,23 @@ impl<'p, 'a> Expression<'p, 'a> {
     fn separator(&mut self) -> Result<Next> {
         self.release(0)?;
         let (parser, enclosure) = (&mut *self.parser, &mut self.enclosure);
+        if enclosure.bracket == Bracket::Brace && std::mem::take(&mut enclosure.colons) > 0 {
+            parser.emit(Action::Pair, enclosure.span);
+            enclosure.has_pairs = true;
+        }
         let is_only_item = !enclosure.has_comma && !enclosure.has_keyword && enclosure.star.is_none();
         if parser.peek().text == "for"
             && is_only_item
-            && matches!(enclosure.bracket, Bracket::Round | Bracket::List | Bracket::Call)
+            && matches!(enclosure.bracket, Bracket::Round | Bracket::List | Bracket::Brace | Bracket::Call)
         {
-            let (item, is_generator) = (parser.code.split_off(enclosure.open + 1), enclosure.bracket != Bracket::List);
+            let (item, is_generator) = (
+                parser.code.split_off(enclosure.open + 1),
+                matches!(enclosure.bracket, Bracket::Round | Bracket::Call),
+            );
             parser.nested(|parser| parser.comprehension(item, is_generator))?;
+            if enclosure.bracket == Bracket::Brace {
+                parser.emit(enclosure.table(), enclosure.span);
+            }
             // The list has been made, and its brackets now only group.
             enclosure.bracket = if is_generator { enclosure.bracket } else { Bracket::Round };
             return Ok(Next::Close);
@@ -442,8 +461,12 @@ impl<'p, 'a> Expression<'p, 'a> {
         if let Some((name, span)) = enclosure.keyword.take() {
             parser.emit(Action::Keyword(name), span);
         }
-        if let Some(span) = enclosure.star.take() {
-            parser.emit(Action::Spread, span);
+        if let Some(star) = enclosure.star.take() {
+            if star.text == "**" {
+                parser.emit(Action::Builtin("_pairs", 1), star.span());
+            }
+            let is_named = star.text == "**" && enclosure.bracket == Bracket::Call;
+            parser.emit(if is_named { Action::SpreadKeywords } else { Action::Spread }, star.span());
             enclosure.has_comma = true;
         }
         if enclosure.takes_items() && parser.eat(",") {
@@ -460,15 +483,17 @@ impl<'p, 'a> Expression<'p, 'a> {
         }
         let collect = match enclosure.bracket {
             Bracket::Call => Some(Action::Call),
-            Bracket::List => Some(Action::List),
+            Bracket::List | Bracket::Brace => Some(Action::List),
             _ => enclosure.has_comma.then_some(Action::Tuple),
         };
         if let Some(action) = collect {
             parser.code[enclosure.open].action = Action::Open;
             parser.emit(action, enclosure.span);
         }
-        if enclosure.bracket == Bracket::Index {
-            parser.emit(Action::Index, Span { start: enclosure.span.start, end: parser.peek().span().end });
+        if enclosure.bracket == Bracket::Brace {
+            parser.emit(enclosure.table(), enclosure.span);
+        } else if enclosure.bracket == Bracket::Index {
+            parser.emit(Action::Index, Span::new(enclosure.span.start, parser.peek().span().end));
         }
         Ok(())
     }

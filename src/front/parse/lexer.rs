@@ -26,7 +26,7 @@ pub(super) struct Token<'a> {
 
 impl Token<'_> {
     pub fn span(&self) -> Span {
-        Span { start: self.start, end: self.start + self.text.len() as u32 }
+        Span::new(self.start, self.start + self.text.len() as u32)
     }
 
     pub fn ends_statement(&self) -> bool {
@@ -38,7 +38,7 @@ impl Token<'_> {
 pub(super) fn tokenize(source: &str, start: usize) -> Result<Vec<Token<'_>>> {
     if source.len() > MAX_SOURCE {
         let error = error!(Limit, "the text has {} bytes, but the limit is 1 MiB", source.len());
-        return Err(error.at(Span { start: start as u32, end: start as u32 }));
+        return Err(error.at(Span::new(start as u32, start as u32)));
     }
     let at = if source.starts_with('\u{feff}') { '\u{feff}'.len_utf8() } else { 0 };
     let tokens = Vec::with_capacity(source.len() / 2 + 2);
@@ -100,7 +100,7 @@ impl<'a> Lexer<'a> {
 
     fn here(&self, error: Error) -> Error {
         let end = self.source.ceil_char_boundary(self.at + 1);
-        error.at(Span { start: self.start + self.at as u32, end: self.start + end as u32 })
+        error.at(Span::new(self.start + self.at as u32, self.start + end as u32))
     }
 
     fn mark(&mut self, kind: Kind) {

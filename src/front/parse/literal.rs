@@ -49,9 +49,19 @@ pub(super) fn has_prefix(token: &str, letter: char) -> bool {
 
 /// What is between a string's quotes, with its escapes replaced.
 pub(super) fn text(token: &str) -> Result<String> {
+    unescaped(token, &token[inside(token)])
+}
+
+/// Where the text between a string's quotes is.
+pub(super) fn inside(token: &str) -> std::ops::Range<usize> {
     let quoted = token.trim_start_matches(char::is_alphabetic);
     let quote = if quoted.starts_with("\"\"\"") || quoted.starts_with("'''") { 3 } else { 1 };
-    let inside = quoted[quote..quoted.len() - quote].replace("\r\n", "\n").replace('\r', "\n");
+    token.len() - quoted.len() + quote..token.len() - quote
+}
+
+/// What a part of the string `token` stands for.
+pub(super) fn unescaped(token: &str, part: &str) -> Result<String> {
+    let inside = part.replace("\r\n", "\n").replace('\r', "\n");
     if has_prefix(token, 'r') {
         return Ok(inside);
     }

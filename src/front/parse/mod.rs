@@ -1,5 +1,6 @@
 //! Text to instructions for a stack machine.
 
+mod exceptions;
 mod expression;
 mod import;
 mod lexer;
@@ -7,6 +8,7 @@ mod literal;
 mod parser;
 pub(super) mod program;
 mod statement;
+mod strings;
 
 pub(super) use self::parser::Parser;
 pub(super) use self::statement::not_used;

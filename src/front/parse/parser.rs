@@ -31,32 +31,38 @@ const HINTS: [&str; 22] = [
     "type",
 ];
 
-const KEYWORDS: [&str; 25] = [
-    "False", "None", "True", "and", "as", "assert", "break", "continue", "def", "elif", "else", "for", "from", "if",
-    "import", "in", "is", "lambda", "not", "or", "pass", "raise", "return", "while", "with",
+const KEYWORDS: [&str; 32] = [
+    "False", "None", "True", "and", "as", "assert", "break", "continue", "def", "del", "elif", "else", "except",
+    "finally", "for", "from", "global", "if", "import", "in", "is", "lambda", "nonlocal", "not", "or", "pass", "raise",
+    "return", "try", "while", "with", "yield",
 ];
 
 /// The parser recurses for these, on a stack that may be small. Python's own limit on nested loops is 20.
 const MAX_DEPTH: usize = 40;
 
 pub(in crate::front) struct Parser<'a> {
-    tokens: Vec<Token<'a>>,
-    at: usize,
+    pub(super) tokens: Vec<Token<'a>>,
+    pub(super) at: usize,
     pub program: Program<'a>,
     /// The instructions of the routines that are being read.
     pub code: Vec<Instruction<'a>>,
-    pub within: Within,
+    pub within: Within<'a>,
+    /// Whether the text is known to be valid Python, so that what cannot be read is only left out.
+    pub is_python: bool,
     /// The name of the class that the text is inside, or else empty.
     pub class: &'a str,
     /// How many blocks, lambdas, comprehensions and tuples of targets are open. Only those recurse.
-    depth: usize,
+    pub(super) depth: usize,
 }
 
 /// What a statement is inside.
-#[derive(Clone, Copy, Default)]
-pub(in crate::front) struct Within {
+#[derive(Clone, Default)]
+pub(in crate::front) struct Within<'a> {
     pub def: bool,
     pub a_loop: bool,
+    pub generator: bool,
+    /// The names that its def has declared `global` or `nonlocal`.
+    pub outer_names: Vec<Name<'a>>,
 }
 
 impl<'a> Parser<'a> {
@@ -68,7 +74,16 @@ impl<'a> Parser<'a> {
     pub fn starting_at(source: &'a str, start: usize) -> Result<Self> {
         let tokens = tokenize(source, start)?;
         let code = Vec::with_capacity(tokens.len());
-        Ok(Parser { tokens, at: 0, program: Program::default(), code, within: Within::default(), class: "", depth: 0 })
+        Ok(Parser {
+            tokens,
+            at: 0,
+            program: Program::default(),
+            code,
+            within: Within::default(),
+            is_python: false,
+            class: "",
+            depth: 0,
+        })
     }
 
     pub fn into_program(self) -> Program<'a> {
@@ -159,7 +174,7 @@ impl<'a> Parser<'a> {
 
     /// From the start of `first` to the end of the last token that has been read.
     pub fn since(&self, first: Span) -> Span {
-        Span { start: first.start, end: self.tokens[self.at.clamp(1, self.tokens.len()) - 1].span().end.max(first.end) }
+        Span::new(first.start, self.tokens[self.at.clamp(1, self.tokens.len()) - 1].span().end.max(first.end))
     }
 
     /// Makes the jump at this place skip all that has been emitted after it.
@@ -171,6 +186,7 @@ impl<'a> Parser<'a> {
         | Action::Chain { skip }
         | Action::While { len: skip, .. }
         | Action::LoopElse { len: skip }
+        | Action::Collect { len: skip, .. }
         | Action::Iterate { len: skip, .. } = &mut self.code[jump].action
         {
             *skip = distance;
@@ -192,8 +208,9 @@ impl<'a> Parser<'a> {
 
     /// Text that is one def or one lambda.
     pub fn lone_def(&mut self) -> Result<()> {
+        self.is_python = true;
         match (self.advance().kind, self.peek().text) {
-            (Kind::Line(margin), "def") => self.def(margin)?,
+            (Kind::Line(margin), "def") => self.def(margin, 0)?,
             (_, "lambda") => {
                 // It may have been cut out of brackets, inside which lines do not end.
                 self.tokens.retain(|token| !matches!(token.kind, Kind::Line(_)));
@@ -215,15 +232,7 @@ impl<'a> Parser<'a> {
 
     pub fn lambda(&mut self) -> Result<()> {
         let span = self.advance().span();
-        let mut def = Def {
-            name: "lambda".into(),
-            span,
-            params: Vec::new(),
-            unnamed: 0,
-            positional: 0,
-            annotation: None,
-            body: 0,
-        };
+        let mut def = Def::named("lambda".into(), span);
         self.params(&mut def, ":")?;
         def.body = self.routine(|parser| parser.expression().map(|()| parser.emit(Action::Return, span)))?;
         self.emit(Action::Define(self.program.defs.len()), span);
@@ -255,11 +264,11 @@ impl<'a> Parser<'a> {
         error!(Syntax, "the indentation of this line does not match the lines before it").at(self.peek().span())
     }
 
-    pub fn def(&mut self, margin: u32) -> Result<()> {
+    /// Each of its `decorators` has been emitted, with an `Open` after it.
+    pub fn def(&mut self, margin: u32, decorators: usize) -> Result<()> {
         self.advance();
         let (name, span) = self.name()?;
-        let mut def =
-            Def { name: name.clone(), span, params: Vec::new(), unnamed: 0, positional: 0, annotation: None, body: 0 };
+        let mut def = Def::named(name.clone(), span);
         if self.peek().text == "[" {
             // Type parameters matter only to annotations.
             self.at += self.brackets_len();
@@ -267,10 +276,21 @@ impl<'a> Parser<'a> {
         self.expect("(")?;
         self.params(&mut def, ")")?;
         def.annotation = self.eat("->").then(|| self.skip_annotation()).transpose()?;
-        let outer = std::mem::replace(&mut self.within, Within { def: true, a_loop: false });
+        let outer = std::mem::replace(&mut self.within, Within { def: true, ..Within::default() });
         def.body = self.routine(|parser| parser.block(margin))?;
-        self.within = outer;
+        let Within { generator, outer_names, .. } = std::mem::replace(&mut self.within, outer);
+        def.is_generator = generator;
+        for Instruction { action, .. } in &mut self.program.routines[def.body] {
+            if let Action::Store(name) | Action::LoadLocal(name) = action
+                && outer_names.contains(name)
+            {
+                *action = Action::Lacking(
+                    format!("`{name}` is outside this `def`, so it cannot be given a value; return that").into(),
+                );
+            }
+        }
         self.emit(Action::Define(self.program.defs.len()), span);
+        (0..decorators).for_each(|_| self.emit(Action::Call, span));
         self.emit(Action::Store(name), span);
         self.program.defs.push(def);
         Ok(())
@@ -282,12 +302,11 @@ impl<'a> Parser<'a> {
             match (self.peek().text, self.ahead(1).text) {
                 ("/", _) => (def.unnamed, self.at) = (def.params.len(), self.at + 1),
                 ("*", ",") => (positional, self.at) = (Some(def.params.len()), self.at + 1),
-                ("*" | "**", _) => {
-                    return Err(error!(
-                        Syntax as NotImplementedError,
-                        "`*args` and `**kwargs` are left out; name each parameter"
-                    )
-                    .at(self.peek().span()));
+                (star @ ("*" | "**"), _) => {
+                    self.advance();
+                    *(if star == "*" { &mut def.rest } else { &mut def.keywords }) = Some(self.name()?.0);
+                    positional = positional.or(Some(def.params.len()));
+                    (close != ":" && self.eat(":")).then(|| self.skip_annotation()).transpose()?;
                 }
                 _ => {
                     let (name, span) = self.name()?;
@@ -333,6 +352,13 @@ impl<'a> Parser<'a> {
     /// The annotations of the last def, which must give each parameter a type.
     pub fn signature(&mut self) -> Result<Signature<'a>> {
         let kernel = self.kernel();
+        if kernel.rest.is_some() || kernel.keywords.is_some() {
+            return Err(error!(
+                Syntax as NotImplementedError,
+                "a kernel with types has no `*args` or `**kwargs`; name each parameter"
+            )
+            .at(kernel.span));
+        }
         if let Some(Param { name, span, .. }) = kernel.params.iter().find(|param| param.annotation.is_none()) {
             let error = error!(Syntax, "a kernel's parameter needs a type annotation, such as `{name}: f32[n]`");
             return Err(error.at(*span));
@@ -406,7 +432,7 @@ impl<'a> Parser<'a> {
         if !matches!(self.peek().text, "," | ")" | "]" | "=" | ":") {
             return Err(self.expected("a type, such as `f32[n]`, to end here"));
         }
-        let span = Span { start: span.start, end: self.tokens[self.at - 1].span().end };
+        let span = Span::new(span.start, self.tokens[self.at - 1].span().end);
         Ok(Type { dtype, sizes: sizes.unwrap_or_default(), span })
     }
 
@@ -425,12 +451,7 @@ fn left_out(token: &str) -> Option<Error> {
     let advice = match token {
         "&&" => "between comparisons, write `&`, with each in brackets: `(a < b) & (c < d)`",
         "||" => "between comparisons, write `|`, with each in brackets: `(a < b) | (c < d)`",
-        ":=" => "write `name = value` on a line of its own",
-        "{" => "write a tuple, as there are no dicts or sets",
-        "global" | "nonlocal" => "pass values to a `def`, and return its results",
-        "yield" => "write `return`",
-        "del" => "remove it, since a kernel frees what it no longer needs",
-        "try" | "except" | "finally" | "class" | "async" | "await" => "do that outside the kernel",
+        "class" | "async" | "await" => "do that outside the kernel",
         _ => return None,
     };
     Some(error!(Syntax as NotImplementedError, "`{token}` is left out; {advice}"))

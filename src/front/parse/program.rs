@@ -2,6 +2,7 @@
 //!
 //! With no tree, nothing recurses to parse, evaluate or drop an expression, however long or deep it is.
 
+use crate::base::source::Manner;
 use std::borrow::Cow;
 use std::sync::Arc;
 
@@ -44,8 +45,14 @@ pub(in crate::front) enum Action<'a> {
     Slice,
     /// Starts the items that the matching `Tuple`, `List` or `Call` takes.
     Open,
+    /// Makes a tuple of a key and a value.
+    Pair,
+    /// Calls the def of the prelude, or the function of Python's, that has this name, on this many values.
+    Builtin(&'static str, usize),
     /// Replaces a tuple with its items.
     Spread,
+    /// Makes the items of a dict keyword arguments.
+    SpreadKeywords,
     /// Makes a value a keyword argument.
     Keyword(Name<'a>),
     Tuple,
@@ -54,6 +61,13 @@ pub(in crate::front) enum Action<'a> {
     Call,
     /// Repeats this many values.
     Duplicate(usize),
+    /// Repeats a value, for `:=`.
+    Keep,
+    /// Give what a name holds after `del`, and where it has a value that is not known.
+    Unbound,
+    Lost,
+    /// Stands for a statement that is left out, and says so if it is reached.
+    Lacking(Arc<str>),
     /// Turns `a, b` into `b, a, b`, for a chain of comparisons.
     Tuck,
     /// Drops the result of a call that is a statement.
@@ -93,9 +107,17 @@ pub(in crate::front) enum Action<'a> {
     Return,
     Raise {
         exception: Exception,
+        /// The path of its class, if that is none of the [`Exception`]s.
+        other: Option<Arc<str>>,
         message: Arc<str>,
         /// Whether the message is an f-string.
         has_fields: bool,
+    },
+    /// The `len` instructions of its body are followed by those of each handler, and then by those of its `else`.
+    Try {
+        len: usize,
+        handlers: Arc<[Handler]>,
+        otherwise: usize,
     },
     /// Takes a condition. Each has its `Else`, `skip` instructions on, and that its `EndIf` likewise.
     If {
@@ -136,12 +158,24 @@ pub(in crate::front) enum Action<'a> {
     },
     Break,
     Continue,
-    /// Starts a comprehension, which has names of its own; adds an item to it; and ends it.
-    Collect,
+    /// Starts a comprehension, which has names of its own and `len` instructions; adds an item to a list; and ends it.
+    Collect {
+        len: usize,
+        is_generator: bool,
+    },
     Append,
     Collected {
         is_generator: bool,
     },
+    /// Gives an item of a generator.
+    Yield,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(in crate::front) struct Handler {
+    /// The last names of the classes that it catches.
+    pub classes: Vec<Arc<str>>,
+    pub len: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -153,7 +187,7 @@ pub(in crate::front) struct Instruction<'a> {
 impl<'a> Instruction<'a> {
     /// One that stands nowhere in the text.
     pub const fn of(action: Action<'a>) -> Self {
-        Instruction { action, span: Span { start: 0, end: 0 } }
+        Instruction { action, span: Span::NOWHERE }
     }
 }
 
@@ -169,18 +203,37 @@ pub(in crate::front) struct Program<'a> {
     pub defs: Vec<Def<'a>>,
     /// The place of the last def that is not inside anything.
     pub last_def: Option<usize>,
+    pub manner: Manner,
+    /// Whether it is a def of the prelude.
+    pub is_prelude: bool,
 }
 
 pub(in crate::front) struct Def<'a> {
     pub name: Name<'a>,
     pub span: Span,
     pub params: Vec<Param<'a>>,
+    /// Its `*args` and its `**kwargs`.
+    pub rest: Option<Name<'a>>,
+    pub keywords: Option<Name<'a>>,
+    pub is_generator: bool,
     /// How many of the parameters must be given by position, and how many may.
     pub unnamed: usize,
     pub positional: usize,
     /// The place of the result annotation among the tokens.
     pub annotation: Option<usize>,
     pub body: Routine,
+}
+
+impl<'a> Def<'a> {
+    pub fn named(name: Name<'a>, span: Span) -> Self {
+        let (params, rest, keywords, is_generator, unnamed, positional, annotation, body) = Default::default();
+        Def { name, span, params, rest, keywords, is_generator, unnamed, positional, annotation, body }
+    }
+
+    /// Those of all its parameters.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.params.iter().map(|param| &param.name).chain(&self.rest).chain(&self.keywords).map(|name| &**name)
+    }
 }
 
 pub(in crate::front) struct Param<'a> {
@@ -208,5 +261,17 @@ pub(in crate::front) struct Signature<'a> {
 impl Signature<'_> {
     pub fn is_complete(&self) -> bool {
         self.params.iter().all(Option::is_some)
+    }
+}
+
+impl Program<'_> {
+    /// A name or a string of its own that has this text.
+    pub fn spelling_of(&self, text: &str) -> Option<&str> {
+        let mut words = self.routines.iter().flatten().filter_map(|instruction| match &instruction.action {
+            Action::Keyword(name) => Some(&**name),
+            Action::Text(text) => Some(&**text),
+            _ => None,
+        });
+        words.find(|word| *word == text)
     }
 }

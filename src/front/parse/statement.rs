@@ -5,7 +5,7 @@ use super::lexer::Kind;
 use super::literal;
 use super::parser::Parser;
 use super::program::{Action, Instruction};
-use crate::base::error::{Error, Exception, Result, Span, error};
+use crate::base::error::{Error, ErrorKind, Exception, Result, error};
 
 /// The op of an operator such as `+=`.
 fn augmented(symbol: &str) -> Option<&'static str> {
@@ -25,15 +25,46 @@ impl<'a> Parser<'a> {
         };
         while self.peek().kind == first {
             self.advance();
-            self.nested(|parser| parser.statements(indent))?;
+            self.nested(|parser| parser.statements_or_gap(indent))?;
         }
+        Ok(())
+    }
+
+    /// In Python's own text, a statement that cannot be read is an error only where it is reached.
+    fn statements_or_gap(&mut self, margin: u32) -> Result<()> {
+        let (start, len, depth, within) = (self.at, self.code.len(), self.depth, self.within.clone());
+        let error = match self.statements(margin) {
+            Err(error) if self.is_python && error.kind() != ErrorKind::Limit => error,
+            outcome => return outcome,
+        };
+        (self.at, self.depth, self.within) = (start, depth, within);
+        self.code.truncate(len);
+        let first = self.peek().span();
+        loop {
+            self.within.generator |= self.advance().text == "yield";
+            match self.peek().kind {
+                Kind::Line(indent)
+                    if indent == margin && matches!(self.ahead(1).text, "elif" | "else" | "except" | "finally") => {}
+                Kind::Line(indent) if indent <= margin => break,
+                Kind::End => break,
+                _ => {}
+            }
+        }
+        let message = if error.exception() == Exception::SyntaxError {
+            format!("this is left out: {}", error.message())
+        } else {
+            error.message().into()
+        };
+        self.emit(Action::Lacking(message.into()), error.span().unwrap_or(first));
         Ok(())
     }
 
     /// A line, or a statement that has a block.
     pub fn statements(&mut self, margin: u32) -> Result<()> {
         match self.peek().text {
-            "def" => self.def(margin),
+            "def" => self.def(margin, 0),
+            "try" => self.attempt(margin),
+            "@" if self.within.def => self.decorated(margin),
             "if" => self.branches(margin),
             "for" => self.for_loop(margin),
             "while" => self.while_loop(margin),
@@ -43,12 +74,26 @@ impl<'a> Parser<'a> {
         }
     }
 
+    fn decorated(&mut self, margin: u32) -> Result<()> {
+        for count in 1.. {
+            let span = self.advance().span();
+            self.expression()?;
+            self.emit(Action::Open, span);
+            if self.continues_with(margin, "def") {
+                return self.def(margin, count);
+            } else if !self.continues_with(margin, "@") {
+                break;
+            }
+        }
+        Err(self.expected("a `def` on the next line"))
+    }
+
     fn refuse(&self, message: &str) -> Error {
         error!(Syntax, "{message}").at(self.peek().span())
     }
 
     /// Passes the start of the next line, if that has this indentation and goes on with `word`.
-    fn continues_with(&mut self, margin: u32, word: &str) -> bool {
+    pub(super) fn continues_with(&mut self, margin: u32, word: &str) -> bool {
         let found = self.peek().kind == Kind::Line(margin) && self.ahead(1).text == word;
         found.then(|| self.advance()).is_some()
     }
@@ -135,7 +180,7 @@ impl<'a> Parser<'a> {
     /// The clauses that follow `item`, which is the code for each element.
     pub fn comprehension(&mut self, item: Vec<Instruction<'a>>, is_generator: bool) -> Result<()> {
         let (span, mut open) = (self.peek().span(), Vec::new());
-        self.emit(Action::Collect, span);
+        let collect = self.jump(Action::Collect { len: 0, is_generator }, span);
         loop {
             open.push(match self.peek().text {
                 "for" => self.for_head(Self::clause, false)?,
@@ -144,7 +189,7 @@ impl<'a> Parser<'a> {
             });
         }
         self.code.extend(item);
-        self.emit(Action::Append, span);
+        self.emit(if is_generator { Action::Yield } else { Action::Append }, span);
         for start in open.into_iter().rev() {
             if let Action::If { .. } = self.code[start].action {
                 let otherwise = self.otherwise(start);
@@ -154,6 +199,15 @@ impl<'a> Parser<'a> {
             }
         }
         self.emit(Action::Collected { is_generator }, span);
+        self.land(collect);
+        // In Python, these would keep their last values.
+        let named = self.code[collect..]
+            .windows(2)
+            .filter(|pair| pair[0].action == Action::Keep)
+            .map(|pair| pair[1].action.clone());
+        for store in Vec::from_iter(named) {
+            [Action::Lost, store].into_iter().for_each(|action| self.emit(action, span));
+        }
         Ok(())
     }
 
@@ -187,7 +241,17 @@ impl<'a> Parser<'a> {
             "import" => self.import()?,
             "from" => self.import_from()?,
             "pass" => _ = self.advance(),
-            "def" | "if" | "for" | "while" | "with" => {
+            "global" | "nonlocal" => loop {
+                self.advance();
+                let (name, _) = self.name()?;
+                self.within.outer_names.push(name);
+                if self.peek().text != "," {
+                    break;
+                }
+            },
+            "del" => self.delete()?,
+            "yield" if self.within.def => self.give()?,
+            "def" | "if" | "for" | "while" | "with" | "try" => {
                 return Err(self.refuse(&format!("`{}` must start a line", first.text)));
             }
             "return" if !self.within.def => return Err(self.refuse("`return` is outside a `def`; indent it")),
@@ -207,18 +271,11 @@ impl<'a> Parser<'a> {
                 self.advance();
                 self.emit(if first.text == "break" { Action::Break } else { Action::Continue }, first.span());
             }
-            "raise" => {
-                self.advance();
-                let mut name = self.name()?.0;
-                while self.eat(".") {
-                    name = self.name()?.0;
-                }
-                self.raise(Exception::named(&name), &name, first.span());
-            }
+            "raise" => self.raise()?,
             "assert" => {
                 let branch = self.condition(Self::expression)?;
                 let otherwise = self.otherwise(branch);
-                self.raise(Exception::AssertionError, "this assertion does not hold", self.code[branch].span);
+                self.raise_class("AssertionError", "this assertion does not hold", self.code[branch].span);
                 self.end_if(otherwise);
             }
             "match" if second.kind == Kind::Word => {
@@ -233,24 +290,37 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    /// Of the rest of the statement, only the first string is used, as the message.
-    fn raise(&mut self, exception: Exception, default: &str, span: Span) {
-        let (mut message, mut has_fields, mut is_whole) = (String::new(), false, false);
-        while !self.peek().ends_statement() {
-            let token = self.advance();
-            if token.kind == Kind::Text && !is_whole {
-                message += &literal::text(token.text).unwrap_or_else(|_| token.text.into());
-                has_fields |= literal::has_prefix(token.text, 'f');
-                is_whole = self.peek().kind != Kind::Text;
+    fn delete(&mut self) -> Result<()> {
+        loop {
+            let span = self.advance().span();
+            self.expression()?;
+            let actions = match self.code.pop().map(|last| last.action) {
+                Some(Action::Load { name, .. }) => [Action::Unbound, Action::Store(name)],
+                Some(Action::Index) => [Action::Builtin("_delete", 2), Action::Discard],
+                _ => {
+                    return Err(error!(Syntax as NotImplementedError, "`del` takes only names and items here").at(span));
+                }
+            };
+            actions.into_iter().for_each(|action| self.emit(action, span));
+            if self.peek().text != "," {
+                return Ok(());
             }
         }
-        let is_stand_in = exception == Exception::RuntimeError && default != "RuntimeError";
-        let message = match message.is_empty() {
-            true => default.into(),
-            false if is_stand_in => format!("{default}: {message}").into(),
-            false => message.into(),
-        };
-        self.emit(Action::Raise { exception, message, has_fields }, span);
+    }
+
+    /// `yield`, as a statement.
+    fn give(&mut self) -> Result<()> {
+        let (span, is_from) = (self.advance().span(), self.eat("from"));
+        self.within.generator = true;
+        if self.peek().ends_statement() {
+            self.emit(Action::None, span)
+        } else {
+            self.expressions()?
+        }
+        let start = is_from.then(|| self.jump(Action::Iterate { len: 0, may_stay: true }, span));
+        self.emit(Action::Yield, span);
+        start.into_iter().for_each(|start| self.end_for(start));
+        Ok(())
     }
 
     /// The first token from here that is outside brackets, and ends a target or the statement.
@@ -333,6 +403,7 @@ impl<'a> Parser<'a> {
         match self.code[start..] {
             [_, Instruction { action: Action::Text(_) | Action::Ellipsis, .. }] => self.code.truncate(start),
             [.., Instruction { action: Action::Call, .. }] => self.emit(Action::Discard, first),
+            _ if self.is_python => self.emit(Action::Discard, first),
             _ if self.peek().ends_statement() => return Err(not_used().at(first)),
             _ => {}
         }
@@ -374,6 +445,13 @@ impl<'a> Parser<'a> {
             let close = if self.advance().text == "(" { ")" } else { "]" };
             self.nested(|parser| parser.targets(close))?;
             return self.expect(close);
+        }
+        if Self::is_name(first) && [1, 2, 3].map(|distance| self.ahead(distance).text) == [".", "shape", "="] {
+            let (name, span) = self.name()?;
+            self.at += 2;
+            let actions = [Action::LoadLocal(name.clone()), Action::Builtin("_with_shape", 2), Action::Store(name)];
+            actions.into_iter().for_each(|action| self.emit(action, span));
+            return Ok(());
         }
         self.expression()?;
         match self.code.last_mut() {

@@ -3,7 +3,8 @@
 use super::arrays::ArrayId;
 use super::call::{Named, Values};
 use super::machine::Machine;
-use super::numbers::unchangeable;
+use crate::base::sketch::Container;
+
 use super::value::{Module, Value};
 use crate::base::error::{Result, bail, error};
 use crate::base::objects::Sequence;
@@ -62,13 +63,27 @@ impl<'p> Machine<'p> {
         let array = match target {
             Value::Array(array) if self.is_native() => return self.assign_item(array, key, value),
             Value::Array(array) => array,
+            Value::Collection(_) | Value::List(_) if let Value::Data(Arg::Slice(parts)) = &key => {
+                let args = Vec::from_iter([target, value].into_iter().chain(parts.iter().cloned().map(Value::Data)));
+                return self.call_prelude("_assign_slice", &args, &[]).map(drop);
+            }
+            Value::Collection(own) => return self.set_collection_item(&own, key, value),
+            Value::Method(array, "flat") => {
+                return self.call_prelude("_set_flat", &[Value::clone(&array), key, value], &[]).map(drop);
+            }
+            _ if self.container(&target) == Some(Container::Dict) => return self.set_entry(&target, key, Some(value)),
+            Value::List(_) if self.is_late_place(&key) => {
+                return Err(self.want_late(&target, "cannot change at an index that only the call knows"));
+            }
             Value::List(list) => {
                 let place = super::value::place(self.lists[list].len(), &self.argument(&key)?)?;
                 self.list_mut(list)?[place] = value;
                 return Ok(());
             }
             Value::Foreign(foreign) => return Err(self.refusal(&foreign, "assignment")),
-            Value::Numbers(numbers) if numbers.sequence() == Sequence::List => return Err(unchangeable()),
+            Value::Numbers(ref numbers) if numbers.sequence() == Sequence::List => {
+                return Err(self.want_late(&target, "cannot change"));
+            }
             Value::Data(Arg::Expr(_)) => bail!(Type, "a number, or an array of rank 0, has no items to assign to"),
             _ => bail!(Type, "cannot assign to an item of {}", target.describe()),
         };
@@ -100,10 +115,13 @@ impl<'p> Machine<'p> {
                 let new = self.builder.op("complex", &parts)?;
                 self.write(array, new)
             }
+            (Value::Array(_), "flat") => {
+                self.call_prelude("_set_flat", &[owner, Value::Data((..).into()), value], &[]).map(drop)
+            }
             // `self.v += x` has changed the array, and gives the attribute what it has already.
             (Value::Object(..), _)
-                if value.as_array().is_some()
-                    && self.attribute(owner.clone(), name, false)?.as_array() == value.as_array() =>
+                if (value.as_array().is_some() || self.container(&value).is_some())
+                    && self.attribute(owner.clone(), name, false)?.is_same(&value) =>
             {
                 Ok(())
             }
@@ -128,7 +146,16 @@ impl<'p> Machine<'p> {
             (Value::List(_), _) if right.as_array().is_some() || right.as_foreign().is_some() => {
                 return self.binary(op, left, right);
             }
-            (Value::Numbers(numbers), _) if numbers.sequence() == Sequence::List => return Err(unchangeable()),
+            (Value::Numbers(numbers), _) if numbers.sequence() == Sequence::List => {
+                return Err(self.want_late(&left, "cannot change"));
+            }
+            (Value::Collection(list), "add") if list.is_list() => {
+                _ = self.collection_method("extend", list, &[right])?
+            }
+            _ if self.container(&left).is_some_and(|own| own != Container::List || left.is_late_list()) => {
+                let result = self.binary(op, left.clone(), right)?;
+                self.call_prelude("_become", &[left.clone(), result], &[])?;
+            }
             (&Value::Array(array), _) => {
                 let operands = [self.read(array)?, self.tensor(right)?];
                 let result = self.builder.operator(op, &operands)?;
@@ -231,7 +258,7 @@ impl<'p> Machine<'p> {
     /// What a call gives, once its result is where it belongs.
     pub fn deliver(&mut self, result: Value<'p>, target: Option<Target>) -> Result<Value<'p>> {
         let Some(Target::Out(array, _) | Target::InPlace(array)) = target else {
-            return if self.is_statement() { Err(not_used()) } else { Ok(result) };
+            return if self.is_statement() && self.reads_plainly() { Err(not_used()) } else { Ok(result) };
         };
         let result = self.tensor(result)?;
         if let Some(Target::Out(_, false)) = target {

@@ -4,16 +4,15 @@ use std::slice;
 
 use smallvec::SmallVec;
 
-use super::advice::unknown;
 use super::arrays::ArrayId;
 use super::builtins::python_operand;
 use super::import::as_in_scipy;
 use super::libraries::UFUNCS;
-use super::machine::{Machine, Scope};
+use super::machine::Machine;
 use super::names::PYTHON_FUNCTIONS;
-use super::value::{Closure, Module, Value};
-use crate::base::error::{Exception, Result, bail, error};
-use crate::base::objects::{Items, Key, Sequence};
+use super::value::{Module, Value};
+use crate::base::error::{Result, bail};
+use crate::base::objects::{Items, Sequence};
 use crate::base::tensor::DType;
 use crate::front::builder::{Arg, Expr, common_dtype};
 
@@ -37,8 +36,7 @@ impl<'p> Machine<'p> {
             }
         }
         if let Value::Def(closure) = &function {
-            let locals = self.bind(closure, first - 1, first_keyword)?;
-            return if self.is_native() { self.call_natively(closure, locals) } else { self.enter(closure, locals) };
+            return self.call_def(closure, first - 1, first_keyword);
         }
         let mut values = Values::from_iter(self.stack.drain(first - 1..));
         let named = Named::from_iter(self.keywords.drain(first_keyword..));
@@ -57,6 +55,9 @@ impl<'p> Machine<'p> {
         mut values: Values<'p>,
         mut named: Named<'p>,
     ) -> Result<Value<'p>> {
+        if let Some(result) = self.call_elsewhere(&function, &values, &named)? {
+            return Ok(result);
+        }
         if let Some(result) = self.convert(&function, &values, &named)? {
             return Ok(result);
         }
@@ -189,56 +190,10 @@ impl<'p> Machine<'p> {
                 }
                 self.apply(name, source, args, keywords)?
             }
-            Value::Object(_, description) => {
-                bail!(
-                    Type as NotImplementedError,
-                    "cannot compile a call of {description}; call it first, and pass the result"
-                )
-            }
+
             _ => bail!(Type, "only a function can be called, and this is {}", function.describe()),
         };
         Ok(if let Value::Data(result) = result { self.adopt(result) } else { result })
-    }
-
-    /// Takes a def's arguments off the stacks, and names them.
-    pub fn bind(&mut self, closure: &Closure<'p>, first: usize, first_keyword: usize) -> Result<Scope<'p>> {
-        let def = closure.def;
-        if let Some(receiver) = &closure.receiver {
-            self.stack.insert(first, receiver.clone());
-        }
-        let (name, given) = (&def.name, self.stack.len() - first);
-        if given > def.positional {
-            bail!(Type, "`{name}` takes {} positional arguments, but got {given}", def.positional);
-        }
-        self.budget.work(def.params.iter().map(|param| 1 + param.name.len() / 256).sum())?;
-        let names = || def.params.iter().map(|param| &*param.name);
-        let mut locals: Scope<'_> = names().zip(self.stack.drain(first..)).collect();
-        let mut keywords: Scope<'_> = self.keywords.drain(first_keyword..).collect();
-        let (mut defaults, mut missing) = (closure.defaults.iter(), None);
-        for (at, param) in def.params.iter().enumerate() {
-            let default = param.has_default.then(|| defaults.next()).flatten();
-            match keywords.remove(&*param.name) {
-                Some(_) if at < def.unnamed => bail!(Type, "`{name}` takes `{}` only by position", param.name),
-                Some(_) if at < given => bail!(Type, "`{name}` got two values for `{}`", param.name),
-                None if at < given => {}
-                Some(value) => _ = locals.insert(&param.name, value),
-                None => {
-                    let default = match closure.outside.filter(|_| closure.env.is_none()) {
-                        Some(owner) => self.member(owner, Key::Default((*param.name).into()))?,
-                        None => default.cloned(),
-                    };
-                    match default {
-                        Some(value) => _ = locals.insert(&param.name, value),
-                        None => missing = missing.or(Some(&param.name)),
-                    }
-                }
-            }
-        }
-        match (keywords.keys().min(), missing) {
-            (Some(keyword), _) => Err(unknown("keyword", keyword, names()).raising(Exception::TypeError)),
-            (_, Some(param)) => Err(error!(Type, "`{name}` needs an argument for `{param}`")),
-            _ => Ok(locals),
-        }
     }
 
     /// `source` is the array that comes first, which the result may be a view of.
@@ -355,6 +310,7 @@ impl<'p> Machine<'p> {
 
     fn python(&mut self, name: &str, arg: &Arg) -> Result<Value<'p>> {
         Ok(match (name, arg) {
+            ("int", Arg::Str(text)) if let Ok(value) = text.trim().parse() => self.builder.int(value).into(),
             ("float", Arg::Str(text)) => match text.trim().parse() {
                 Ok(value) => self.builder.float(value).into(),
                 Err(_) => bail!(Type, "`{text}` is not a number"),

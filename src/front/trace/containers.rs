@@ -1,7 +1,8 @@
 //! The functions and methods that work on Python's own values, and so see which array or list an argument is.
 
 use super::machine::Machine;
-use super::numbers::unchangeable;
+use crate::base::sketch::Container;
+
 use super::value::{self, ListId, Module, Value};
 use crate::base::error::{Result, bail};
 use crate::base::objects::Sequence;
@@ -10,10 +11,17 @@ use crate::front::builder::Arg;
 use crate::ir::graph::Size;
 
 /// Python's functions that a registered name hides.
-pub(super) const ITERATION: [&str; 5] = ["range", "zip", "enumerate", "reversed", "isinstance"];
+pub(super) const ITERATION: [&str; 7] = ["range", "zip", "enumerate", "reversed", "isinstance", "dict", "set"];
 /// NumPy's functions that are statements.
 pub(super) const STATEMENTS: [&str; 3] = ["errstate", "copyto", "fill_diagonal"];
-pub(super) const LIST_METHODS: [&str; 6] = ["append", "extend", "insert", "pop", "reverse", "copy"];
+/// The methods of a container that the prelude does not have.
+pub(super) fn own_methods(container: Container) -> &'static [&'static str] {
+    match container {
+        Container::List => &["append", "extend", "insert", "pop", "clear", "copy"],
+        Container::Dict => &["keys", "values", "items", "popitem", "clear"],
+        Container::Set => &["add", "clear"],
+    }
+}
 
 impl<'p> Machine<'p> {
     /// What `function` gives, if it is one of them. A method's owner is the first of `values`.
@@ -35,10 +43,10 @@ impl<'p> Machine<'p> {
         }
         Ok(Some(match (function, values, named) {
             (Method(_, "copy"), [list @ Value::Numbers(_)], []) => list.clone(),
-            (Method(..), [Value::Numbers(_), ..], _) => return Err(unchangeable()),
+            (Method(..), [Value::Numbers(_), ..], _) => return Err(self.want_late(&values[0], "cannot change")),
             (Method(_, name), [Value::List(list), values @ ..], []) => self.list_method(name, *list, values)?,
             (Function(_, "isinstance"), [value, kinds], []) if is_python => {
-                self.builder.boolean(is_instance(value, kinds)?).into()
+                self.builder.boolean(self.is_instance(value, kinds)?).into()
             }
             (Function(_, name), ..) if is_python && (ITERATION.contains(name) || *name == "ndindex") => {
                 self.make_iterable(name, values, named)?
@@ -113,11 +121,14 @@ impl<'p> Machine<'p> {
                 let place = if place < 0 { place.saturating_add(len as i128) } else { place }.clamp(0, len as i128);
                 self.list_mut(list)?.insert(place as usize, item.clone());
             }
+            ("insert", [place, _]) | ("pop", [place]) if self.is_late_place(place) => {
+                return Err(self.want_late(&Value::List(list), "cannot change at an index that only the call knows"));
+            }
             ("pop", [] | [_]) => {
                 let place = value::place(len, &values.first().map_or(Ok((-1).into()), |place| self.argument(place))?)?;
                 return Ok(self.list_mut(list)?.remove(place));
             }
-            ("reverse", []) => self.list_mut(list)?.reverse(),
+            ("clear", []) => self.list_mut(list)?.clear(),
             ("copy", []) => return self.items(&Value::List(list)).and_then(|items| self.sequence(items, true)),
             _ => bail!(Type, "a list's `{name}` cannot take these arguments"),
         }
@@ -125,6 +136,9 @@ impl<'p> Machine<'p> {
     }
 
     pub fn extend(&mut self, list: ListId, items: &Value<'p>) -> Result<()> {
+        if !self.has_constant_count(items)? {
+            return Err(self.want_late(&Value::List(list), "cannot grow by a count that only the call knows"));
+        }
         // The list grows while a generator is still giving its items.
         self.list_mut(list)?;
         let mut items = self.items(items)?;
@@ -132,6 +146,19 @@ impl<'p> Machine<'p> {
             items = items.into_iter().map(|item| self.settled(item, usize::MAX)).collect::<Result<_>>()?;
         }
         self.list_mut(list).map(|list| list.extend(items))
+    }
+
+    /// Whether it is an index that only the call knows, and that is not worth a kernel for each of its values.
+    pub fn is_late_place(&self, key: &Value<'p>) -> bool {
+        let is_late = |arg: &Arg| {
+            arg.as_expr()
+                .is_some_and(|x| x.as_constant().is_none() && (self.is_native() || self.builder.formula(x).is_none()))
+        };
+        match key {
+            Value::Data(Arg::Slice(parts)) => parts.iter().any(is_late),
+            Value::Data(arg) => is_late(arg),
+            _ => false,
+        }
     }
 
     /// Python's `any` or `all`, which stays known while compiling if its items are.
@@ -150,31 +177,39 @@ impl<'p> Machine<'p> {
         let folded = truths.into_iter().fold(Size::Const((name == "all").into()), join);
         self.flag(folded)
     }
-}
 
-fn is_instance(value: &Value<'_>, kind: &Value<'_>) -> Result<bool> {
-    let number = if let Value::Data(Arg::Expr(x)) | Value::Derived(_, x) = value {
-        Some((x.element(), x.is_weak()))
-    } else {
-        None
-    };
-    Ok(match kind {
-        Value::Tuple(kinds) => return kinds.iter().try_fold(false, |any, kind| Ok(any || is_instance(value, kind)?)),
-        _ if matches!(value, Value::Object(..)) => {
-            bail!(Type as NotImplementedError, "cannot tell the class of {}", value.describe())
-        }
-        Value::Function(_, "ndarray") => matches!(value, Value::Array(_)),
-        Value::Function(None, "tuple") => value.sequence() == Some(Sequence::Tuple),
-        Value::Function(None, "list") => value.sequence() == Some(Sequence::List),
-        // NumPy's `float64` derives from Python's float, as `bool` does from `int`.
-        Value::Function(None, "float") => number.is_some_and(|(dtype, _)| dtype == DType::F64),
-        Value::Function(None, "int") => {
-            number.is_some_and(|(dtype, is_weak)| is_weak && (dtype.is_integer() || dtype == DType::Bool))
-        }
-        Value::Function(Some(Module::Python), "bool") => number == Some((DType::Bool, true)),
-        _ => bail!(
-            Type as NotImplementedError,
-            "`isinstance` knows `np.ndarray`, `tuple`, `list`, `float`, `int` and `bool`"
-        ),
-    })
+    /// For the classes that need no host.
+    pub fn is_instance(&self, value: &Value<'p>, kind: &Value<'p>) -> Result<bool> {
+        let number = if let Value::Data(Arg::Expr(x)) | Value::Derived(_, x) = value {
+            Some((x.element(), x.is_weak()))
+        } else {
+            None
+        };
+        Ok(match kind {
+            Value::Tuple(kinds) => {
+                return kinds.iter().try_fold(false, |any, kind| Ok(any || self.is_instance(value, kind)?));
+            }
+            _ if matches!(value, Value::Object(..) | Value::Opaque(..))
+                || (value.as_foreign().is_some() && self.has_host()) =>
+            {
+                bail!(Type as NotImplementedError, "cannot tell the class of {}", value.describe())
+            }
+            Value::Function(Some(Module::Python), "slice") => matches!(value, Value::Data(Arg::Slice(_))),
+            Value::Function(_, "ndarray") => matches!(value, Value::Array(_)),
+            Value::Function(None, "tuple") => value.sequence() == Some(Sequence::Tuple),
+            Value::Function(_, name @ ("list" | "dict" | "set")) => {
+                self.container(value).is_some_and(|own| own.name() == *name)
+            }
+            // NumPy's `float64` derives from Python's float, as `bool` does from `int`.
+            Value::Function(None, "float") => number.is_some_and(|(dtype, _)| dtype == DType::F64),
+            Value::Function(None, "int") => {
+                number.is_some_and(|(dtype, is_weak)| is_weak && (dtype.is_integer() || dtype == DType::Bool))
+            }
+            Value::Function(Some(Module::Python), "bool") => number == Some((DType::Bool, true)),
+            _ => bail!(
+                Type as NotImplementedError,
+                "`isinstance` knows `np.ndarray`, `tuple`, `list`, `float`, `int` and `bool`"
+            ),
+        })
+    }
 }

@@ -2,6 +2,10 @@
 //!
 //! Each is tried as one graph. If that will not do, it is run again to write a procedure, and its graph is the signature.
 
+use super::gaps::with_gaps;
+use super::sites::Sites;
+use crate::base::sketch::{Answer, Question};
+use std::mem::take;
 use std::rc::Rc;
 
 use super::machine::{Machine, Scope};
@@ -10,7 +14,7 @@ use super::outside::{Chain, Outside};
 use super::read::{ReadId, Reader, SCOPE};
 use super::results::Results;
 use super::value::{Closure, Value};
-use crate::base::error::{Error, Mistake, Result, Span, bail, error, shorten};
+use crate::base::error::{Error, Exception, Mistake, Result, Span, bail, error, shorten};
 use crate::base::objects::Returned;
 use crate::base::source::Source;
 use crate::base::tensor::DType;
@@ -62,6 +66,9 @@ pub(crate) struct Traced {
     pub conditions: Vec<String>,
     /// The groups of foreign arrays whose elements it pairs by their places.
     pub aligned: Vec<Vec<ReadId>>,
+    /// What the host has said of its objects, and those that are late containers.
+    pub questions: Vec<(Question, Answer)>,
+    pub late: Vec<ReadId>,
 }
 
 /// Why there is none.
@@ -88,15 +95,22 @@ pub(crate) struct ExpressionParam<'a> {
 }
 
 /// `attempt` runs the text in a mode, and leaves there what has become of that.
-fn in_some_mode<T>(mut attempt: impl FnMut(&mut Mode) -> Result<(Graph, T)>) -> Result<(Graph, T), Untraced> {
+fn in_some_mode<T>(
+    mut sites: Sites,
+    attempt: &mut impl FnMut(&mut Mode, &mut Sites) -> Result<(Graph, T)>,
+) -> Result<(Graph, T), Untraced> {
     let mut mode = Mode::Graph;
-    let first = attempt(&mut mode);
+    let first = attempt(&mut mode, &mut sites);
     if mode == Mode::Outgrown {
-        return attempt(&mut Mode::Procedure).map_err(|error| Untraced { mistake: error.mistake(), error });
+        return sites.settle(|sites| attempt(&mut Mode::Procedure, sites)).or_else(|error| {
+            // A list that had better be late may yet be needed while compiling.
+            let unrolled = sites.has_mattered.then(|| in_some_mode(Sites::closed(), attempt).ok()).flatten();
+            unrolled.ok_or_else(|| Untraced { mistake: error.mistake(), error })
+        });
     }
     let (mut graph, rest) = first?;
     if !graph.updated.is_empty() && graph.params.iter().filter(|param| !param.shape.is_empty()).count() > 1 {
-        let spare = attempt(&mut Mode::Spare).ok().filter(|spare| spare.0.updated == graph.updated);
+        let spare = attempt(&mut Mode::Spare, &mut sites).ok().filter(|spare| spare.0.updated == graph.updated);
         graph.body = spare.and_then(|spare| spare.0.body);
     }
     Ok((graph, rest))
@@ -108,15 +122,15 @@ fn closed<'p>(
     (name, registries): (&str, &Registries),
     run: impl Fn(&mut Machine<'p>) -> Result<Graph>,
 ) -> Result<Graph> {
-    let attempt = |mode: &mut Mode| {
+    let mut attempt = |mode: &mut Mode, sites: &mut Sites| {
         let mut machine = Machine::new(program, Builder::with_registries(name, registries), *mode);
-        let graph = run(&mut machine);
+        let (graph, mut sources) = (machine.with_sites(sites, &run), [Source::unnamed(source)]);
         *mode = machine.mode;
-        Ok((graph?, ()))
+        machine.calls.note_in(&mut sources);
+        let graph = graph.map_err(|error| error.in_source(&sources))?;
+        Ok((Graph { source: Some(sources.into()), ..graph }, ()))
     };
-    let sources = [Source::unnamed(source)];
-    let (graph, ()) = in_some_mode(attempt).map_err(|untraced| untraced.error.in_source(&sources))?;
-    Ok(Graph { source: Some(sources.into()), ..graph })
+    in_some_mode(Sites::default(), &mut attempt).map(|(graph, ())| graph).map_err(|untraced| untraced.error)
 }
 
 /// The program of `source`, and whatever else `parse` gives.
@@ -161,7 +175,7 @@ pub(crate) fn parse_expression(text: &str, params: &[ExpressionParam<'_>], regis
 }
 
 fn whole(text: &str) -> Span {
-    Span { start: 0, end: text.len() as u32 }
+    Span::new(0, text.len() as u32)
 }
 
 /// Runs the text on the arguments that `reader` holds. The last of them are given by `keywords`.
@@ -172,7 +186,7 @@ pub(crate) fn trace(
     registries: &Registries,
     mistakes: &[Mistake],
 ) -> Result<Traced, Untraced> {
-    let attempt = |mode: &mut Mode| {
+    let mut attempt = |mode: &mut Mode, sites: &mut Sites| {
         let (texts, programs, nothing) = (Chain::new(), Chain::new(), Program::default());
         let mut machine = Machine::new(&nothing, Builder::with_registries("eval", registries), *mode);
         machine.is_python = entry == Entry::Def;
@@ -180,26 +194,43 @@ pub(crate) fn trace(
         machine.signature.draft().example = Some(Vec::new());
         machine.native.mistakes = mistakes.into();
         machine.outside = Some(Outside::new(reader, &texts, &programs));
-        let finished = match entry {
+        let finished = machine.with_sites(sites, |machine| match entry {
             Entry::File => machine.call_file(source, positional, keywords),
-            Entry::Def => machine.call_def(source, positional, keywords),
+            Entry::Def => machine.call_host_def(source, positional, keywords),
             Entry::Expression if positional + keywords.len() > 0 => bail!(Argument, "an expression takes no arguments"),
             Entry::Expression => machine.evaluate_in_scope(source),
-        };
-        *mode = machine.mode;
+        });
+        let is_last = std::mem::replace(mode, machine.mode) == machine.mode;
+        let lacks = is_last
+            && finished.as_ref().is_err_and(|error| error.exception() == Exception::NotImplementedError)
+            && sites.wanted.is_empty();
+        let (gaps, calls) = (if lacks { machine.gaps() } else { Vec::new() }, take(&mut machine.calls));
         let outside = machine.outside()?;
-        let sources = Vec::from_iter(outside.parsed.drain(..).map(|(source, _)| source));
-        let (mut graph, returned) = finished.map_err(|error| error.in_source(&sources))?;
+        let mut sources = Vec::from_iter(outside.parsed.drain(..).map(|(source, _)| source));
+        calls.note_in(&mut sources);
+        let (mut graph, returned) = finished.map_err(|error| with_gaps(error.in_source(&sources), gaps, &sources))?;
         let show = |&(span, holds): &(Span, bool)| {
             format!("`{}` being {}", shorten(span.text(&sources), 60, 0), if holds { "true" } else { "false" })
         };
         let mut conditions = Vec::from_iter(outside.conditions.iter().map(show));
         conditions.dedup();
         graph.source = Some(sources.into());
-        Ok((graph, (std::mem::take(&mut outside.params), returned, conditions, outside.alignments())))
+        let (params, questions, late) =
+            (take(&mut outside.params), take(&mut outside.questions), take(&mut outside.late));
+        Ok((
+            graph,
+            Traced {
+                graph: Graph::default(),
+                params,
+                returned,
+                conditions,
+                aligned: outside.alignments(),
+                questions,
+                late,
+            },
+        ))
     };
-    let (graph, (params, returned, conditions, aligned)) = in_some_mode(attempt)?;
-    Ok(Traced { graph, params, returned, conditions, aligned })
+    in_some_mode(Sites::default(), &mut attempt).map(|(graph, traced)| Traced { graph, ..traced })
 }
 
 impl<'p> Machine<'p> {
@@ -217,9 +248,21 @@ impl<'p> Machine<'p> {
             .map_err(|error| error.at(whole(text)))
     }
 
-    fn call_def(&mut self, source: &Source, positional: usize, keywords: &'p [String]) -> Result<(Graph, Returned)> {
+    fn call_host_def(
+        &mut self,
+        source: &Source,
+        positional: usize,
+        keywords: &'p [String],
+    ) -> Result<(Graph, Returned)> {
         let closure = self.outside()?.closure(source, SCOPE)?;
         self.scope = Some(SCOPE);
+        if closure.def.is_generator {
+            return Err(error!(
+                Syntax as NotImplementedError,
+                "a generator can be compiled only inside the function that consumes it"
+            )
+            .at(closure.def.span));
+        }
         self.call_entry(Rc::new(closure), None, positional, keywords)
     }
 
@@ -227,6 +270,7 @@ impl<'p> Machine<'p> {
         let signature;
         (self.program, signature) =
             self.outside()?.parse(source, |parser| parser.file().and_then(|()| parser.partial_signature()))?;
+        self.root = self.program;
         let closure = self.run_top_level()?;
         self.call_entry(closure, Some(&signature), positional, keywords)
     }
@@ -277,6 +321,8 @@ impl<'p> Machine<'p> {
             }
         }
         let returned = closure.place_of_return().or(Some(def.span));
+        let (closure, locals) = self.with_signatures(closure, locals)?;
+        self.position = Default::default();
         let result = match self.is_native() {
             true if self.is_python => {
                 return self.inline_natively(&closure, locals, true).and_then(|_| self.finish_untyped());

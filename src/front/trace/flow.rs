@@ -1,11 +1,12 @@
 //! Branches and loops in one graph, which has only those that are decided or unrolled while compiling.
 
+use super::sites::MOST_SPELT_OUT;
 use std::rc::Rc;
 
 use super::iterable::{Iterable, Kind};
 use super::machine::{EnvId, Machine};
-use super::value::{ListId, Value};
-use crate::base::error::{Error, Result, Span, bail, error};
+use super::value::Value;
+use crate::base::error::{Error, Result, bail, error};
 use crate::base::tensor::DType;
 use crate::front::builder::Arg;
 use crate::front::parse::program::{Action, Instruction};
@@ -19,7 +20,8 @@ const MOST_UNROLLED_IN_ALL: i64 = 64;
 /// A statement that is running.
 pub(super) enum Running<'p> {
     Loop(Loop<'p>),
-    Collecting(ListId, Option<EnvId>),
+    /// With its list, and the variables around it.
+    Collecting(Value<'p>, Option<EnvId>),
 }
 
 pub(super) struct Loop<'p> {
@@ -39,13 +41,6 @@ pub(super) const NEGATION: &str = "write `logical_not(a)`, or `~` before a compa
 /// Whether to unroll a loop of this count, whose body is built `copies` times as it is.
 pub(super) fn is_short(count: i64, copies: i64) -> bool {
     count <= 1 || (count <= MOST_UNROLLED && count * copies <= MOST_UNROLLED_IN_ALL)
-}
-
-pub(super) fn needs_constant_count() -> Error {
-    error!(
-        Type as NotImplementedError,
-        "a comprehension, or a loop over a list, needs a constant count; write a `for` over a `range`"
-    )
 }
 
 impl<'p> Machine<'p> {
@@ -75,7 +70,19 @@ impl<'p> Machine<'p> {
             Value::Data(Arg::None) => false,
             Value::Data(Arg::Str(text)) => !text.is_empty(),
             Value::Tuple(items) => !items.is_empty(),
-            Value::List(list) => !self.list(*list).is_empty(),
+            Value::List(list) | Value::Table(_, list) => !self.list(*list).is_empty(),
+            Value::Object(..) | Value::Hosted(_) if self.has_host() => {
+                self.host_holds("operator.truth", std::slice::from_ref(value))?
+            }
+            Value::Collection(_) | Value::Opaque(..) => {
+                bail!(Type as NotImplementedError, "{what} cannot take {}", value.describe())
+            }
+            Value::Iterable(view)
+                if !view.is_iterator()
+                    && let Some(count) = self.count(view).as_const() =>
+            {
+                count > 0
+            }
             Value::Numbers(numbers) => return Ok(self.count_numbers(numbers)?.smaller(&Size::ONE)),
             Value::Derived(..) => return self.condition(&value.clone().underived(), what, advice),
             Value::Foreign(foreign) => return Err(self.refusal(foreign, what)),
@@ -97,12 +104,12 @@ impl<'p> Machine<'p> {
     }
 
     /// Whether a condition holds, if that is known, or the kernel can be specialised on it.
-    fn decide(&mut self, truth: &Size, span: Span) -> Option<bool> {
+    fn decide(&mut self, truth: &Size) -> Option<bool> {
         if let Some(value) = truth.as_const() {
             return Some(value > 0);
         }
         let decided = self.builder.decide(truth);
-        if let (Some(outcome), Some(outside)) = (decided, &mut self.outside) {
+        if let (Some(outcome), Some(outside), Some(span)) = (decided, &mut self.outside, self.position.span) {
             outside.conditions.push((span, outcome));
         }
         decided
@@ -111,12 +118,12 @@ impl<'p> Machine<'p> {
     /// The instructions that decide what runs next.
     pub fn steer(&mut self, instruction: &'p Instruction<'p>) -> Result<()> {
         match instruction.action {
-            Action::If { skip } => self.branch(skip, instruction.span)?,
+            Action::If { skip } => self.branch(skip)?,
             Action::Else { skip } => self.at += skip,
             Action::ShortCircuit { stops_on, skip } => {
                 let left = self.pop();
                 let truth = self.condition(&left, if stops_on { "`or`" } else { "`and`" }, LOGIC)?;
-                let decided = self.decide(&truth, instruction.span);
+                let decided = self.decide(&truth);
                 self.at += if decided == Some(stops_on) { skip } else { 0 };
                 self.stack.push(if decided == Some(!stops_on) { Value::Data(Arg::None) } else { left });
             }
@@ -162,12 +169,14 @@ impl<'p> Machine<'p> {
         Ok(())
     }
 
-    fn branch(&mut self, skip: usize, span: Span) -> Result<()> {
+    fn branch(&mut self, skip: usize) -> Result<()> {
         let value = self.pop();
         let truth = self.condition(&value, "`if`", WHERE)?;
         let raised = [self.at, self.at + skip + 1].map(|first| match &self.code[first].action {
-            Action::Raise { exception, message, has_fields } if truth.as_const().is_none() => {
-                Some((*exception, self.message(message, *has_fields)))
+            Action::Raise { exception, other, message, has_fields }
+                if truth.as_const().is_none() && (other.is_none() || !self.has_host()) =>
+            {
+                Some((*exception, self.full_message(other.as_deref(), message, *has_fields)))
             }
             _ => None,
         });
@@ -179,7 +188,7 @@ impl<'p> Machine<'p> {
             [_, Some((exception, message))] => {
                 self.builder.demand(Size::ONE, truth.clone(), exception, &message).map(|()| Some(true))?
             }
-            _ => self.decide(&truth, span),
+            _ => self.decide(&truth),
         };
         let Some(is_taken) = is_taken else { return Err(self.outgrow()) };
         self.at += if is_taken { 0 } else { skip + 1 };
@@ -206,6 +215,32 @@ impl<'p> Machine<'p> {
         })
     }
 
+    /// The same for a `raise` that may name an `other` class than the language has.
+    pub fn full_message(&self, other: Option<&str>, text: &str, has_fields: bool) -> String {
+        let message = self.message(text, has_fields);
+        match other.and_then(|path| path.rsplit('.').next()) {
+            Some(class) if class != message => format!("{class}: {message}"),
+            _ => message,
+        }
+    }
+
+    /// The error for a loop that must be unrolled, but has too many rounds or does not know how many.
+    pub fn cannot_unroll(&mut self, iterable: &Iterable<'p>) -> Error {
+        let listed = iterable.listed();
+        match listed.or_else(|| self.collecting().filter(|_| iterable.can_stay())) {
+            Some(list) => self.want_late(&list, "needs a loop of a constant count"),
+            None => error!(
+                Type as NotImplementedError,
+                "a loop over a tuple needs a constant count; write a `for` over a `range`"
+            ),
+        }
+    }
+
+    /// Whether a comprehension of this count had better be late.
+    pub fn is_too_long(&self, count: i64) -> bool {
+        count > MOST_SPELT_OUT && self.is_python && !self.sites.is_closed
+    }
+
     fn start_loop(&mut self, len: usize, may_stay: bool) -> Result<()> {
         let items = self.pop();
         let iterable = self.iterable(&items)?;
@@ -215,11 +250,14 @@ impl<'p> Machine<'p> {
         let copies = |control: &Running<'_>| if let Running::Loop(outer) = control { Some(outer.copies) } else { None };
         let outer = self.controls.iter().rev().take(64).find_map(copies).unwrap_or(1);
         let copies = match self.count(&iterable).as_const() {
+            Some(count) if !may_stay && iterable.can_stay() && self.is_too_long(count) => {
+                return Err(self.cannot_unroll(&iterable));
+            }
             Some(count) if !may_stay || is_short(count, outer) => {
                 outer.saturating_mul(count).min(MOST_UNROLLED_IN_ALL + 1)
             }
             _ if may_stay => return Err(self.outgrow()),
-            _ => return Err(needs_constant_count()),
+            _ => return Err(self.cannot_unroll(&iterable)),
         };
         self.controls.push(Running::Loop(Loop { iterable, body: self.at..self.at + len, done: 0, copies }));
         self.next_iteration()

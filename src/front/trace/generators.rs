@@ -1,13 +1,14 @@
-//! Generator expressions. All their items are computed where they are written, while Python computes each when it is
-//! asked for. That is the same only as long as nothing that they read has changed, so they watch what they read.
+//! Comprehensions. All the items of a generator that is not late are computed where it is written, while Python computes each
+//! when it is asked for. That is the same only as long as nothing that it reads has changed, so it watches what it reads.
 
+use super::flow::Running;
 use std::cell::Cell;
 use std::rc::{Rc, Weak};
 
 use hashbrown::HashSet;
 
 use super::arrays::ArrayId;
-use super::machine::{EnvId, Machine};
+use super::machine::{EnvId, Machine, Scope};
 use super::value::{ListId, Value};
 use crate::base::error::{Result, bail};
 
@@ -99,7 +100,11 @@ impl<'p> Generators<'p> {
 }
 
 impl<'p> Machine<'p> {
-    pub fn open_comprehension(&mut self) {
+    /// Starts the comprehension whose `len` instructions come next.
+    pub fn open_comprehension(&mut self, len: usize, is_generator: bool) -> Result<()> {
+        if is_generator && self.sites.is_late(self.site()) {
+            return self.generator_here(len).map(|generator| self.stack.push(generator));
+        }
         self.generators.open.push(Open {
             first_env: self.envs.len(),
             first_list: self.lists.len(),
@@ -108,6 +113,28 @@ impl<'p> Machine<'p> {
             read: HashSet::new(),
             has_effects: false,
         });
+        let (first, list) = (self.lists.len(), self.sequence(Vec::new(), true)?);
+        let list = self.sited(list, first)?;
+        self.controls.push(Running::Collecting(list, self.env));
+        self.open_env(Scope::new(), self.env);
+        Ok(())
+    }
+
+    /// The list of the comprehension whose variables are in use, if they are one's.
+    pub fn collecting(&self) -> Option<Value<'p>> {
+        let parent = self.envs[self.env?].parent;
+        self.controls.iter().rev().find_map(|control| match control {
+            Running::Collecting(list, outer) if *outer == parent => Some(list.clone()),
+            _ => None,
+        })
+    }
+
+    pub fn collect(&mut self, item: Value<'p>) -> Result<()> {
+        match self.collecting() {
+            Some(Value::List(list)) => self.list_mut(list).map(|items| items.push(item)),
+            Some(Value::Collection(list)) => self.collection_method("append", &list, &[item]).map(drop),
+            _ => bail!(Syntax as NotImplementedError, "a kernel cannot be a generator; return a list or an array"),
+        }
     }
 
     pub fn note_for_generators(&mut self, array: ArrayId, is_write: bool) {
@@ -127,10 +154,12 @@ impl<'p> Machine<'p> {
     }
 
     /// The list of a comprehension's items, or a generator of them.
-    pub fn close_comprehension(&mut self, list: ListId, is_generator: bool) -> Result<Value<'p>> {
-        let Some(open) = self.generators.open.pop().filter(|_| is_generator) else { return Ok(Value::List(list)) };
+    pub fn close_comprehension(&mut self, made: Value<'p>, is_generator: bool) -> Result<Value<'p>> {
+        let (Some(open), &Value::List(list)) = (self.generators.open.pop().filter(|_| is_generator), &made) else {
+            return Ok(made);
+        };
         if open.has_effects {
-            bail!(Type as NotImplementedError, "a generator cannot change an array or a list; write a `for` instead");
+            return Err(self.want_late(&made, "cannot be made by a generator that changes something"));
         }
         if self.lists[list].iter().any(|item| matches!(item, Value::Def(_))) {
             bail!(Type as NotImplementedError, "a generator of functions is left out; write a list instead");

@@ -12,8 +12,13 @@ use crate::front::builder::Arg;
 pub(super) const SPECIAL: [&str; 11] =
     ["cbrt", "erf", "erfc", "exp2", "expit", "expm1", "log1p", "log_softmax", "logsumexp", "softmax", "softplus"];
 
+/// The modules whose members are all the prelude's or the host's.
+const MODULES: [&str; 9] =
+    ["bisect", "cmath", "copy", "functools", "heapq", "itertools", "numbers", "operator", "warnings"];
+
 /// The functions of `math` that share a name with an op.
-const MATH: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh degrees erf erfc exp exp2 expm1
+pub(super) const MATH: &str =
+    "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh degrees erf erfc exp exp2 expm1
     fabs floor fmod hypot isfinite isinf isnan log log10 log1p log2 pow prod radians remainder sin sinh sqrt tan tanh
     trunc";
 
@@ -23,8 +28,17 @@ impl<'p> Machine<'p> {
         let found = match path[0] {
             "numpy" => self.members(Module::Numpy, &path[1..]),
             "math" => self.members(Module::Math, &path[1..]),
+            "cinn_jit"
+                if let [_, step] = path
+                    && step.starts_with('_') =>
+            {
+                self.load_in_prelude(step)
+            }
             "builtins" => self.members(Module::Python, &path[1..]),
             "scipy" => self.members(Module::Scipy, &path[1..]),
+            module if MODULES.contains(&module) => path[1..]
+                .iter()
+                .try_fold(Value::Hosted(module.into()), |owner, name| self.attribute(owner, name, false)),
             module => {
                 // Another module may stand in for the host's variables, or for the dtypes that NumPy spells otherwise.
                 // But its functions are its own.

@@ -1,5 +1,7 @@
 //! What a `for` can go over.
 
+use super::native::{Collection, Part};
+use crate::base::sketch::Container;
 use std::cell::Cell;
 use std::rc::Rc;
 
@@ -28,6 +30,10 @@ pub(super) enum Kind<'p> {
     /// For a generator, with what must not change while it is in use.
     Items(Rc<[Value<'p>]>, Option<Rc<Watch<'p>>>),
     List(ListId),
+    /// A view of a dict that is not late, and its length when that was made.
+    Entries(ListId, Part, usize),
+    /// A late container, and its length at the start if that matters.
+    Live(Rc<Collection<'p>>, Option<Value<'p>>),
     Range {
         start: Size,
         stop: Size,
@@ -77,9 +83,24 @@ impl<'p> Iterable<'p> {
         }
     }
 
+    /// The first list that it goes over, if any is not late.
+    pub fn listed(&self) -> Option<Value<'p>> {
+        if let Kind::List(list) | Kind::Entries(list, ..) = self.kind {
+            Some(Value::List(list))
+        } else {
+            self.kind.parts().iter().find_map(|part| part.listed())
+        }
+    }
+
+    /// Whether its count may change while a loop goes over it.
+    pub fn is_live(&self) -> bool {
+        matches!(self.kind, Kind::Live(..)) || self.kind.parts().iter().any(|part| part.is_live())
+    }
+
     /// Whether an item can be had for a position that is known only at the call.
     pub fn can_stay(&self) -> bool {
-        !matches!(self.kind, Kind::Items(..) | Kind::List(_)) && self.kind.parts().iter().all(|part| part.can_stay())
+        !matches!(self.kind, Kind::Items(..) | Kind::List(_) | Kind::Entries(..))
+            && self.kind.parts().iter().all(|part| part.can_stay())
     }
 }
 
@@ -114,7 +135,22 @@ impl<'p> Machine<'p> {
             Value::Numbers(numbers) if numbers.is_uniform() => self.rows(value)?,
             Value::Numbers(_) => return self.spelt_out(value.clone()).and_then(|items| self.iterable(&items)),
             Value::Foreign(_) => return self.plain(value.clone(), "iteration").and_then(|rows| self.iterable(&rows)),
-            Value::Array(_) => self.rows(value)?,
+            Value::Array(_) | Value::Method(_, "flat") => self.rows(value)?,
+            _ if self.container(value) == Some(Container::Set) => {
+                bail!(Type as NotImplementedError, "the order of a set is CPython's own; write `sorted(...)` around it")
+            }
+            Value::Collection(own) => self.go_over(own, false)?,
+            _ if self.is_table(value) => self.view_of(value, Part::Keys)?,
+            Value::Data(Arg::Str(text)) => {
+                Kind::Items(text.chars().map(|own| Value::Data(own.to_string().as_str().into())).collect(), None)
+            }
+            Value::Generator(_) => bail!(
+                Type as NotImplementedError,
+                "this cannot take its items from a generator; write `list(...)` around that"
+            ),
+            Value::Data(Arg::Expr(_) | Arg::None) => {
+                return Err(error!(Type, "cannot unpack or go over {}", value.describe()).certain());
+            }
             _ => bail!(Type, "cannot unpack or go over {}", value.describe()),
         };
         Iterable::new(kind, None)
@@ -137,6 +173,7 @@ impl<'p> Machine<'p> {
     fn count_rows(&mut self, value: &Value<'p>) -> Result<Size> {
         match value {
             Value::Numbers(numbers) => self.count_numbers(numbers),
+            Value::Method(array, _) => Ok(Size::product(&self.tensor(Value::clone(array))?.sizes())),
             _ => self
                 .tensor(value.clone())?
                 .sizes()
@@ -149,11 +186,13 @@ impl<'p> Machine<'p> {
     /// Python's `len(value)`.
     pub fn length_of(&mut self, value: &Value<'p>) -> Result<Value<'p>> {
         let count = match value {
-            Value::Numbers(_) | Value::Array(_) => self.count_rows(value)?,
+            Value::Numbers(_) | Value::Array(_) | Value::Method(_, "flat") => self.count_rows(value)?,
+            Value::Collection(own) => return self.length_of_collection(own),
+            &Value::Table(_, list) => Size::Const(self.list(list).len() as i64),
             Value::Iterable(range) if let Kind::Span { count, .. } = range.kind => {
                 return Ok(self.outer(count, true).into());
             }
-            Value::Data(Arg::Expr(_)) => bail!(Type, "a scalar has no `len`"),
+            Value::Data(Arg::Expr(_) | Arg::None) => return Err(error!(Type, "a scalar has no `len`").certain()),
             Value::Iterable(iterable) if iterable.is_iterator() && !self.reads_plainly() => {
                 bail!(Type, "an iterator has no `len`")
             }
@@ -168,9 +207,9 @@ impl<'p> Machine<'p> {
     pub fn count(&self, iterable: &Iterable<'p>) -> Size {
         match &iterable.kind {
             Kind::Items(items, _) => Size::Const(items.len() as i64),
-            Kind::List(list) => Size::Const(self.lists[*list].len() as i64),
+            Kind::List(list) | Kind::Entries(list, ..) => Size::Const(self.lists[*list].len() as i64),
             Kind::Range { count, .. } | Kind::Rows(_, count) => self.builder.draft().representative(count),
-            Kind::Span { .. } | Kind::Cells(_) => Size::Invalid,
+            Kind::Span { .. } | Kind::Cells(_) | Kind::Live(..) => Size::Invalid,
             kind => {
                 let least = |a: Size, b: Size| self.builder.draft().abbreviate(a.smaller(&b));
                 kind.parts().iter().map(|part| self.count(part)).reduce(least).unwrap_or(Size::ZERO)
@@ -182,12 +221,20 @@ impl<'p> Machine<'p> {
         self.budget.work(1)?;
         let at = |items: &[Value<'p>]| {
             let item = position.as_const().and_then(|place| items.get(place as usize)).cloned();
-            item.ok_or_else(|| error!(Type as NotImplementedError, "a list has changed while a loop went over it"))
+            item.ok_or_else(|| {
+                error!(Type as NotImplementedError, "a list or a dict has changed while a loop went over it")
+            })
         };
         match &iterable.kind {
             Kind::Items(items, _) => at(items),
             Kind::List(list) => at(self.list(*list)),
-            Kind::Span { .. } | Kind::Cells(_) => Err(error!(Internal, "a range that the call decides is unrolled")),
+            &Kind::Entries(list, part, len) => {
+                at(Some(self.list(list)).filter(|pairs| pairs.len() == len).unwrap_or_default())
+                    .map(|pair| part.of(pair))
+            }
+            Kind::Span { .. } | Kind::Cells(_) | Kind::Live(..) => {
+                Err(error!(Internal, "a range that the call decides is unrolled"))
+            }
             Kind::Range { start, step, .. } => self.number(start + &(step * position)),
             Kind::Rows(array, _) => self.index(array.clone(), self.number(position.clone())?),
             Kind::Zip(parts) => {
@@ -202,8 +249,31 @@ impl<'p> Machine<'p> {
         }
     }
 
+    /// Whether [`Machine::items`] can give those of `value`, and had better.
+    pub fn has_constant_count(&mut self, value: &Value<'p>) -> Result<bool> {
+        let count = match value {
+            Value::Collection(_) | Value::Generator(_) => return Ok(false),
+            Value::Iterable(iterable) if iterable.can_stay() => self.count(iterable),
+            Value::Iterable(iterable) => return Ok(self.count(iterable).as_const().is_some()),
+            Value::Array(_) | Value::Numbers(_) | Value::Method(_, "flat") => self.count_rows(value)?,
+            _ => return Ok(true),
+        };
+        Ok(count.as_const().is_some_and(|count| !self.is_too_long(count)))
+    }
+
     /// All the items of a sequence, or the rows of a tensor.
     pub fn items(&mut self, value: &Value<'p>) -> Result<Vec<Value<'p>>> {
+        match value {
+            Value::Generator(_) => {
+                return self.call_prelude("list", std::slice::from_ref(value), &[]).and_then(|list| self.items(&list));
+            }
+            Value::Collection(_) => bail!(
+                Type as NotImplementedError,
+                "this needs to know the items of {}, as `tuple` and `*` do",
+                value.describe()
+            ),
+            _ => {}
+        }
         let iterable = self.iterable(value)?;
         let Some(count) = self.count(&iterable).as_const() else {
             bail!(
@@ -244,6 +314,9 @@ impl<'p> Machine<'p> {
             ("enumerate", [items], []) => Kind::Enumerate(self.iterable(items)?, Size::ZERO),
             ("enumerate", [items, first], []) | ("enumerate", [items], [("start", first)]) => {
                 Kind::Enumerate(self.iterable(items)?, self.size(first)?)
+            }
+            ("reversed", [Value::Collection(own)], []) if own.class.container() != Container::Set => {
+                Kind::Reversed(Iterable::new(self.go_over(own, true)?, None)?)
             }
             ("reversed", [items], []) => Kind::Reversed(self.iterable(items)?),
             ("zip", _, [] | [("strict", _)]) => {

@@ -1,5 +1,8 @@
 //! Runs a program's instructions against the builder. A call of a def runs its body, and so inlines it.
 
+use super::position::{Calls, Position};
+use super::sites::Sites;
+use crate::base::sketch::Record;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -39,11 +42,17 @@ pub(super) struct Frame<'p> {
     controls: usize,
     /// What its caller has left to do, in which program, and with which names.
     resume: (&'p [Instruction<'p>], usize, &'p Program<'p>, Option<ReadId>, Option<EnvId>),
+    position: Position,
 }
 
 pub(super) struct Machine<'p> {
     /// That of the innermost frame.
     pub program: &'p Program<'p>,
+    /// That of the kernel's own text.
+    pub root: &'p Program<'p>,
+    pub position: Position,
+    pub calls: Calls,
+    pub sites: Sites,
     pub builder: Builder,
     /// That of the parameters. In a procedure it is another, since `builder` has only the current run.
     pub signature: Builder,
@@ -79,6 +88,8 @@ pub(super) struct Machine<'p> {
     pub controls: Vec<Running<'p>>,
     pub arrays: Arrays,
     pub lists: Vec<Vec<Value<'p>>>,
+    /// The class of each namedtuple, by the address of its items, with those items to keep that address theirs.
+    pub records: HashMap<*const Value<'p>, (Arc<Record>, Rc<[Value<'p>]>)>,
     pub generators: Generators<'p>,
     pub stack: Vec<Value<'p>>,
     pub keywords: Vec<(&'p str, Value<'p>)>,
@@ -97,6 +108,11 @@ impl<'p> Machine<'p> {
         };
         Machine {
             program,
+            root: program,
+            position: Position::default(),
+            calls: Calls::default(),
+            sites: Sites::default(),
+            records: HashMap::new(),
             builder,
             signature,
             mode,
@@ -140,8 +156,9 @@ impl<'p> Machine<'p> {
 
     /// What a def returns.
     pub fn inline(&mut self, closure: Rc<Closure<'p>>, locals: Scope<'p>) -> Result<Value<'p>> {
+        let depth = self.frames.len();
         self.enter(&closure, locals)?;
-        self.run().map(|()| self.pop())
+        self.run_down_to(depth).map(|()| self.pop())
     }
 
     /// Makes a def's body the next thing to run.
@@ -152,11 +169,12 @@ impl<'p> Machine<'p> {
         let depth = *running;
         // Whether it goes on calling itself may be up to the call.
         let is_specialised = self.outside.as_ref().is_some_and(|outside| !outside.conditions.is_empty());
-        if depth > 1 && (self.budget.recursion() || is_specialised || depth > MOST_INLINED) {
+        if depth > 1 && !program.is_prelude && (self.budget.recursion() || is_specialised || depth > MOST_INLINED) {
             return Err(self.outgrow());
         }
         let resume = (self.code, self.at, self.program, self.scope, self.env);
-        self.frames.push(Frame { def, controls: self.controls.len(), resume });
+        let position = self.go_into(closure);
+        self.frames.push(Frame { def, controls: self.controls.len(), resume, position });
         (self.code, self.at, self.program, self.scope) = (&program.routines[def.body], 0, program, outside);
         self.open_env(variables, env);
         Ok(())
@@ -172,15 +190,22 @@ impl<'p> Machine<'p> {
             self.controls.truncate(frame.controls);
             self.running.entry(frame.def).and_modify(|running| *running -= 1);
             (self.code, self.at, self.program, self.scope, self.env) = frame.resume;
+            self.position = frame.position;
         }
     }
 
-    fn run(&mut self) -> Result<()> {
+    pub fn run(&mut self) -> Result<()> {
+        self.run_down_to(self.frames.len())
+    }
+
+    /// Runs until the instructions end with so many frames left.
+    fn run_down_to(&mut self, depth: usize) -> Result<()> {
         loop {
-            match (self.code.get(self.at), self.frames.last()) {
+            match (self.code.get(self.at), self.frames[depth..].last()) {
                 (Some(instruction), _) => {
                     self.at += 1;
-                    self.perform(instruction).map_err(|error| error.at(instruction.span))?;
+                    let span = self.come_to(instruction);
+                    self.perform(instruction).map_err(|error| error.at(span))?;
                 }
                 (None, Some(frame)) => {
                     self.fell_off = Some(frame.def);
@@ -238,7 +263,7 @@ impl<'p> Machine<'p> {
             self.budget.op()?;
         }
         if !self.is_op {
-            self.builder.set_span(Some(instruction.span));
+            self.builder.set_span(self.position.span);
         }
         let value = match action {
             Action::Int(value) => self.builder.int(*value).into(),
@@ -248,6 +273,19 @@ impl<'p> Machine<'p> {
             Action::Text(value) => Value::Data(Arg::Str(value.clone())),
             Action::None => Value::Data(Arg::None),
             Action::Ellipsis => Value::Data(Arg::Ellipsis),
+            Action::Unbound => Value::Unbound,
+            Action::Lost => Value::Lost,
+            Action::Keep if self.is_native() => self.stack[self.stack.len() - 1].clone(),
+            Action::Keep | Action::Try { .. } => return Err(self.outgrow()),
+            Action::Lacking(problem) => bail!(Syntax as NotImplementedError, "{problem}"),
+            Action::Pair => {
+                let pair = self.stack.split_off(self.stack.len() - 2);
+                self.sequence(pair, false)?
+            }
+            &Action::Builtin(name, count) => {
+                let args = self.stack.split_off(self.stack.len() - count);
+                self.call_prelude(name, &args, &[])?
+            }
             Action::Load { name, called } => self.load(name, *called)?,
             Action::LoadLocal(name) => match self.variables().get(&**name).cloned() {
                 Some(variable) => self.resolve(name, variable)?,
@@ -276,8 +314,8 @@ impl<'p> Machine<'p> {
                 match action {
                     Action::Binary(op) => self.binary(op, left, right),
                     Action::InPlace(op) => self.in_place(op, left, right),
-                    Action::Is => self.is(&left, &right).and_then(|truth| self.flag(truth)),
-                    Action::In => self.contains(&right, &left).and_then(|truth| self.flag(truth)),
+                    Action::Is => self.identity(left, right),
+                    Action::In => self.membership(right, left),
                     _ => self.index(left, right),
                 }?
             }
@@ -299,8 +337,15 @@ impl<'p> Machine<'p> {
                 let count = def.params.iter().filter(|param| param.has_default).count();
                 let defaults = self.stack.split_off(self.stack.len() - count);
                 self.budget.walk(&defaults, 0)?;
-                let closure =
-                    Rc::new(Closure { program, def, defaults, env: self.env, outside: self.scope, receiver: None });
+                let closure = Rc::new(Closure {
+                    program,
+                    def,
+                    defaults,
+                    env: self.env,
+                    outside: self.scope,
+                    receiver: None,
+                    has_its_types: false,
+                });
                 if program.last_def == Some(index) {
                     self.last_def = Some(closure.clone());
                 }
@@ -332,8 +377,15 @@ impl<'p> Machine<'p> {
                 let value = self.pop();
                 self.keywords.push((name, value));
             }
+            Action::SpreadKeywords => {
+                let pairs = self.pop();
+                self.spread_keywords(&pairs)?;
+            }
             Action::Store(name) | Action::StoreBack(name) => {
-                let value = self.pop();
+                let mut value = self.pop();
+                if let Some(&(_, dtype)) = self.program.manner.locals.iter().find(|local| local.0 == *name) {
+                    value = self.call_prelude("_as_type", &[value, Value::Class(dtype)], &[])?;
+                }
                 if let (&Value::Array(slot), true) = (&value, self.is_native()) {
                     self.label(slot, name);
                 }
@@ -360,6 +412,9 @@ impl<'p> Machine<'p> {
             &Action::Unpack { count, rest } => {
                 let value = self.pop();
                 let mut values = self.items(&value)?;
+                if self.is_native() && self.native.is_dead {
+                    return Ok(());
+                }
                 let found = values.len();
                 if let Some(at) = rest.filter(|_| found + 1 >= count) {
                     let others = self.sequence(values.drain(at..at + found + 1 - count).collect(), true)?;
@@ -374,21 +429,19 @@ impl<'p> Machine<'p> {
                 self.fell_off = self.fell_off.filter(|_| self.stack.last().is_some_and(Value::is_none));
                 self.leave_frame();
             }
-            Action::Raise { exception, message, has_fields } => {
-                return Err(Error::new(ErrorKind::Argument, self.message(message, *has_fields)).raising(*exception));
+            Action::Raise { other: Some(_), .. } if self.has_host() => return Err(self.outgrow()),
+            Action::Raise { exception, other, message, has_fields } => {
+                return Err(Error::new(ErrorKind::Argument, self.full_message(other.as_deref(), message, *has_fields))
+                    .raising(*exception));
             }
-            Action::Collect => {
-                self.open_comprehension();
-                self.controls.push(Running::Collecting(self.lists.len(), self.env));
-                self.lists.push(Vec::new());
-                self.open_env(Scope::new(), self.env);
+            &Action::Collect { len, is_generator } => self.open_comprehension(len, is_generator)?,
+            Action::Yield if self.is_generating() => {
+                let item = self.pop();
+                self.yield_to_consumer(item)?;
             }
-            Action::Append => {
-                let list =
-                    |control: &Running<'_>| if let Running::Collecting(list, _) = control { Some(*list) } else { None };
-                if let (item, Some(list)) = (self.pop(), self.controls.iter().rev().find_map(list)) {
-                    self.list_mut(list)?.push(item);
-                }
+            Action::Append | Action::Yield => {
+                let item = self.pop();
+                self.collect(item)?;
             }
             Action::Collected { is_generator } if let Some(Running::Collecting(list, env)) = self.controls.pop() => {
                 let made = self.close_comprehension(list, *is_generator)?;
@@ -416,14 +469,11 @@ impl<'p> Machine<'p> {
 
     pub fn list_mut(&mut self, list: ListId) -> Result<&mut Vec<Value<'p>>> {
         if self.object_of(&Value::List(list)).is_some() {
-            bail!(Type as NotImplementedError, "a list from outside the function cannot be changed; return a new one");
+            return Err(self.want_late(&Value::List(list), "cannot change"));
         }
         if !self.native.may_change(list) {
-            bail!(
-                Type as NotImplementedError,
-                "a list, a comprehension or a generator cannot change or grow in a branch or a loop that only the call \
-                 decides; write a `for` that assigns to a number, or to the rows of an array"
-            );
+            let site = self.sites.of_lists.get(&list).copied();
+            return Err(self.want_site(site, "a list or a dict that is needed while compiling, as a shape is, cannot change in a branch or a loop that only the call decides"));
         }
         self.generators.note_change(Watched::List(list));
         Ok(&mut self.lists[list])
@@ -480,6 +530,13 @@ impl<'p> Machine<'p> {
                 bail!(Type, "NumPy takes no generator or other iterator; write `list(...)` around it")
             }
             Value::Iterable(_) => self.iterable_as_arg(value)?,
+            Value::Method(array, "flat") => self.call_value(Value::Method(array.clone(), "ravel"), &[], &[])?,
+            Value::Generator(_) => {
+                bail!(Type, "NumPy takes no generator or other iterator; write `list(...)` around it")
+            }
+            Value::Collection(_) | Value::Opaque(..) => {
+                bail!(Type as NotImplementedError, "this cannot be {}", value.describe())
+            }
             _ if let Some(dtype) = value.as_dtype() => Value::Data(Arg::DType(dtype)),
             _ => bail!(Type, "expected a value, but this is {}", value.describe()),
         };
@@ -489,8 +546,16 @@ impl<'p> Machine<'p> {
     /// An operand. As in NumPy, a sequence of numbers stands for an array.
     pub fn tensor(&mut self, value: Value<'p>) -> Result<Expr> {
         use Value::{Array, Data, Derived, Foreign, Iterable};
-        let is_data =
-            matches!(value, Data(_) | Array(_) | Iterable(_) | Foreign(_) | Derived(..)) || value.sequence().is_some();
+        let is_data = matches!(
+            value,
+            Data(_)
+                | Array(_)
+                | Iterable(_)
+                | Foreign(_)
+                | Derived(..)
+                | Value::Method(_, "flat")
+                | Value::Collection(_)
+        ) || value.sequence().is_some();
         match is_data.then(|| self.argument(&value)).transpose()? {
             Some(Arg::Expr(x)) => Ok(x),
             Some(Arg::Tuple(items)) => {

@@ -29,6 +29,16 @@ mod series;
 #[cfg(test)]
 mod tests;
 
+mod defs;
+mod dispatch;
+mod gaps;
+mod hosted;
+mod position;
+mod prelude;
+mod relations;
+mod sites;
+mod sketches;
+mod tables;
 mod value;
 mod views;
 

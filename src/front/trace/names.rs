@@ -4,16 +4,16 @@ use std::f64::consts;
 
 use super::advice::{lacking, stays_out, unknown};
 use super::builtins::BUILTINS;
-use super::containers::{ITERATION, LIST_METHODS, STATEMENTS};
+use super::containers::{ITERATION, STATEMENTS, own_methods};
 use super::foreign::CONVERTERS;
 use super::generators::Watched;
 use super::grids::GRIDS;
-use super::import::SPECIAL;
+use super::import::{MATH, SPECIAL};
 use super::libraries::{NDARRAY, NUMEXPR, NUMPY, PYTHON};
 use super::machine::Machine;
 use super::value::{Module, Value};
 use crate::base::error::{Error, Exception, Result, bail, error};
-use crate::base::objects::{Key, Sequence};
+use crate::base::objects::Key;
 use crate::base::tensor::{DType, Scalar};
 use crate::front::builder::{Arg, Expr};
 
@@ -35,8 +35,14 @@ fn needs_no_binding(name: &str) -> bool {
 
 impl<'p> Machine<'p> {
     pub fn load(&mut self, name: &'p str, called: bool) -> Result<Value<'p>> {
+        // A generator may read the variables of the def that consumes it.
+        if self.is_consumed() && !self.variables().contains_key(name) {
+            self.update_consumers();
+        }
         if let Some(local) = self.read_local(name) {
             return self.resolve(name, local);
+        } else if self.program.is_prelude {
+            return self.load_in_prelude(name);
         }
         if let Some(scope) = self.scope {
             let is_expression = self.is_in_expression();
@@ -82,6 +88,9 @@ impl<'p> Machine<'p> {
         });
         match found.or_else(|| self.named_size(name).map(Value::from)) {
             Some(value) => self.resolve(name, value),
+            None if let Some(function) = self.prelude("builtins", name)?.or(self.prelude("numpy", name)?) => {
+                Ok(function)
+            }
             None if called && let Some(error) = lacking("function", name, &[NUMPY, PYTHON]) => Err(error),
             None => Err(self.unknown(if called { "function" } else { "name" }, name, true)),
         }
@@ -102,7 +111,9 @@ impl<'p> Machine<'p> {
         let of_dtype = |dtype| if prefix.is_some() { Value::Class(dtype) } else { Value::Data(Arg::DType(dtype)) };
         match name {
             // The builder knows which functions `math` has.
-            _ if prefix == Some(Module::Math) => Some(Value::Function(prefix, name)),
+            _ if prefix == Some(Module::Math) => (!self.has_host()
+                || (MATH.split_ascii_whitespace().any(|own| own == name) && name != "remainder"))
+                .then_some(Value::Function(prefix, name)),
             "newaxis" => Some(Value::Data(Arg::None)),
             "ndindex" => Some(Value::Function(Some(Module::Python), name)),
             "linalg" => Some(Value::Module(Module::Linalg)),
@@ -118,10 +129,80 @@ impl<'p> Machine<'p> {
     }
 
     pub fn attribute(&mut self, owner: Value<'p>, name: &'p str, called: bool) -> Result<Value<'p>> {
-        if let Some(member) = self.object_attribute(&owner, name)? {
-            return member.present();
+        let error = match self.own_attribute(owner.clone(), name, called) {
+            Err(error) if matches!(error.exception(), Exception::AttributeError | Exception::NotImplementedError) => {
+                error
+            }
+            found => return found,
+        };
+        let found = match &owner {
+            Value::Module(module) => self.library(module.path(), name)?,
+            Value::Data(Arg::DType(_)) | Value::Class(_) if self.has_host() => {
+                Some(self.hosted_attribute(owner.clone(), name, called)?)
+            }
+            &Value::Limits(dtype) if self.has_host() => {
+                Some(self.call_step("_limit", &[Value::Class(dtype), Value::Data(name.into())])?)
+            }
+            &Value::Function(prefix, function) => {
+                self.library(&format!("{}.{function}", prefix.unwrap_or(Module::Python).path()), name)?
+            }
+            Value::Tuple(_) => self.prelude_method("tuple", name, &owner)?,
+            _ if owner.is_numpys()
+                && let Some(property) = self.prelude("ndarray__property", name)? =>
+            {
+                Some(self.call_value(property, std::slice::from_ref(&owner), &[])?)
+            }
+            _ if owner.is_numpys() => self.prelude_method("ndarray", name, &owner)?,
+            _ if owner.is_python_number() => self.prelude_method("number", name, &owner)?,
+            _ => None,
+        };
+        match found {
+            Some(found) => Ok(found),
+            None if self.is_guarded()
+                && self.has_host()
+                && !self.host_holds("builtins.hasattr", &[owner, Value::Data(name.into())])? =>
+            {
+                Err(error.certain())
+            }
+            None => Err(error),
+        }
+    }
+
+    /// The same, without the prelude's and the host's.
+    fn own_attribute(&mut self, owner: Value<'p>, name: &'p str, called: bool) -> Result<Value<'p>> {
+        if let Some(container) = self.container(&owner) {
+            let own = own_methods(container).contains(&name).then(|| Value::Method(owner.clone().into(), name));
+            let lacks = || {
+                error!(Type as NotImplementedError, "`{name}` of a {} is left out, if Python has it", container.name())
+            };
+            return own.map_or_else(|| self.prelude_method(container.name(), name, &owner)?.ok_or_else(lacks), Ok);
+        } else if let Value::Tuple(items) = &owner
+            && let Some(record) = self.record_of(items).cloned()
+        {
+            let field =
+                record.fields.iter().position(|field| field == name).and_then(|place| items.get(place).cloned());
+            let fields =
+                || Value::Tuple(record.fields.iter().map(|field| Value::Data(field.as_str().into())).collect());
+            return field
+                .or_else(|| (name == "_fields").then(fields))
+                .ok_or_else(|| error!(Type as NotImplementedError, "`{name}` is no field of this namedtuple"));
+        } else if let Some(member) = self.object_attribute(&owner, name)? {
+            // The methods that a namedtuple has of itself are the prelude's.
+            return self
+                .prelude_method("tuple", name, &owner)?
+                .filter(|_| matches!(owner, Value::Tuple(_)))
+                .unwrap_or(member)
+                .present();
         }
         Ok(match (owner, name) {
+            (owner @ (Value::Hosted(_) | Value::Opaque(..) | Value::Data(Arg::Str(_))), _)
+                if self.has_host() || matches!(owner, Value::Hosted(_)) =>
+            {
+                self.hosted_attribute(owner, name, called)?
+            }
+            (owner @ Value::Array(_), "flat") => Value::Method(owner.into(), name),
+            (Value::Module(Module::Python), "getattr" | "hasattr") => Value::Function(Some(Module::Python), name),
+
             (Value::Foreign(foreign), _) => self.foreign_attribute(foreign, name, called)?,
             (Value::Module(Module::Python), "complex") => Value::Function(None, name),
             (Value::Module(Module::Python), _) if PYTHON_FUNCTIONS.contains(&name) => Value::Function(None, name),
@@ -134,12 +215,7 @@ impl<'p> Machine<'p> {
                 return Err(error.raising(Exception::NotImplementedError));
             }
             (Value::Function(_, ufunc), "reduce" | "accumulate" | "outer" | "at") => Value::Ufunc(ufunc, name),
-            (Value::Function(..), "reduceat") => {
-                bail!(
-                    Name as NotImplementedError,
-                    "`reduceat` is left out; write `np.add.at(totals, groups, x)` or its kin"
-                )
-            }
+
             (Value::Module(Module::Numpy), "lib") | (Value::Module(Module::Lib), "stride_tricks") => {
                 Value::Module(Module::Lib)
             }
@@ -208,9 +284,7 @@ impl<'p> Machine<'p> {
             (Value::Data(Arg::DType(dtype)), "itemsize") => self.builder.int(dtype.size() as i128).into(),
             (Value::Data(Arg::DType(dtype)), "kind") => Value::Data(dtype.kind().into()),
             (Value::Limits(dtype), _) => self.limit(dtype, name)?.into(),
-            (list, _) if list.sequence() == Some(Sequence::List) && LIST_METHODS.contains(&name) => {
-                Value::Method(list.into(), name)
-            }
+
             (owner, _) => bail!(Type as AttributeError, "{} has no attribute `{name}`", owner.describe()),
         })
     }

@@ -8,7 +8,7 @@ use super::arrays::ArrayId;
 use super::machine::Machine;
 use super::read::ReadId;
 use super::value::{Module, Value, integer};
-use crate::base::error::{Error, Exception, Result, bail, error};
+use crate::base::error::{Exception, Result, bail, error};
 use crate::base::objects::{Conversion, Items, Key, Sequence};
 use crate::base::tensor::DType;
 use crate::front::builder::{Arg, Expr};
@@ -42,13 +42,6 @@ impl Numbers {
             Sequence::Bytes => "`bytes`",
         }
     }
-}
-
-pub(super) fn unchangeable() -> Error {
-    error!(
-        Type as NotImplementedError,
-        "a long list from outside the function cannot be changed, nor one made of it; write `np.array(...)` around it"
-    )
 }
 
 impl<'p> Machine<'p> {

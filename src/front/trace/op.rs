@@ -3,13 +3,14 @@
 use super::machine::Machine;
 use super::native::Mode;
 use super::results::Results;
+use super::sites::Sites;
 use super::value::Value;
 use crate::base::error::Result;
 use crate::base::objects::Returned;
 use crate::front::builder::{Arg, Builder, Dim, Expr};
 use crate::front::parse::Parser;
-use crate::front::parse::program::Program;
-use crate::ir::graph::Size;
+
+use crate::ir::graph::{Graph, Size};
 
 /// The parameters that the last def of `source` needs, and whether its text is in the language.
 pub(crate) fn required_params(source: &str) -> Result<usize> {
@@ -27,35 +28,23 @@ pub(crate) fn expand(source: &str, builder: &Builder, args: &[Arg], keywords: &[
     parser.file()?;
     let program = parser.into_program();
     let mut machine = Machine::new(&program, builder.clone(), Mode::Graph);
-    machine.is_op = true;
+    // An op's list of a length that is not a constant is worth a kernel for that length.
+    (machine.is_op, machine.sites) = (true, Sites::closed());
     let outcome = machine.run_top_level().and_then(|closure| {
         machine.stack = args.iter().map(|arg| machine.adopt(arg.clone())).collect();
         machine.keywords = keywords.iter().map(|(name, arg)| (*name, machine.adopt(arg.clone()))).collect();
         let locals = machine.bind(&closure, 0, 0)?;
         machine.inline(closure, locals).and_then(|result| machine.argument(&result))
     });
-    if machine.mode == Mode::Outgrown { call_as_procedure(&program, builder, args, keywords) } else { outcome }
-}
-
-fn call_as_procedure<'p>(
-    program: &'p Program<'p>,
-    caller: &Builder,
-    args: &[Arg],
-    keywords: &[(&'p str, Arg)],
-) -> Result<Arg> {
-    let name = program.last_def.map_or("", |def| &program.defs[def].name);
-
-    let mut machine = Machine::new(program, Builder::with_registries(name, caller.registries()), Mode::Procedure);
-    machine.is_op = true;
-    let (closure, mut passed) = (machine.run_top_level()?, Vec::new());
-    machine.stack = args.iter().map(|arg| machine.passed(caller, arg, &mut passed)).collect::<Result<_>>()?;
-    for (name, arg) in keywords {
-        let value = machine.passed(caller, arg, &mut passed)?;
-        machine.keywords.push((name, value));
+    if machine.mode != Mode::Outgrown {
+        return outcome;
     }
-    let locals = machine.bind(&closure, 0, 0)?;
-    let (signature, returned) = machine.run_entry(closure, locals, (None, Results::Nested))?;
-    Ok(arranged(&returned, &caller.call_procedure(signature, &passed)?))
+    let (signature, returned, passed) = Sites::default().settle(|sites| {
+        let name = program.last_def.map_or("", |def| &program.defs[def].name);
+        let mut machine = Machine::new(&program, Builder::with_registries(name, builder.registries()), Mode::Procedure);
+        machine.with_sites(sites, |machine| machine.as_procedure(builder, args, keywords))
+    })?;
+    Ok(arranged(&returned, &builder.call_procedure(signature, &passed)?))
 }
 
 fn arranged(returned: &Returned, results: &[Expr]) -> Arg {
@@ -69,6 +58,25 @@ fn arranged(returned: &Returned, results: &[Expr]) -> Arg {
 }
 
 impl<'p> Machine<'p> {
+    /// The signature of an op's procedure, its results, and the caller's values that it takes.
+    fn as_procedure(
+        &mut self,
+        caller: &Builder,
+        args: &[Arg],
+        keywords: &[(&'p str, Arg)],
+    ) -> Result<(Graph, Returned, Vec<Expr>)> {
+        self.is_op = true;
+        let (closure, mut passed) = (self.run_top_level()?, Vec::new());
+        self.stack = args.iter().map(|arg| self.passed(caller, arg, &mut passed)).collect::<Result<_>>()?;
+        for (name, arg) in keywords {
+            let value = self.passed(caller, arg, &mut passed)?;
+            self.keywords.push((name, value));
+        }
+        let locals = self.bind(&closure, 0, 0)?;
+        self.run_entry(closure, locals, (None, Results::Nested))
+            .map(|(signature, returned)| (signature, returned, passed))
+    }
+
     /// An argument as the procedure sees it. Each value in it that is no constant is added to `passed`.
     fn passed(&mut self, caller: &Builder, arg: &Arg, passed: &mut Vec<Expr>) -> Result<Value<'p>> {
         let x = match arg {

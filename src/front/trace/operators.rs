@@ -27,6 +27,9 @@ impl<'p> Machine<'p> {
 
     pub fn binary(&mut self, op: &str, left: Value<'p>, right: Value<'p>) -> Result<Value<'p>> {
         use Value::{Derived, Foreign, Numbers};
+        if let Some(result) = self.binary_of_objects(op, &left, &right)? {
+            return Ok(result);
+        }
         let (left, right) = match (left, right) {
             // NumPy's `float64` derives from Python's float, so these take it for one before it is asked.
             (Derived(_, left) | Value::Data(Arg::Expr(left)), Value::Data(Arg::Expr(right)))
@@ -92,6 +95,15 @@ impl<'p> Machine<'p> {
             bail!(Type, "`{op}` takes numbers or arrays here, not {other}; for a list's items, write `np.array(...)`");
         }
         let operands = [self.tensor(left)?, self.tensor(right)?];
+        let is_of_floats = op == "divide"
+            || (matches!(op, "floor_divide" | "remainder") && operands.iter().any(|x| x.element().is_float()));
+        if self.program.manner.divides_as_numpy
+            && is_of_floats
+            && operands.iter().all(|x| x.is_weak() && !x.element().is_complex())
+        {
+            let floats = operands.iter().map(|x| self.builder.cast(x, DType::F64)).collect::<Result<Vec<_>>>()?;
+            return Ok(self.builder.op(op, &floats)?.weakened(true).into());
+        }
         Ok(self.adopt(self.builder.operator(op, &operands)?.into()))
     }
 
@@ -128,7 +140,7 @@ impl<'p> Machine<'p> {
     }
 
     /// Python's `a == b` where that gives one truth value, as a size that is 0 or 1.
-    fn equals(&mut self, a: &Value<'p>, b: &Value<'p>) -> Result<Size> {
+    pub fn equals(&mut self, a: &Value<'p>, b: &Value<'p>) -> Result<Size> {
         let (mut pending, mut all) = (vec![(a.clone(), b.clone())], Size::ONE);
         while let Some((a, b)) = pending.pop().filter(|_| all != Size::ZERO) {
             self.budget.work(4)?;
@@ -143,6 +155,12 @@ impl<'p> Machine<'p> {
                     pending.extend(a.into_iter().zip(b).rev());
                     is_as_long
                 }
+                _ if [&a, &b]
+                    .iter()
+                    .any(|own| matches!(own, Value::Collection(_) | Value::Opaque(..) | Value::Table(..))) =>
+                {
+                    bail!(Type as NotImplementedError, "cannot compare {} with {} here", a.describe(), b.describe())
+                }
                 (Value::Array(_), _) | (_, Value::Array(_)) => {
                     bail!(Type as ValueError, "a tensor cannot be compared as a whole; for `None`, write `is`")
                 }
@@ -150,6 +168,11 @@ impl<'p> Machine<'p> {
                     let equal = self.binary("equal", a, b)?;
                     all = all.smaller(&self.condition(&equal, "`==` of tuples, or `in`,", "write `any(a == b)`")?);
                     true
+                }
+                _ if self.has_host()
+                    && [&a, &b].iter().any(|own| matches!(own, Value::Object(..) | Value::Hosted(_))) =>
+                {
+                    self.host_holds("operator.eq", &[a.clone(), b.clone()])?
                 }
                 (Value::Data(Arg::DType(dtype)), other) | (other, Value::Data(Arg::DType(dtype)))
                     if !matches!(other, Value::Object(..)) =>
@@ -179,6 +202,18 @@ impl<'p> Machine<'p> {
     pub fn is(&mut self, a: &Value<'p>, b: &Value<'p>) -> Result<Size> {
         let is_flag =
             |value: &Value<'_>| matches!(value, Value::Data(Arg::Expr(x)) if x.is_weak() && x.element() == DType::Bool);
+        let is_hosts = |value: &Value<'_>| {
+            matches!(
+                value,
+                Value::Object(..)
+                    | Value::Derived(..)
+                    | Value::Hosted(_)
+                    | Value::Function(..)
+                    | Value::Module(_)
+                    | Value::Class(_)
+                    | Value::Data(Arg::DType(_))
+            )
+        };
         let is_same = match (a, b) {
             _ if a.is_none() || b.is_none() => a.is_none() && b.is_none(),
             _ if is_flag(a) && is_flag(b) => return self.equals(a, b),
@@ -197,6 +232,10 @@ impl<'p> Machine<'p> {
             (Value::Array(a), Value::Array(b)) if a == b => true,
             (Value::Def(a), Value::Def(b)) if Rc::ptr_eq(a, b) => true,
             (Value::Function(_, a), Value::Function(_, b)) if a == b => true,
+            (Value::Table(_, a), Value::Table(_, b)) => a == b,
+            _ if self.has_host() && [a, b].iter().any(|own| is_hosts(own)) => {
+                self.host_holds("operator.is_", &[a.clone(), b.clone()])?
+            }
             _ => bail!(Type as NotImplementedError, "`is` is for `None`, `True` and `False`; compare values with `==`"),
         };
         Ok(Size::Const(is_same.into()))
@@ -209,6 +248,7 @@ impl<'p> Machine<'p> {
                 Ok(Size::Const(text.contains(&**part).into()))
             }
             (Value::Foreign(foreign), _) => Err(self.refusal(foreign, "`in`")),
+            _ if self.is_table(items) => self.has_key(items, item),
             (Value::Array(_), _) => {
                 bail!(Type as NotImplementedError, "`in` a tensor is left out; for a number `a`, write `any(a == b)`")
             }
@@ -227,6 +267,25 @@ impl<'p> Machine<'p> {
                 let result = self.builder.index(&x, &key)?;
                 self.result_of("getitem", Some(array), (&[x.into(), key], &[]), result.into())
             }
+            Value::Collection(own) => self.collection_item(&own, &key),
+            _ if self.is_table(&indexed) => self.entry(&indexed, &key),
+            Value::Method(array, "flat") => self.call_prelude("_get_flat", &[Value::clone(&array), key], &[]),
+            Value::Data(Arg::Str(_)) if let Value::Data(Arg::Slice(parts)) = &key => {
+                let letters = self.items(&indexed).and_then(|letters| value::slice(&letters, parts))?;
+                Ok(Value::Data(
+                    String::from_iter(
+                        letters
+                            .iter()
+                            .map(|letter| if let Value::Data(Arg::Str(letter)) = letter { letter } else { "" }),
+                    )
+                    .as_str()
+                    .into(),
+                ))
+            }
+            Value::Data(Arg::Str(_)) => {
+                self.items(&indexed).and_then(|letters| self.index(Value::Tuple(letters.into()), key))
+            }
+            Value::Tuple(_) | Value::List(_) if self.is_late_place(&key) => self.item_at_late_place(&indexed, &key),
             Value::Object(id, description) => {
                 let key = self.argument(&key)?;
                 self.object_item(id, description, &key)

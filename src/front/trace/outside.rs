@@ -1,5 +1,7 @@
 //! Objects from outside the text, as the machine's values. Data becomes a parameter when it is first reached.
 
+use super::sites::Site;
+use crate::base::sketch::{Answer, Container, Question, Sketch};
 use std::cell::OnceCell;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -13,7 +15,7 @@ use super::numbers::{Held, Numbers};
 use super::read::{Data, ReadId, Reader};
 use super::value::{Closure, ListId, Value, integer};
 use crate::base::error::{Result, Span, bail, error};
-use crate::base::objects::{Key, Kind};
+use crate::base::objects::{Key, Kind, Sequence};
 use crate::base::source::Source;
 use crate::front::builder::{Arg, Builder, Dim, Expr};
 use crate::front::parse::Parser;
@@ -52,6 +54,11 @@ pub(super) struct Outside<'p> {
     pub params: Vec<ReadId>,
     /// The groups of foreign arrays whose elements are paired by their places. The first are those that are read plainly.
     aligned: Vec<Vec<ReadId>>,
+    /// The program and the object of each of the host's defs that has been read.
+    pub defs: Vec<(&'p Program<'p>, ReadId)>,
+    /// What the host has said of its objects, and those that are late containers.
+    pub questions: Vec<(Question, Answer)>,
+    pub late: Vec<ReadId>,
 }
 
 impl<'p> Outside<'p> {
@@ -67,6 +74,9 @@ impl<'p> Outside<'p> {
             conditions: Vec::new(),
             params: Vec::new(),
             aligned: vec![Vec::new()],
+            defs: Vec::new(),
+            questions: Vec::new(),
+            late: Vec::new(),
         }
     }
 
@@ -107,11 +117,29 @@ impl<'p> Outside<'p> {
             Value::Numbers(numbers) if let Held::Outside(id) = numbers.held => Some(id),
             Value::Foreign(foreign) if let Elements::Outside(id) = foreign.elements => Some(id),
             Value::Object(id, _) | Value::Derived(id, _) => Some(*id),
+            Value::Collection(_) => {
+                self.late.iter().copied().find(|id| self.values.get(id).is_some_and(|own| own.is_same(value)))
+            }
             _ => None,
         }
     }
 
-    fn keep(&mut self, text: impl Into<Arc<str>>) -> &'p str {
+    pub fn kind(&self, id: ReadId) -> Option<&Kind> {
+        self.reader.reads()[id].kind.as_ref()
+    }
+
+    pub fn ask(&mut self, question: Question) -> Result<Option<Answer>> {
+        let answer = self.reader.ask(&question)?;
+        let may_change = question.args.iter().any(|arg| arg.has(|part| matches!(part, Sketch::Argument(_))));
+        if let Some(answer) =
+            answer.clone().filter(|_| may_change && self.questions.iter().all(|known| known.0 != question))
+        {
+            self.questions.push((question, answer));
+        }
+        Ok(answer)
+    }
+
+    pub fn keep(&mut self, text: impl Into<Arc<str>>) -> &'p str {
         let kept: &'p Arc<str> = Chain::push(&mut self.texts, text.into());
         kept
     }
@@ -129,6 +157,7 @@ impl<'p> Outside<'p> {
         self.parsed.push((source.clone(), None));
         let mut parser = Parser::starting_at(self.keep(source.text().clone()), start)?;
         parser.class = source.class().map_or("", |class| self.keep(class));
+        parser.program.manner = source.manner().clone();
         let result = parse(&mut parser)?;
         let program = Chain::push(&mut self.programs, parser.into_program());
         if let Some(last) = self.parsed.last_mut() {
@@ -141,7 +170,11 @@ impl<'p> Outside<'p> {
     pub fn closure(&mut self, source: &Source, read: ReadId) -> Result<Closure<'p>> {
         let program = match self.parsed.iter().find(|(known, _)| known == source) {
             Some((_, Some(program))) => program,
-            _ => self.parse(source, Parser::lone_def)?.0,
+            _ => {
+                let program = self.parse(source, Parser::lone_def)?.0;
+                self.defs.push((program, read));
+                program
+            }
         };
         Ok(Closure {
             program,
@@ -150,6 +183,7 @@ impl<'p> Outside<'p> {
             env: None,
             outside: Some(read),
             receiver: None,
+            has_its_types: false,
         })
     }
 
@@ -210,7 +244,13 @@ impl<'p> Machine<'p> {
             return Ok(Some(value.clone()));
         }
         let Some(kind) = outside.reader.reads()[id].kind.clone() else { return Ok(None) };
+        let is_container = match &kind {
+            Kind::Numbers { layers, .. } => layers.first() == Some(&Sequence::List),
+            _ => matches!(kind, Kind::List(_) | Kind::Container(_)),
+        };
         let value = match kind {
+            _ if is_container && let Some(late) = self.outer_container(id, &kind)? => late,
+            Kind::Container(container) => self.opaque(id, container.name())?,
             Kind::Data => self.outer_data(id)?,
             Kind::Int(value) => builder.int(value).into(),
             Kind::None => Value::Data(Arg::None),
@@ -235,10 +275,10 @@ impl<'p> Machine<'p> {
                 _ => bail!(Type, "a slice must be made of integers"),
             },
             Kind::Import(path) => {
-                let path = Vec::from_iter(outside.keep(path).split('.'));
+                let path = Vec::from_iter(self.outside()?.keep(path).split('.'));
                 self.import(&path, false)
             }
-            Kind::Def(source) => Value::Def(Rc::new(outside.closure(&source, id)?)),
+            Kind::Def(source) => Value::Def(Rc::new(self.outside()?.closure(&source, id)?)),
             Kind::Method => match &self.items_of(id, 2, depth)?[..] {
                 [Value::Def(closure), receiver] => {
                     Value::Def(Rc::new(Closure { receiver: Some(receiver.clone()), ..Closure::clone(closure) }))
@@ -249,6 +289,35 @@ impl<'p> Machine<'p> {
         };
         self.outside()?.values.insert(id, value.clone());
         Ok(Some(value))
+    }
+
+    /// One of the caller's containers, if it is late.
+    fn outer_container(&mut self, id: ReadId, kind: &Kind) -> Result<Option<Value<'p>>> {
+        let (site, mut twin) = (Site::Outside(id), None);
+        if !self.has_host() {
+            return Ok(None);
+        } else if self.sites.has_late_arguments() {
+            // A change must show under every name that leads to it.
+            let others = Vec::from_iter(self.outside()?.values.iter().map(|(&other, value)| (other, value.clone())));
+            for (other, value) in others {
+                if self.container(&value).is_some() && self.outside()?.is_same(id, other) {
+                    twin = Some(value);
+                }
+            }
+        }
+        let is_long = matches!(*kind, Kind::List(len) if self.is_too_long(len as i64));
+        match twin {
+            Some(late @ Value::Collection(_)) => Ok(Some(late)),
+            Some(early) if self.sites.is_late(site) => Err(self.want_late(&early, "cannot change")),
+            _ if self.sites.is_late(site) && self.is_native() => self.late_argument(id).map(Some),
+            _ if is_long || *kind == Kind::Container(Container::List) => {
+                Err(self.want_site(Some(site), "this list is too long to be taken item by item"))
+            }
+            _ => {
+                self.sites.suspects.extend(matches!(kind, Kind::Numbers { .. }).then_some(site));
+                Ok(None)
+            }
+        }
     }
 
     fn outer_data(&mut self, id: ReadId) -> Result<Value<'p>> {
@@ -313,7 +382,9 @@ impl<'p> Machine<'p> {
             (_, Some(Ok(place))) => self.member(id, Key::Item(place))?,
             _ => bail!(Type, "{description}, can be indexed only by a string or a constant that is not negative"),
         };
-        found.ok_or_else(|| error!(Name as KeyError, "{description}, has no item {}", key.describe()))
+        let is_dict = self.outside()?.kind(id) == Some(&Kind::Container(Container::Dict));
+        let missing = error!(Name as KeyError, "{description}, has no item {}", key.describe());
+        found.ok_or(if is_dict { missing.certain() } else { missing })
     }
 
     /// `owner.name`, if `owner` came from outside and has it.

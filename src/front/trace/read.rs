@@ -1,5 +1,6 @@
 //! What the text has learnt about the world outside it: its arguments, and what it has reached from them and its scope.
 
+use crate::base::sketch::{Answer, Question};
 use smallvec::SmallVec;
 
 use crate::base::error::Result;
@@ -20,6 +21,8 @@ pub(crate) struct Read {
     /// `None` if there was no such member.
     pub kind: Option<Kind>,
     pub data: Option<Data>,
+    /// Whether it is a container that the call takes whole. A question then says what must stay the same.
+    pub is_late: bool,
 }
 
 pub(crate) struct Data {
@@ -40,6 +43,8 @@ pub(crate) trait Reader {
 
     /// Whether both are one object.
     fn is_same(&mut self, a: ReadId, b: ReadId) -> bool;
+
+    fn ask(&mut self, question: &Question) -> Result<Option<Answer>>;
 
     fn reads(&self) -> &[Read];
 }

@@ -72,7 +72,28 @@ impl<'p> Machine<'p> {
         self.budget.work(16)?;
         match value {
             Value::Data(Arg::Expr(_)) | Value::Array(_) | Value::Derived(..) => self.tensor(value),
+            Value::Collection(_) => bail!(
+                Type as NotImplementedError,
+                "a kernel cannot return {}; write `array(items, dtype)`",
+                value.describe()
+            ),
             _ => bail!(Type, "a result must be a number or a tensor, but this is {}", value.describe()),
+        }
+    }
+
+    /// Whether only a whole object can stand for it.
+    fn needs_boxing(&self, value: &Value<'p>) -> bool {
+        match value {
+            Value::Tuple(items) => self.record_of(items).is_some(),
+            _ => matches!(
+                value,
+                Value::Table(..)
+                    | Value::Collection(_)
+                    | Value::Opaque(..)
+                    | Value::Class(_)
+                    | Value::Hosted(_)
+                    | Value::Data(Arg::Str(_) | Arg::DType(_))
+            ),
         }
     }
 
@@ -108,6 +129,7 @@ impl<'p> Machine<'p> {
             {
                 return Ok(Returned::Argument(place(id)));
             }
+            _ if is_python && self.needs_boxing(&value) => (Returned::Output(next), self.boxed(value)?),
             _ if value.is_sequence() => {
                 let items =
                     self.items(&value)?.into_iter().map(|item| self.flatten(item, has_type, outputs, depth + 1));

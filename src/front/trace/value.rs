@@ -1,12 +1,15 @@
 //! What an expression can stand for while the graph is being built.
 
+use crate::base::sketch::{Container, Sketch};
+use crate::ir::procedure::ObjectId;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::arrays::ArrayId;
 use super::foreign::Foreign;
 use super::iterable::Iterable;
 use super::machine::EnvId;
-use super::native::Either;
+use super::native::{Collection, Either, Generator};
 use super::numbers::Numbers;
 use super::read::ReadId;
 use crate::base::error::{Error, Result, Span, bail};
@@ -33,6 +36,28 @@ pub(super) enum Module {
     Special,
     /// The registered symbols. It is only ever the prefix of a function.
     Symbols,
+    /// Likewise, the steps of the prelude.
+    Steps,
+}
+
+impl Module {
+    pub fn path(self) -> &'static str {
+        match self {
+            Module::Numpy => "numpy",
+            Module::Lib => "numpy.lib.stride_tricks",
+            Module::Linalg => "numpy.linalg",
+            Module::Math => "math",
+            Module::Python => "builtins",
+            Module::Scipy => "scipy",
+            Module::Special => "scipy.special",
+            Module::Symbols | Module::Steps => "cinn_jit",
+        }
+    }
+
+    /// Whether its functions take a list for an array.
+    pub fn is_of_arrays(self) -> bool {
+        matches!(self, Module::Numpy | Module::Special | Module::Symbols)
+    }
 }
 
 #[derive(Clone)]
@@ -42,6 +67,13 @@ pub(super) enum Value<'p> {
     Array(ArrayId),
     Tuple(Rc<[Value<'p>]>),
     List(ListId),
+    /// A set of constants, or a dict whose keys are. The list has those, or the pairs.
+    Table(Container, ListId),
+    Collection(Rc<Collection<'p>>),
+    Generator(Rc<Generator<'p>>),
+    /// What only the host knows: the thing at a path, and an object of the class at a path.
+    Hosted(Arc<str>),
+    Opaque(ObjectId, Arc<str>),
     Numbers(Rc<Numbers>),
     Iterable(Rc<Iterable<'p>>),
     /// One of NumPy's scalar types, such as `np.float32`. Only a dtype equals strings and `None`.
@@ -86,6 +118,8 @@ pub(super) struct Closure<'p> {
     pub outside: Option<ReadId>,
     /// The first argument of a bound method.
     pub receiver: Option<Value<'p>>,
+    /// Whether its arguments have been held to the signatures that a decorator has given it.
+    pub has_its_types: bool,
 }
 
 impl Closure<'_> {
@@ -103,6 +137,10 @@ impl From<Expr> for Value<'_> {
 }
 
 impl<'p> Value<'p> {
+    pub fn none() -> Self {
+        Value::Data(Arg::None)
+    }
+
     pub fn describe(&self) -> &str {
         match self {
             Value::Data(Arg::Expr(_)) | Value::Array(_) | Value::Derived(..) => "a number or a tensor",
@@ -113,6 +151,14 @@ impl<'p> Value<'p> {
             Value::Data(Arg::Tuple(_)) | Value::Tuple(_) => "a tuple",
             Value::Data(Arg::Slice(_)) => "a slice",
             Value::List(_) => "a list",
+            Value::Table(Container::Set, _) => "a set",
+            Value::Table(..) => "a dict",
+            Value::Collection(own) if own.is_list() => "a list whose length only the call knows",
+            Value::Collection(_) => "a dict or a set whose keys only the call knows",
+            Value::Generator(_) => "a generator",
+            Value::Hosted(path) => path,
+            Value::Opaque(_, class) if &**class == Sketch::STR => "a string that only the call knows",
+            Value::Opaque(_, class) => class,
             Value::Iterable(_) => "a range or an iterator",
             Value::Context => "a context",
             Value::Either(_) => "a value whose type only the call can tell",
@@ -151,7 +197,13 @@ impl<'p> Value<'p> {
         }
         match (self, other) {
             (Value::Data(a), Value::Data(b)) => is_same_arg(a, b),
-            (Value::Array(a), Value::Array(b)) | (Value::List(a), Value::List(b)) => a == b,
+            (Value::Array(a), Value::Array(b))
+            | (Value::List(a), Value::List(b))
+            | (Value::Table(_, a), Value::Table(_, b))
+            | (Value::Opaque(a, _), Value::Opaque(b, _)) => a == b,
+            (Value::Collection(a), Value::Collection(b)) => (a.object, a.part) == (b.object, b.part),
+            (Value::Hosted(a), Value::Hosted(b)) => a == b,
+            (Value::Generator(a), Value::Generator(b)) => Rc::ptr_eq(a, b),
             (Value::Object(a, _), Value::Object(b, _)) | (Value::Derived(a, _), Value::Derived(b, _)) => a == b,
             (Value::Class(a), Value::Class(b)) | (Value::Limits(a), Value::Limits(b)) => a == b,
             (Value::Module(a), Value::Module(b)) => a == b,
@@ -178,6 +230,14 @@ impl<'p> Value<'p> {
 
     pub fn is_none(&self) -> bool {
         matches!(self, Value::Data(Arg::None))
+    }
+
+    pub fn is_text(&self) -> bool {
+        matches!(self, Value::Data(Arg::Str(_))) || matches!(self, Value::Opaque(_, class) if &**class == Sketch::STR)
+    }
+
+    pub fn is_late_list(&self) -> bool {
+        matches!(self, Value::Collection(own) if own.is_list())
     }
 
     pub fn is_sequence(&self) -> bool {

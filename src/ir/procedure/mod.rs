@@ -8,6 +8,7 @@ mod bounds;
 mod diamonds;
 mod flow;
 mod loops;
+mod operation;
 mod print;
 mod prune;
 mod thread;
@@ -23,6 +24,7 @@ pub(crate) use self::bounds::{Bounds, LONGEST_AXIS};
 pub(crate) use self::diamonds::Diamond;
 pub(crate) use self::flow::Flow;
 pub(crate) use self::loops::{Counted, Stream};
+pub(crate) use self::operation::{Application, Operation};
 pub(crate) use self::write::{Progress, Writer};
 use crate::base::error::{Error, Result, Span, bail, error};
 use crate::base::tensor::{DType, Scalar};
@@ -30,6 +32,7 @@ use crate::ir::graph::{Graph, OpInfo};
 
 pub(crate) type Variable = usize;
 pub(crate) type Slot = usize;
+pub(crate) type ObjectId = usize;
 pub(crate) type BlockId = usize;
 pub(crate) type StepId = usize;
 
@@ -37,6 +40,7 @@ pub(crate) type StepId = usize;
 pub(crate) enum Place {
     Scalar(Variable),
     Array(Slot),
+    Object(ObjectId),
 }
 
 impl Place {
@@ -50,11 +54,15 @@ pub(crate) struct Procedure {
     pub variables: Vec<DType>,
     /// The dtype and rank of each.
     pub slots: Vec<(DType, usize)>,
+    /// How many places it has for containers and for the host's objects.
+    pub objects: usize,
     /// Each comes after the blocks that define what it uses.
     pub blocks: Vec<Block>,
     pub steps: Vec<Step>,
     /// The first block of each. The first is the function itself, and the others are those that call themselves.
     pub routines: Vec<BlockId>,
+    /// The steps in the body of each `try`, and the classes that its handlers name.
+    pub guarded: Vec<(std::ops::Range<StepId>, Vec<Arc<str>>)>,
     /// What each argument is given as.
     pub inputs: Vec<Place>,
 }
@@ -177,6 +185,7 @@ pub(crate) enum Action {
     Pack,
     /// Writes the second input into the first, at the indices that the others hold for its leading axes.
     Scatter,
+    Apply(Arc<Application>),
     Fail(Arc<Failure>),
     /// Fails since its other inputs are no indices of the first, or that is read-only.
     BadElement,
@@ -261,7 +270,10 @@ impl Procedure {
     pub fn only_runs(&self) -> bool {
         let writes = |own: &Statement| match own {
             Statement::Step(step) => {
-                matches!(self.steps[*step].action, Action::Run { has_target: true, .. } | Action::Scatter)
+                matches!(
+                    self.steps[*step].action,
+                    Action::Run { has_target: true, .. } | Action::Scatter | Action::Apply(_)
+                )
             }
             _ => matches!(own, Statement::Store(..)),
         };

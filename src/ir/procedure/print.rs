@@ -9,6 +9,7 @@ impl fmt::Display for Place {
         match self {
             Place::Scalar(variable) => write!(f, "v{variable}"),
             Place::Array(slot) => write!(f, "a{slot}"),
+            Place::Object(object) => write!(f, "o{object}"),
         }
     }
 }
@@ -47,6 +48,7 @@ impl fmt::Display for Step {
             Action::Index { .. } | Action::Rearrange { .. } => write!(f, "view({inputs})"),
             Action::Pack => write!(f, "[{inputs}]"),
             Action::Scatter => write!(f, "scatter({inputs})"),
+            Action::Apply(own) => write!(f, "{}({inputs})", own.operation.name()),
             Action::Fail(_) => write!(f, "raise({inputs})"),
             Action::BadElement => write!(f, "raise IndexError"),
         }
@@ -57,6 +59,7 @@ impl Procedure {
     fn typed(&self, place: &Place) -> String {
         match *place {
             Place::Scalar(variable) => format!("{place}: {}", self.variables[variable]),
+            Place::Object(_) => place.to_string(),
             Place::Array(slot) => format!("{place}: {}[{}]", self.slots[slot].0, list(vec![":"; self.slots[slot].1])),
         }
     }

@@ -1,8 +1,10 @@
 //! What a procedure needs, and what it may write.
 
+use crate::base::sketch::Effect;
+
 use hashbrown::{HashMap, HashSet};
 
-use super::{Action, Computation, End, Place, Procedure, Statement, StepId};
+use super::{Action, Computation, End, Operation, Place, Procedure, Statement, StepId};
 
 /// All that `roots` lead to by `leads`.
 fn closure(roots: Vec<Place>, leads: &HashMap<Place, Vec<Place>>) -> HashSet<Place> {
@@ -24,6 +26,7 @@ impl Procedure {
             Statement::Assign(_, computation) => matches!(computation, Computation::Exact(..)),
             Statement::Step(step) => match procedure.steps[*step].action {
                 Action::Pack | Action::Rearrange { .. } => false,
+                Action::Apply(ref own) => own.operation.has_effect(),
                 Action::Index { may_fail, .. } => may_fail,
                 Action::Run { kernel, has_target, .. } => has_target || is_checked(kernel),
                 _ => true,
@@ -97,8 +100,11 @@ impl Procedure {
                     leads.entry(step.outputs[0]).or_default().push(step.inputs[0])
                 }
                 Action::Scatter => roots.push(step.inputs[0]),
-                // What a routine takes or gives may be anything that any call passes or any routine returns.
-                Action::Call { .. } | Action::Return { .. } | Action::Enter => {
+                Action::Apply(ref own) if matches!(own.operation, Operation::Host { effect: Effect::Writes, .. }) => {
+                    roots.extend(&step.inputs)
+                }
+                // What a routine or a container gives may be anything that any has been given.
+                Action::Call { .. } | Action::Return { .. } | Action::Enter | Action::Apply(_) => {
                     passed.extend(&step.inputs);
                     received.extend(&step.outputs);
                 }
@@ -108,7 +114,7 @@ impl Procedure {
         self.moves().for_each(|(param, arg)| leads.entry(param).or_default().push(arg));
         for to in received {
             leads.entry(to).or_default().extend(
-                passed.iter().filter(|&&from| from.variable().is_none() && self.type_of(from) == self.type_of(to)),
+                passed.iter().filter(|&&from| matches!((from, to), (Place::Array(from), Place::Array(to)) if self.slots[from].0 == self.slots[to].0)),
             );
         }
         let written = closure(roots, &leads);

@@ -79,6 +79,8 @@ impl Procedure {
         match place {
             Place::Scalar(variable) => (self.variables[variable], None),
             Place::Array(slot) => (self.slots[slot].0, Some(self.slots[slot].1)),
+            // The runtime looks at an object before each use, so all are of one type, which no array has.
+            Place::Object(_) => (DType::Bool, Some(usize::MAX)),
         }
     }
 

@@ -6,8 +6,8 @@ use hashbrown::HashMap;
 use smallvec::SmallVec;
 
 use super::{
-    Action, Block, BlockId, Bounds, Computation, Element, End, Place, Procedure, Slot, Statement, Step, StepId,
-    Variable,
+    Action, Block, BlockId, Bounds, Computation, Element, End, ObjectId, Place, Procedure, Slot, Statement, Step,
+    StepId, Variable,
 };
 use crate::base::error::{Error, Span};
 use crate::base::tensor::{DType, Scalar};
@@ -43,6 +43,11 @@ impl Writer {
     pub fn slot(&mut self, dtype: DType, rank: usize) -> Slot {
         self.procedure.slots.push((dtype, rank));
         self.procedure.slots.len() - 1
+    }
+
+    pub fn object(&mut self) -> ObjectId {
+        self.procedure.objects += 1;
+        self.procedure.objects - 1
     }
 
     pub fn dtype(&self, variable: Variable) -> DType {

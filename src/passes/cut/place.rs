@@ -163,7 +163,7 @@ impl Cutter<'_> {
         match graph.origin_of(named).map(|(param, axis)| (self.writer.procedure.inputs[param], axis)) {
             Some((Place::Array(slot), axis)) => Ok(self.writer.assign(DType::I64, Computation::Size(slot, axis))),
             Some((Place::Scalar(variable), _)) => Ok(self.writer.widened(variable)),
-            None => Err(error!(Internal, "nothing sets the size `{}`", graph.size_names[named])),
+            _ => Err(error!(Internal, "nothing sets the size `{}`", graph.size_names[named])),
         }
     }
 }

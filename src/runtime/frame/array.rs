@@ -1,5 +1,6 @@
 //! An array as it is at run time.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use super::spare::Memory;
@@ -15,6 +16,8 @@ enum Owner {
     Argument(usize),
     /// That of a tensor which the call has made.
     New(Arc<Memory>),
+    /// That of an object which the host has given it since.
+    Host(Arc<dyn Any + Send + Sync>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,9 +46,23 @@ struct Description {
 
 impl Array {
     /// The place of the caller's object whose memory it is, counted as for [`Returned`](crate::host::Returned). Without
-    /// one, the call has made its memory, which lasts as long as any clone of this does.
+    /// one, its memory lasts as long as any clone of this does.
     pub fn argument(&self) -> Option<usize> {
         if let Owner::Argument(place) = self.0.owner { Some(place) } else { None }
+    }
+
+    /// An array that a [`Host`](crate::host::Host) gives to a call.
+    ///
+    /// # Safety
+    /// The memory of `view` must last as long as `owner` does, and be free to write if it `is_writable`.
+    pub unsafe fn of_host(owner: Arc<dyn Any + Send + Sync>, view: TensorView<'_>, is_writable: bool) -> Self {
+        let access = if is_writable { Access::Write } else { Access::Read };
+        Array(Arc::new(Description { raw: *view.raw(), owner: Owner::Host(owner), access, is_view: false }))
+    }
+
+    /// The owner that [`Array::of_host`] was given for its memory, if that is where it has come from.
+    pub fn host(&self) -> Option<&(dyn Any + Send + Sync)> {
+        if let Owner::Host(owner) = &self.0.owner { Some(&**owner) } else { None }
     }
 
     /// Whether it is a view of its owner's array, and not that array itself.

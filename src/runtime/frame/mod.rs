@@ -2,24 +2,27 @@
 
 mod array;
 mod native;
+mod objects;
 mod operands;
 mod spare;
 mod views;
 
+use self::objects::{Boxer, unbox};
 use std::cell::RefCell;
 
 use smallvec::SmallVec;
 
 pub use self::array::Array;
 pub(crate) use self::native::{MachineCode, STEP_SYMBOL};
+pub use self::objects::{Datum, Host, Table, Tuple};
 use self::operands::Operands;
 pub(crate) use self::operands::Target;
 pub(crate) use self::spare::Spare;
 use crate::base::arguments::Input;
-use crate::base::error::{Result, bail, error};
+use crate::base::error::{Error, ErrorKind, Result, bail, error};
 use crate::base::tensor::{RawView, Scalar, Tensor};
 use crate::base::threads::with_room;
-use crate::ir::procedure::{Action, LONGEST_AXIS, Pick, Place, Procedure, Slot, Step, StepId};
+use crate::ir::procedure::{Action, Application, LONGEST_AXIS, ObjectId, Pick, Place, Procedure, Slot, Step, StepId};
 
 /// Python's own default.
 const DEEPEST_RECURSION: usize = 1000;
@@ -27,20 +30,11 @@ const DEEPEST_RECURSION: usize = 1000;
 const WORK_BETWEEN_POLLS: usize = 1 << 18;
 const WORK_OF_A_STEP: usize = 256;
 
-/// What a function computes with.
-#[derive(Clone, Debug)]
-pub enum Datum {
-    /// A number.
-    Scalar(Scalar),
-    /// An array, which may have rank 0.
-    Array(Array),
-}
-
 pub(crate) type Scalars = SmallVec<[Scalar; 8]>;
 pub(crate) type Results = SmallVec<[Datum; 2]>;
 
 /// What a frame needs of the rest of the compiler.
-pub(crate) trait Engine {
+pub(crate) trait Engine: Host {
     /// Runs a routine's blocks, which take their steps in `frame`.
     fn routine(&self, routine: usize, frame: &mut Frame<'_>) -> Result<()>;
 
@@ -52,9 +46,6 @@ pub(crate) trait Engine {
         target: Option<Target<'_>>,
         made: (&mut Results, &mut Spare),
     ) -> Result<()>;
-
-    /// Its error ends the call.
-    fn poll(&self) -> Result<()>;
 }
 
 pub(crate) struct Frame<'a> {
@@ -63,6 +54,7 @@ pub(crate) struct Frame<'a> {
     inputs: &'a [Datum],
     /// Those of each routine that is running, one after another.
     slots: Vec<Option<Array>>,
+    objects: Vec<Option<Datum>>,
     depth: usize,
     /// The arguments of a routine that is starting, or the results of one that has ended.
     passed: Vec<Option<Datum>>,
@@ -80,6 +72,7 @@ impl<'a> Frame<'a> {
             engine,
             inputs,
             slots: Vec::new(),
+            objects: Vec::new(),
             depth: 0,
             passed: Vec::new(),
             windows: Vec::new(),
@@ -96,9 +89,11 @@ impl<'a> Frame<'a> {
         let outer = self.slots.len();
         self.slots.resize_with(outer + self.procedure.slots.len(), || None);
         self.depth += 1;
+        self.objects.resize_with(self.depth * self.procedure.objects, || None);
         with_room(|| self.engine.routine(routine, self))?;
         self.depth -= 1;
         self.slots.truncate(outer);
+        self.objects.truncate(self.depth * self.procedure.objects);
         Ok(())
     }
 
@@ -117,11 +112,26 @@ impl<'a> Frame<'a> {
         self.slots[self.slots.len() - self.procedure.slots.len() + slot].as_ref()
     }
 
+    #[inline]
+    fn object(&self, object: ObjectId) -> usize {
+        self.objects.len() - self.procedure.objects + object
+    }
+
+    /// What a place holds that is no variable.
+    #[inline]
+    fn datum(&self, place: Place) -> Option<Datum> {
+        match place {
+            Place::Scalar(_) => None,
+            Place::Array(slot) => self.held(slot).cloned().map(Datum::Array),
+            Place::Object(object) => self.objects[self.object(object)].clone(),
+        }
+    }
+
     pub fn array(&self, slot: Slot) -> Result<&Array> {
         self.held(slot).ok_or_else(|| error!(Internal, "a{slot} is used before it has a value"))
     }
 
-    /// Gives the slots among a block's parameters their arrays, all at once.
+    /// Gives those of a block's parameters that are no variables their values, all at once.
     pub fn pass(&mut self, params: &[Place], args: &[Option<Place>]) {
         let array = |(param, arg): (&Place, &Option<Place>)| match (*param, *arg) {
             (Place::Array(to), Some(Place::Array(from))) => Some((to, self.held(from).cloned())),
@@ -130,6 +140,15 @@ impl<'a> Frame<'a> {
         };
         for (to, array) in SmallVec::<[_; 4]>::from_iter(params.iter().zip(args).filter_map(array)) {
             self.replace(to, array);
+        }
+        if self.procedure.objects > 0 {
+            let object = |(param, arg): (&Place, &Option<Place>)| {
+                let Place::Object(to) = *param else { return None };
+                Some((self.object(to), arg.and_then(|from| self.datum(from))))
+            };
+            for (to, datum) in SmallVec::<[_; 4]>::from_iter(params.iter().zip(args).filter_map(object)) {
+                self.objects[to] = datum;
+            }
         }
     }
 
@@ -142,8 +161,39 @@ impl<'a> Frame<'a> {
     pub fn step(&mut self, id: StepId, scalars: &mut Scalars) -> Result<()> {
         let step = &self.procedure.steps[id];
         self.work = self.work.saturating_add(WORK_OF_A_STEP);
-        self.act(step, scalars).map_err(|error| error.at(step.span))?;
+        self.act(step, scalars).map_err(|error| self.placed(error, id))?;
         if self.work > WORK_BETWEEN_POLLS { self.poll() } else { Ok(()) }
+    }
+
+    /// The error of a step, as the caller is to see it.
+    #[cold]
+    pub fn placed(&self, mut error: Error, step: StepId) -> Error {
+        let mut handlers =
+            self.procedure.guarded.iter().filter(|guard| guard.0.contains(&step)).flat_map(|guard| &guard.1);
+        // Only the host knows the class of its own exception.
+        if let Some(class) = handlers.find(|class| error.kind() == ErrorKind::Host || error.exception().is_a(class)) {
+            let problem = format!(
+                "`except {class}` cannot catch what is raised at run time; test for it first. It was raised since"
+            );
+            error = error!(Type as NotImplementedError, "{problem} {}", error.message()).at(error.span());
+        }
+        error.at(self.procedure.steps[step].span)
+    }
+
+    #[inline]
+    fn apply(&mut self, step: &Step, application: &Application, scalars: &mut Scalars) -> Result<()> {
+        let (mut inputs, mut args) =
+            (Boxer { frame: self, places: step.inputs.iter(), scalars: scalars.iter() }, SmallVec::<[Datum; 4]>::new());
+        for arg in &application.args {
+            args.push(inputs.value(arg)?);
+        }
+        let (result, mut outputs) =
+            (objects::apply(&application.operation, &mut args, self.engine)?, step.outputs.iter());
+        scalars.clear();
+        unbox(&application.result, result, &mut |part| {
+            outputs.next().map_or(Ok(()), |&place| self.set(place, part, scalars))
+        })?;
+        outputs.next().map_or(Ok(()), |place| Err(error!(Internal, "a step gives {place} no value")))
     }
 
     fn act(&mut self, step: &Step, scalars: &mut Scalars) -> Result<()> {
@@ -162,6 +212,7 @@ impl<'a> Frame<'a> {
                 let dtype = scalars.first().ok_or_else(|| error!(Internal, "a vector has no elements"))?.dtype();
                 Datum::Array(Array::new(Tensor::from_fn(dtype, &[scalars.len()], |place| scalars[place])?))
             }
+            Action::Apply(application) => return self.apply(step, application, scalars),
             Action::Fail(error) => return Err(error(scalars)),
             Action::Scatter => {
                 self.work = self.work.saturating_add(WORK_BETWEEN_POLLS / 64);
@@ -235,7 +286,7 @@ impl<'a> Frame<'a> {
         passed.clear();
         passed.extend(present.iter().map(|is_present| match is_present.then(|| places.next()).flatten()? {
             Place::Scalar(_) => scalars.next().copied().map(Datum::Scalar),
-            Place::Array(slot) => self.held(*slot).cloned().map(Datum::Array),
+            &place => self.datum(place),
         }));
         self.passed = passed;
     }
@@ -261,6 +312,10 @@ impl<'a> Frame<'a> {
                 scalars.push(value);
             }
             (Place::Array(slot), None) => *self.slot(slot) = None,
+            (Place::Object(object), datum) => {
+                let place = self.object(object);
+                self.objects[place] = datum;
+            }
             (Place::Array(slot), Some(Datum::Array(array)))
                 if (array.dtype(), array.shape().len()) == self.procedure.slots[slot] =>
             {

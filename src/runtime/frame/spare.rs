@@ -50,13 +50,16 @@ impl Spare {
             return Ok(self.0.remove(at));
         }
         let count = Layout::dense(dtype, shape)?.count();
-        let tensor = match (count * dtype.size() >= POOLED_BYTES)
-            .then(|| scratch::find_vector(dtype, count..=count))
-            .flatten()
-        {
+        let pooled =
+            |counts| (count * dtype.size() >= POOLED_BYTES).then(|| scratch::find_vector(dtype, counts)).flatten();
+        let tensor = match pooled(count..=count) {
             Some(pooled) => pooled.reshape(shape),
-            // SAFETY: passed on from the caller.
-            None => unsafe { Tensor::uninit(dtype, shape) },
+            None => {
+                // An array that changes its size in each round would otherwise fill the pool with all its sizes.
+                drop(pooled(count - count / 8..=count + count / 8));
+                // SAFETY: passed on from the caller.
+                unsafe { Tensor::uninit(dtype, shape) }
+            }
         };
         tensor.map(Array::new)
     }

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::objects::Objects;
 use super::variant::Variant;
-use crate::api::compile::procedure::Compiled;
+use crate::api::compile::procedure::{Compiled, Poll};
 use crate::api::compile::{Kernel, ProcedureCall};
 use crate::base::arguments::{Input, Output};
 use crate::base::error::{Result, bail, error};
@@ -14,7 +14,7 @@ use crate::base::objects::{Object, Returned};
 use crate::base::tensor::{DType, Layout, Tensor};
 use crate::front::trace::SCOPE;
 use crate::ir::graph::Graph;
-use crate::runtime::{self, Datum, Sizes};
+use crate::runtime::{self, Sizes};
 
 /// A kernel, and the inputs that make it do what one call of a [`Function`](crate::Function) asks.
 pub struct BoundCall<'a> {
@@ -129,10 +129,9 @@ impl<'a> BoundCall<'a> {
         else {
             return self.kernel().call_updating(&self.inputs, self.updated()?);
         };
-        let results = procedure?.run(None, &|| Ok(()))?;
+        let results = procedure?.run(None, &Poll(|| Ok(())))?;
         let copy = |place: usize| match &results[place] {
-            Some(Datum::Scalar(number)) => Ok(Tensor::from(*number)),
-            Some(Datum::Array(array)) => array.view().to_tensor(),
+            Some(result) => result.clone().into_array()?.view().to_tensor(),
             None => Err(error!(Internal, "a result has no value")),
         };
         self.returned().outputs(&results).into_iter().map(copy).collect()

@@ -1,5 +1,6 @@
 //! The objects of one call: noting what the text reads of them, and comparing that with an earlier call.
 
+use crate::base::sketch::{Answer, Question};
 use hashbrown::HashMap;
 use smallvec::{SmallVec, smallvec};
 
@@ -68,6 +69,7 @@ impl<'c, O: Object> Objects<'c, O> {
                 (Some(data), Some(input)) => {
                     fits(data, input)? && (data.value.is_none() || object.is_some_and(O::is_array) == data.is_array)
                 }
+                (None, None) if read.is_late => object.is_some(),
                 (None, None) => object.map(O::kind) == read.kind.as_ref(),
                 _ => false,
             };
@@ -75,7 +77,16 @@ impl<'c, O: Object> Objects<'c, O> {
                 return Ok(false);
             }
         }
+        for (question, answer) in &variant.questions {
+            if self.answer(question)?.as_ref() != Some(answer) {
+                return Ok(false);
+            }
+        }
         Ok(variant.identities.iter().all(|&(a, b, is_same)| self.is_same(a, b) == is_same))
+    }
+
+    fn answer(&self, question: &Question) -> Result<Option<Answer>> {
+        O::answer(question, &|place| self.get(SCOPE + 1 + place))
     }
 
     fn is_same(&self, a: ReadId, b: ReadId) -> bool {
@@ -104,6 +115,7 @@ pub(super) struct Recorder<'o, 'c, O> {
     /// Pairs of reads, and whether they are one object.
     pub identities: Vec<(ReadId, ReadId, bool)>,
     places: HashMap<(ReadId, Key), ReadId>,
+    answers: HashMap<Question, Option<Answer>>,
 }
 
 impl<'o, 'c, O: Object> Recorder<'o, 'c, O> {
@@ -113,8 +125,14 @@ impl<'o, 'c, O: Object> Recorder<'o, 'c, O> {
         let positional = |place| params.get(place).cloned().unwrap_or_else(|| format!("argument {place}"));
         let keywords = objects.keywords.iter().map(|keyword| keyword.0.to_owned());
         let names = [String::new()].into_iter().chain((0..objects.args.len()).map(positional)).chain(keywords);
-        let mut recorder =
-            Recorder { objects, reads: Vec::new(), pins_new: false, identities: Vec::new(), places: HashMap::new() };
+        let mut recorder = Recorder {
+            objects,
+            reads: Vec::new(),
+            pins_new: false,
+            identities: Vec::new(),
+            places: HashMap::new(),
+            answers: HashMap::new(),
+        };
         for name in names {
             recorder.note(None, name)?;
         }
@@ -135,7 +153,13 @@ impl<'o, 'c, O: Object> Recorder<'o, 'c, O> {
                 pinned,
             })
         });
-        self.reads.push(Read { origin, name, kind: object.map(O::kind).cloned(), data: data.transpose()? });
+        self.reads.push(Read {
+            origin,
+            name,
+            kind: object.map(O::kind).cloned(),
+            data: data.transpose()?,
+            is_late: false,
+        });
         Ok(())
     }
 }
@@ -153,7 +177,7 @@ impl<O: Object> Reader for Recorder<'_, '_, O> {
             Key::Item(place) => format!("{prefix}[{place}]"),
             Key::Entry(text) => format!("{prefix}['{text}']"),
             Key::Length => format!("len({prefix})"),
-            Key::Array(..) => prefix.clone(),
+            Key::Array(..) | Key::Callee => prefix.clone(),
         };
         if id >= MOST_READS {
             bail!(Limit, "with `{name}`, this uses more than 4,096 values; make an array of a long list");
@@ -170,6 +194,13 @@ impl<O: Object> Reader for Recorder<'_, '_, O> {
             self.identities.push(fact);
         }
         fact.2
+    }
+
+    fn ask(&mut self, question: &Question) -> Result<Option<Answer>> {
+        if !self.answers.contains_key(question) {
+            self.answers.insert(question.clone(), on_hosts_stack(|| self.objects.answer(question))?);
+        }
+        Ok(self.answers[question].clone())
     }
 
     fn reads(&self) -> &[Read] {

@@ -3,6 +3,7 @@
 //! No op has to say that it needs a constant. The text is tried with every size and number open. If that fails and it
 //! works with all of them pinned, they are let go again for as long as it still works.
 
+use crate::base::sketch::{Answer, Question};
 use std::sync::atomic::AtomicU64;
 
 use hashbrown::HashMap;
@@ -11,7 +12,7 @@ use super::Shared;
 use super::objects::{Objects, Recorder};
 use crate::api::compile::{Kernel, Parameter};
 use crate::base::error::{Mistake, Result};
-use crate::base::objects::{Kind, Object, Returned};
+use crate::base::objects::{Key, Kind, Object, Returned};
 use crate::base::threads::on_hosts_stack;
 use crate::front::trace::{self, Read, ReadId, SCOPE, Traced, Untraced};
 use crate::ir::graph::{Graph, Orders, Shape, Size};
@@ -20,6 +21,8 @@ use crate::runtime::{self, DefaultFloatMode, Sizes};
 pub(super) struct Variant {
     pub kernel: Kernel,
     pub identities: Vec<(ReadId, ReadId, bool)>,
+    /// What it has been told about the caller's objects.
+    pub questions: Vec<(Question, Answer)>,
     /// As it was written.
     pub graph: Graph,
     pub returned: Returned,
@@ -68,8 +71,9 @@ impl Variant {
             mistakes: Vec::new(),
             recorder: Recorder::new(objects, &function.params)?,
         };
-        let Traced { mut graph, params, returned, conditions, aligned } = search.run()?;
-        let Recorder { reads, identities, .. } = search.recorder;
+        let Traced { mut graph, params, returned, conditions, aligned, questions, late } = search.run()?;
+        let Recorder { mut reads, identities, .. } = search.recorder;
+        late.into_iter().for_each(|id| reads[id].is_late = true);
         let pins = reads.iter().flat_map(|read| &read.data).flat_map(|data| &data.pinned).filter(|pin| **pin).count();
         let kernel = function.compiler.pipeline(graph.clone())?;
         // Sizes that this graph refuses lead to another variant, so nobody would read an excerpt.
@@ -79,6 +83,7 @@ impl Variant {
             may_fail: graph.may_fail(),
             kernel,
             identities,
+            questions,
             graph,
             returned,
             conditions,
@@ -179,8 +184,9 @@ impl<O: Object> Search<'_, '_, O> {
 }
 
 /// What a kernel takes for granted about a read, as in `axis = 1`.
-fn constants(Read { name, kind, data, .. }: &Read) -> Vec<String> {
+fn constants(Read { name, kind, data, origin, .. }: &Read) -> Vec<String> {
     let value = match (kind, data) {
+        _ if matches!(origin, Some((_, Key::Callee))) => return Vec::new(),
         (_, Some(data)) => {
             let show = |place: usize| match data.value {
                 Some(value) => format!("{name} = {value}"),

@@ -11,7 +11,7 @@ use crate::base::error::Result;
 use crate::base::objects::Returned;
 use crate::base::threads::with_room;
 use crate::ir::graph::Graph;
-use crate::runtime::{Array, Datum, Sizes, bind_inputs};
+use crate::runtime::{Array, Datum, Host, Sizes, bind_inputs};
 
 /// A function that has control flow, writes to parts of arrays or finds sizes as it runs, with the arguments of one call.
 pub struct ProcedureCall<'a> {
@@ -21,10 +21,9 @@ pub struct ProcedureCall<'a> {
 
 impl ProcedureCall<'_> {
     /// Runs it, and gives the results that [`Returned`](crate::host::Returned) counts. `threads` overrides the option.
-    ///
-    /// It calls `poll` every few milliseconds at least, but not during one array statement. An error from that ends it.
-    pub fn run(&self, threads: Option<usize>, poll: &dyn Fn() -> Result<()>) -> Result<Vec<Option<Datum>>> {
-        self.compiled.runner(Limits { threads, poll }).call(&self.inputs)
+
+    pub fn run(&self, threads: Option<usize>, host: &dyn Host) -> Result<Vec<Option<Datum>>> {
+        self.compiled.runner(Limits { threads, host }).call(&self.inputs)
     }
 
     /// Runs it on copies, and gives what `note` makes of each run that computes something, and of the first inputs

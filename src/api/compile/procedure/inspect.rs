@@ -8,7 +8,7 @@ use crate::api::compile::{Backend, Explanation, Stage};
 use crate::backend::Listing;
 use crate::base::arguments::Input;
 use crate::base::error::{Result, bail};
-use crate::base::tensor::Tensor;
+
 use crate::interp::{Allowed, Ledger};
 use crate::ir::graph::Graph;
 use crate::runtime::Datum;
@@ -77,10 +77,7 @@ impl Compiled {
             own.runs[run].kernel(&own.compiler)?.bounded(inputs, ledger, false).map(drop)
         };
         let runner = Runner { observe: Some(&observe), ledger: Some(ledger), ..own.runner(limits) };
-        let allowed = |result: Datum| match result {
-            Datum::Scalar(number) => ledger.of_result(Tensor::from(number).view()),
-            Datum::Array(array) => ledger.of_result(array.view()),
-        };
+        let allowed = |result: Datum| ledger.of_result(result.into_array()?.view());
         runner.outputs(signature, inputs, &[])?.into_iter().map(allowed).collect()
     }
 
@@ -97,7 +94,7 @@ impl Compiled {
         let observe = |run: usize, inputs: &[Input<'_>]| {
             count(run, self.runs[run].kernel(&self.compiler)?.largest_value(inputs, most)?)
         };
-        let limits = Limits { threads: None, poll: &|| count(self.runs.len(), ELEMENTS_OF_A_POLL) };
+        let limits = Limits { threads: None, host: &super::Poll(|| count(self.runs.len(), ELEMENTS_OF_A_POLL)) };
         let outcome = Runner { observe: Some(&observe), ..self.runner(limits) }.outputs(signature, inputs, &[]);
         let largest = totals.iter().map(Cell::get).fold(0, usize::max);
         if largest > most { Ok(largest) } else { outcome.map(|_| largest) }

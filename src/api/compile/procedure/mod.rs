@@ -24,7 +24,7 @@ use crate::base::threads::{on_hosts_stack, with_room_if_any};
 use crate::interp::{self, Ledger};
 use crate::ir::graph::Graph;
 use crate::ir::procedure::{Action, Composite, Place, Step};
-use crate::runtime::{self, Datum, DefaultFloatMode, Engine, Frame, Lease, MachineCode, Results, Spare};
+use crate::runtime::{self, Datum, DefaultFloatMode, Engine, Frame, Host, Lease, MachineCode, Results, Spare};
 
 pub(super) struct Compiled {
     pub composite: Arc<Composite>,
@@ -42,11 +42,20 @@ pub(super) struct Compiled {
 #[derive(Clone, Copy)]
 pub(super) struct Limits<'a> {
     pub threads: Option<usize>,
-    pub poll: &'a dyn Fn() -> Result<()>,
+    pub host: &'a dyn Host,
+}
+
+/// A host that is only polled.
+pub(super) struct Poll<F>(pub F);
+
+impl<F: Fn() -> Result<()>> Host for Poll<F> {
+    fn poll(&self) -> Result<()> {
+        self.0()
+    }
 }
 
 impl Limits<'_> {
-    const NONE: Limits<'static> = Limits { threads: None, poll: &|| Ok(()) };
+    const NONE: Limits<'static> = Limits { threads: None, host: &Poll(|| Ok(())) };
 }
 
 /// A procedure's signature, and its named sizes in one call.
@@ -177,8 +186,18 @@ impl Engine for Runner<'_> {
         self.observe.map_or(Ok(()), |observe| observe(kernel, inputs))?;
         self.compiled.runs[kernel].call((self, kernel), inputs, target, made)
     }
+}
 
+impl Host for Runner<'_> {
     fn poll(&self) -> Result<()> {
-        on_hosts_stack(self.limits.poll)
+        on_hosts_stack(|| self.limits.host.poll())
+    }
+
+    fn argument(&self, place: usize) -> Result<Datum> {
+        on_hosts_stack(|| self.limits.host.argument(place))
+    }
+
+    fn call(&self, name: &str, args: &[Datum], keywords: &[Arc<str>]) -> Result<Datum> {
+        on_hosts_stack(|| self.limits.host.call(name, args, keywords))
     }
 }

@@ -138,10 +138,7 @@ impl Compiled {
 
         let mut copies = SmallVec::<[_; 4]>::new();
         for (index, (result, output)) in results.into_iter().zip(&*outputs).enumerate() {
-            let array = match result {
-                Datum::Scalar(number) => Array::new(number.into()),
-                Datum::Array(array) => array,
-            };
+            let array = result.into_array()?;
             let array = if array.dtype().is_complex() { array.as_parts() } else { array };
             let place = fit.place(index, output, array.dtype(), array.shape())?;
             let is_there = place.data == array.as_ptr() && place.layout == array.raw().layout;

@@ -138,7 +138,7 @@ impl Run {
                     _ if *made == Made::Zeros => {}
                     Datum::Array(array) => outputs.push(array.output()?),
                     // SAFETY: the cell is borrowed, and has room for one element of any dtype.
-                    Datum::Scalar(_) => outputs.push(
+                    _ => outputs.push(
                         unsafe { TensorViewMut::from_raw_parts(dtype, (&raw mut *cell).cast(), &[], &[]) }?.into(),
                     ),
                 }

@@ -1,5 +1,6 @@
 //! Values whose type only the call can tell. An instruction that uses one is written once for each type.
 
+use crate::base::sketch::Holder;
 use std::rc::Rc;
 
 use super::control::Truth;
@@ -36,7 +37,7 @@ impl<'p> Either<'p> {
         Value::Either(Rc::new(Either { tag: is_weak, options, tags: Vec::new() }))
     }
 
-    pub(super) fn as_maybe(&self) -> Option<(&Expr, Variable)> {
+    pub fn as_maybe(&self) -> Option<(&Expr, Variable)> {
         match &self.options[0] {
             Value::Data(Arg::Expr(number)) if self.tags.is_empty() => Some((number, self.tag)),
             _ => None,
@@ -77,6 +78,10 @@ impl<'p> Machine<'p> {
         let first = self.stack.len() - reaches.len();
         let first_keyword =
             if *action == Action::Call { self.marks.last().map_or(0, |mark| mark.1) } else { self.keywords.len() };
+        self.stack_operands(action, (first, first_keyword))?;
+        if self.native.is_dead {
+            return Ok(());
+        }
         let is_weak = self.drop_weakness(action, first, &reaches);
         let named = if matches!(self.stack.get(first), Some(Value::Def(_))) { Reach::None } else { Reach::Items };
         let operands = self.stack[first..]
@@ -107,8 +112,26 @@ impl<'p> Machine<'p> {
         }
         let makes_lists =
             !matches!(action, Action::Tuple | Action::List | Action::Open | Action::Duplicate(_) | Action::Tuck);
+        // These take their operands without looking at them.
+        let first = if matches!(action, Action::List | Action::Builtin(..)) {
+            self.stack.len().saturating_sub(1)
+        } else {
+            first
+        };
         for place in (first..self.stack.len()).filter(|_| makes_lists && !self.native.is_dead).collect::<Vec<_>>() {
             self.stack[place] = self.settled(self.stack[place].clone(), first_list)?;
+        }
+        let is_new = matches!(
+            action,
+            Action::List
+                | Action::Call
+                | Action::Binary(_)
+                | Action::Index
+                | Action::Builtin(..)
+                | Action::Unpack { .. }
+        );
+        for place in (first..self.stack.len()).filter(|_| is_new && !self.native.is_dead).collect::<Vec<_>>() {
+            self.stack[place] = self.sited(self.stack[place].clone(), first_list)?;
         }
         if let (Some(is_weak), Some(Value::Data(Arg::Expr(result)))) = (is_weak, self.stack.last().cloned()) {
             self.stack[first] = Either::maybe(result, is_weak);
@@ -152,27 +175,29 @@ impl<'p> Machine<'p> {
         if has_pending { self.end_run() } else { Ok(()) }
     }
 
-    fn any_within(&self, value: &Value<'p>, depth: usize, is_it: &dyn Fn(&Value<'p>) -> bool) -> bool {
+    pub(super) fn any_within(&self, value: &Value<'p>, depth: usize, is_it: &dyn Fn(&Value<'p>) -> bool) -> bool {
         is_it(value)
             || (depth < MOST_NESTED
                 && self.items_within(value).iter().any(|item| self.any_within(item, depth + 1, is_it)))
     }
 
-    fn items_within<'v>(&'v self, value: &'v Value<'p>) -> &'v [Value<'p>] {
-        if let Value::List(list) = value { &self.lists[*list] } else { value.tuple_items() }
-    }
-
     /// One for each operand on the stack.
     fn operands(&self, action: &Action<'p>) -> Vec<Reach> {
         let top = |depth: usize| &self.stack[self.stack.len() - 1 - depth];
-        let (key, item) =
-            (Reach::Numbers, |target: &Value<'_>| if let Value::List(_) = target { Reach::None } else { Reach::Items });
+        let (key, item) = (Reach::Numbers, |target: &Value<'_>| {
+            if let Value::List(_) | Value::Table(..) | Value::Collection(_) = target {
+                Reach::None
+            } else {
+                Reach::Items
+            }
+        });
         match action {
             Action::Unary(_)
             | Action::Attribute { .. }
             | Action::Iterate { .. }
             | Action::Unpack { .. }
             | Action::Spread
+            | Action::SpreadKeywords
             | Action::Enter => vec![Reach::Outside],
             Action::Binary("add") | Action::InPlace("add") if top(0).is_sequence() && top(1).is_sequence() => {
                 vec![Reach::Outside; 2]
@@ -182,10 +207,21 @@ impl<'p> Machine<'p> {
             {
                 vec![Reach::Outside; 2]
             }
+            Action::In if matches!(top(0), Value::Collection(_)) => vec![Reach::None; 2],
             Action::Binary(_) | Action::InPlace(_) | Action::In | Action::StoreAttribute { .. } => {
                 vec![Reach::Items; 2]
             }
             Action::Is => vec![if top(0).is_none() { Reach::Numbers } else { Reach::Outside }, Reach::Outside],
+            Action::Index
+                if matches!(top(1), Value::Collection(_))
+                    && !matches!(top(0), Value::Either(own) if own.as_maybe().is_none()) =>
+            {
+                vec![Reach::None; 2]
+            }
+            Action::StoreItem { is_last } if matches!(top(1 + usize::from(*is_last)), Value::Collection(own) if !own.is_list()) =>
+            {
+                vec![Reach::None; 3]
+            }
             Action::Index => vec![Reach::Outside, key],
             Action::Slice => vec![key; 3],
             Action::StoreItem { is_last: true } => vec![Reach::Outside, key, item(top(2))],
@@ -197,6 +233,7 @@ impl<'p> Machine<'p> {
                 let is_alone = count == 1 && self.marks.last().is_some_and(|mark| mark.1 == self.keywords.len());
                 let reach = match &self.stack[first - 1] {
                     Value::Def(_) | Value::Method(_, "append") => Reach::None,
+                    Value::Method(owner, "add") if matches!(**owner, Value::Collection(_)) => Reach::None,
                     Value::Function(Some(Module::Python), "max" | "min")
                         if count > 1 && self.stack[first..].iter().all(is_scalar) =>
                     {
@@ -320,8 +357,12 @@ impl<'p> Machine<'p> {
         match value {
             Value::Either(_) => option.clone(),
             Value::Method(_, name) => Value::Method(option.clone().into(), name),
-            Value::List(_) => self.frozen_list(items),
-            _ => Value::Tuple(items.into()),
+            _ => {
+                if let Value::List(list) | Value::Table(_, list) = value {
+                    self.sites.suspects.extend(self.sites.of_lists.get(list));
+                }
+                self.frozen(self.holder(value).unwrap_or(Holder::Tuple), items)
+            }
         }
     }
 
@@ -351,6 +392,7 @@ impl<'p> Machine<'p> {
             }
             this.marks.extend(mark);
             this.at = start;
+            this.come_to(instruction);
             this.take(instruction)?;
             end = this.at;
             Ok(Value::Tuple(this.stack.split_off(first).into()))
@@ -406,7 +448,7 @@ impl<'p> Machine<'p> {
         let mut best = numbers[0].clone();
         for item in &numbers[1..] {
             self.stack.extend([item.clone(), best.clone()]);
-            self.compute(&BEATS[usize::from(name == "max")]).map_err(crate::Error::without_place)?;
+            self.compute(&BEATS[usize::from(name == "max")])?;
             let wins = self.pop();
             best = match (self.truth_of(&wins, name, "")?, &best, item) {
                 (Truth::Known(wins), ..) => {

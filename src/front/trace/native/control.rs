@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::ways::{CARRIED, Way};
-use crate::base::error::{Error, ErrorKind, Result, bail, error};
+use crate::base::error::{Result, bail, error};
 use crate::base::tensor::DType;
 use crate::base::threads::with_room;
 use crate::front::builder::{Arg, Value as Built};
@@ -15,12 +15,13 @@ use crate::front::trace::value::{Closure, Value};
 use crate::ir::procedure::Variable;
 
 /// A def that is running.
+#[derive(Clone)]
 pub(super) struct Activation<'p> {
     pub closure: Rc<Closure<'p>>,
     /// How many branches had been written when it was called.
     pub forks: usize,
     /// Whether it is the function itself, whose `return` ends the call.
-    is_entry: bool,
+    pub is_entry: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -28,18 +29,22 @@ pub(super) enum Keyword {
     Return,
     Break,
     Continue,
+    Raise { guard: usize, handler: usize },
 }
 
 /// A way that is on its way out of a loop or a def.
-pub(super) type Exit<'p> = (Keyword, Way<'p>);
+pub(super) struct Exit<'p> {
+    pub keyword: Keyword,
+    pub way: Way<'p>,
+    /// Inside how many generators it is, whose statements it passes by.
+    pub hidden: usize,
+}
 
 #[derive(Clone, Copy)]
 pub(super) enum Truth {
     Known(bool),
     Late(Variable),
 }
-
-pub(super) const NOTHING: Value<'static> = Value::Data(Arg::None);
 
 impl<'p> Machine<'p> {
     /// Runs these instructions of the innermost def, for as long as a way leads on. It then stands after them.
@@ -49,7 +54,9 @@ impl<'p> Machine<'p> {
             while self.at < range.end && !self.native.is_dead {
                 let instruction = &self.code[self.at];
                 self.at += 1;
-                match self.take(instruction).map_err(|error| error.at(instruction.span)) {
+                let span = self.come_to(instruction);
+                match self.take(instruction).map_err(|error| error.at(span)) {
+                    Err(error) if self.catch(&error) => {}
                     Err(error) if error.mistake().is_some_and(|own| self.native.mistakes.contains(&own)) => {
                         self.fail(error)
                     }
@@ -64,19 +71,19 @@ impl<'p> Machine<'p> {
 
     /// The same for those of an expression, whose value it takes off the stack.
     pub(super) fn walk_to_value(&mut self, range: std::ops::Range<usize>) -> Result<Value<'p>> {
-        self.walk(range).map(|()| if self.native.is_dead { NOTHING } else { self.pop() })
+        self.walk(range).map(|()| if self.native.is_dead { Value::none() } else { self.pop() })
     }
 
     pub(super) fn take(&mut self, instruction: &'p Instruction<'p>) -> Result<()> {
-        self.native.writer.span = Some(instruction.span);
+        self.native.writer.span = self.position.span;
         self.budget.work(1)?;
         match instruction.action {
             Action::If { skip } => self.branch_natively(skip),
             Action::ShortCircuit { stops_on, skip } => self.short_circuit(stops_on, skip, 0),
             Action::Chain { skip } => self.short_circuit(false, skip, 1),
             Action::While { test, len } => self.loop_while(test, len),
-            Action::Break => self.exit(Keyword::Break, NOTHING),
-            Action::Continue => self.exit(Keyword::Continue, NOTHING),
+            Action::Break => self.exit(Keyword::Break, Value::none()),
+            Action::Continue => self.exit(Keyword::Continue, Value::none()),
             Action::Return => {
                 let value = self.pop();
                 self.return_natively(value)
@@ -93,11 +100,10 @@ impl<'p> Machine<'p> {
                 self.stack.push(negated.into());
                 Ok(())
             }
-            Action::Raise { exception, ref message, has_fields } => {
-                self.end_run()?;
-                self.fail(Error::new(ErrorKind::Argument, self.message(message, has_fields)).raising(exception));
-                Ok(())
+            Action::Raise { exception, ref other, ref message, has_fields } => {
+                self.raise(exception, other.as_deref(), (message, has_fields))
             }
+            Action::Try { len, ref handlers, otherwise } => self.attempt(len, handlers, otherwise),
             _ => self.compute(instruction),
         }
     }
@@ -106,8 +112,10 @@ impl<'p> Machine<'p> {
     pub(super) fn perform_natively(&mut self, instruction: &'p Instruction<'p>) -> Result<()> {
         match instruction.action {
             Action::Iterate { len, may_stay } => self.loop_over(len, may_stay),
-            Action::Unpack { count, rest: None } if let Some(&Value::Array(array)) = self.stack.last() => {
-                self.unpack_rows(array, count)
+            Action::Unpack { count, rest: None }
+                if self.stack.last().is_some_and(|rows| rows.as_array().is_some() || rows.is_late_list()) =>
+            {
+                self.unpack_rows(count)
             }
             _ => self.perform(instruction),
         }
@@ -128,6 +136,13 @@ impl<'p> Machine<'p> {
                 return truth.map_or(Ok(Truth::Known(false)), |truth| self.truth_of(&truth, what, advice));
             }
             Value::Iterable(range) if let Kind::Span { count, .. } = range.kind => self.outer(count, true),
+            Value::Collection(own) => {
+                return self.length_of_collection(&own).and_then(|count| self.truth_of(&count, what, advice));
+            }
+            text @ Value::Opaque(..) if text.is_text() => {
+                let holds = self.compare_late(Some("not_equal"), [text, Value::Data("".into())])?;
+                return self.truth_of(&holds, what, advice);
+            }
             other => {
                 let truth = self.condition(&other, what, advice)?;
                 self.lasting(&self.builder.integer(truth))?
@@ -150,9 +165,9 @@ impl<'p> Machine<'p> {
             Truth::Known(holds) => self.walk(if holds { yes } else { no })?,
             Truth::Late(holds) => {
                 let otherwise = self.fork(holds)?;
-                let mut ways = Vec::from_iter(self.follow(|this| this.walk(yes).map(|()| NOTHING))?);
+                let mut ways = Vec::from_iter(self.follow(|this| this.walk(yes).map(|()| Value::none()))?);
                 self.resume(otherwise)?;
-                ways.extend(self.follow(|this| this.walk(no).map(|()| NOTHING))?);
+                ways.extend(self.follow(|this| this.walk(no).map(|()| Value::none()))?);
                 self.join(ways)?;
             }
         }
@@ -187,7 +202,7 @@ impl<'p> Machine<'p> {
                 }
                 let mut other = self.fork(holds)?;
                 if stops_on {
-                    let stopped = self.leave_way(NOTHING);
+                    let stopped = self.leave_way(Value::none());
                     other =
                         self.resume(other).and_then(|_| stopped.ok_or_else(|| error!(Internal, "a way has ended")))?;
                 }
@@ -203,13 +218,17 @@ impl<'p> Machine<'p> {
 
     fn exit(&mut self, keyword: Keyword, value: Value<'p>) -> Result<()> {
         let way = self.leave_way(value);
-        self.native.exits.extend(way.map(|way| (keyword, way)));
+        self.native.exits.extend(way.map(|way| Exit { keyword, way, hidden: 0 }));
         Ok(())
     }
 
     /// Takes the ways that have left by `keyword`, from the exit at `first` on.
     pub(super) fn exits(&mut self, first: usize, keyword: Keyword) -> Vec<Way<'p>> {
-        self.native.exits.extract_if(first.., |exit| exit.0 == keyword).map(|exit| exit.1).collect()
+        self.native
+            .exits
+            .extract_if(first.., |exit| exit.keyword == keyword && exit.hidden == 0)
+            .map(|exit| exit.way)
+            .collect()
     }
 
     fn return_natively(&mut self, value: Value<'p>) -> Result<()> {
@@ -229,6 +248,7 @@ impl<'p> Machine<'p> {
     ) -> Result<Option<Value<'p>>> {
         let (caller, height, first) =
             ((self.code, self.at, self.program, self.scope), self.height(), self.native.exits.len());
+        let position = self.go_into(closure);
         self.native.activations.push(Activation { closure: closure.clone(), forks: self.native.forks, is_entry });
         (self.code, self.program, self.scope) =
             (&closure.program.routines[closure.def.body], closure.program, closure.outside);
@@ -236,12 +256,13 @@ impl<'p> Machine<'p> {
         let own = self.height();
         let outcome = self.walk(0..self.code.len()).and_then(|()| {
             self.fell_off = Some(closure.def).filter(|_| !self.native.is_dead);
-            self.return_natively(NOTHING)
+            self.return_natively(Value::none())
         });
         self.lower_to(own);
         let ways = self.exits(first, Keyword::Return);
         let result = outcome.and_then(|()| self.join(ways));
         self.native.activations.pop();
+        (self.position, self.native.writer.span) = (position, position.span);
         (self.code, self.at, self.program, self.scope) = caller;
         self.lower_to(height);
         result

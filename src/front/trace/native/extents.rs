@@ -9,7 +9,7 @@ use crate::ir::graph::{Operation, Shape, Size};
 use crate::ir::procedure::{Place, Slot, Variable, slice_of};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Extent {
+pub(in crate::front::trace) enum Extent {
     Any,
     Fixed(usize),
     /// It broadcasts, as the length of `x[:1]` does.
@@ -74,7 +74,7 @@ impl<'p> Machine<'p> {
             let place = place_of_size(&self.builder.draft(), named)?;
             match place {
                 Ok((Place::Array(slot), axis)) => self.formula_of(self.native.arrays[slot].extents[axis]),
-                Ok((Place::Scalar(variable), _)) => self.native.writer.formula(variable),
+                Ok((place, _)) => self.native.writer.formula(place.variable()?),
                 Err(formula) => self.in_signature(&formula),
             }
         })
@@ -179,7 +179,7 @@ impl<'p> Machine<'p> {
                     let place = place_of_size(&if is_of_run { &self.builder } else { &self.signature }.draft(), named)?;
                     match place {
                         Ok((Place::Array(slot), axis)) => self.size_of_axis(slot, axis),
-                        Ok((Place::Scalar(variable), _)) => self.native.writer.widened(variable),
+                        Ok((place, _)) => self.native.writer.widened(place.variable()?),
                         Err(formula) => self.write_size(&formula, is_of_run)?,
                     }
                 }

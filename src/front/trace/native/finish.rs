@@ -27,7 +27,8 @@ impl<'p> Machine<'p> {
             }
             (Place::Scalar(variable), self.outer(variable, param.is_weak()).into())
         };
-        let step = self.native.writer.step(Action::Input(self.native.inputs.len()), Vec::new(), vec![place]);
+        let step =
+            self.native.writer.step(Action::Input(self.native.writer.procedure.inputs.len()), Vec::new(), vec![place]);
         self.native.inputs.push(step);
         self.native.writer.procedure.inputs.push(place);
         self.signature.draft().inputs.push(place);
@@ -54,6 +55,7 @@ impl<'p> Machine<'p> {
         for output in outputs {
             inputs.push(match output {
                 Value::Array(slot) => Place::Array(slot),
+                Value::Opaque(object, _) => Place::Object(object),
                 other => Place::Scalar(self.tensor(other).and_then(|number| self.variable(&number))?),
             });
         }
@@ -91,6 +93,7 @@ impl<'p> Machine<'p> {
         let type_of = |place: Place| match place {
             Place::Array(slot) => (self.type_of_slot(slot).0, self.formulas_of(slot)),
             Place::Scalar(variable) => (self.native.writer.dtype(variable), Shape::new()),
+            Place::Object(_) => (DType::Bool, Shape::new()),
         };
         self.finish_procedure(Some(places.into_iter().map(type_of).collect()))
     }

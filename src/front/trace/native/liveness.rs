@@ -36,13 +36,17 @@ impl Ways {
     pub fn may_read(&self, (program, code): (&Program<'_>, &[Instruction<'_>]), start: usize, name: &str) -> bool {
         let reads = |instruction: &Instruction<'_>| match &instruction.action {
             Action::Load { name: own, .. } | Action::LoadLocal(own) => own == name,
-            Action::Raise { message, .. } => message.contains(name),
+            Action::Raise { message, other, .. } => message.contains(name) || other.as_deref() == Some(name),
             _ => false,
         };
         // A nested def reads it whenever that is called.
         let has_defs = code.iter().any(|own| matches!(own.action, Action::Define(_)));
         let others = program.routines.iter().filter(|own| has_defs && !std::ptr::eq(&own[..], code));
-        if others.flatten().any(reads) {
+        // So may a generator, and a handler follows any statement.
+        let is_tangled = code
+            .iter()
+            .any(|own| matches!(own.action, Action::Try { .. } | Action::Collect { is_generator: true, .. }));
+        if others.flatten().chain(code.iter().filter(|_| is_tangled)).any(reads) {
             return true;
         }
         // A comprehension's names are its own, so the search goes on past what is assigned there.
@@ -54,7 +58,7 @@ impl Ways {
             let comprehensions = match &instruction.action {
                 _ if reads(instruction) => return true,
                 Action::Store(own) if own == name && comprehensions == 0 => continue,
-                Action::Collect => comprehensions + 1,
+                Action::Collect { .. } => comprehensions + 1,
                 Action::Collected { .. } => comprehensions - 1,
                 _ => comprehensions,
             };

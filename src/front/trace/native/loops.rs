@@ -1,9 +1,10 @@
 //! Loops. One that stays a loop is written again until the types at its head stop growing.
 
+use super::consumers::Generator;
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::control::{Keyword, NOTHING, Truth};
+use super::control::{Keyword, Truth};
 use super::liveness::Ways;
 use super::types::Type;
 use super::ways::{Height, values_of};
@@ -11,12 +12,12 @@ use crate::base::error::{Error, ErrorKind, Result, bail};
 use crate::base::tensor::DType;
 use crate::front::builder::Arg;
 use crate::front::parse::program::Action;
-use crate::front::trace::flow::{WHERE, is_short, needs_constant_count};
+use crate::front::trace::flow::{WHERE, is_short};
 use crate::front::trace::iterable::Iterable;
 use crate::front::trace::machine::{Machine, Scope};
 use crate::front::trace::value::Value;
 use crate::ir::graph::Size;
-use crate::ir::procedure::{Place, Progress, Variable};
+use crate::ir::procedure::{Block, BlockId, Place, Progress, Variable};
 
 /// Types that still grow after this many rounds are nesting without end.
 pub(super) const MOST_ROUNDS: usize = 24;
@@ -25,6 +26,7 @@ pub(super) const MOST_ROUNDS: usize = 24;
 enum Head<'p> {
     Items(Rc<Iterable<'p>>),
     Condition(Range<usize>),
+    Generator(Rc<Generator<'p>>),
 }
 
 /// All that has to be taken back to write something again.
@@ -70,17 +72,24 @@ impl<'p> Machine<'p> {
 
     pub(super) fn loop_over(&mut self, len: usize, may_stay: bool) -> Result<()> {
         let (items, body) = (self.pop(), self.at..self.at + len);
+        self.generators.start_loop();
+        if let Value::Generator(generator) = items {
+            return self.write_loop(&Head::Generator(generator), body, false, false);
+        }
         let iterable = self.iterable(&items)?;
         iterable.check_fresh()?;
-        self.generators.start_loop();
+        let may_stay = may_stay || self.is_generating() || self.collecting().is_some_and(|list| list.is_late_list());
         let (count, may_stay) = (self.count(&iterable).as_const(), may_stay && iterable.can_stay());
         let is_loop =
             |action: &Action<'_>| matches!(action, Action::Iterate { may_stay: true, .. } | Action::While { .. });
         let nests = self.code[body.clone()].iter().any(|instruction| is_loop(&instruction.action));
         let stays = match count {
+            Some(count) if !may_stay && iterable.can_stay() && self.is_too_long(count) => {
+                return Err(self.cannot_unroll(&iterable));
+            }
             Some(count) => may_stay && (!is_short(count, self.native.copies as i64) || (nests && count > 1)),
             None if may_stay => true,
-            None => return Err(needs_constant_count()),
+            None => return Err(self.cannot_unroll(&iterable)),
         };
         self.write_loop(&Head::Items(iterable), body, stays, count.is_some())
     }
@@ -95,19 +104,25 @@ impl<'p> Machine<'p> {
         let mut outcome;
         if stays {
             self.end_run()?;
-            let start = self.checkpoint();
+            let (start, wanted) = (self.checkpoint(), self.sites.wanted.len());
             self.native.depth += 1;
             let rolled = self.roll(head, &body, &start);
             self.native.depth -= 1;
             outcome = self.pass(&start, rolled);
+            let is_brief = matches!(head, Head::Items(own) if self.count(own).as_const().is_some_and(|count| !self.is_too_long(count)));
+            let may_unroll = may_unroll && (is_brief || self.sites.wanted.len() == wanted);
             if may_unroll && outcome.as_ref().is_err_and(|error| error.kind() != ErrorKind::Limit) {
+                let wishes = self.sites.wanted.split_off(wanted);
                 self.go_back_to(&start);
                 self.native.postponed = start.postponed;
                 // Why the loop could not stay says more than that it is too long to unroll.
                 outcome = self
                     .unroll(head, &body)
                     .or_else(|error| if error.mistake().is_some() { Err(error) } else { outcome });
+                self.sites.wanted.extend(wishes.into_iter().filter(|_| outcome.is_err()));
             }
+        } else if let Head::Generator(generator) = head {
+            outcome = self.consume(generator, &body);
         } else {
             outcome = self.unroll(head, &body);
         }
@@ -120,14 +135,14 @@ impl<'p> Machine<'p> {
             end += 1 + len;
             self.lower_to(height);
         }
-        ways.extend(self.leave_way(NOTHING));
+        ways.extend(self.leave_way(Value::none()));
         self.join(ways)?;
         self.at = end;
         Ok(())
     }
 
     /// Runs the body once, and goes on from its end and from each `continue`.
-    fn round(&mut self, body: &Range<usize>, item: Option<Value<'p>>) -> Result<()> {
+    pub(super) fn round(&mut self, body: &Range<usize>, item: Option<Value<'p>>) -> Result<()> {
         self.budget.op()?;
         let (first, height) = (self.native.exits.len(), self.height());
         self.stack.extend(item);
@@ -135,7 +150,7 @@ impl<'p> Machine<'p> {
         self.lower_to(height);
         let mut ways = self.exits(first, Keyword::Continue);
         if !ways.is_empty() {
-            ways.extend(self.leave_way(NOTHING));
+            ways.extend(self.leave_way(Value::none()));
             self.join(ways)?;
         }
         Ok(())
@@ -159,6 +174,7 @@ impl<'p> Machine<'p> {
                     let (first_list, item) = (self.lists.len(), self.item_at(iterable, &done)?);
                     Some(self.settled(item, first_list)?)
                 }
+                Head::Generator(_) => break,
                 Head::Condition(test) => match self.holds(test)? {
                     Truth::Known(false) => break,
                     Truth::Known(true) if self.native.forks == forks => None,
@@ -170,20 +186,48 @@ impl<'p> Machine<'p> {
         Ok(())
     }
 
-    fn roll(&mut self, head: &Head<'p>, body: &Range<usize>, start: &Checkpoint<'p>) -> Result<()> {
-        self.budget.work(body.len())?;
-        let mut names =
-            Vec::from_iter(self.code[body.clone()].iter().filter_map(|instruction| match &instruction.action {
-                Action::Store(name) | Action::StoreBack(name) => Some(&**name),
-                _ => None,
-            }));
+    /// The names that a loop has to pass from round to round. `top` is the place of its own instruction.
+    pub(super) fn carried_names(&mut self, body: &Range<usize>, top: usize) -> Result<Vec<&'p str>> {
+        let (code, ways) = (&self.code[body.clone()], Ways::of(self.code));
+        let mut names = Vec::from_iter(code.iter().filter_map(|instruction| match &instruction.action {
+            Action::Store(name) | Action::StoreBack(name) => Some(&**name),
+            _ => None,
+        }));
         names.sort_unstable();
         names.dedup();
-        let (ways, top) =
-            (Ways::of(self.code), if let Head::Condition(test) = head { test.start } else { body.start } - 1);
-        self.budget.work(self.code.len() * names.len() / 16)?;
+        self.budget.work(body.len() + self.code.len() * names.len() / 16)?;
         // What is outside any def is read by all of them.
         names.retain(|name| self.env.is_none() || ways.may_read((self.program, self.code), top, name));
+        if code.iter().any(|own| own.action == Action::Yield) {
+            names.extend(self.names_for_consumer());
+        }
+        Ok(names)
+    }
+
+    /// What `body` gives and the blocks that it writes, which are taken back; and the last of those. The run goes on.
+    pub(super) fn aside<T>(
+        &mut self,
+        body: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(Vec<(BlockId, Block)>, T, BlockId)> {
+        let (run, draft, guards) =
+            (std::mem::take(&mut self.native.run), self.take_draft(), std::mem::take(&mut self.native.guards));
+        let (start, first) = (self.checkpoint(), self.native.writer.new_block(Vec::new()));
+        (self.native.writer.block, self.native.depth) = (first, self.native.depth + 1);
+        let outcome = body(self).and_then(|value| self.end_run().map(|()| value));
+        let outcome = self.native.postponed.take().map_or(outcome, Err);
+        let (blocks, last) = (
+            Vec::from_iter((first..).zip(self.native.writer.procedure.blocks.split_off(first))),
+            self.native.writer.block,
+        );
+        self.go_back_to(&start);
+        (self.native.run, *self.builder.draft(), self.native.guards) = (run, draft, guards);
+        (self.native.postponed, self.native.depth) = (start.postponed, self.native.depth - 1);
+        Ok((blocks, outcome?, last))
+    }
+
+    fn roll(&mut self, head: &Head<'p>, body: &Range<usize>, start: &Checkpoint<'p>) -> Result<()> {
+        let names =
+            self.carried_names(body, if let Head::Condition(test) = head { test.start } else { body.start } - 1)?;
         let initial = Vec::from_iter(values_of(&start.variables, &names));
         // What is assigned to seldom stays the same, unless it is an array that only operators such as `+=` change.
         let guess = |(value, name): (&Value<'p>, &&str)| {
@@ -198,7 +242,8 @@ impl<'p> Machine<'p> {
         let mut types = Vec::from_iter(initial.iter().zip(&names).map(guess));
         let _lists = self.hold_lists();
         for _ in 0..MOST_ROUNDS {
-            if self.try_round(head, body, (&names, &initial), &mut types)? {
+            let changes = self.native.classes.changes();
+            if self.try_round(head, body, (&names, &initial), &mut types)? && changes == self.native.classes.changes() {
                 return Ok(());
             }
             self.go_back_to(start);
@@ -214,7 +259,10 @@ impl<'p> Machine<'p> {
         (names, initial): (&[&'p str], &[Value<'p>]),
         types: &mut Vec<Type<'p>>,
     ) -> Result<bool> {
-        let count = if let Head::Items(iterable) = head { Some(self.count_natively(iterable)?) } else { None };
+        let count = match head {
+            Head::Items(iterable) if !iterable.is_live() => Some(self.count_natively(iterable)?),
+            _ => None,
+        };
         let position = self.native.writer.variable(DType::I64);
         let last = count.map(|count| *self.native.writer.bounds(count).end());
         self.native.writer.bounds.extend(last.map(|last| (position, 0..=last.max(0))));
@@ -227,12 +275,16 @@ impl<'p> Machine<'p> {
         self.set_variables(names, values);
         let holds = match (head, count) {
             (Head::Condition(test), _) => self.holds(test)?,
+            (Head::Items(iterable), None) => {
+                let count = self.count_natively(iterable)?;
+                Truth::Late(self.native.writer.test("less", &[position, count]))
+            }
             (_, count) => Truth::Late(self.native.writer.test("less", &[position, count.unwrap_or(position)])),
         };
         let after = match holds {
             _ if self.native.is_dead => None,
             Truth::Known(true) => None,
-            Truth::Known(false) => self.leave_way(NOTHING),
+            Truth::Known(false) => self.leave_way(Value::none()),
             Truth::Late(holds) => Some(self.fork(holds)?),
         };
         if !self.native.is_dead {

@@ -5,16 +5,23 @@
 //! - [`control`] follows each way through branches, loops and calls, and [`ways`] and [`types`] join them again.
 //! - [`choices`] performs an instruction once for each type that its operands may have.
 //! - [`scalars`] turns what it has built of scalars into statements, with the checks of [`python`].
+//! - [`operations`] writes the steps on whole values, such as those of [`collections`].
 //! - [`runs`] keeps its arrays lazy until something needs their memory, which [`elements`] reads and writes.
 
 mod choices;
+mod classes;
+mod collections;
+mod consumers;
 mod control;
 mod elements;
 mod extents;
 mod finish;
 mod fixed;
+mod handlers;
+mod lifting;
 mod liveness;
 mod loops;
+mod operations;
 mod primitives;
 mod python;
 mod ranges;
@@ -22,6 +29,7 @@ mod routines;
 mod runs;
 mod scalars;
 mod short;
+mod stacking;
 mod types;
 mod ways;
 
@@ -30,7 +38,13 @@ use std::rc::{Rc, Weak};
 use hashbrown::{HashMap, HashSet};
 
 pub(super) use self::choices::Either;
+use self::classes::Classes;
+pub(super) use self::collections::{Collection, Part};
+use self::consumers::Consumer;
+pub(super) use self::consumers::Generator;
 use self::control::{Activation, Exit};
+use self::handlers::Guard;
+pub(super) use self::stacking::JOINS;
 
 use self::routines::Routine;
 use self::runs::{Array, Run};
@@ -92,6 +106,11 @@ pub(super) struct Native<'p> {
     waiting: Vec<Weak<ListId>>,
     /// The lists that a join has copied, and the copies.
     frozen: HashSet<ListId>,
+    classes: Classes<'p>,
+    /// That of the innermost generator that is running, and how many are.
+    consumer: Option<Rc<Consumer<'p>>>,
+    consumers: usize,
+    guards: Vec<Guard>,
 }
 
 impl Native<'_> {
@@ -106,7 +125,11 @@ impl Native<'_> {
         self.arrays.len()
     }
 
-    /// A list is known only while compiling, so it cannot change on some ways and not on others.
+    pub fn is_frozen(&self, list: ListId) -> bool {
+        self.frozen.contains(&list)
+    }
+
+    /// A list that is known while compiling cannot change on some ways and not on others.
     pub fn may_change(&self, list: ListId) -> bool {
         !self.frozen.contains(&list) && self.waiting.iter().filter_map(Weak::upgrade).all(|lists| list >= *lists)
     }
@@ -115,6 +138,10 @@ impl Native<'_> {
 impl Machine<'_> {
     pub fn is_native(&self) -> bool {
         matches!(self.mode, Mode::Procedure | Mode::Spare)
+    }
+
+    pub fn is_consumed(&self) -> bool {
+        self.native.consumer.is_some()
     }
 
     /// Stops a machine that is trying to make do with one graph.

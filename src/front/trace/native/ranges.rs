@@ -9,7 +9,7 @@ use crate::front::trace::iterable::{Iterable, Kind};
 use crate::front::trace::machine::Machine;
 use crate::front::trace::value::Value;
 use crate::ir::graph::Size;
-use crate::ir::procedure::{Arithmetic, Slot, Variable};
+use crate::ir::procedure::{Arithmetic, Variable};
 
 impl<'p> Machine<'p> {
     /// What `range`, `enumerate`, `zip` or `ndindex` makes, if it needs code at the call.
@@ -91,6 +91,7 @@ impl<'p> Machine<'p> {
         }
         Ok(match &iterable.kind {
             Kind::Span { count, .. } => *count,
+            Kind::Live(own, first) => self.count_live(own, first.as_ref()).and_then(|count| self.integer(&count))?,
             Kind::Cells(sizes) => {
                 let one = self.native.writer.constant(1i64);
                 sizes.iter().fold(one, |count, &size| self.native.writer.exact(Arithmetic::Multiply, count, size))
@@ -149,7 +150,8 @@ impl<'p> Machine<'p> {
                 }
                 indices
             }
-            Kind::Items(..) | Kind::List(_) => {
+            Kind::Live(own, _) => return self.item_live(own, position),
+            Kind::Items(..) | Kind::List(_) | Kind::Entries(..) => {
                 bail!(Internal, "a sequence has no item at a position that is not known")
             }
         };
@@ -163,15 +165,15 @@ impl<'p> Machine<'p> {
         (positions * step + start).checked().map(Value::from)
     }
 
-    /// `a, b = array`, which is on the stack.
-    pub(super) fn unpack_rows(&mut self, array: Slot, count: usize) -> Result<()> {
+    /// `a, b = rows`, an array or a late list, which is on the stack.
+    pub(super) fn unpack_rows(&mut self, count: usize) -> Result<()> {
         let rows = self.pop();
         let found = self.length_of(&rows).and_then(|found| self.integer(&found))?;
         let differs = self.native.writer.compare("not_equal", found, count as i64);
         let error = move |found: &[_]| error!(Argument, "cannot unpack {} values into {count} names", found[0]);
         self.native.writer.fail_if(differs, &[found], error);
         for place in (0..count).rev() {
-            let row = self.item_of(array, self.builder.int(place as i128).into())?;
+            let row = self.index(rows.clone(), self.builder.int(place as i128).into())?;
             self.stack.push(row);
         }
         Ok(())

@@ -26,8 +26,11 @@ pub(super) struct Routine<'p> {
 impl<'p> Machine<'p> {
     /// Calls a def, and leaves its result on the stack.
     pub fn call_natively(&mut self, closure: &Rc<Closure<'p>>, variables: Scope<'p>) -> Result<()> {
-        let candidates =
-            self.native.activations.iter().filter(|running| std::ptr::eq(running.closure.def, closure.def));
+        let candidates = self
+            .native
+            .activations
+            .iter()
+            .filter(|running| std::ptr::eq(running.closure.def, closure.def) && !closure.program.is_prelude);
         let mut outermost = None;
         for (other, forks) in Vec::from_iter(candidates.map(|running| (running.closure.clone(), running.forks))) {
             if self.is_same_def(&other, closure)? {
@@ -69,7 +72,7 @@ impl<'p> Machine<'p> {
     }
 
     fn arguments(&self, closure: &Closure<'p>, outer: &[(EnvId, &'p str)], variables: &Scope<'p>) -> Vec<Value<'p>> {
-        let own = closure.def.params.iter().map(|param| variables.get(&*param.name));
+        let own = closure.def.names().map(|name| variables.get(name));
         let outer = outer.iter().map(|(env, name)| self.envs[*env].variables.get(name));
         own.chain(outer).map(|value| value.cloned().unwrap_or(Value::Unbound)).collect()
     }
@@ -90,11 +93,13 @@ impl<'p> Machine<'p> {
             Routine { closure, outer: outer.clone(), params, result: None, is_open: true, is_stale: false };
         let (start, block) = (self.checkpoint(), self.native.writer.block);
         let running = std::mem::take(&mut self.native.activations);
+        let (guards, consumer) = (std::mem::take(&mut self.native.guards), self.native.consumer.take());
         self.native.depth += 1;
         let mut outcome = Ok(false);
         for _ in 0..MOST_ROUNDS {
             self.native.routines.push(Routine { is_stale: false, ..routine });
-            outcome = self.try_routine(place);
+            let changes = self.native.classes.changes();
+            outcome = self.try_routine(place).map(|is_enough| is_enough && changes == self.native.classes.changes());
             for ((env, name), value) in outer.iter().zip(&args[args.len() - outer.len()..]) {
                 self.envs[*env].variables.insert(name, value.clone());
             }
@@ -106,6 +111,7 @@ impl<'p> Machine<'p> {
             self.go_back_to(&start);
         }
         self.native.depth -= 1;
+        (self.native.guards, self.native.consumer) = (guards, consumer);
         self.drop_run();
         (self.native.activations, self.native.writer.block, self.native.is_dead) = (running, block, false);
         let has_settled = matches!(outcome, Ok(true));
@@ -132,7 +138,7 @@ impl<'p> Machine<'p> {
         let (mut places, _lists) = (Vec::new(), self.hold_lists());
         let mut values = Vec::from_iter(params.iter().map(|own| self.receive(own, &mut places))).into_iter();
         self.native.writer.take(Action::Enter, Vec::new(), places);
-        let variables = closure.def.params.iter().map(|param| &*param.name).zip(values.by_ref()).collect();
+        let variables = closure.def.names().zip(values.by_ref()).collect();
         outer.into_iter().zip(values).for_each(|((env, name), value)| _ = self.envs[env].variables.insert(name, value));
         let Some(value) = self.inline_natively(&closure, variables, false)? else {
             return Ok(!self.native.routines[place].is_stale);

@@ -3,13 +3,14 @@
 //! Every array and every pending scalar gets its place at once, as an output of the run. Pruning takes away those that
 //! nothing uses afterwards, and so decides what is stored.
 
+use crate::front::trace::value::Value;
 use std::sync::Arc;
 
 use hashbrown::{HashMap, HashSet};
 
 use super::extents::{Extent, Extents};
 use super::scalars::Source;
-use crate::base::error::Result;
+use crate::base::error::{Result, bail};
 use crate::base::tensor::DType;
 use crate::front::builder::{Arg, Dim, Draft, Expr};
 use crate::front::trace::generators;
@@ -237,6 +238,7 @@ impl<'p> Machine<'p> {
                     continue;
                 }
                 Place::Scalar(variable) => self.outer(variable, false),
+                Place::Object(_) => continue,
             };
             // Its elements would be read after the run has written its target.
             match (place, target.is_none().then(|| self.short_vector(&value)).flatten()) {
@@ -285,11 +287,33 @@ impl<'p> Machine<'p> {
     }
 
     /// Gives the builder an empty graph. Literals, constants and variables stay good in it.
-    fn take_draft(&self) -> Draft {
+    pub(super) fn take_draft(&self) -> Draft {
         let draft = &mut *self.builder.draft();
         let mut next = Draft::new(&draft.graph.name);
         (next.span, next.is_python) = (draft.span, draft.is_python);
         std::mem::replace(draft, next)
+    }
+
+    /// Fails unless one variable is all that leads to an array, which can then change its shape by giving that another.
+    pub fn require_only_name(&mut self, array: Slot) -> Result<()> {
+        if !self.is_native() {
+            return Err(self.outgrow());
+        }
+        let values =
+            self.envs.iter().enumerate().filter(|env| Some(env.0) <= self.env).flat_map(|env| env.1.variables.values());
+        let names = values.filter(|value| self.any_within(value, 0, &|own| own.as_array() == Some(array))).count();
+        let Array { root, .. } = self.native.arrays[array];
+        if names > 1
+            || root == Root::Unknown
+            || self.object_of(&Value::Array(array)).is_some()
+            || self.native.writer.procedure.objects > 0
+        {
+            bail!(
+                Type as NotImplementedError,
+                "only an array that the function has made, and that has one name, can be given a `shape`; write `x = x.reshape(...)`"
+            );
+        }
+        Ok(())
     }
 
     /// What a generator that reads an array has to watch, or else what a write to it may change.

@@ -2,6 +2,7 @@
 //!
 //! A scalar that needs an array, as a sum does, is **pending**: it has a variable, which the run is to give its value.
 
+use crate::base::sketch::Holder;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -44,10 +45,14 @@ impl<'p> Machine<'p> {
                 let [start, stop, step] = parts.each_ref().map(lasting);
                 Value::Data(Arg::slice(start?, stop?, step?))
             }
-            Value::Tuple(items) if !items.iter().all(is_settled) => {
-                Value::Tuple(items.iter().map(|item| self.settled(item.clone(), first_list)).collect::<Result<_>>()?)
+            Value::Tuple(items)
+                if !items.iter().all(is_settled) && self.object_of(&Value::Tuple(items.clone())).is_none() =>
+            {
+                let holder = self.record_of(&items).cloned().map_or(Holder::Tuple, Holder::Record);
+                let items = items.iter().map(|item| self.settled(item.clone(), first_list)).collect::<Result<_>>()?;
+                self.held_by(holder, items)
             }
-            Value::List(list) if list >= first_list => {
+            Value::List(list) | Value::Table(_, list) if list >= first_list => {
                 for place in 0..self.lists[list].len() {
                     self.lists[list][place] =
                         self.settled(self.lists[list][place].clone(), first_list.max(list + 1))?;
@@ -75,7 +80,7 @@ impl<'p> Machine<'p> {
     }
 
     /// The variable of a lasting scalar, with a value by now. That may end the run.
-    pub(super) fn variable(&mut self, x: &Expr) -> Result<Variable> {
+    pub fn variable(&mut self, x: &Expr) -> Result<Variable> {
         match x.value {
             Built::Outer { variable, .. } => {
                 if self.native.run.is_pending(Place::Scalar(variable)) {
@@ -317,7 +322,7 @@ impl<'p> Machine<'p> {
 fn is_settled(value: &Value<'_>) -> bool {
     match value {
         Value::Data(Arg::Expr(x)) => !matches!(x.value, Built::Node { .. } | Built::Size(_) | Built::Deferred { .. }),
-        Value::Data(Arg::Tuple(_) | Arg::Slice(_)) | Value::List(_) => false,
+        Value::Data(Arg::Tuple(_) | Arg::Slice(_)) | Value::List(_) | Value::Table(..) => false,
         Value::Tuple(items) => items.iter().all(is_settled),
         _ => true,
     }

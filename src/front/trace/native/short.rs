@@ -33,7 +33,11 @@ impl Machine<'_> {
             return None;
         };
         let is_map = self.builder.draft().graph.nodes[id].form == Form::Map && !dtype.is_complex();
-        if is_map && self.is_scalar_code(Source::Node(id), 0) {
+        // Two variables may stand for one node, which the run then gives to both.
+        if is_map
+            && !self.native.run.written.contains_key(&Source::Node(id))
+            && self.is_scalar_code(Source::Node(id), 0)
+        {
             return Some(id);
         }
         self.native.run.is_scalar_code.insert(Source::Node(id), true);

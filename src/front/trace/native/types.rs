@@ -1,6 +1,11 @@
 //! What a value is where ways meet, and the places that carry it there.
 
+use super::classes::Class;
+use super::collections::{Collection, Part};
+use crate::base::sketch::Holder;
+use crate::front::trace::sites::Site;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::Either;
 use super::extents::{Extent, Extents};
@@ -17,7 +22,7 @@ use crate::ir::procedure::Place;
 const MOST_OPTIONS: usize = 8;
 
 #[derive(Clone)]
-pub(super) enum Type<'p> {
+pub(in crate::front::trace) enum Type<'p> {
     /// It is this on every way.
     Same(Value<'p>),
     /// With whether it is one of Python's numbers, unless only the call can tell.
@@ -25,8 +30,10 @@ pub(super) enum Type<'p> {
     Array(DType, Extents),
     Items {
         items: Vec<Type<'p>>,
-        is_list: bool,
+        holder: Holder,
     },
+    Collection(Class<'p>),
+    Opaque(Arc<str>),
     /// No two of them are of one class.
     Either(Vec<Type<'p>>),
     /// No places can carry it.
@@ -34,15 +41,20 @@ pub(super) enum Type<'p> {
 }
 
 impl<'p> Type<'p> {
+    /// That of one of Python's numbers.
+    pub fn python(dtype: DType) -> Self {
+        Type::Scalar(dtype, Some(true))
+    }
+
     pub fn is(&self, other: &Type<'p>) -> bool {
         let all = |a: &[Type<'p>], b: &[Type<'p>]| a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.is(b));
         match (self, other) {
             (Type::Same(a), Type::Same(b)) => a.is_same(b),
             (Type::Scalar(a, is_weak), Type::Scalar(b, other)) => (a, is_weak) == (b, other),
             (Type::Array(a, extents), Type::Array(b, other)) => (a, extents) == (b, other),
-            (Type::Items { items: a, is_list }, Type::Items { items: b, is_list: other }) => {
-                is_list == other && all(a, b)
-            }
+            (Type::Items { items: a, holder }, Type::Items { items: b, holder: other }) => holder == other && all(a, b),
+            (Type::Collection(a), Type::Collection(b)) => a.is(b),
+            (Type::Opaque(a), Type::Opaque(b)) => a == b,
             (Type::Either(a), Type::Either(b)) => all(a, b),
             _ => matches!((self, other), (Type::Lost, Type::Lost)),
         }
@@ -56,9 +68,10 @@ impl<'p> Type<'p> {
             (Type::Array(a, extents), Type::Array(b, other)) => {
                 a == b && extents.iter().map(stretches).eq(other.iter().map(stretches))
             }
-            (Type::Items { items: a, is_list }, Type::Items { items: b, is_list: other }) => {
-                (a.len(), is_list) == (b.len(), other)
+            (Type::Items { items: a, holder }, Type::Items { items: b, holder: other }) => {
+                (a.len(), holder) == (b.len(), other)
             }
+            (Type::Collection(a), Type::Collection(b)) => a.container() == b.container(),
             _ => self.is(other),
         }
     }
@@ -67,12 +80,12 @@ impl<'p> Type<'p> {
         if let Type::Either(options) = self { options } else { vec![self] }
     }
 
-    fn of_items(items: Vec<Type<'p>>, is_list: bool) -> Self {
-        if items.iter().any(|item| matches!(item, Type::Lost)) { Type::Lost } else { Type::Items { items, is_list } }
+    fn of_items(items: Vec<Type<'p>>, holder: Holder) -> Self {
+        if items.iter().any(|item| matches!(item, Type::Lost)) { Type::Lost } else { Type::Items { items, holder } }
     }
 
     /// The type that holds both, which have no variables in them.
-    fn or(self, other: Type<'p>) -> Self {
+    pub fn or(self, other: Type<'p>) -> Self {
         let mut options = self.options();
         for option in other.options() {
             match options.iter_mut().find(|known| known.is_of_class(&option)) {
@@ -98,8 +111,12 @@ impl<'p> Type<'p> {
             (Type::Array(dtype, a), Type::Array(_, b)) => {
                 Type::Array(dtype, a.into_iter().zip(b).map(either).collect())
             }
-            (Type::Items { items, is_list }, Type::Items { items: other, .. }) => {
-                Type::of_items(items.into_iter().zip(other).map(|(a, b)| a.or(b)).collect(), is_list)
+            (Type::Items { items, holder }, Type::Items { items: other, .. }) => {
+                Type::of_items(items.into_iter().zip(other).map(|(a, b)| a.or(b)).collect(), holder)
+            }
+            (Type::Collection(class), Type::Collection(other)) => {
+                class.merge(&other);
+                Type::Collection(class)
             }
             (same, _) => same,
         }
@@ -125,15 +142,27 @@ impl<'p> Machine<'p> {
                     .unwrap_or(Type::Lost),
             },
             &Value::Array(slot) => Type::Array(self.type_of_slot(slot).0, self.native.arrays[slot].extents.clone()),
-            _ if self.object_of(value).is_some() => Type::Same(value.clone()),
-            Value::Tuple(items) => Type::of_items(items.iter().map(|item| self.general(item)).collect(), false),
+            Value::Collection(own) if own.is_whole() => Type::Collection(own.class.clone()),
+            Value::Opaque(_, class) => Type::Opaque(class.clone()),
+            _ if let Some(id) = self.object_of(value) => {
+                self.sites.suspects.extend(self.container(value).map(|_| Site::Outside(id)));
+                Type::Same(value.clone())
+            }
+            Value::Tuple(items) => Type::of_items(
+                items.iter().map(|item| self.general(item)).collect(),
+                self.holder(value).unwrap_or(Holder::Tuple),
+            ),
             // A list that holds itself has no type.
-            &Value::List(list) => {
+            &Value::List(list) | &Value::Table(_, list) => {
                 self.native.frozen.insert(list);
+                self.sites.suspects.extend(self.sites.of_lists.get(&list));
                 let items = std::mem::replace(&mut self.lists[list], vec![Value::Lost]);
                 let types = items.iter().map(|item| self.general(item)).collect();
                 self.lists[list] = items;
-                Type::of_items(types, true)
+                Type::of_items(types, self.holder(value).unwrap_or(Holder::Tuple))
+            }
+            Value::Def(closure) if closure.receiver.as_ref().is_some_and(|own| self.object_of(own).is_none()) => {
+                Type::Lost
             }
             Value::Data(Arg::Slice(parts)) if !parts.iter().all(is_literal) => Type::Lost,
             Value::Def(closure)
@@ -142,7 +171,13 @@ impl<'p> Machine<'p> {
             {
                 Type::Lost
             }
-            Value::Numbers(_) | Value::Foreign(_) | Value::Iterable(_) | Value::Method(..) | Value::Lost => Type::Lost,
+            Value::Numbers(_)
+            | Value::Foreign(_)
+            | Value::Iterable(_)
+            | Value::Method(..)
+            | Value::Collection(_)
+            | Value::Generator(_)
+            | Value::Lost => Type::Lost,
             _ => Type::Same(value.clone()),
         }
     }
@@ -151,17 +186,20 @@ impl<'p> Machine<'p> {
     pub(super) fn widened(&mut self, old: &Type<'p>, value: &Value<'p>) -> Type<'p> {
         match (old, value) {
             (Type::Same(known), _) if known.is_same(value) => old.clone(),
-            (Type::Same(known @ Value::Tuple(items)), Value::Tuple(_)) if self.object_of(known).is_none() => self
-                .widened(
-                    &Type::Items { items: items.iter().cloned().map(Type::Same).collect(), is_list: false },
-                    value,
-                ),
-            (Type::Items { items, is_list: false }, Value::Tuple(values))
-                if items.len() == values.len() && self.object_of(value).is_none() =>
+            (Type::Same(known @ Value::Tuple(items)), Value::Tuple(_))
+                if self.object_of(known).is_none()
+                    && let Some(holder) = self.holder(known) =>
+            {
+                self.widened(&Type::Items { items: items.iter().cloned().map(Type::Same).collect(), holder }, value)
+            }
+            (Type::Items { items, holder }, Value::Tuple(values))
+                if items.len() == values.len()
+                    && self.holder(value).as_ref() == Some(holder)
+                    && self.object_of(value).is_none() =>
             {
                 Type::of_items(
                     items.iter().zip(values.iter()).map(|(item, value)| self.widened(item, value)).collect(),
-                    false,
+                    holder.clone(),
                 )
             }
             _ => self.without_places(old).or(self.general(value)),
@@ -171,8 +209,8 @@ impl<'p> Machine<'p> {
     fn without_places(&mut self, own: &Type<'p>) -> Type<'p> {
         match own {
             Type::Same(value) => self.general(value),
-            Type::Items { items, is_list } => {
-                Type::of_items(items.iter().map(|item| self.without_places(item)).collect(), *is_list)
+            Type::Items { items, holder } => {
+                Type::of_items(items.iter().map(|item| self.without_places(item)).collect(), holder.clone())
             }
             _ => own.clone(),
         }
@@ -180,6 +218,11 @@ impl<'p> Machine<'p> {
 
     /// A value of this type in new places, which it adds to `places`.
     pub(super) fn receive(&mut self, own: &Type<'p>, places: &mut Vec<Place>) -> Value<'p> {
+        let object = |this: &mut Self, places: &mut Vec<Place>| {
+            let object = this.native.writer.object();
+            places.push(Place::Object(object));
+            object
+        };
         let mut variable = |this: &mut Self, dtype| {
             let variable = this.native.writer.variable(dtype);
             places.push(Place::Scalar(variable));
@@ -200,10 +243,16 @@ impl<'p> Machine<'p> {
                 places.push(Place::Array(slot));
                 Value::Array(slot)
             }
-            Type::Items { items, is_list } => {
+            Type::Items { items, holder } => {
                 let items = Vec::from_iter(items.iter().map(|item| self.receive(item, places)));
-                if *is_list { self.frozen_list(items) } else { Value::Tuple(items.into()) }
+                self.frozen(holder.clone(), items)
             }
+            Type::Collection(class) => Value::Collection(Rc::new(Collection {
+                object: object(self, places),
+                class: class.clone(),
+                part: Part::Whole,
+            })),
+            Type::Opaque(class) => Value::Opaque(object(self, places), class.clone()),
             Type::Either(options) => {
                 let tag = variable(self, DType::I64);
                 let options = (0..).zip(options).map(|(tag, option)| (tag, self.receive(option, places))).collect();
@@ -212,10 +261,10 @@ impl<'p> Machine<'p> {
         }
     }
 
-    pub(super) fn frozen_list(&mut self, items: Vec<Value<'p>>) -> Value<'p> {
-        self.native.frozen.insert(self.lists.len());
-        self.lists.push(items);
-        Value::List(self.lists.len() - 1)
+    /// A copy, which must not change, since what it is a copy of would not.
+    pub(super) fn frozen(&mut self, holder: Holder, items: Vec<Value<'p>>) -> Value<'p> {
+        self.native.frozen.extend(matches!(holder, Holder::Container(_)).then_some(self.lists.len()));
+        self.held_by(holder, items)
     }
 
     /// Adds what each place of a type gets for `value` to `args`. Nothing may be pending.
@@ -238,11 +287,11 @@ impl<'p> Machine<'p> {
                 args.extend([self.variable(x)?, is_weak].map(|variable| Some(Place::Scalar(variable))));
             }
             (Type::Array(..), _) => args.push(value.and_then(Value::as_array).map(Place::Array)),
+            (Type::Collection(_) | Type::Opaque(_), None) => args.push(None),
+            (Type::Collection(_), Some(Value::Collection(own))) => args.push(Some(Place::Object(own.object))),
+            (Type::Opaque(_), Some(Value::Opaque(object, _))) => args.push(Some(Place::Object(*object))),
             (Type::Items { items, .. }, _) => {
-                let values = match value {
-                    Some(Value::List(list)) => self.lists[*list].clone(),
-                    _ => value.map_or(&[][..], Value::tuple_items).to_vec(),
-                };
+                let values = value.map_or(&[][..], |value| self.items_within(value)).to_vec();
                 items.iter().enumerate().try_for_each(|(at, item)| self.send(item, values.get(at), args))?;
             }
             (Type::Either(options), _) => self.send_either(options, value, args)?,

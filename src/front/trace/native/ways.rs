@@ -143,6 +143,9 @@ impl<'p> Machine<'p> {
 
     /// Ends the way with an error at the call.
     pub(super) fn fail(&mut self, error: Error) {
+        if self.catch(&error) {
+            return;
+        }
         self.drop_run();
         if self.native.is_dead {
             return;
@@ -172,7 +175,7 @@ impl<'p> Machine<'p> {
 }
 
 pub(in crate::front::trace) const CARRIED: &str =
-    "a loop or a branch passes on only numbers, arrays, tuples and lists of them, and constants, of 8 types at most";
+    "a loop or a branch passes on only numbers, arrays, containers and constants, of 8 types at most";
 
 pub(super) fn values_of<'a, 'p>(
     variables: &'a Scope<'p>,

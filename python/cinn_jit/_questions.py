@@ -1,0 +1,230 @@
+"""What the compiler asks of Python. The functions that it may ask for are those of `_library.RULES`, and no others."""
+
+import builtins
+import contextlib
+import dataclasses
+import enum
+import functools
+import importlib
+import types
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import _library, _objects, _steps
+from ._library import Rule
+
+Answer = tuple[str, str, Any]
+"""`("known", "", value)`, `("raises", class, message)`, or an effect with a name and examples of what the call gives."""
+
+_named: dict[str, Any] = {}
+"""The classes and the members of enums that have been given a path of their own."""
+
+
+@dataclasses.dataclass(frozen=True)
+class AnyScalar:
+    dtype: np.dtype[Any]
+    is_pythons: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class AnyArray:
+    dtype: np.dtype[Any]
+    shape: tuple[int | None, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class AnyObject:
+    path: str
+
+
+def answer(args: list[Any], keywords: list[str]) -> Answer:
+    function, *values = args
+    if function is _steps.find:
+        return _find(*values)
+    name, rule = _library.rule_of(function)
+    if rule is None:
+        described = name or _objects.library_path(function) or f"this {type(function).__name__}"
+        return "raises", "NotImplementedError", f"a call of `{described}` is left out; call it first, and pass the result"
+    owners = (leaf if isinstance(leaf, type) else type(leaf) for leaf in _leaves(values))
+    if name != "record" and any(owner.__module__ == f"{__package__}._pickling" for owner in owners):
+        return "raises", "NotImplementedError", f"`{name}` needs an object's own class, and a pickle has only a stand-in"
+    is_constant = not any(isinstance(leaf, AnyScalar | AnyArray | AnyObject) for leaf in _leaves(values))
+    has_objects = not all(map(_is_plain, _leaves(values)))
+    if rule is Rule.OF_TYPES or (is_constant and rule in _library.FOLDED and (rule is Rule.OF_OBJECTS or not has_objects)):
+        if rule is Rule.OF_OBJECTS and not _library.can_tell(function, values):
+            return "raises", "NotImplementedError", f"a `{type(values[0]).__name__}` has a `{function.__name__}` of its own"
+        try:
+            result = _call(function, _examples(values, 0), keywords)
+        except Exception as error:
+            return _raised(error)
+        if not any(isinstance(leaf, np.ndarray) for leaf in _leaves([result])):
+            return ("known", "", result) if all(map(_can_name, _leaves([result]))) else _left_out(name)
+    if rule is Rule.TEXT or rule is Rule.OF_OBJECTS:
+        is_text = isinstance(values[0], str) or values[0] == AnyObject("builtins.str") or name in _library.TO_TEXT
+        return _probe(name, rule, function, values, keywords) if is_text else _left_out(name)
+    if rule is Rule.EFFECT:
+        return "other", name, [None]
+    if rule is Rule.CONSTANT or has_objects:
+        return _left_out(name)
+    return _probe_once(name, rule, _library.stand_in(function), _Arguments(values), tuple(keywords))
+
+
+def resolve(path: str) -> Any:
+    if path in _named:
+        return _named[path]
+    first, *names = path.split(".")
+    if first == "cinn_jit":
+        return getattr(_steps, names[0] + "_" * (names[0] == "raise"))
+    value = importlib.import_module(first)
+    for count, name in enumerate(names, 1):
+        if isinstance(value, types.ModuleType) and not hasattr(value, name) and hasattr(value, "__path__"):
+            with contextlib.suppress(ImportError):
+                importlib.import_module(".".join([first, *names[:count]]))
+        value = getattr(value, name)
+    return value
+
+
+def path_of(value: Any) -> str:
+    if isinstance(value, _Path):
+        return value.path
+    if path := _objects.library_path(value):
+        return path
+    _named[path := f"{getattr(value, '__name__', None) or type(value).__name__}#{id(value)}"] = value
+    return path
+
+
+def opaque_class(value: Any) -> str | None:
+    """The path of its class, if a function may hold it without looking into it."""
+    return path_of(type(value)) if isinstance(value, _library.generators()) else None
+
+
+def replace_items(container: Any, items: Any) -> None:
+    container.clear()
+    (container.extend if isinstance(items, list) else container.update)(items)
+
+
+def _find(path: str) -> Answer:
+    try:
+        value = resolve(path)
+    except (AttributeError, ImportError) as error:
+        return _raised(error)
+    if isinstance(value, type) and issubclass(value, np.generic) or _is_plain(value):
+        return "known", "", value
+    is_usable = isinstance(value, type | types.ModuleType | enum.Enum) or _library.rule_of(value)[1]
+    return ("known", "", _Path(path)) if is_usable else _left_out(path)
+
+
+class _Path:
+    """Stands for what is at a path that the compiler has asked for, and so must get back."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+
+def _left_out(name: str) -> Answer:
+    return "raises", "NotImplementedError", f"`{name}` is left out for these arguments; call it first, and pass the result"
+
+
+def _raised(error: Exception) -> Answer:
+    built_in = next(kind for kind in type(error).__mro__ if getattr(builtins, kind.__name__, None) is kind)
+    return "raises", "AxisError" if isinstance(error, np.exceptions.AxisError) else built_in.__name__, str(error)
+
+
+def _is_plain(leaf: Any) -> bool:
+    """Whether it is no object of the user's."""
+    plain = (int, float, complex, str, np.generic, np.dtype, AnyScalar, AnyArray, AnyObject, types.NoneType, types.EllipsisType)
+    return isinstance(leaf, plain) or isinstance(leaf, type) and _objects.library_path(leaf) is not None
+
+
+def _can_name(leaf: Any) -> bool:
+    return _is_plain(leaf) or isinstance(leaf, type | enum.Enum)
+
+
+def _leaves(values: Any) -> Iterator[Any]:
+    for value in values:
+        if type(value) in (tuple, list, set) and len(value) <= _library.LONGEST or _is_record(value):
+            yield from _leaves(value)
+        elif type(value) is dict and len(value) <= _library.LONGEST:
+            yield from _leaves(value.items())
+        else:
+            yield value
+
+
+def _is_record(value: Any) -> bool:
+    return isinstance(value, tuple) and hasattr(value, "_fields")
+
+
+def _call(function: Callable[..., Any], values: Sequence[Any], keywords: Sequence[str]) -> Any:
+    count = len(values) - len(keywords)
+    return function(*values[:count], **dict(zip(keywords, values[count:])))
+
+
+class _Arguments:
+    """Equal where the types that a call gives are."""
+
+    def __init__(self, values: list[Any]) -> None:
+        self.values, self._text = values, repr(values)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Arguments) and self._text == other._text
+
+    def __hash__(self) -> int:
+        return hash(self._text)
+
+
+@functools.lru_cache(1024)
+def _probe_once(name: str, rule: Rule, function: Any, arguments: _Arguments, keywords: tuple[str, ...]) -> Answer:
+    return _probe(name, rule, function, arguments.values, keywords)
+
+
+def _probe(name: str, rule: Rule, function: Any, values: list[Any], keywords: Sequence[str]) -> Answer:
+    """The types that a call gives are those that it gives for small examples of its arguments."""
+    if AnyScalar(np.dtype(bool), True) in _leaves(values) and rule is not Rule.TEXT:
+        return "raises", "NotImplementedError", f"`{name}` needs to know its flags while compiling"
+    errors = []
+    for attempt in range(_ATTEMPTS):
+        try:
+            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+                result = _call(function, _examples(values, attempt), keywords)
+        except Exception as error:
+            errors.append(error)
+        else:
+            effect = "pure" if rule is Rule.TEXT else "writes" if rule is Rule.SHUFFLE else "other"
+            return effect, name, _library.variants(rule, result)
+    if isinstance(errors[0], TypeError | np.linalg.LinAlgError) and rule is not Rule.TEXT:
+        return "raises", "NotImplementedError", f"`{name}` does not take such arguments: {errors[0]}"
+    return "raises", "NotImplementedError", f"cannot tell what `{name}` gives for such arguments: {errors[-1]}"
+
+
+_ATTEMPTS = 12
+
+
+def _examples(values: list[Any], attempt: int) -> list[Any]:
+    """Each attempt has other numbers, since one function wants them in order, and another to add up to 1."""
+    keeps_constants, way = divmod(attempt, _ATTEMPTS // 2)
+    numbers = iter([range(2, 99), range(9, -99, -1), [1] * 99, [0] * 99, [3] * 99, [1] * 99][way])
+
+    def example(value: Any) -> Any:
+        match value:
+            case AnyScalar(dtype, is_pythons):
+                number = dtype.type(next(numbers, 1) if dtype.kind in "biu" or way < 5 else 0.5)
+                return number.item() if is_pythons else number
+            case AnyArray(dtype, shape):
+                sizes = [size if size == 1 or size and keeps_constants else 3 for size in shape]
+                if way == 5 or way == 4:
+                    return np.full(sizes, 1 / 3 if dtype.kind in "fc" else 1, dtype)
+                ramp = np.arange(sizes[0]) if len(sizes) == 1 else np.eye(*sizes[-2:]) if sizes else 1
+                return np.array(np.broadcast_to(ramp, sizes), dtype)
+            case AnyObject(path):
+                return _library.example_of(path, resolve)
+            case _ if _is_record(value):
+                return value._make(map(example, value))
+            case tuple() | list() if type(value) in (tuple, list) and len(value) <= _library.LONGEST:
+                items = [example(item) for item in value]
+                return value if all(new is old for new, old in zip(items, value)) else type(value)(items)
+        return value
+
+    return [example(value) for value in values]

@@ -1,0 +1,259 @@
+//! One call of a procedure as Python sees it: its values in both directions, and what it asks of Python while it runs.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use cinn_jit::host::{self, Container, Datum, Holder, Host, Sketch, Table, Tuple};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyString, PyTuple};
+
+use crate::array::Array;
+use crate::errors::{self, OrRaise};
+use crate::random::Draws;
+use crate::run::Objects;
+use crate::value::Value;
+use crate::{sketch, threads};
+
+/// Keeps the memory that a procedure has allocated alive, as the base of the arrays that are in it.
+#[pyclass(frozen, module = "cinn_jit._native")]
+struct Memory(#[expect(dead_code)] host::Array);
+
+/// Its Python objects are touched only while the thread is attached.
+pub struct Bridge<'a, 'py> {
+    py: Python<'py>,
+    objects: &'a Objects<'a, 'py>,
+    borrowed: RefCell<Borrowed<'py>>,
+    draws: Draws,
+}
+
+/// The caller's containers that the call has a copy of.
+#[derive(Default)]
+struct Borrowed<'py> {
+    all: Vec<Loan<'py>>,
+    /// Their places, by the address of the object and by that of the copy.
+    places: HashMap<usize, usize>,
+    /// Those of the arguments that have been asked for, by their places among the call's objects.
+    arguments: HashMap<usize, Datum>,
+}
+
+struct Loan<'py> {
+    object: Bound<'py, PyAny>,
+    copy: Datum,
+    /// The items that the object has.
+    before: RefCell<Vec<Datum>>,
+}
+
+/// The objects that have been made of data, by the addresses of those, so that one is made of each.
+pub type Made<'py> = HashMap<usize, Bound<'py, PyAny>>;
+
+fn address(datum: &Datum) -> Option<usize> {
+    match datum {
+        Datum::List(list) => Some(Rc::as_ptr(list).addr()),
+        Datum::Table(table) => Some(Rc::as_ptr(table).addr()),
+        Datum::Array(array)
+            if !array.is_view()
+                && array.argument().is_none()
+                && array.host().is_none()
+                && !array.shape().contains(&0) =>
+        {
+            Some(array.as_ptr().addr())
+        }
+        _ => None,
+    }
+}
+
+/// Those of a list, the keys of a set, or each key of a dict and then its value.
+fn contents(container: &Datum) -> Vec<Datum> {
+    match container {
+        Datum::List(list) => list.borrow().clone(),
+        Datum::Table(table) => {
+            let count = if table.borrow().container() == Container::Set { 1 } else { 2 };
+            table.borrow().entries().flat_map(|(key, value)| [key, value].into_iter().take(count)).cloned().collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// Whether an item is still the one that it was.
+fn is_unchanged(new: &Datum, old: &Datum) -> bool {
+    match (new, old) {
+        (Datum::Scalar(a), Datum::Scalar(b)) | (Datum::Number(a), Datum::Number(b)) => a == b,
+        (Datum::Array(a), Datum::Array(b)) => {
+            !a.is_view() && a.host().zip(b.host()).is_some_and(|(a, b)| std::ptr::addr_eq(a, b))
+        }
+        (Datum::Tuple(a), Datum::Tuple(b)) => Rc::ptr_eq(a, b),
+        (Datum::Constant(a), Datum::Constant(b)) => a == b,
+        (Datum::Opaque(a), Datum::Opaque(b)) => Rc::ptr_eq(a, b),
+        (Datum::None, Datum::None) => true,
+        _ => address(new).is_some() && address(new) == address(old),
+    }
+}
+
+impl<'a, 'py> Bridge<'a, 'py> {
+    #[inline]
+    pub fn new(py: Python<'py>, objects: &'a Objects<'a, 'py>) -> Self {
+        Bridge { py, objects, borrowed: RefCell::default(), draws: Draws::default() }
+    }
+
+    /// Ends the call, however that has gone: it lets go of the generators, and gives the caller's containers their changes.
+    pub fn finish(&self, made: &mut Made<'py>) -> PyResult<()> {
+        self.draws.release(self.py).and(self.give_back(made))
+    }
+
+    fn give_back(&self, made: &mut Made<'py>) -> PyResult<()> {
+        for Loan { object, copy, before } in &self.borrowed.borrow().all {
+            let after = contents(copy);
+            if after.len() != before.borrow().len()
+                || !after.iter().zip(&*before.borrow()).all(|(new, old)| is_unchanged(new, old))
+            {
+                let items = self.container_to_python(copy, made)?;
+                sketch::questions(self.py)?.call_method1("replace_items", (object, items))?;
+                before.replace(after);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn to_python(&self, datum: &Datum, made: &mut Made<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, address) = (self.py, address(datum));
+        let borrowed = self.borrowed.borrow();
+        if let Some(object) =
+            address.and_then(|own| made.get(&own).or_else(|| Some(&borrowed.all[*borrowed.places.get(&own)?].object)))
+        {
+            return Ok(object.clone());
+        }
+        let object = match datum {
+            Datum::Scalar(number) => Array::scalar(py, *number)?,
+            Datum::Number(number) => sketch::number_to_python(py, *number),
+            Datum::Array(array) => self.array_to_python(array)?,
+            Datum::Tuple(tuple) => {
+                let items = tuple.items.iter().map(|item| self.to_python(item, made)).collect::<PyResult<_>>()?;
+                sketch::holding(py, &tuple.record.clone().map_or(Holder::Tuple, Holder::Record), items)?
+            }
+            Datum::List(_) | Datum::Table(_) => self.container_to_python(datum, made)?,
+            Datum::Constant(constant) => sketch::to_python(py, constant, self.objects)?,
+            Datum::Opaque(object) if let Some(object) = object.downcast_ref::<Py<PyAny>>() => object.bind(py).clone(),
+            _ => py.None().into_bound(py),
+        };
+        made.extend(address.map(|own| (own, object.clone())));
+        Ok(object)
+    }
+
+    fn container_to_python(&self, container: &Datum, made: &mut Made<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let mut all =
+            |items: &[Datum]| items.iter().map(|item| self.to_python(item, made)).collect::<PyResult<Vec<_>>>();
+        match container {
+            Datum::List(list) => sketch::holding(self.py, &Holder::Container(Container::List), all(&list.borrow())?),
+            Datum::Table(table) if table.borrow().container() == Container::Dict => {
+                let dict = PyDict::new(self.py);
+                all(&contents(container))?
+                    .chunks(2)
+                    .try_for_each(|pair| dict.set_item(&pair[0], &pair[1]))
+                    .map(|()| dict.into_any())
+            }
+            _ => sketch::holding(self.py, &Holder::Container(Container::Set), all(&contents(container))?),
+        }
+    }
+
+    fn array_to_python(&self, array: &host::Array) -> PyResult<Bound<'py, PyAny>> {
+        let owner = match (array.argument(), array.host().and_then(|owner| owner.downcast_ref::<Py<PyAny>>())) {
+            (Some(place), _) => {
+                (self.objects)(place).and_then(if array.is_view() { Value::array } else { Value::object }).cloned()
+            }
+            (_, Some(owner)) => Some(owner.bind(self.py).clone()),
+            _ => return Array::over(array, Bound::new(self.py, Memory(array.clone()))?.into_any()),
+        };
+        let owner = owner.ok_or_else(|| errors::named(self.py, "RuntimeError", "an array has no owner"))?;
+        if array.is_view() { Array::over(array, owner) } else { Ok(owner) }
+    }
+
+    /// A container that `is_lent` is to get its changes back.
+    fn to_datum(&self, object: &Bound<'py, PyAny>, is_lent: bool) -> PyResult<Datum> {
+        if let Some((number, is_weak)) = sketch::number_of(object)? {
+            return Ok(if is_weak { Datum::Number(number) } else { Datum::Scalar(number) });
+        } else if let Some(array) = Array::of(object) {
+            return array.for_procedure().map(Datum::Array).or_raise(self.py);
+        } else if object.is_none() {
+            return Ok(Datum::None);
+        } else if let Ok(text) = object.cast_exact::<PyString>() {
+            return Ok(Datum::Constant(Rc::new(Sketch::Text(text.to_string_lossy().into()))));
+        } else if let Some(&place) = self.borrowed.borrow().places.get(&object.as_ptr().addr()) {
+            return Ok(self.borrowed.borrow().all[place].copy.clone());
+        }
+        let Some((holder, items)) = sketch::parts_of(object)? else {
+            return Ok(Datum::Opaque(Rc::new(object.clone().unbind())));
+        };
+        let items = items.iter().map(|item| self.to_datum(item, is_lent)).collect::<PyResult<_>>()?;
+        let copy = match holder {
+            Holder::Tuple => return Ok(Datum::Tuple(Rc::new(Tuple { record: None, items }))),
+            Holder::Record(record) => return Ok(Datum::Tuple(Rc::new(Tuple { record: Some(record), items }))),
+            Holder::Container(Container::List) => Datum::list(items),
+            Holder::Container(container) => {
+                Datum::Table(Rc::new(RefCell::new(Table::of(container, items).or_raise(self.py)?)))
+            }
+        };
+        if is_lent {
+            let Borrowed { all, places, .. } = &mut *self.borrowed.borrow_mut();
+            places.extend([object.as_ptr().addr()].into_iter().chain(address(&copy)).map(|own| (own, all.len())));
+            all.push(Loan { object: object.clone(), before: contents(&copy).into(), copy: copy.clone() });
+        }
+        Ok(copy)
+    }
+
+    fn borrow(&self, place: usize) -> PyResult<Datum> {
+        let object = sketch::to_python(self.py, &Sketch::Argument(place), self.objects)?;
+        let first = self.borrowed.borrow().all.len();
+        let datum = self.to_datum(&object, true)?;
+        // The function was compiled without knowing that two of its names would lead to one container.
+        let borrowed = &mut *self.borrowed.borrow_mut();
+        let others = (0..).map_while(self.objects).filter_map(Value::object).filter(|other| !other.is(&object));
+        if others.filter_map(|other| borrowed.places.get(&other.as_ptr().addr())).any(|&loan| loan >= first) {
+            let problem =
+                "a container that changes is both an item of one argument and a value of its own; pass it only once";
+            return Err(errors::named(self.py, "NotImplementedError", problem));
+        }
+        borrowed.arguments.insert(place, datum.clone());
+        Ok(datum)
+    }
+
+    fn call_python(&self, args: &[Datum], keywords: &[Arc<str>]) -> PyResult<Datum> {
+        // What is called may draw, or wait for a thread that does; and it must see the changes to a container that it is given.
+        let made = &mut Made::new();
+        if args.iter().any(|arg| matches!(arg, Datum::List(_) | Datum::Table(_) | Datum::Tuple(_))) {
+            self.give_back(made)?;
+        }
+        self.draws.release(self.py)?;
+        let args = args.iter().map(|arg| self.to_python(arg, made)).collect::<PyResult<Vec<_>>>()?;
+        let ((positional, others), named) = (args.split_at(args.len() - keywords.len()), PyDict::new(self.py));
+        keywords.iter().zip(others).try_for_each(|(keyword, value)| named.set_item(&**keyword, value))?;
+        self.to_datum(&positional[0].call(PyTuple::new(self.py, &positional[1..])?, Some(&named))?, false)
+    }
+}
+
+impl Host for Bridge<'_, '_> {
+    fn poll(&self) -> cinn_jit::Result<()> {
+        match threads::is_time_to_look() {
+            true => threads::attach(|py| self.draws.release(py).and_then(|()| py.check_signals())),
+            false => Ok(()),
+        }
+    }
+
+    fn argument(&self, place: usize) -> cinn_jit::Result<Datum> {
+        let known = self.borrowed.borrow().arguments.get(&place).cloned();
+        known.map_or_else(|| threads::attach(|_| self.borrow(place)), Ok)
+    }
+
+    fn call(&self, name: &str, args: &[Datum], keywords: &[Arc<str>]) -> cinn_jit::Result<Datum> {
+        match self
+            .draws
+            .draw(name, args, keywords, &|datum| self.to_python(datum, &mut Made::new()).map(Bound::unbind))?
+        {
+            Some(number) => Ok(number),
+            None => threads::attach(|py| {
+                self.call_python(args, keywords).and_then(|result| py.check_signals().map(|()| result))
+            }),
+        }
+    }
+}

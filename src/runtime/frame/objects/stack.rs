@@ -1,0 +1,87 @@
+//! `np.array` of a list, whose items may be numbers, arrays, or lists and tuples of them.
+
+use super::{Datum, too_large};
+use crate::base::error::{Result, bail};
+use crate::base::tensor::{DType, Layout, Scalar, Tensor};
+use crate::runtime::frame::Array;
+
+pub(super) fn array_of(items: &Datum, dtype: Option<DType>, promote: fn(DType, DType) -> DType) -> Result<Array> {
+    let (mut shape, mut common) = (Vec::new(), None);
+    find_shape(items, &mut shape);
+    each_leaf(items, &shape, &mut |leaf| {
+        let own = match leaf {
+            Datum::Scalar(number) | Datum::Number(number) => number.dtype(),
+            Datum::Array(array) => array.dtype(),
+            _ => bail!(Type, "an array cannot hold a `{}`", leaf.class()),
+        };
+        common = Some(common.map_or(own, |common| promote(common, own)));
+        Ok(())
+    })?;
+    let (dtype, mut bytes) = (dtype.or(common).unwrap_or(DType::F64), Vec::new());
+    bytes.try_reserve_exact(Layout::dense(dtype, &shape)?.count() * dtype.size()).map_err(too_large)?;
+    let push = |bytes: &mut Vec<u8>, number: Scalar| {
+        bytes.extend_from_slice(
+            &if number.dtype() == dtype { number } else { number.cast(dtype) }.to_bytes()[..dtype.size()],
+        );
+    };
+    each_leaf(items, &shape, &mut |leaf| {
+        match leaf {
+            &Datum::Number(number) => push(&mut bytes, fitting(number, dtype)?),
+            &Datum::Scalar(number) => push(&mut bytes, number),
+            Datum::Array(array) if array.dtype() == dtype => {
+                bytes.extend_from_slice(array.view().to_tensor()?.as_bytes())
+            }
+            Datum::Array(array) => array.view().to_tensor()?.scalars().for_each(|number| push(&mut bytes, number)),
+            _ => {}
+        }
+        Ok(())
+    })?;
+    Tensor::from_bytes(dtype, &shape, &bytes).map(Array::new)
+}
+
+/// NumPy wraps its own numbers, but not Python's.
+fn fitting(number: Scalar, dtype: DType) -> Result<Scalar> {
+    if number.dtype().is_complex() && !dtype.is_complex() {
+        bail!(Type, "an array of {dtype} cannot hold a complex number");
+    } else if dtype.is_integer() && number.dtype() != dtype {
+        let ((least, greatest), value) = (dtype.integer_range(), number.to_f64());
+        if value.is_nan() {
+            bail!(Argument, "an array of {dtype} cannot hold a NaN");
+        } else if !(least..=greatest).contains(&if number.dtype().is_float() {
+            value as i128
+        } else {
+            number.to_i128()
+        }) {
+            bail!(Argument as OverflowError, "{number} does not fit {dtype}");
+        }
+    }
+    Ok(number)
+}
+
+/// That which the first items lead to.
+fn find_shape(datum: &Datum, shape: &mut Vec<usize>) {
+    let mut of_items = |items: &[Datum]| {
+        shape.push(items.len());
+        items.first().into_iter().for_each(|first| find_shape(first, shape));
+    };
+    match datum {
+        Datum::List(items) => of_items(&items.borrow()),
+        Datum::Tuple(tuple) => of_items(&tuple.items),
+        Datum::Array(array) => shape.extend(array.shape()),
+        _ => {}
+    }
+}
+
+fn each_leaf(datum: &Datum, shape: &[usize], visit: &mut dyn FnMut(&Datum) -> Result<()>) -> Result<()> {
+    match datum {
+        Datum::List(items) if shape.first() == Some(&items.borrow().len()) => {
+            items.borrow().iter().try_for_each(|item| each_leaf(item, &shape[1..], visit))
+        }
+        Datum::Tuple(tuple) if shape.first() == Some(&tuple.items.len()) => {
+            tuple.items.iter().try_for_each(|item| each_leaf(item, &shape[1..], visit))
+        }
+        Datum::Array(array) if array.shape() == shape => visit(datum),
+        _ if shape.is_empty() && !matches!(datum, Datum::List(_) | Datum::Tuple(_) | Datum::Array(_)) => visit(datum),
+        _ => bail!(Argument, "the items of this list have different shapes, so they make no array"),
+    }
+}

@@ -1,0 +1,161 @@
+//! Dicts and sets.
+
+use std::cell::RefCell;
+use std::hash::{BuildHasher, Hasher};
+use std::rc::Rc;
+
+use hashbrown::{DefaultHashBuilder, HashTable};
+
+use super::{Datum, compare, too_large, unfit};
+use crate::base::error::{Result, bail, error};
+use crate::base::sketch::Container;
+use crate::ir::procedure::Operation;
+
+/// A dict, whose keys stay in the order in which they were added; or a set, whose values are all `None`.
+#[derive(Clone, Debug)]
+pub struct Table {
+    container: Container,
+    /// One that is removed leaves a gap, so that no other moves.
+    entries: Vec<Option<Entry>>,
+    places: HashTable<usize>,
+    hasher: DefaultHashBuilder,
+}
+
+#[derive(Clone, Debug)]
+struct Entry {
+    hash: u64,
+    key: Datum,
+    value: Datum,
+}
+
+impl Table {
+    /// A set of these items, or a dict of these pairs.
+    pub fn of(container: Container, items: Vec<Datum>) -> Result<Self> {
+        let mut table =
+            Table { container, entries: Vec::new(), places: HashTable::new(), hasher: DefaultHashBuilder::default() };
+        for item in items {
+            match (&item, container) {
+                (_, Container::Set) => table.set(item, Datum::None)?,
+                (Datum::Tuple(pair), _) if let [key, value] = &pair.items[..] => {
+                    table.set(key.clone(), value.clone())?
+                }
+                _ => bail!(Argument, "a dict is made of pairs"),
+            }
+        }
+        Ok(table)
+    }
+
+    /// Which of the two it is.
+    pub fn container(&self) -> Container {
+        self.container
+    }
+
+    /// Each key and its value.
+    pub fn entries(&self) -> impl Iterator<Item = (&Datum, &Datum)> {
+        self.entries.iter().flatten().map(|entry| (&entry.key, &entry.value))
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.places.len()
+    }
+
+    /// Whether `other` has each of its keys, with an equal value.
+    pub(super) fn is_within(&self, other: &Table) -> Result<bool> {
+        for (key, value) in self.entries() {
+            if !other.get(key)?.map_or(Ok(false), |own| compare::are_equal(value, own))? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// The hash of a key, and the place of its entry.
+    #[inline]
+    fn find(&self, key: &Datum) -> Result<(u64, Option<usize>)> {
+        let mut state = self.hasher.build_hasher();
+        compare::hash(key, &mut state)?;
+        let hash = state.finish();
+        // Keys that can be hashed can be compared.
+        let is_it = |entry: &Entry| entry.hash == hash && compare::are_equal(&entry.key, key).unwrap_or(false);
+        Ok((hash, self.places.find(hash, |&place| self.entries[place].as_ref().is_some_and(is_it)).copied()))
+    }
+
+    #[inline]
+    fn get(&self, key: &Datum) -> Result<Option<&Datum>> {
+        Ok(self.find(key)?.1.and_then(|place| self.entries[place].as_ref()).map(|entry| &entry.value))
+    }
+
+    fn set(&mut self, key: Datum, value: Datum) -> Result<()> {
+        let (hash, found) = self.find(&key)?;
+        if let Some(entry) = found.and_then(|place| self.entries[place].as_mut()) {
+            entry.value = value;
+            return Ok(());
+        } else if self.entries.len() > 2 * self.len() + 8 {
+            self.close_gaps();
+        }
+        self.entries.try_reserve(1).map_err(too_large)?;
+        let hash_at = |&place: &usize| self.entries[place].as_ref().map_or(0, |entry| entry.hash);
+        self.places.try_reserve(1, hash_at).map_err(too_large)?;
+        self.places.insert_unique(hash, self.entries.len(), hash_at);
+        self.entries.push(Some(Entry { hash, key, value }));
+        Ok(())
+    }
+
+    fn remove(&mut self, place: usize) -> Option<Entry> {
+        let entry = self.entries[place].take()?;
+        self.places.find_entry(entry.hash, |&own| own == place).ok()?.remove();
+        while self.entries.pop_if(|last| last.is_none()).is_some() {}
+        Some(entry)
+    }
+
+    fn close_gaps(&mut self) {
+        if self.entries.len() > self.len() {
+            self.entries.retain(Option::is_some);
+            self.places.clear();
+            let hash_at = |&place: &usize| self.entries[place].as_ref().map_or(0, |entry| entry.hash);
+            (0..self.entries.len()).for_each(|place| _ = self.places.insert_unique(hash_at(&place), place, hash_at));
+        }
+    }
+}
+
+#[inline]
+pub(super) fn apply(operation: &Operation, table: &RefCell<Table>, args: &mut [Datum]) -> Result<Datum> {
+    let (mut table, take) = (table.borrow_mut(), |arg: &mut Datum| std::mem::replace(arg, Datum::None));
+    let missing = |key: &Datum| error!(Index as KeyError, "there is no key {key}");
+    let changed = |table: &Table| {
+        error!(
+            Argument as RuntimeError,
+            "the keys of a {} have changed while a loop went over it",
+            table.container.name()
+        )
+    };
+    Ok(match (operation, args) {
+        (Operation::Len, []) => Datum::count(table.len()),
+        (Operation::Contains, [key]) => Datum::Number(table.find(key)?.1.is_some().into()),
+        (Operation::Get, [key]) => table.get(key)?.ok_or_else(|| missing(key))?.clone(),
+        (Operation::Set, [key, value]) => table.set(take(key), take(value)).map(|()| Datum::None)?,
+        (Operation::Add, [key]) => table.set(take(key), Datum::None).map(|()| Datum::None)?,
+        (Operation::Pop, [key]) => {
+            table.find(key)?.1.and_then(|place| table.remove(place)).ok_or_else(|| missing(key))?.value
+        }
+        (Operation::PopItem, []) => {
+            let last = table.entries.len().checked_sub(1).and_then(|last| table.remove(last));
+            last.map(|entry| Datum::pair(entry.key, entry.value))
+                .ok_or_else(|| error!(Index as KeyError, "the dict is empty"))?
+        }
+        (Operation::Clear, []) => {
+            Table::of(table.container, Vec::new()).map(|empty| *table = empty).map(|()| Datum::None)?
+        }
+        (Operation::Copy, []) => Datum::Table(Rc::new(RefCell::new(table.clone()))),
+        (Operation::Begin, []) => {
+            table.close_gaps();
+            Datum::count(table.len())
+        }
+        (Operation::Unchanged, [len]) if [table.len(), table.entries.len()] == [len.index()? as usize; 2] => take(len),
+        (Operation::Entry, [place]) if let Some(Some(entry)) = table.entries.get(place.index()? as usize) => {
+            Datum::pair(entry.key.clone(), entry.value.clone())
+        }
+        (Operation::Unchanged | Operation::Entry, _) => return Err(changed(&table)),
+        _ => return Err(unfit(operation)),
+    })
+}
