@@ -23,6 +23,7 @@ class Rule(enum.Enum):
     EXAMPLE = "Its dtypes, its ranks and its axes of length 1 are those that it gives for small examples of its arguments."
     SELECTION = "The same, but its lengths depend on values."
     ROOTS = "The same as for an example, but the values decide whether it is real or complex."
+    STRIDED = "It gives a view of the `shape` that it is given."
     RANDOM = "The same as for an example, which a generator of our own draws."
     SHUFFLE = "The same, and it writes to its argument."
     EFFECT = "It gives `None`."
@@ -35,6 +36,7 @@ RULES: dict[Rule, dict[str, str]] = {
     Rule.OF_TYPES: {
         "builtins": "callable hasattr isinstance issubclass type",
         "numpy": "can_cast common_type iscomplexobj isdtype isrealobj isscalar issubdtype promote_types",
+        "numpy.ma": "isMA isMaskedArray is_masked",
     },
     Rule.CONSTANT: {
         "builtins": "bin chr getattr hex oct ord",
@@ -57,7 +59,6 @@ RULES: dict[Rule, dict[str, str]] = {
             kaiser lcm lexsort logaddexp2 matvec polyadd polyder polyfit polyint polymul polysub ravel_multi_index
             resize sort_complex spacing vecmat""",
         "numpy.fft": "*",
-        "numpy.lib.stride_tricks": "as_strided",
         "numpy.linalg": "*",
         "numpy.ufunc": "reduceat",
         "scipy.fft": "*",
@@ -65,6 +66,7 @@ RULES: dict[Rule, dict[str, str]] = {
             solve_triangular svd toeplitz""",
         "scipy.special": "*",
     },
+    Rule.STRIDED: {"numpy.lib.stride_tricks": "as_strided"},
     Rule.SHUFFLE: {"numpy.random.Generator": "shuffle", "numpy.random.RandomState": "shuffle"},
     Rule.EFFECT: {"builtins": "print", "warnings": "warn", "numpy.random": "seed", "numpy.random.RandomState": "seed"},
     Rule.RANDOM: {"numpy.random": "RandomState default_rng", "numpy.random.Generator": "*", "numpy.random.RandomState": "*"},

@@ -2,6 +2,7 @@
 
 import builtins
 import functools
+import importlib
 import math
 import sys
 import types
@@ -20,7 +21,7 @@ KNOWN: dict[int, Any] = {}
 _kept: list[Any] = []
 _NUMBERS: tuple[type[Any], ...] = (int, float, complex)
 _LIBRARIES: tuple[str, ...] = ("numpy", "numpy.linalg", "numpy.lib.stride_tricks", "numpy.fft", "numpy.random", "scipy.special")
-_LIBRARIES += ("numpy.lib.array_utils", "numpy.lib.scimath", "scipy.fft", "scipy.linalg")
+_LIBRARIES += ("numpy.lib.array_utils", "numpy.ma", "numpy.lib.scimath", "scipy.fft", "scipy.linalg")
 _STANDARD = ("bisect", "cmath", "copy", "functools", "heapq", "itertools", "numbers", "operator", "warnings")
 _NUMBA = {"prange": "builtins.range", "pndindex": "numpy.ndindex", "literal_unroll": "builtins.tuple"}
 _NUMBA |= {"empty_list": "cinn_jit._new_typed_list", "empty": "cinn_jit._new_typed_dict"}
@@ -120,7 +121,8 @@ def lacks_column(table: Any, name: str) -> bool:
 def library_path(value: Any) -> str | None:
     """How to import `value`, if it belongs to a library whose meaning the compiler has of its own."""
     if isinstance(value, types.ModuleType):
-        return value.__name__ if value.__name__.partition(".")[0] in ("builtins", "math", "numpy", "scipy", *_STANDARD) else None
+        name = "numpy" if value.__name__.endswith("array_api_compat.numpy") else value.__name__
+        return name if name in ("builtins", "math", "scipy", *_LIBRARIES, *_STANDARD) or name.startswith("numpy.") else None
     name = getattr(value, "__name__", None) if callable(value) else None
     if not isinstance(name, str):
         return None
@@ -128,6 +130,18 @@ def library_path(value: Any) -> str | None:
         if vars(module).get(name) is value:
             return f"{module.__name__}.{name}"
     return None
+
+
+def imported(path: str, importer: types.FunctionType) -> Any:
+    """What an `import` in a function gives, or `None`."""
+    level, names = len(path) - len(path.lstrip(".")), path.lstrip(".").split(".")
+    try:
+        value = importlib.import_module("." * level or names.pop(0), importer.__globals__.get("__package__"))
+        for name in names:
+            value = getattr(value, name) if hasattr(value, name) else importlib.import_module(f"{value.__name__}.{name}")
+    except (ImportError, AttributeError, TypeError):
+        return None
+    return None if path.startswith("scipy.") and library_path(value) else value
 
 
 def code_of(function: types.FunctionType) -> _source.Code:

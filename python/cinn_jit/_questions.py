@@ -65,6 +65,9 @@ def answer(args: list[Any], keywords: list[str]) -> Answer:
     if rule is Rule.TEXT or rule is Rule.OF_OBJECTS:
         is_text = isinstance(values[0], str) or values[0] == AnyObject("builtins.str") or name in _library.TO_TEXT
         return _probe(name, rule, function, values, keywords) if is_text else _left_out(name)
+    if rule is Rule.STRIDED and isinstance(values[0], AnyArray):
+        shape = dict(zip(keywords[::-1], values[::-1])).get("shape", values[1] if len(values) - len(keywords) > 1 else None)
+        return "other", name, [np.zeros([1 if size == 1 else 2 for size in shape or values[0].shape], values[0].dtype)]
     if rule is Rule.EFFECT:
         return "other", name, [None]
     if rule is Rule.CONSTANT or has_objects:
@@ -113,7 +116,8 @@ def _find(path: str) -> Answer:
         return _raised(error)
     if isinstance(value, type) and issubclass(value, np.generic) or _is_plain(value):
         return "known", "", value
-    is_usable = isinstance(value, type | types.ModuleType | enum.Enum) or _library.rule_of(value)[1]
+    is_known_module = isinstance(value, types.ModuleType) and _objects.library_path(value)
+    is_usable = is_known_module or isinstance(value, type | enum.Enum) or _library.rule_of(value)[1]
     return ("known", "", _Path(path)) if is_usable else _left_out(path)
 
 

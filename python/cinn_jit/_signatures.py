@@ -141,6 +141,11 @@ def _element(kind: Any) -> Any:
     return kind["dtype"] if isinstance(kind, dict) else kind
 
 
+def as_codes(text: str | None, inputs: int) -> list[str]:
+    loops = ("".join(np.dtype(_element(kind)).char for kind in (*kinds, result) if kind) for result, kinds in _load(text or "[]"))
+    return [f"{codes[:inputs]}->{codes[inputs:]}" for codes in loops]
+
+
 def _first_loop(text: str, args: Sequence[Any], is_wanted: Any) -> Any:
     """NumPy's rule: the first to which every argument can be cast safely, where a Python number has only a kind."""
     ranks = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}

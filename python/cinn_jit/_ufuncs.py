@@ -2,8 +2,8 @@
 
 import functools
 import re
-import types
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ class _Broadcasting:
 
     def __init__(self, function: Any, signatures: Any, options: dict[str, Any]) -> None:
         self.py_func = getattr(function, "py_func", function)
-        if not isinstance(self.py_func, types.FunctionType):
+        if not isinstance(self.py_func, FunctionType):
             raise named("TypeError", f"this needs a `def` or a `lambda`, not {type(function).__name__}")
         functools.update_wrapper(self, self.py_func, updated=())  # type: ignore[arg-type]
         manner, self._options = _manners.split(None, options)
@@ -42,6 +42,15 @@ class _Broadcasting:
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         return self._run(self, *args, **keywords)
+
+    @property
+    def types(self) -> list[str]:
+        """Its signatures, as NumPy writes those of a ufunc."""
+        return _signatures.as_codes(self._signatures, self.nin)
+
+    @property
+    def ntypes(self) -> int:
+        return len(self.types)
 
     def explain(self, *args: Any, **keywords: Any) -> str:
         """As for a jitted function."""

@@ -1,5 +1,6 @@
 //! One call of a procedure as Python sees it: its values in both directions, and what it asks of Python while it runs.
 
+use cinn_jit::BoundCall;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -24,6 +25,7 @@ struct Memory(#[expect(dead_code)] host::Array);
 pub struct Bridge<'a, 'py> {
     py: Python<'py>,
     objects: &'a Objects<'a, 'py>,
+    unchanging: Vec<usize>,
     borrowed: RefCell<Borrowed<'py>>,
     draws: Draws,
 }
@@ -93,13 +95,19 @@ fn is_unchanged(new: &Datum, old: &Datum) -> bool {
 
 impl<'a, 'py> Bridge<'a, 'py> {
     #[inline]
-    pub fn new(py: Python<'py>, objects: &'a Objects<'a, 'py>) -> Self {
-        Bridge { py, objects, borrowed: RefCell::default(), draws: Draws::default() }
+    pub fn new(py: Python<'py>, call: &BoundCall<'_>, objects: &'a Objects<'a, 'py>) -> Self {
+        Bridge {
+            py,
+            objects,
+            unchanging: call.unchanging().collect(),
+            borrowed: RefCell::default(),
+            draws: Draws::default(),
+        }
     }
 
     /// Ends the call, however that has gone: it lets go of the generators, and gives the caller's containers their changes.
     pub fn finish(&self, made: &mut Made<'py>) -> PyResult<()> {
-        self.draws.release(self.py).and(self.give_back(made))
+        self.draws.release(self.py).and_then(|()| self.give_back(made))
     }
 
     fn give_back(&self, made: &mut Made<'py>) -> PyResult<()> {
@@ -108,6 +116,17 @@ impl<'a, 'py> Bridge<'a, 'py> {
             if after.len() != before.borrow().len()
                 || !after.iter().zip(&*before.borrow()).all(|(new, old)| is_unchanged(new, old))
             {
+                if self
+                    .unchanging
+                    .iter()
+                    .copied()
+                    .filter_map(self.objects)
+                    .filter_map(Value::object)
+                    .any(|other| other.is(object))
+                {
+                    let problem = "a container that changes is both an item of one argument and a value of its own; pass it only once";
+                    return Err(errors::named(self.py, "NotImplementedError", problem));
+                }
                 let items = self.container_to_python(copy, made)?;
                 sketch::questions(self.py)?.call_method1("replace_items", (object, items))?;
                 before.replace(after);
@@ -204,17 +223,8 @@ impl<'a, 'py> Bridge<'a, 'py> {
 
     fn borrow(&self, place: usize) -> PyResult<Datum> {
         let object = sketch::to_python(self.py, &Sketch::Argument(place), self.objects)?;
-        let first = self.borrowed.borrow().all.len();
         let datum = self.to_datum(&object, true)?;
-        // The function was compiled without knowing that two of its names would lead to one container.
-        let borrowed = &mut *self.borrowed.borrow_mut();
-        let others = (0..).map_while(self.objects).filter_map(Value::object).filter(|other| !other.is(&object));
-        if others.filter_map(|other| borrowed.places.get(&other.as_ptr().addr())).any(|&loan| loan >= first) {
-            let problem =
-                "a container that changes is both an item of one argument and a value of its own; pass it only once";
-            return Err(errors::named(self.py, "NotImplementedError", problem));
-        }
-        borrowed.arguments.insert(place, datum.clone());
+        self.borrowed.borrow_mut().arguments.insert(place, datum.clone());
         Ok(datum)
     }
 
@@ -245,6 +255,7 @@ impl Host for Bridge<'_, '_> {
         known.map_or_else(|| threads::attach(|_| self.borrow(place)), Ok)
     }
 
+    #[inline]
     fn call(&self, name: &str, args: &[Datum], keywords: &[Arc<str>]) -> cinn_jit::Result<Datum> {
         match self
             .draws

@@ -81,7 +81,7 @@ pub fn into_new<'py>(
     objects: &Objects<'_, 'py>,
 ) -> PyResult<Bound<'py, PyAny>> {
     if let Some(procedure) = call.procedure() {
-        return run_procedure(py, &procedure.or_raise(py)?, (call.returned(), order), threads, objects);
+        return run_procedure(py, &procedure.or_raise(py)?, (call, order), threads, objects);
     }
     let mut arrays = SmallVec::<[Array<'py>; 4]>::new();
     for layout in call.outputs() {
@@ -114,19 +114,19 @@ fn run_over<'py>(
 fn run_procedure<'py>(
     py: Python<'py>,
     call: &ProcedureCall<'_>,
-    (returned, order): (&Returned, Order),
+    (bound, order): (&BoundCall<'_>, Order),
     threads: Option<usize>,
     objects: &Objects<'_, 'py>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let objects = &|place| objects(place);
-    let bridge = Bridge::new(py, objects);
+    let bridge = Bridge::new(py, bound, objects);
     let (results, mut made) = run_over(py, call, threads, &bridge)?;
     let mut result = |place: usize| match &results[place] {
         Some(array @ Datum::Array(_)) => order.arranged(bridge.to_python(array, &mut made)?),
         Some(other) => bridge.to_python(other, &mut made),
         None => Err(errors::named(py, "RuntimeError", "a result has no value")),
     };
-    arrange(py, (returned, &results), &mut result, objects)
+    arrange(py, (bound.returned(), &results), &mut result, objects)
 }
 
 /// Runs the call into `out`, which is one array or a tuple of them. With a rule for `casting`, a result is cast and
@@ -139,7 +139,7 @@ pub fn into_given(
 ) -> PyResult<()> {
     let py = out.py();
     if let Some(procedure) = call.procedure() {
-        return procedure_into(&procedure.or_raise(py)?, out, casting, threads);
+        return procedure_into((call, &procedure.or_raise(py)?), out, casting, threads);
     }
     let (mut arrays, mut copies) = (SmallVec::<[Array<'_>; 4]>::new(), Vec::new());
     for (layout, target) in call.outputs().zip(targets(call, out, casting)?) {
@@ -159,13 +159,13 @@ pub fn into_given(
 
 /// The same for a procedure, whose results' shapes are known only once it has run.
 fn procedure_into(
-    call: &ProcedureCall<'_>,
+    (bound, call): (&BoundCall<'_>, &ProcedureCall<'_>),
     out: &Bound<'_, PyAny>,
     casting: Option<&str>,
     threads: Option<usize>,
 ) -> PyResult<()> {
     let py = out.py();
-    let bridge = Bridge::new(py, &|_| None);
+    let bridge = Bridge::new(py, bound, &|_| None);
     let (results, mut made) = run_over(py, call, threads, &bridge)?;
     let results = Vec::from_iter(results.into_iter().flatten());
     let types = results.iter().filter_map(|result| match result {

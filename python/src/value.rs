@@ -170,6 +170,10 @@ impl<'py> Value<'py> {
         match (self, key) {
             (Value::Function(_, function, code), Key::Name(name)) => code.get().name(function, name),
             (Value::Function(_, function, code), Key::Default(param)) => code.get().default(function, param),
+            (Value::Function(_, function, _), Key::Import(path)) => {
+                let found = function.py().import("cinn_jit._objects")?.call_method1("imported", (&**path, function))?;
+                Ok(Some(found).filter(|found| !found.is_none()))
+            }
             (Value::Variables([locals, globals]), Key::Name(name) | Key::Function(name)) => {
                 let name = PyString::new(locals.py(), name);
                 let is_wanted = |found: &Bound<'py, PyAny>| matches!(key, Key::Name(_)) || found.is_callable();
@@ -187,7 +191,9 @@ impl<'py> Value<'py> {
                 static CALLEE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
                 CALLEE.import(object.py(), "cinn_jit._objects", "callee")?.call1((object,)).map(Some)
             }
-            (Value::Plain(_, object), Key::Attribute(name)) => object.getattr_opt(&**name),
+            (Value::Plain(_, object) | Value::Function(_, object, _), Key::Attribute(name)) => {
+                object.getattr_opt(&**name)
+            }
             (Value::Plain(_, object), Key::Item(place)) => item(object.py(), object.get_item(place)),
             (Value::Plain(_, object), Key::Entry(name)) => item(object.py(), object.get_item(&**name)),
             (Value::Plain(_, object), Key::Length) => {

@@ -419,6 +419,17 @@ def k(keys: i32[n]):
     assert cinn_jit.compile(text)(K.astype("i4")).tolist() == [0, 1, 2, 4, 5]
 
 
+def test_a_change_is_never_missed_under_another_name(refuses):
+    def f(rows, row, k):
+        for i in k:
+            rows[i].append(0)
+        return len(row)
+
+    inner = [1]
+    refuses(NotImplementedError, "pass it only once", f, [inner], inner, K[:2] * 0)
+    assert inner == [1] and jit(f)([[1]], inner, K[:2] * 0) == 1
+
+
 def holds_itself(x):
     items = []
     for v in x:

@@ -193,7 +193,7 @@ def test_what_is_never_called_does_no_harm():
 
     blob = pickle.dumps(jit(f))
     assert len(blob) < 10_000 and pickle.loads(blob)(1) == 2
-    with pytest.raises(NotImplementedError):
+    with pytest.raises(cinn_jit.Error):
         pickle.loads(blob)(1, "log")
 
 

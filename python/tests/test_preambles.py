@@ -132,6 +132,29 @@ def what_a_helper_raises_is_caught(x):
     return total
 
 
+@on((X,), (abs(X),))
+def raised_again(x):
+    try:
+        return positive(x[1])
+    except ValueError:
+        if x[0] > 0:
+            raise
+
+
+@on((X,))
+def imports_inside(x):
+    import colorsys
+
+    from scipy.spatial.distance import braycurtis
+
+    return braycurtis(x, x + 1), colorsys.rgb_to_yiq(x[0], x[1], x[2]), positive is doubled, np.ma.isMaskedArray(x), doubled.__name__
+
+
+@on((X,))
+def strided(x):
+    return np.lib.stride_tricks.as_strided(x, (4, 3), x.strides * 2).sum(1), np.zeros(2, device=x.device)
+
+
 @on((X,), (X[:2],))
 def naming_and_deleting(x):
     if (n := len(x)) > 3 and (first := x[0]) > 0:

@@ -1,4 +1,4 @@
-"""Random programs of branches, loops, views, mixed scalar types and errors, under `jit` and in plain Python.
+"""Random programs of branches, loops, views, containers, draws, mixed types and errors, under `jit` and in plain Python.
 
 Every op here is exact or correctly rounded, so both must agree to the bit. `CINN_PROGRAMS=5000` runs more of them.
 """
@@ -34,9 +34,9 @@ def spread(row, x):
         row[0] += x
         spread(row[2:], x)
 
-def f(a, u, v, x, k, p):
+def f(a, u, v, x, k, p, given, rng):
     n, s, t, fuel = len(u), 0, p, 0
-    w, y = u + 1, x
+    w, y, items, table, seen = u + 1, x, [k], {0: 1}, set()
 """
 INTEGERS, FLOATS = ["u", "v", "w"], ["x", "y"]
 
@@ -44,6 +44,7 @@ INTEGERS, FLOATS = ["u", "v", "w"], ["x", "y"]
 class Writer:
     def __init__(self, seed):
         self.random, self.indices, self.loops = random.Random(seed), [], 0
+        self.has_objects = seed % 2 == 1
 
     def pick(self, *choices):
         choice = self.random.choice(choices)
@@ -63,7 +64,34 @@ class Writer:
     def element(self):
         return self.pick(*[f"{self.vector()}[{self.index()}]"] * 3, f"a[{self.index()}, {self.index()}]")
 
+    def key(self):
+        return self.pick(self.index, self.index, "u[0]", lambda: f"({self.index()}, k)")
+
+    def item(self):
+        name = self.pick("items", "given")
+        return self.pick(
+            lambda: f"{name}[{self.index()}]",
+            lambda: f"table.get({self.key()}, {self.pick('0', '0.5', 't')})",
+            lambda: f"({self.key()} in {self.pick('table', 'seen')})",
+            lambda: f"sum(own for own in {name}[{self.part()}] if own > 0)",
+            self.pick(f"len({name})", "len(table)", "len(seen)", "table[0]", f"max({name}, default=0)"),
+            self.pick("rng.random()", "rng.integers(n)", "rng.integers(k, 3)", "rng.normal(0, k)"),
+        )
+
+    def change(self):
+        name = self.pick("items", "given")
+        return self.pick(
+            *[lambda: f"len({name}) < 30 and {name}.append({self.number(1)})"] * 2,
+            lambda: f"{name}[{self.index()}] {self.pick('=', '+=')} {self.number(1)}",
+            lambda: f"table[{self.key()}] = {self.number(1)}",
+            lambda: self.pick(f"seen.add({self.key()})", f"table.pop({self.key()}, 0)", f"seen.discard({self.key()})"),
+            lambda: self.pick(f"t = {name}.pop()", f"{name}.sort()", "items, given = given, items", "rng.shuffle(u)"),
+            lambda: f"items = [own + 1 for own in {self.pick(self.vector, 'given', 'table.values()')}]",
+        )
+
     def number(self, depth=2):
+        if self.has_objects and self.random.random() < 0.2:
+            return self.item()
         if depth == 0 or self.random.random() < 0.4:
             constant = self.pick("2", "-3", "0", "0.5", "True", "np.int8(100)", "np.float32(1.5)", "np.uint8(3)")
             return self.pick("s", "t", "p", constant, self.index, self.element, self.element)
@@ -93,6 +121,8 @@ class Writer:
         )
 
     def simple(self):
+        if self.has_objects and self.random.random() < 0.5:
+            return self.change()
         names, operator = self.pick(INTEGERS, INTEGERS, FLOATS), self.pick("=", "=", "+=", "-=", "*=")
         name, target, source = self.pick(*names), self.vector(names), self.vector(names)
         whole = self.pick("2", "k", self.index, f"{source}[{self.index()}]")
@@ -145,6 +175,7 @@ class Writer:
             f"for {i}, t in enumerate({self.vector()}):",
             f"for {i}, s in zip(range(n), {self.vector()}):",
             f"for {i}, w in enumerate(a):",
+            *[f"for {i}, t in enumerate(given):"] * self.has_objects,
             *[f"while fuel < 3 and ({self.condition()}):"] * 2,
         )
         self.indices, self.loops = outer + [i] * head.startswith("for"), self.loops + 1
@@ -156,7 +187,7 @@ class Writer:
 
 
 def program(seed):
-    return "".join(f"    {line}\n" for line in [*Writer(seed).block(0, 4), "return s, t, u, v, w, y"])
+    return "".join(f"    {line}\n" for line in [*Writer(seed).block(0, 4), "return s, t, u, v, w, y, items, table, len(seen)"])
 
 
 def define(body):
@@ -173,7 +204,7 @@ def arguments(seed, call):
     a, pool = numbers.integers(-4, 9, (n, n)).astype(dtype), numbers.integers(-4, 9, 2 * n).astype(dtype)
     v = (pool[n:], pool[1 : n + 1], pool[::-2], a[0], a[:, -1], pool[:n])[numbers.integers(6)]
     x = (numbers.integers(-8, 16, n) / 2).astype("f4" if seed % 3 == 0 else "f8")
-    return a, pool[:n], v, x, int(numbers.integers(-1, 4)), kind(numbers.integers(-2, 5))
+    return a, pool[:n], v, x, int(numbers.integers(-1, 4)), kind(numbers.integers(-2, 5)), [4, 0, 2][: n - 1], numbers
 
 
 @functools.cache
@@ -202,7 +233,7 @@ def compare(body, seed, options, outcome_of):
         wanted, python_error = outcome_of(function, arguments(seed, call))
         differences = [f"{ours}, but in Python {theirs}" for ours, theirs in zip(found, wanted) if ours != theirs]
         report = "\n".join([f"seed {seed}, call {call}, {options}:", body, *differences[:3], str(error)])
-        assert error is None or isinstance(error, cinn_jit.Error), report
+        assert error is None or isinstance(error, cinn_jit.Error) or repr(error) == repr(python_error), report
         assert "not well formed" not in str(error) and "panicked" not in str(error), report
         if isinstance(error, NotImplementedError):
             yield "refused"

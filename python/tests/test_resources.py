@@ -147,6 +147,34 @@ def test_a_size_that_overflows_is_a_value_error(run):
     """)
 
 
+def test_containers_are_freed_when_a_call_fails_or_is_interrupted(run):
+    run("""
+        import signal, sys, threading
+
+        @cinn_jit.jit
+        def f(x, rounds, at, rng, given):
+            for _ in range(rounds):
+                rows = [x + rng.random() for _ in range(4)]
+                table = {i: [rows[i % 4], given[i], rng.random(2)] for i in range(len(x) >> 10)}
+                total = table[at][0][0] + len([0] * len(x))
+            return total
+
+        x, rng = np.zeros(1 << 17), np.random.default_rng(0)
+        given = [x] * 300
+        f(x, 20, 0, rng, given)
+        before, counts = status("VmHWM"), [sys.getrefcount(own) for own in (x, rng, given)]
+        for _ in range(30):
+            with contextlib.suppress(KeyError):
+                f(x, 5, -1, rng, given)
+            with contextlib.suppress(KeyboardInterrupt):
+                threading.Timer(0.02, signal.raise_signal, [signal.SIGINT]).start()
+                f(x, 1 << 40, 0, rng, given)
+        f(x, 1, 0, rng, given)
+        assert status("VmHWM") - before < 48 << 20
+        assert [sys.getrefcount(own) for own in (x, rng, given)] == counts
+    """)
+
+
 def test_a_loops_temporaries_are_freed_on_every_way_out(run):
     run("""
         @cinn_jit.jit

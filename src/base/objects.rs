@@ -152,6 +152,8 @@ pub enum Key {
     Item(usize),
     /// `object['name']`.
     Entry(Arc<str>),
+    /// In a def's scope: what a dotted path of the user's imports.
+    Import(Arc<str>),
     /// The def or the method that a call of the object runs.
     Callee,
     /// `len(object)`.

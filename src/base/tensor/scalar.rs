@@ -55,6 +55,7 @@ impl Scalar {
     }
 
     /// The value's dtype.
+    #[inline]
     pub fn dtype(self) -> DType {
         self.dtype
     }
@@ -65,12 +66,17 @@ impl Scalar {
     }
 
     /// The element's bytes, zero-extended. Of a complex number, they are the real part's.
+    #[inline]
     pub fn to_bits(self) -> u64 {
         self.bits
     }
 
     /// The element of `dtype` in the low bytes of `bits`.
+    #[inline]
     pub fn from_bits(dtype: DType, bits: u64) -> Self {
+        if matches!(dtype, DType::I64 | DType::F64) {
+            return Scalar { dtype, bits, imaginary: 0 };
+        }
         fn typed<T: Element>(bits: u64) -> Scalar {
             T::from_raw(bits).into()
         }

@@ -11,6 +11,10 @@ use crate::base::error::{Exception, Result, Span, error};
 impl Parser<'_> {
     pub(super) fn raise(&mut self) -> Result<()> {
         let keyword = self.advance().span();
+        if self.peek().ends_statement() {
+            self.emit(Action::RaiseAgain, keyword);
+            return Ok(());
+        }
         let mut path = vec![self.name()?.0];
         while self.eat(".") {
             path.push(self.name()?.0);

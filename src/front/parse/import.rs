@@ -25,14 +25,15 @@ impl<'a> Parser<'a> {
         let span = self.advance().span();
         let mut module = Vec::new();
         while matches!(self.peek().text, "." | "...") {
-            module = vec![self.advance().text.into()];
+            let dots = self.advance().text;
+            module.extend(dots.chars().map(|_| Name::default()));
         }
         if module.is_empty() || self.peek().text != "import" {
             module.extend(self.path()?);
         }
         self.expect("import")?;
-        // No module that is known lies deeper, and each name below copies the path.
-        module.truncate(3);
+        // No module lies deeper, and each name below copies the path.
+        module.truncate(12);
         if self.eat("*") {
             self.emit(Action::ImportAll(module.into()), span);
             return Ok(());

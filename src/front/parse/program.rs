@@ -113,6 +113,8 @@ pub(in crate::front) enum Action<'a> {
         /// Whether the message is an f-string.
         has_fields: bool,
     },
+    /// A bare `raise`.
+    RaiseAgain,
     /// The `len` instructions of its body are followed by those of each handler, and then by those of its `else`.
     Try {
         len: usize,

@@ -59,7 +59,10 @@ impl<'p> Machine<'p> {
                 self.call_prelude("_copy_where", values, named)
             }
             (Function(None | Some(Module::Numpy), _) | Method(..), _)
-                if keyword("order").or(keyword("subok")).or(keyword("casting")).is_some() =>
+                if named.iter().any(|own| {
+                    matches!(own.0, "order" | "subok" | "casting" | "device")
+                        || (own.0 == "copy" && matches!(own.1, Value::Hosted(_)))
+                }) =>
             {
                 let others = if let Method(..) = function { &values[1..] } else { values };
                 self.call_prelude("_in_order", &[std::slice::from_ref(function), others].concat(), named)

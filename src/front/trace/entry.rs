@@ -5,13 +5,14 @@
 use super::gaps::with_gaps;
 use super::sites::Sites;
 use crate::base::sketch::{Answer, Question};
+use hashbrown::HashMap;
 use std::mem::take;
 use std::rc::Rc;
 
 use super::machine::{Machine, Scope};
 use super::native::Mode;
 use super::outside::{Chain, Outside};
-use super::read::{ReadId, Reader, SCOPE};
+use super::read::{ReadId, Reader, Role, SCOPE};
 use super::results::Results;
 use super::value::{Closure, Value};
 use crate::base::error::{Error, Exception, Mistake, Result, Span, bail, error, shorten};
@@ -66,9 +67,9 @@ pub(crate) struct Traced {
     pub conditions: Vec<String>,
     /// The groups of foreign arrays whose elements it pairs by their places.
     pub aligned: Vec<Vec<ReadId>>,
-    /// What the host has said of its objects, and those that are late containers.
+    /// What the host has said of its objects.
     pub questions: Vec<(Question, Answer)>,
-    pub late: Vec<ReadId>,
+    pub roles: HashMap<ReadId, Role>,
 }
 
 /// Why there is none.
@@ -215,8 +216,8 @@ pub(crate) fn trace(
         let mut conditions = Vec::from_iter(outside.conditions.iter().map(show));
         conditions.dedup();
         graph.source = Some(sources.into());
-        let (params, questions, late) =
-            (take(&mut outside.params), take(&mut outside.questions), take(&mut outside.late));
+        let (params, questions, roles) =
+            (take(&mut outside.params), take(&mut outside.questions), take(&mut outside.roles));
         Ok((
             graph,
             Traced {
@@ -226,7 +227,7 @@ pub(crate) fn trace(
                 conditions,
                 aligned: outside.alignments(),
                 questions,
-                late,
+                roles,
             },
         ))
     };

@@ -50,16 +50,28 @@ impl<'p> Machine<'p> {
     pub fn library(&mut self, owner: &str, name: &str) -> Result<Option<Value<'p>>> {
         if let found @ Some(_) = self.prelude(owner, name)? {
             return Ok(found);
+        }
+        let path = Arc::<str>::from(format!("{owner}.{name}"));
+        if self.registered_as(&path).is_some() || &*path == "numpy.fft" {
+            return Ok(Some(Value::Hosted(path)));
         } else if !self.has_host() {
             return Ok(None);
         }
-        let path = Arc::<str>::from(format!("{owner}.{name}"));
         match self.known_of("cinn_jit.find", vec![Sketch::Text(path.clone())]) {
             Ok(Sketch::Import(own)) if own == path => Ok(Some(Value::Hosted(path))),
             Ok(found) => self.constant(&found).map(Some),
+            // SciPy's own Python is like the user's.
+            Err(error) if error.kind() == ErrorKind::Type && path.starts_with("scipy.") => {
+                self.import_of_users(&[&path]).transpose()
+            }
             Err(error) if error.kind() == ErrorKind::Type => Ok(None),
             Err(error) => Err(error),
         }
+    }
+
+    /// The op that the user has registered for a library's function, such as `fft.rfft`.
+    fn registered_as<'a>(&self, path: &'a str) -> Option<&'a str> {
+        Some(path.strip_prefix("numpy.").unwrap_or(path)).filter(|op| op.contains('.') && self.builder.knows(op))
     }
 
     /// A call of one of the caller's objects that is no def.
@@ -90,6 +102,14 @@ impl<'p> Machine<'p> {
         args: &[Value<'p>],
         named: &[(&'p str, Value<'p>)],
     ) -> Result<Value<'p>> {
+        if let Value::Hosted(path) = function
+            && let Some(op) = self.registered_as(path)
+        {
+            let args = args.iter().map(|arg| self.argument(arg)).collect::<Result<Vec<_>>>()?;
+            let keywords =
+                named.iter().map(|(name, value)| Ok((*name, self.argument(value)?))).collect::<Result<Vec<_>>>()?;
+            return self.builder.apply_op(op, &args, &keywords).map(|result| self.adopt(result));
+        }
         let mut values = vec![function.clone()];
         for arg in args.iter().chain(named.iter().map(|keyword| &keyword.1)) {
             values.push(match arg {

@@ -5,6 +5,7 @@ use super::machine::Machine;
 use super::names::CONSTANTS;
 use super::value::{Module, Value};
 use crate::base::error::{Result, bail, error};
+use crate::base::objects::Key;
 use crate::base::tensor::DType;
 use crate::front::builder::Arg;
 
@@ -39,6 +40,11 @@ impl<'p> Machine<'p> {
             module if MODULES.contains(&module) => path[1..]
                 .iter()
                 .try_fold(Value::Hosted(module.into()), |owner, name| self.attribute(owner, name, false)),
+            _ if self.has_host()
+                && let Some(found) = self.import_of_users(path) =>
+            {
+                found
+            }
             module => {
                 // Another module may stand in for the host's variables, or for the dtypes that NumPy spells otherwise.
                 // But its functions are its own.
@@ -54,6 +60,11 @@ impl<'p> Machine<'p> {
             }
         };
         found.unwrap_or_else(Value::Missing)
+    }
+
+    /// What the host finds at a path that leads to nothing of the language's.
+    pub fn import_of_users(&mut self, path: &[&str]) -> Option<Result<Value<'p>>> {
+        self.member(self.scope?, Key::Import(path.join(".").into())).transpose()
     }
 
     fn members(&mut self, module: Module, names: &[&'p str]) -> Result<Value<'p>> {

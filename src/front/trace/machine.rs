@@ -276,7 +276,7 @@ impl<'p> Machine<'p> {
             Action::Unbound => Value::Unbound,
             Action::Lost => Value::Lost,
             Action::Keep if self.is_native() => self.stack[self.stack.len() - 1].clone(),
-            Action::Keep | Action::Try { .. } => return Err(self.outgrow()),
+            Action::Keep | Action::Try { .. } | Action::RaiseAgain => return Err(self.outgrow()),
             Action::Lacking(problem) => bail!(Syntax as NotImplementedError, "{problem}"),
             Action::Pair => {
                 let pair = self.stack.split_off(self.stack.len() - 2);

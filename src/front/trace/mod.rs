@@ -46,4 +46,4 @@ pub(crate) use self::entry::{
     Entry, ExpressionParam, Outline, Traced, Untraced, outline, parse, parse_expression, trace,
 };
 pub(crate) use self::op::{expand, required_params};
-pub(crate) use self::read::{Data, Read, ReadId, Reader, SCOPE};
+pub(crate) use self::read::{Data, Read, ReadId, Reader, Role, SCOPE};

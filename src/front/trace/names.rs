@@ -136,6 +136,9 @@ impl<'p> Machine<'p> {
             found => return found,
         };
         let found = match &owner {
+            Value::Module(Module::Lib) if name == "array_utils" || name == "scimath" => {
+                self.library("numpy.lib", name)?
+            }
             Value::Module(module) => self.library(module.path(), name)?,
             Value::Data(Arg::DType(_)) | Value::Class(_) if self.has_host() => {
                 Some(self.hosted_attribute(owner.clone(), name, called)?)

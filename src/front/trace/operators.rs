@@ -231,6 +231,9 @@ impl<'p> Machine<'p> {
             (Value::Class(_), Value::Function(..)) | (Value::Function(..), Value::Class(_)) => false,
             (Value::Array(a), Value::Array(b)) if a == b => true,
             (Value::Def(a), Value::Def(b)) if Rc::ptr_eq(a, b) => true,
+            (Value::Def(a), Value::Def(b)) if a.receiver.is_none() && a.env.is_none() => {
+                b.receiver.is_none() && self.is_same_def(a, b)?
+            }
             (Value::Function(_, a), Value::Function(_, b)) if a == b => true,
             (Value::Table(_, a), Value::Table(_, b)) => a == b,
             _ if self.has_host() && [a, b].iter().any(|own| is_hosts(own)) => {

@@ -12,7 +12,7 @@ use super::foreign::{Elements, Foreign};
 use super::machine::Machine;
 use super::native::Mode;
 use super::numbers::{Held, Numbers};
-use super::read::{Data, ReadId, Reader};
+use super::read::{Data, ReadId, Reader, Role};
 use super::value::{Closure, ListId, Value, integer};
 use crate::base::error::{Result, Span, bail, error};
 use crate::base::objects::{Key, Kind, Sequence};
@@ -56,9 +56,9 @@ pub(super) struct Outside<'p> {
     aligned: Vec<Vec<ReadId>>,
     /// The program and the object of each of the host's defs that has been read.
     pub defs: Vec<(&'p Program<'p>, ReadId)>,
-    /// What the host has said of its objects, and those that are late containers.
+    /// What the host has said of its objects.
     pub questions: Vec<(Question, Answer)>,
-    pub late: Vec<ReadId>,
+    pub roles: HashMap<ReadId, Role>,
 }
 
 impl<'p> Outside<'p> {
@@ -76,7 +76,7 @@ impl<'p> Outside<'p> {
             aligned: vec![Vec::new()],
             defs: Vec::new(),
             questions: Vec::new(),
-            late: Vec::new(),
+            roles: HashMap::new(),
         }
     }
 
@@ -117,9 +117,7 @@ impl<'p> Outside<'p> {
             Value::Numbers(numbers) if let Held::Outside(id) = numbers.held => Some(id),
             Value::Foreign(foreign) if let Elements::Outside(id) = foreign.elements => Some(id),
             Value::Object(id, _) | Value::Derived(id, _) => Some(*id),
-            Value::Collection(_) => {
-                self.late.iter().copied().find(|id| self.values.get(id).is_some_and(|own| own.is_same(value)))
-            }
+            Value::Collection(_) => self.values.iter().filter(|(_, own)| own.is_same(value)).map(|(id, _)| *id).min(),
             _ => None,
         }
     }
@@ -243,6 +241,7 @@ impl<'p> Machine<'p> {
         if let Some(value) = outside.values.get(&id) {
             return Ok(Some(value.clone()));
         }
+        outside.roles.insert(id, Role::Used);
         let Some(kind) = outside.reader.reads()[id].kind.clone() else { return Ok(None) };
         let is_container = match &kind {
             Kind::Numbers { layers, .. } => layers.first() == Some(&Sequence::List),
@@ -287,7 +286,11 @@ impl<'p> Machine<'p> {
             },
             Kind::Other(type_name) => self.opaque(id, &type_name)?,
         };
-        self.outside()?.values.insert(id, value.clone());
+        let outside = self.outside()?;
+        outside.roles.extend(
+            is_container.then_some((id, if let Value::Collection(_) = value { Role::Late } else { Role::Items })),
+        );
+        outside.values.insert(id, value.clone());
         Ok(Some(value))
     }
 
@@ -390,7 +393,10 @@ impl<'p> Machine<'p> {
     /// `owner.name`, if `owner` came from outside and has it.
     pub fn object_attribute(&mut self, owner: &Value<'p>, name: &str) -> Result<Option<Value<'p>>> {
         let has_own = matches!(owner, Value::Object(..) | Value::Derived(..) | Value::Tuple(_));
-        let id = has_own.then(|| self.object_of(owner)).flatten();
+        let id = match owner {
+            Value::Def(closure) if closure.env.is_none() && !closure.program.is_prelude => closure.outside,
+            _ => has_own.then(|| self.object_of(owner)).flatten(),
+        };
         id.map_or(Ok(None), |id| self.member(id, Key::Attribute(name.into())))
     }
 }

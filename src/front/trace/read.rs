@@ -21,8 +21,19 @@ pub(crate) struct Read {
     /// `None` if there was no such member.
     pub kind: Option<Kind>,
     pub data: Option<Data>,
-    /// Whether it is a container that the call takes whole. A question then says what must stay the same.
-    pub is_late: bool,
+    pub role: Role,
+}
+
+/// What the kernel has made of a read.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Role {
+    /// Only an attempt that came to nothing has made it.
+    Unused,
+    Used,
+    /// It is a container whose items are taken one by one.
+    Items,
+    /// It is a container that the call takes whole. A question then says what must stay the same.
+    Late,
 }
 
 pub(crate) struct Data {

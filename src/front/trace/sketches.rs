@@ -161,7 +161,8 @@ impl<'p> Machine<'p> {
             Sketch::DType(dtype) => Value::Data(Arg::DType(*dtype)),
             Sketch::Import(path) => {
                 let names = Vec::from_iter(self.outside()?.keep(path.clone()).split('.'));
-                self.import(&names, false).present().unwrap_or_else(|_| Value::Hosted(path.clone()))
+                let known = (!path.contains('#')).then(|| self.import(&names, false).present().ok()).flatten();
+                known.unwrap_or_else(|| Value::Hosted(path.clone()))
             }
             Sketch::Argument(place) => {
                 self.object(SCOPE + 1 + place, 0)?.ok_or_else(|| error!(Argument, "there is no object {place}"))?

@@ -1,13 +1,14 @@
 //! The frame's side of a procedure's machine code: entering it, and the one symbol that it calls back.
 
+use super::objects::Shortcut;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-use super::{Frame, Scalars};
+use super::{Datum, Frame, Scalars};
 use crate::backend::{Exchange, Listing, Module, Request, Target};
 use crate::base::error::Result;
 use crate::base::tensor::{DType, Scalar};
 use crate::cinn::value::PodValue;
-use crate::ir::procedure::{End, Place, Procedure, Slot};
+use crate::ir::procedure::{End, Place, Procedure, Slot, StepId};
 
 pub(crate) const STEP_SYMBOL: (&str, unsafe extern "C" fn(*mut u8, *mut u64, u64) -> u32) = ("cinn_step", serve);
 
@@ -15,13 +16,17 @@ pub(crate) const STEP_SYMBOL: (&str, unsafe extern "C" fn(*mut u8, *mut u64, u64
 pub(crate) struct MachineCode {
     module: Module,
     exchange: Exchange,
+    /// By their steps. It is empty if there are none.
+    shortcuts: Vec<Option<Shortcut>>,
 }
 
 /// One routine that is running.
 struct Session<'s, 'f> {
     frame: &'s mut Frame<'f>,
     exchange: &'s Exchange,
-    /// That of the last request. A panic waits here until the machine code has returned.
+    shortcuts: &'s [Option<Shortcut>],
+    callees: Vec<Option<Datum>>,
+    /// That of a request that has failed. A panic waits here until the machine code has returned.
     outcome: std::thread::Result<Result<()>>,
 }
 
@@ -34,15 +39,24 @@ impl MachineCode {
     ) -> Result<Self> {
         procedure.verify()?;
         let exchange = Exchange::of(procedure);
+        let mut shortcuts = Vec::from_iter(procedure.steps.iter().map(Shortcut::of));
+        while shortcuts.pop_if(|last| last.is_none()).is_some() {}
         Ok(MachineCode {
             module: Module::of_procedure(target, (procedure, &exchange), STEP_SYMBOL.0, find, listing)?,
             exchange,
+            shortcuts,
         })
     }
 
     /// `frame` must be of the procedure that this was made from.
     pub fn routine(&self, routine: usize, frame: &mut Frame<'_>) -> Result<()> {
-        let mut session = Session { frame, exchange: &self.exchange, outcome: Ok(Ok(())) };
+        let mut session = Session {
+            frame,
+            exchange: &self.exchange,
+            shortcuts: &self.shortcuts,
+            callees: vec![None; self.shortcuts.len()],
+            outcome: Ok(Ok(())),
+        };
         let args = [PodValue::from_pointer(&raw mut session)];
         // SAFETY: the entry takes a pointer that it only hands to `serve`. `Procedure::verify` says why its own accesses
         // are safe.
@@ -59,8 +73,19 @@ unsafe extern "C" fn serve(session: *mut u8, words: *mut u64, request: u64) -> u
     // SAFETY: as the caller promises. The code has stored only some of the words, so they are not borrowed as a slice.
     let session = unsafe { &mut *session.cast::<Session<'_, '_>>() };
     let words = Words { first: words, len: session.exchange.words };
-    session.outcome = catch_unwind(AssertUnwindSafe(|| session.serve(Request::decode(request), &words)));
-    (!matches!(session.outcome, Ok(Ok(())))).into()
+    let serve = || match Request::decode(request) {
+        Request::Step(step) if let Some(Some(shortcut)) = session.shortcuts.get(step) => {
+            session.take_shortcut(step, shortcut, &words)
+        }
+        request => session.serve(request, &words),
+    };
+    match catch_unwind(AssertUnwindSafe(serve)) {
+        Ok(Ok(())) => 0,
+        failure => {
+            session.outcome = failure;
+            1
+        }
+    }
 }
 
 struct Words {
@@ -95,6 +120,17 @@ impl Words {
 }
 
 impl Session<'_, '_> {
+    /// It needs no poll, since the loop around it counts its rounds, and a slow host looks for itself.
+    #[inline(always)]
+    fn take_shortcut(&mut self, step: StepId, shortcut: &Shortcut, words: &Words) -> Result<()> {
+        let taken = shortcut.take(self.frame, &mut self.callees[step], |place| words.get(Exchange::scalar(place)));
+        let (bits, is_weak) = taken.map_err(|error| self.frame.placed(error, step))?;
+        words.set(Exchange::scalar(0), bits);
+        words.set(Exchange::scalar(1), is_weak.into());
+        Ok(())
+    }
+
+    #[inline(never)]
     fn serve(&mut self, request: Request, words: &Words) -> Result<()> {
         let procedure = self.frame.procedure;
         let given = match request {

@@ -12,7 +12,7 @@ use crate::base::arguments::{Input, Output};
 use crate::base::error::{Result, bail, error};
 use crate::base::objects::{Object, Returned};
 use crate::base::tensor::{DType, Layout, Tensor};
-use crate::front::trace::SCOPE;
+use crate::front::trace::{Role, SCOPE};
 use crate::ir::graph::Graph;
 use crate::runtime::{self, Sizes};
 
@@ -140,6 +140,18 @@ impl<'a> BoundCall<'a> {
     /// How the kernel's other outputs make up the result.
     pub fn returned(&self) -> &Returned {
         &self.variant.returned
+    }
+
+    /// The places of the caller's containers whose items are inputs of their own. A call that changes one of those, as an
+    /// item of another, has not seen that under all its names.
+    pub fn unchanging(&self) -> impl Iterator<Item = usize> {
+        self.variant
+            .reads
+            .iter()
+            .skip(SCOPE + 1)
+            .enumerate()
+            .filter(|read| read.1.role == Role::Items)
+            .map(|read| read.0)
     }
 
     /// Whether the kernel was compiled for this call, which is the time to show its warnings.

@@ -9,7 +9,7 @@ use crate::base::arguments::{Found, Input};
 use crate::base::error::{Result, bail};
 use crate::base::objects::{Key, Object};
 use crate::base::threads::on_hosts_stack;
-use crate::front::trace::{Data, Read, ReadId, Reader, SCOPE};
+use crate::front::trace::{Data, Read, ReadId, Reader, Role, SCOPE};
 
 /// Each costs every call some time, and a function that calls itself would read without end.
 const MOST_READS: usize = 4096;
@@ -61,7 +61,10 @@ impl<'c, O: Object> Objects<'c, O> {
         }
         self.members.clear();
         for (id, read) in variant.reads.iter().enumerate().skip(SCOPE + 1) {
-            if let Some((owner, key)) = &read.origin {
+            if read.role == Role::Unused {
+                self.members.push(None);
+                continue;
+            } else if let Some((owner, key)) = &read.origin {
                 self.fetch(*owner, key)?;
             }
             let object = self.get(id);
@@ -69,7 +72,7 @@ impl<'c, O: Object> Objects<'c, O> {
                 (Some(data), Some(input)) => {
                     fits(data, input)? && (data.value.is_none() || object.is_some_and(O::is_array) == data.is_array)
                 }
-                (None, None) if read.is_late => object.is_some(),
+                (None, None) if read.role == Role::Late => object.is_some(),
                 (None, None) => object.map(O::kind) == read.kind.as_ref(),
                 _ => false,
             };
@@ -158,7 +161,7 @@ impl<'o, 'c, O: Object> Recorder<'o, 'c, O> {
             name,
             kind: object.map(O::kind).cloned(),
             data: data.transpose()?,
-            is_late: false,
+            role: Role::Used,
         });
         Ok(())
     }
@@ -172,7 +175,7 @@ impl<O: Object> Reader for Recorder<'_, '_, O> {
         }
         let prefix = &self.reads[owner].name;
         let name = match &origin.1 {
-            Key::Name(name) | Key::Function(name) | Key::Default(name) => name.to_string(),
+            Key::Name(name) | Key::Function(name) | Key::Default(name) | Key::Import(name) => name.to_string(),
             Key::Attribute(name) => format!("{prefix}.{name}"),
             Key::Item(place) => format!("{prefix}[{place}]"),
             Key::Entry(text) => format!("{prefix}['{text}']"),

@@ -14,7 +14,7 @@ use crate::api::compile::{Kernel, Parameter};
 use crate::base::error::{Mistake, Result};
 use crate::base::objects::{Key, Kind, Object, Returned};
 use crate::base::threads::on_hosts_stack;
-use crate::front::trace::{self, Read, ReadId, SCOPE, Traced, Untraced};
+use crate::front::trace::{self, Read, ReadId, Role, SCOPE, Traced, Untraced};
 use crate::ir::graph::{Graph, Orders, Shape, Size};
 use crate::runtime::{self, DefaultFloatMode, Sizes};
 
@@ -71,9 +71,14 @@ impl Variant {
             mistakes: Vec::new(),
             recorder: Recorder::new(objects, &function.params)?,
         };
-        let Traced { mut graph, params, returned, conditions, aligned, questions, late } = search.run()?;
-        let Recorder { mut reads, identities, .. } = search.recorder;
-        late.into_iter().for_each(|id| reads[id].is_late = true);
+        let Traced { mut graph, params, returned, conditions, aligned, questions, roles } = search.run()?;
+        let Recorder { mut reads, mut identities, .. } = search.recorder;
+        for (id, read) in reads.iter_mut().enumerate() {
+            read.role =
+                roles.get(&id).copied().unwrap_or(if read.origin.is_some() { Role::Unused } else { Role::Used });
+            read.data.take_if(|_| read.role == Role::Unused);
+        }
+        identities.retain(|&(a, b, _)| reads[a].role != Role::Unused && reads[b].role != Role::Unused);
         let pins = reads.iter().flat_map(|read| &read.data).flat_map(|data| &data.pinned).filter(|pin| **pin).count();
         let kernel = function.compiler.pipeline(graph.clone())?;
         // Sizes that this graph refuses lead to another variant, so nobody would read an excerpt.
@@ -184,9 +189,9 @@ impl<O: Object> Search<'_, '_, O> {
 }
 
 /// What a kernel takes for granted about a read, as in `axis = 1`.
-fn constants(Read { name, kind, data, origin, .. }: &Read) -> Vec<String> {
+fn constants(Read { name, kind, data, origin, role }: &Read) -> Vec<String> {
     let value = match (kind, data) {
-        _ if matches!(origin, Some((_, Key::Callee))) => return Vec::new(),
+        _ if *role == Role::Unused || matches!(origin, Some((_, Key::Callee))) => return Vec::new(),
         (_, Some(data)) => {
             let show = |place: usize| match data.value {
                 Some(value) => format!("{name} = {value}"),

@@ -103,6 +103,7 @@ impl<'p> Machine<'p> {
             Action::Raise { exception, ref other, ref message, has_fields } => {
                 self.raise(exception, other.as_deref(), (message, has_fields))
             }
+            Action::RaiseAgain => self.raise_again(),
             Action::Try { len, ref handlers, otherwise } => self.attempt(len, handlers, otherwise),
             _ => self.compute(instruction),
         }

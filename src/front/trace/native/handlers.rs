@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::control::{Exit, Keyword};
-use crate::base::error::{Error, ErrorKind, Exception, Result};
+use crate::base::error::{Error, ErrorKind, Exception, Result, error};
 use crate::front::parse::program::Handler;
 use crate::front::trace::machine::{EnvId, Machine};
 use crate::front::trace::value::Value;
@@ -14,6 +14,8 @@ use crate::front::trace::value::Value;
 pub(super) struct Guard {
     handlers: Arc<[Handler]>,
     env: Option<EnvId>,
+    /// What has been raised for it, if the language has its class.
+    errors: Vec<Option<Error>>,
 }
 
 impl<'p> Machine<'p> {
@@ -21,9 +23,9 @@ impl<'p> Machine<'p> {
         self.end_run()?;
         let (first, height, guard) = (self.native.exits.len(), self.height(), self.native.guards.len());
         let (first_step, mut start) = (self.native.writer.procedure.steps.len(), self.at + len);
-        self.native.guards.push(Guard { handlers: handlers.clone(), env: self.env });
+        self.native.guards.push(Guard { handlers: handlers.clone(), env: self.env, errors: Vec::new() });
         let outcome = self.walk(self.at..start).and_then(|()| self.end_run());
-        self.native.guards.truncate(guard);
+        let errors = self.native.guards.drain(guard..).next().map(|own| own.errors).unwrap_or_default();
         outcome?;
         self.lower_to(height);
         let procedure = &mut self.native.writer.procedure;
@@ -38,7 +40,16 @@ impl<'p> Machine<'p> {
         for (place, handler) in handlers.iter().enumerate() {
             let caught = self.exits(first, Keyword::Raise { guard, handler: place });
             self.join(caught)?;
-            ways.extend(follow(self, start..start + handler.len)?);
+            let class = |error: &Option<Error>| error.as_ref().map(Error::exception);
+            let caught = errors
+                .first()
+                .filter(|first| errors.iter().all(|other| class(other) == class(first)))
+                .cloned()
+                .flatten();
+            let outer = std::mem::replace(&mut self.native.caught, caught);
+            let way = follow(self, start..start + handler.len);
+            self.native.caught = outer;
+            ways.extend(way?);
             start += handler.len;
         }
         self.join(ways)?;
@@ -51,12 +62,13 @@ impl<'p> Machine<'p> {
     }
 
     /// Leaves the way for the handler that takes an exception, and says whether there is one.
-    fn throw(&mut self, is_a: impl Fn(&str) -> bool) -> bool {
+    fn throw(&mut self, error: Option<&Error>, is_a: impl Fn(&str) -> bool) -> bool {
         let handler =
             |own: &Guard| own.handlers.iter().position(|handler| handler.classes.iter().any(|class| is_a(class)));
         let found =
             self.native.guards.iter().enumerate().rev().find_map(|(place, own)| Some((place, handler(own)?, own.env)));
         let Some((guard, handler, env)) = found else { return false };
+        self.native.guards[guard].errors.push(error.cloned());
         self.update_consumers();
         let own = std::mem::replace(&mut self.env, env);
         let way = self.leave_way(Value::none());
@@ -66,7 +78,14 @@ impl<'p> Machine<'p> {
     }
 
     pub(super) fn catch(&mut self, error: &Error) -> bool {
-        error.is_certain() && self.throw(|class| error.exception().is_a(class))
+        error.is_certain() && self.throw(Some(error), |class| error.exception().is_a(class))
+    }
+
+    pub(super) fn raise_again(&mut self) -> Result<()> {
+        let unknown =
+            || error!(Type as NotImplementedError, "only the call can tell what this raises again; name its class");
+        let error = self.native.caught.clone().ok_or_else(unknown)?;
+        self.end_run().map(|()| self.fail(error))
     }
 
     /// `other` is the path of a class that is none of the language's.
@@ -85,7 +104,7 @@ impl<'p> Machine<'p> {
         // What a class of the user's derives from is not known here.
         if other.is_some()
             && matches!(&self.native.guards[..], [only] if only.handlers.len() == 1)
-            && self.throw(is_named)
+            && self.throw(None, is_named)
         {
             return Ok(());
         }

@@ -111,6 +111,8 @@ pub(super) struct Native<'p> {
     consumer: Option<Rc<Consumer<'p>>>,
     consumers: usize,
     guards: Vec<Guard>,
+    /// What the innermost handler that is running has caught, unless that may be of several classes.
+    caught: Option<Error>,
 }
 
 impl Native<'_> {

@@ -161,7 +161,7 @@ impl<'p> Machine<'p> {
         let application = Application { operation: Operation::Argument(place), args: Vec::new(), result };
         let step = self.native.writer.step(Action::Apply(Arc::new(application)), Vec::new(), outputs);
         self.native.inputs.push(step);
-        self.outside()?.late.push(id);
+
         Ok(value)
     }
 

@@ -52,7 +52,7 @@ impl<'p> Machine<'p> {
         Ok(())
     }
 
-    fn is_same_def(&mut self, a: &Closure<'p>, b: &Closure<'p>) -> Result<bool> {
+    pub fn is_same_def(&mut self, a: &Closure<'p>, b: &Closure<'p>) -> Result<bool> {
         Ok(std::ptr::eq(a.def, b.def)
             && a.env == b.env
             && match (a.outside, b.outside) {

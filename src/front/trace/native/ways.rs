@@ -142,7 +142,7 @@ impl<'p> Machine<'p> {
     }
 
     /// Ends the way with an error at the call.
-    pub(super) fn fail(&mut self, error: Error) {
+    pub fn fail(&mut self, error: Error) {
         if self.catch(&error) {
             return;
         }

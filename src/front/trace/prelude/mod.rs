@@ -91,6 +91,13 @@ impl<'p> Machine<'p> {
             "math" => Ok(Value::Module(Module::Math)),
             _ if let Some(closure) = self.prelude_closure(name)? => Ok(Value::Def(closure)),
             _ if name.starts_with('_') => Ok(Value::Function(Some(Module::Steps), name)),
+            // A variable that nothing has assigned to is read only on a way that no call takes.
+            _ if self.is_native()
+                && self.code.iter().any(|own| matches!(&own.action, Action::Store(own) if own == name)) =>
+            {
+                self.fail(error!(Internal, "`{name}` has no value"));
+                Ok(Value::none())
+            }
             _ => self.attribute(Value::Module(Module::Python), name, false),
         }
     }

@@ -22,6 +22,15 @@ fn misplaced() -> Error {
     error!(Internal, "a step's inputs do not make its arguments")
 }
 
+#[cold]
+pub(super) fn unexpected(datum: &Datum) -> Error {
+    error!(
+        Type as NotImplementedError,
+        "this gives a `{}` of another type or shape than it was compiled for",
+        datum.class()
+    )
+}
+
 /// How many places it has.
 fn width(sketch: &Sketch) -> usize {
     match sketch {
@@ -102,11 +111,7 @@ pub(in crate::runtime::frame) fn unbox(
         }
         (Sketch::None, _) => Ok(()),
         (_, datum) if fits(sketch, &datum) => take_apart(sketch, &datum, give),
-        (_, datum) => Err(error!(
-            Type as NotImplementedError,
-            "this gives a `{}` of another type or shape than it was compiled for",
-            datum.class()
-        )),
+        (_, datum) => Err(unexpected(&datum)),
     }
 }
 

@@ -45,7 +45,7 @@ pub(super) fn are_equal(a: &Datum, b: &Datum) -> Result<bool> {
         (Datum::Scalar(x) | Datum::Number(x), Datum::Scalar(y) | Datum::Number(y))
             if x.dtype() == y.dtype() && x.dtype().is_integer() =>
         {
-            Ok(x == y)
+            Ok(x.to_bits() == y.to_bits())
         }
         _ => are_others_equal(a, b),
     }
@@ -114,13 +114,24 @@ pub(super) fn order(a: &Datum, b: &Datum) -> Result<Option<Ordering>> {
     }
 }
 
+/// That of two tuples or lists, which the first items that are not equal decide.
+fn order_of_items(a: &[Datum], b: &[Datum]) -> Result<Option<Ordering>> {
+    for (a, b) in a.iter().zip(b) {
+        let is_real = |item: &Datum| matches!(item, Datum::Scalar(x) | Datum::Number(x) if !x.dtype().is_complex());
+        match (is_real(a) && is_real(b)).then(|| order(a, b)).transpose()?.flatten() {
+            Some(Ordering::Equal) => {}
+            None if are_equal(a, b)? => {}
+            None => return order(a, b),
+            decided => return Ok(decided),
+        }
+    }
+    Ok(Some(a.len().cmp(&b.len())))
+}
+
 fn order_of_others(a: &Datum, b: &Datum) -> Result<Option<Ordering>> {
-    let of_items = |a: &[Datum], b: &[Datum]| {
-        first_difference(a, b)?.map_or(Ok(Some(a.len().cmp(&b.len()))), |(a, b)| order(a, b))
-    };
     match (a, b) {
-        (Datum::Tuple(a), Datum::Tuple(b)) => of_items(&a.items, &b.items),
-        (Datum::List(a), Datum::List(b)) => of_items(&a.borrow(), &b.borrow()),
+        (Datum::Tuple(a), Datum::Tuple(b)) => order_of_items(&a.items, &b.items),
+        (Datum::List(a), Datum::List(b)) => order_of_items(&a.borrow(), &b.borrow()),
         (Datum::Table(a), Datum::Table(b))
             if [a, b].iter().all(|table| table.borrow().container() == Container::Set) =>
         {
@@ -140,6 +151,7 @@ fn order_of_others(a: &Datum, b: &Datum) -> Result<Option<Ordering>> {
 #[inline]
 fn order_of_reals([x, y]: [Scalar; 2], are_weak: [bool; 2]) -> Option<Ordering> {
     match (x.dtype(), y.dtype()) {
+        (DType::I64, DType::I64) => Some((x.to_bits() as i64).cmp(&(y.to_bits() as i64))),
         (DType::F64, DType::F64) => f64::from_bits(x.to_bits()).partial_cmp(&f64::from_bits(y.to_bits())),
         (a, b) if !a.is_float() && !b.is_float() => Some(x.to_i128().cmp(&y.to_i128())),
         // Python's own comparison is exact, and NumPy's converts a Python number to the other's dtype.
@@ -165,8 +177,8 @@ fn whole(number: Scalar) -> Option<i128> {
 #[inline]
 pub(super) fn hash(key: &Datum, state: &mut impl Hasher) -> Result<()> {
     match key {
-        Datum::Scalar(number) | Datum::Number(number) if number.dtype().is_integer() => {
-            state.write_u64(number.to_i128() as u64)
+        Datum::Scalar(number) | Datum::Number(number) if number.dtype() == DType::I64 => {
+            state.write_u64(number.to_bits())
         }
         _ => hash_other(key, state)?,
     }

@@ -24,7 +24,7 @@ fn room(count: usize) -> Result<Vec<Datum>> {
 }
 
 /// No list holds itself, so none is borrowed while its items are compared.
-#[inline]
+#[inline(always)]
 pub(super) fn apply(operation: &Operation, list: &List, args: &mut [Datum]) -> Result<Datum> {
     let take = |arg: &mut Datum| std::mem::replace(arg, Datum::None);
     match (operation, args) {
@@ -51,6 +51,7 @@ pub(super) fn apply(operation: &Operation, list: &List, args: &mut [Datum]) -> R
     Ok(Datum::None)
 }
 
+#[inline(never)]
 fn apply_to_many(operation: &Operation, list: &List, args: &[Datum]) -> Result<Datum> {
     let len = list.borrow().len();
     match (operation, args) {

@@ -3,6 +3,7 @@
 mod boxing;
 mod compare;
 mod lists;
+mod shortcut;
 mod stack;
 mod table;
 
@@ -13,6 +14,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 pub(super) use self::boxing::{Boxer, unbox};
+pub(super) use self::shortcut::Shortcut;
 pub use self::table::Table;
 use super::Array;
 use crate::base::error::{Error, Result, bail, error};
@@ -81,6 +83,7 @@ impl Datum {
         Datum::Tuple(Rc::new(Tuple { record: None, items: vec![first, second] }))
     }
 
+    #[inline]
     fn count(count: usize) -> Self {
         Datum::Number((count as i64).into())
     }
@@ -94,7 +97,17 @@ impl Datum {
         }
     }
 
+    #[inline(always)]
     fn index(&self) -> Result<i64> {
+        match self {
+            Datum::Scalar(number) | Datum::Number(number) if number.dtype() == DType::I64 => {
+                Ok(number.to_bits() as i64)
+            }
+            _ => self.other_index(),
+        }
+    }
+
+    fn other_index(&self) -> Result<i64> {
         match self {
             Datum::Scalar(number) | Datum::Number(number) if number.dtype().is_integer() => {
                 Ok(number.to_i128().min(i64::MAX.into()) as i64)

@@ -6,6 +6,11 @@ use crate::base::tensor::{DType, Layout, Scalar, Tensor};
 use crate::runtime::frame::Array;
 
 pub(super) fn array_of(items: &Datum, dtype: Option<DType>, promote: fn(DType, DType) -> DType) -> Result<Array> {
+    if let Datum::List(list) = items
+        && let Some(vector) = plain_vector(&list.borrow(), dtype)?
+    {
+        return Ok(vector);
+    }
     let (mut shape, mut common) = (Vec::new(), None);
     find_shape(items, &mut shape);
     each_leaf(items, &shape, &mut |leaf| {
@@ -37,6 +42,23 @@ pub(super) fn array_of(items: &Datum, dtype: Option<DType>, promote: fn(DType, D
         Ok(())
     })?;
     Tensor::from_bytes(dtype, &shape, &bytes).map(Array::new)
+}
+
+/// The commonest case: numbers of 64 bits that have the dtype already.
+fn plain_vector(items: &[Datum], dtype: Option<DType>) -> Result<Option<Array>> {
+    let number =
+        |item: &Datum| if let Datum::Scalar(number) | Datum::Number(number) = *item { Some(number) } else { None };
+    let dtype = dtype.or_else(|| items.first().and_then(number).map(Scalar::dtype));
+    let Some(dtype @ (DType::I64 | DType::F64)) = dtype else { return Ok(None) };
+    let mut bits = Vec::new();
+    bits.try_reserve_exact(items.len()).map_err(too_large)?;
+    bits.extend(items.iter().map_while(|item| number(item).filter(|own| own.dtype() == dtype)).map(Scalar::to_bits));
+    let vector = match dtype {
+        _ if bits.len() < items.len() => return Ok(None),
+        DType::I64 => Tensor::new(Vec::from_iter(bits.into_iter().map(u64::cast_signed)), &[items.len()]),
+        _ => Tensor::new(Vec::from_iter(bits.into_iter().map(f64::from_bits)), &[items.len()]),
+    };
+    vector.map(Array::new).map(Some)
 }
 
 /// NumPy wraps its own numbers, but not Python's.

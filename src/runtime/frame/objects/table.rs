@@ -7,7 +7,7 @@ use std::rc::Rc;
 use hashbrown::{DefaultHashBuilder, HashTable};
 
 use super::{Datum, compare, too_large, unfit};
-use crate::base::error::{Result, bail, error};
+use crate::base::error::{Error, Result, bail, error};
 use crate::base::sketch::Container;
 use crate::ir::procedure::Operation;
 
@@ -70,7 +70,7 @@ impl Table {
     }
 
     /// The hash of a key, and the place of its entry.
-    #[inline]
+    #[inline(always)]
     fn find(&self, key: &Datum) -> Result<(u64, Option<usize>)> {
         let mut state = self.hasher.build_hasher();
         compare::hash(key, &mut state)?;
@@ -118,23 +118,27 @@ impl Table {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn apply(operation: &Operation, table: &RefCell<Table>, args: &mut [Datum]) -> Result<Datum> {
-    let (mut table, take) = (table.borrow_mut(), |arg: &mut Datum| std::mem::replace(arg, Datum::None));
-    let missing = |key: &Datum| error!(Index as KeyError, "there is no key {key}");
-    let changed = |table: &Table| {
-        error!(
-            Argument as RuntimeError,
-            "the keys of a {} have changed while a loop went over it",
-            table.container.name()
-        )
-    };
+    let (table, take) = (&mut *table.borrow_mut(), |arg: &mut Datum| std::mem::replace(arg, Datum::None));
     Ok(match (operation, args) {
         (Operation::Len, []) => Datum::count(table.len()),
         (Operation::Contains, [key]) => Datum::Number(table.find(key)?.1.is_some().into()),
         (Operation::Get, [key]) => table.get(key)?.ok_or_else(|| missing(key))?.clone(),
         (Operation::Set, [key, value]) => table.set(take(key), take(value)).map(|()| Datum::None)?,
         (Operation::Add, [key]) => table.set(take(key), Datum::None).map(|()| Datum::None)?,
+        (_, args) => apply_rarer(operation, table, args)?,
+    })
+}
+
+#[cold]
+fn missing(key: &Datum) -> Error {
+    error!(Index as KeyError, "there is no key {key}")
+}
+
+#[inline(never)]
+fn apply_rarer(operation: &Operation, table: &mut Table, args: &[Datum]) -> Result<Datum> {
+    Ok(match (operation, args) {
         (Operation::Pop, [key]) => {
             table.find(key)?.1.and_then(|place| table.remove(place)).ok_or_else(|| missing(key))?.value
         }
@@ -151,11 +155,17 @@ pub(super) fn apply(operation: &Operation, table: &RefCell<Table>, args: &mut [D
             table.close_gaps();
             Datum::count(table.len())
         }
-        (Operation::Unchanged, [len]) if [table.len(), table.entries.len()] == [len.index()? as usize; 2] => take(len),
+        (Operation::Unchanged, [len]) if [table.len(), table.entries.len()] == [len.index()? as usize; 2] => {
+            len.clone()
+        }
         (Operation::Entry, [place]) if let Some(Some(entry)) = table.entries.get(place.index()? as usize) => {
             Datum::pair(entry.key.clone(), entry.value.clone())
         }
-        (Operation::Unchanged | Operation::Entry, _) => return Err(changed(&table)),
+        (Operation::Unchanged | Operation::Entry, _) => bail!(
+            Argument as RuntimeError,
+            "the keys of a {} have changed while a loop went over it",
+            table.container.name()
+        ),
         _ => return Err(unfit(operation)),
     })
 }
