@@ -23,10 +23,9 @@ from typing import Any
 
 import numpy as np
 import scipy.special
+from capi import Compiled
 from oracle import DTYPES
 from race import aligned
-
-from capi import Compiled
 
 LENGTH = 8192
 SHORT = 64  # a call on so few elements gives the fixed cost, which is taken off

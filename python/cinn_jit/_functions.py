@@ -185,7 +185,9 @@ def jit(function: Any = None, /, **options: Any) -> Any:
 
 def _jit(function: Any, manner: _manners.Manner, options: dict[str, Any]) -> Any:
     if isinstance(function, Jitted):
-        return Jitted(_objects.in_manner(function.__wrapped__, manner), f"{function._options} {_as_text(options)}".strip())
+        return Jitted(
+            _objects.in_manner(function.__wrapped__, manner), f"{function._options} {_as_text(options)}".strip()
+        )
     if isinstance(function, types.MethodType):
         return _Method(_jit(function.__func__, manner, options), function.__self__)
     if _manners.is_numbas(function, "Dispatcher"):

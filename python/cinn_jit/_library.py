@@ -18,9 +18,13 @@ LONGEST = 256
 class Rule(enum.Enum):
     OF_TYPES = "It goes by types alone, and so is answered while compiling."
     CONSTANT = "It is answered while compiling, and takes only constants."
-    OF_OBJECTS = "The same for the caller's objects too, of which each call asks again. On late strings it runs at run time."
+    OF_OBJECTS = (
+        "The same for the caller's objects too, of which each call asks again. On late strings it runs at run time."
+    )
     TEXT = "It gives a string, or takes one apart."
-    EXAMPLE = "Its dtypes, its ranks and its axes of length 1 are those that it gives for small examples of its arguments."
+    EXAMPLE = (
+        "Its dtypes, its ranks and its axes of length 1 are those that it gives for small examples of its arguments."
+    )
     SELECTION = "The same, but its lengths depend on values."
     ROOTS = "The same as for an example, but the values decide whether it is real or complex."
     STRIDED = "It gives a view of the `shape` that it is given."
@@ -69,7 +73,11 @@ RULES: dict[Rule, dict[str, str]] = {
     Rule.STRIDED: {"numpy.lib.stride_tricks": "as_strided"},
     Rule.SHUFFLE: {"numpy.random.Generator": "shuffle", "numpy.random.RandomState": "shuffle"},
     Rule.EFFECT: {"builtins": "print", "warnings": "warn", "numpy.random": "seed", "numpy.random.RandomState": "seed"},
-    Rule.RANDOM: {"numpy.random": "RandomState default_rng", "numpy.random.Generator": "*", "numpy.random.RandomState": "*"},
+    Rule.RANDOM: {
+        "numpy.random": "RandomState default_rng",
+        "numpy.random.Generator": "*",
+        "numpy.random.RandomState": "*",
+    },
 }
 """The names in each module or class. `*` is any other public one."""
 
@@ -152,7 +160,11 @@ def variants(rule: Rule, result: Any) -> list[Any]:
 def _each_array(value: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(value, tuple):
         return getattr(value, "_make", tuple)(_each_array(item, change) for item in value)
-    return change(value) if isinstance(value, np.ndarray | np.generic) and (value.ndim or value.dtype.kind in "fc") else value
+    return (
+        change(value)
+        if isinstance(value, np.ndarray | np.generic) and (value.ndim or value.dtype.kind in "fc")
+        else value
+    )
 
 
 def can_tell(function: Any, values: list[Any]) -> bool:

@@ -7,7 +7,17 @@ from ._errors import named
 
 # None of these can change an answer here: nothing is cached on disk, the GIL is always released, nothing runs as
 # Python, helpers are always inlined, and every index is checked.
-_WITHOUT_EFFECT = {"cache", "nogil", "nopython", "inline", "forceinline", "boundscheck", "parallel", "debug", "looplift"}
+_WITHOUT_EFFECT = {
+    "cache",
+    "nogil",
+    "nopython",
+    "inline",
+    "forceinline",
+    "boundscheck",
+    "parallel",
+    "debug",
+    "looplift",
+}
 _WITHOUT_EFFECT |= {"no_cpython_wrapper", "no_cfunc_wrapper", "no_rewrites", "_nrt", "writable_args"}
 
 
@@ -23,13 +33,19 @@ def split(signatures: Any, options: dict[str, Any]) -> tuple[Manner, dict[str, A
     """The manner, and the options that are the compiler's."""
     own = {name: value for name, value in options.items() if name not in _WITHOUT_EFFECT}
     if own.pop("forceobj", False) or own.pop("target", "cpu") not in ("cpu", "parallel"):
-        raise named("NotImplementedError", "every function is compiled, and for the CPU; leave out `forceobj` and `target`")
+        raise named(
+            "NotImplementedError", "every function is compiled, and for the CPU; leave out `forceobj` and `target`"
+        )
     if (model := own.pop("error_model", "python")) not in ("python", "numpy"):
         raise named("ValueError", f"`error_model` must be 'python' or 'numpy', not {model!r}")
-    if (flags := own.pop("fastmath", False)) and (not isinstance(flags, set | frozenset) or flags & {"contract", "fast"}):
+    if (flags := own.pop("fastmath", False)) and (
+        not isinstance(flags, set | frozenset) or flags & {"contract", "fast"}
+    ):
         own.setdefault("contract", True)
     typed = ((name, _signatures.scalar_dtype(kind)) for name, kind in (own.pop("locals", None) or {}).items())
-    return Manner(_signatures.as_text(signatures), tuple((name, kind) for name, kind in typed if kind), model == "numpy"), own
+    return Manner(
+        _signatures.as_text(signatures), tuple((name, kind) for name, kind in typed if kind), model == "numpy"
+    ), own
 
 
 def is_numbas(value: Any, *classes: str) -> bool:
@@ -38,4 +54,6 @@ def is_numbas(value: Any, *classes: str) -> bool:
 
 def of_dispatcher(dispatcher: Any) -> Manner:
     given = None if dispatcher._can_compile else list(dispatcher.nopython_signatures)
-    return split(given, {"error_model": dispatcher.targetoptions.get("error_model", "python"), "locals": dispatcher.locals})[0]
+    return split(
+        given, {"error_model": dispatcher.targetoptions.get("error_model", "python"), "locals": dispatcher.locals}
+    )[0]

@@ -20,12 +20,21 @@ KNOWN: dict[int, Any] = {}
 
 _kept: list[Any] = []
 _NUMBERS: tuple[type[Any], ...] = (int, float, complex)
-_LIBRARIES: tuple[str, ...] = ("numpy", "numpy.linalg", "numpy.lib.stride_tricks", "numpy.fft", "numpy.random", "scipy.special")
+_LIBRARIES: tuple[str, ...] = (
+    "numpy",
+    "numpy.linalg",
+    "numpy.lib.stride_tricks",
+    "numpy.fft",
+    "numpy.random",
+    "scipy.special",
+)
 _LIBRARIES += ("numpy.lib.array_utils", "numpy.ma", "numpy.lib.scimath", "scipy.fft", "scipy.linalg")
 _STANDARD = ("bisect", "cmath", "copy", "functools", "heapq", "itertools", "numbers", "operator", "warnings")
 _NUMBA = {"prange": "builtins.range", "pndindex": "numpy.ndindex", "literal_unroll": "builtins.tuple"}
 _NUMBA |= {"empty_list": "cinn_jit._new_typed_list", "empty": "cinn_jit._new_typed_dict"}
-_PARTIAL, _RECORD, _VECTORIZED = (_native.Import(f"cinn_jit.{name}") for name in ("_call_partial", "_new_record", "_call_vectorized"))
+_PARTIAL, _RECORD, _VECTORIZED = (
+    _native.Import(f"cinn_jit.{name}") for name in ("_call_partial", "_new_record", "_call_vectorized")
+)
 _NEW_LIST, _NEW_DICT = (_native.Import(f"cinn_jit._new_{name}") for name in ("list", "typed_dict"))
 
 
@@ -39,7 +48,11 @@ def describe(value: Any, is_variable: bool) -> Any:
         return _keep(value, _native.Import(f"numpy.{'bf16' if name == 'bfloat16' else name}"))
     if kind is _native.Import:
         return value
-    if kind.__module__.startswith("numba.") or callable(value) and str(getattr(value, "__module__", "")).startswith("numba."):
+    if (
+        kind.__module__.startswith("numba.")
+        or callable(value)
+        and str(getattr(value, "__module__", "")).startswith("numba.")
+    ):
         if (ours := _for_numbas(value)) is not None:
             return ours
     if path := library_path(value):
@@ -86,12 +99,18 @@ def callee(value: Any) -> Any:
         if value.__module__.startswith("numba.typed"):
             return _NEW_LIST if value.__name__ == "List" else _NEW_DICT
         return _RECORD if issubclass(value, tuple) and "_fields" in vars(_classes.owner(value, "__new__")) else None
-    own = {functools.partial: _PARTIAL, np.vectorize: _VECTORIZED}.get(type(value)) or getattr(type(value), "callee", None)
+    own = {functools.partial: _PARTIAL, np.vectorize: _VECTORIZED}.get(type(value)) or getattr(
+        type(value), "callee", None
+    )
     if isinstance(own, _native.Import):
         return own
     if isinstance(value, functools._lru_cache_wrapper):
         return value.__wrapped__
-    return value.__call__ if isinstance(_classes.method(type(value), "__call__"), types.FunctionType | _native.Caller) else None
+    return (
+        value.__call__
+        if isinstance(_classes.method(type(value), "__call__"), types.FunctionType | _native.Caller)
+        else None
+    )
 
 
 def in_manner(function: types.FunctionType, manner: _manners.Manner) -> types.FunctionType:
@@ -122,7 +141,11 @@ def library_path(value: Any) -> str | None:
     """How to import `value`, if it belongs to a library whose meaning the compiler has of its own."""
     if isinstance(value, types.ModuleType):
         name = "numpy" if value.__name__.endswith("array_api_compat.numpy") else value.__name__
-        return name if name in ("builtins", "math", "scipy", *_LIBRARIES, *_STANDARD) or name.startswith("numpy.") else None
+        return (
+            name
+            if name in ("builtins", "math", "scipy", *_LIBRARIES, *_STANDARD) or name.startswith("numpy.")
+            else None
+        )
     name = getattr(value, "__name__", None) if callable(value) else None
     if not isinstance(name, str):
         return None
@@ -138,7 +161,9 @@ def imported(path: str, importer: types.FunctionType) -> Any:
     try:
         value = importlib.import_module("." * level or names.pop(0), importer.__globals__.get("__package__"))
         for name in names:
-            value = getattr(value, name) if hasattr(value, name) else importlib.import_module(f"{value.__name__}.{name}")
+            value = (
+                getattr(value, name) if hasattr(value, name) else importlib.import_module(f"{value.__name__}.{name}")
+            )
     except (ImportError, AttributeError, TypeError):
         return None
     return None if path.startswith("scipy.") and library_path(value) else value

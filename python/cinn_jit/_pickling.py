@@ -115,14 +115,20 @@ class Snapshot:
         if type(value) is functools.partial:
             return _Recipe(_partial, *self._copy((value.func, value.args, value.keywords), depth))
         if type(value) is np.vectorize:
-            return _Recipe(np.vectorize, self._copy(value.pyfunc, depth), value.otypes, "", value.excluded, False, value.signature)
+            return _Recipe(
+                np.vectorize, self._copy(value.pyfunc, depth), value.otypes, "", value.excluded, False, value.signature
+            )
         if isinstance(value, type) and issubclass(value, tuple) and hasattr(value, "_field_defaults"):
             return _Recipe(_record_class, value.__name__, value._fields, self._copy(value._field_defaults, depth))  # type: ignore[attr-defined]
         if isinstance(value, type) and issubclass(value, BaseException):
-            return _Recipe(type, value.__name__, (next(own for own in value.__mro__ if own.__module__ == "builtins"),), {})
+            return _Recipe(
+                type, value.__name__, (next(own for own in value.__mro__ if own.__module__ == "builtins"),), {}
+            )
         if _manners.is_numbas(value, "Dispatcher", "DUFunc", "GUFunc"):
             return self._copy(_objects.describe(value, False), depth)
-        is_whole = isinstance(value, _library.generators()) or isinstance(getattr(type(value), "callee", None), _native.Import)
+        is_whole = isinstance(value, _library.generators()) or isinstance(
+            getattr(type(value), "callee", None), _native.Import
+        )
         return value if is_whole else None
 
     def _copy_entries(self, value: Any, depth: int) -> dict[Any, Any]:
@@ -135,7 +141,10 @@ class Snapshot:
 
     def _copy_function(self, function: types.FunctionType) -> Any:
         # Such a one seldom compiles, and may lead on through the whole of its library.
-        is_general = function.__code__.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS) or function.__code__.co_exceptiontable
+        is_general = (
+            function.__code__.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+            or function.__code__.co_exceptiontable
+        )
         is_standard = str(function.__module__).partition(".")[0] in sys.stdlib_module_names
         if is_standard or is_general and _classes.is_installed_module(str(function.__module__)):
             return _Recipe(_installed, function.__module__, function.__qualname__)
@@ -143,7 +152,15 @@ class Snapshot:
             source, code = _objects.code_of(function), function.__code__
         except Error:
             return _Recipe(_stand_in, "function")  # It may never be called.
-        arguments = FORMAT, source.text, source.file, source.line, code.co_qualname, code.co_freevars, tuple(source.manner)
+        arguments = (
+            FORMAT,
+            source.text,
+            source.file,
+            source.line,
+            code.co_qualname,
+            code.co_freevars,
+            tuple(source.manner),
+        )
         recipe = self._keep(function, _Recipe(_function, *arguments, fill=_fill))
         # A text that does not parse is never run, and may lead on through the whole of some library.
         if source.compiled("").params() or not code.co_argcount:
@@ -256,7 +273,9 @@ def _class(name: str, base: type, fields: tuple[str, ...] | None) -> type:
 
 
 @functools.lru_cache(256)
-def _code(text: str, file: str, line: int, qualname: str | None, cells: Sequence[str], manner: Manner) -> types.CodeType:
+def _code(
+    text: str, file: str, line: int, qualname: str | None, cells: Sequence[str], manner: Manner
+) -> types.CodeType:
     """A worker gets the same function with each task, and compiles it once."""
     code = _bytecode.compile_function(text, file, line, qualname, cells)
     _objects.remember(code, _source.Code(text, file, line, code, manner))
@@ -264,7 +283,13 @@ def _code(text: str, file: str, line: int, qualname: str | None, cells: Sequence
 
 
 def _function(
-    version: int, text: str, file: str, line: int, qualname: str | None = None, cells: Sequence[str] = (), manner: tuple[Any, ...] = ()
+    version: int,
+    text: str,
+    file: str,
+    line: int,
+    qualname: str | None = None,
+    cells: Sequence[str] = (),
+    manner: tuple[Any, ...] = (),
 ) -> types.FunctionType:
     check_format(version)
     code = _code(text, file, line, qualname, cells, Manner(*manner))

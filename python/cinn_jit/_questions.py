@@ -47,15 +47,29 @@ def answer(args: list[Any], keywords: list[str]) -> Answer:
     name, rule = _library.rule_of(function)
     if rule is None:
         described = name or _objects.library_path(function) or f"this {type(function).__name__}"
-        return "raises", "NotImplementedError", f"a call of `{described}` is left out; call it first, and pass the result"
+        return (
+            "raises",
+            "NotImplementedError",
+            f"a call of `{described}` is left out; call it first, and pass the result",
+        )
     owners = (leaf if isinstance(leaf, type) else type(leaf) for leaf in _leaves(values))
     if name != "record" and any(owner.__module__ == f"{__package__}._pickling" for owner in owners):
-        return "raises", "NotImplementedError", f"`{name}` needs an object's own class, and a pickle has only a stand-in"
+        return (
+            "raises",
+            "NotImplementedError",
+            f"`{name}` needs an object's own class, and a pickle has only a stand-in",
+        )
     is_constant = not any(isinstance(leaf, AnyScalar | AnyArray | AnyObject) for leaf in _leaves(values))
     has_objects = not all(map(_is_plain, _leaves(values)))
-    if rule is Rule.OF_TYPES or (is_constant and rule in _library.FOLDED and (rule is Rule.OF_OBJECTS or not has_objects)):
+    if rule is Rule.OF_TYPES or (
+        is_constant and rule in _library.FOLDED and (rule is Rule.OF_OBJECTS or not has_objects)
+    ):
         if rule is Rule.OF_OBJECTS and not _library.can_tell(function, values):
-            return "raises", "NotImplementedError", f"a `{type(values[0]).__name__}` has a `{function.__name__}` of its own"
+            return (
+                "raises",
+                "NotImplementedError",
+                f"a `{type(values[0]).__name__}` has a `{function.__name__}` of its own",
+            )
         try:
             result = _call(function, _examples(values, 0), keywords)
         except Exception as error:
@@ -66,7 +80,9 @@ def answer(args: list[Any], keywords: list[str]) -> Answer:
         is_text = isinstance(values[0], str) or values[0] == AnyObject("builtins.str") or name in _library.TO_TEXT
         return _probe(name, rule, function, values, keywords) if is_text else _left_out(name)
     if rule is Rule.STRIDED and isinstance(values[0], AnyArray):
-        shape = dict(zip(keywords[::-1], values[::-1])).get("shape", values[1] if len(values) - len(keywords) > 1 else None)
+        shape = dict(zip(keywords[::-1], values[::-1])).get(
+            "shape", values[1] if len(values) - len(keywords) > 1 else None
+        )
         return "other", name, [np.zeros([1 if size == 1 else 2 for size in shape or values[0].shape], values[0].dtype)]
     if rule is Rule.EFFECT:
         return "other", name, [None]
@@ -129,7 +145,11 @@ class _Path:
 
 
 def _left_out(name: str) -> Answer:
-    return "raises", "NotImplementedError", f"`{name}` is left out for these arguments; call it first, and pass the result"
+    return (
+        "raises",
+        "NotImplementedError",
+        f"`{name}` is left out for these arguments; call it first, and pass the result",
+    )
 
 
 def _raised(error: Exception) -> Answer:
@@ -139,7 +159,19 @@ def _raised(error: Exception) -> Answer:
 
 def _is_plain(leaf: Any) -> bool:
     """Whether it is no object of the user's."""
-    plain = (int, float, complex, str, np.generic, np.dtype, AnyScalar, AnyArray, AnyObject, types.NoneType, types.EllipsisType)
+    plain = (
+        int,
+        float,
+        complex,
+        str,
+        np.generic,
+        np.dtype,
+        AnyScalar,
+        AnyArray,
+        AnyObject,
+        types.NoneType,
+        types.EllipsisType,
+    )
     return isinstance(leaf, plain) or isinstance(leaf, type) and _objects.library_path(leaf) is not None
 
 

@@ -56,19 +56,19 @@ class Plan(NamedTuple):
     params: list[tuple[int | None, float, float, float]]
 
 
-def plan(name: str, subject: Any, first: int, count: int, keywords: list[str]) -> Plan | None:
-    """How to draw for a call of `subject`, or of one of its methods, whose arguments are at `first` up to `count`."""
+def plan(name: str, subject: Any, count: int, keywords: list[str]) -> Plan | None:
+    """How to draw for a call of `subject`, or of one of its methods, that has so many arguments."""
     owner, method = getattr(subject, "__self__", subject), name.rpartition(".")[2]
     table = {np.random.Generator: _GENERATOR, np.random.RandomState: _RANDOM_STATE}.get(type(owner), {})
     if method not in table or not (function := _address(f"random_{table[method][1]}")):
         return None
-    (form, _, params), positional = table[method], count - len(keywords) - first
+    (form, _, params), positional = table[method], count - len(keywords)
     names = [*params][:positional] + keywords
-    if len(names) != count - first or not params.keys() >= set(names):
+    if len(names) != count or not params.keys() >= set(names):
         return None
     if form in ("integers", "randint") and "high" not in names:
         names = ["high" for _ in names]
-    places = {own: place for place, own in enumerate(names, first)}
+    places = {own: place for place, own in enumerate(names)}
     bits = owner.bit_generator if table is _GENERATOR else owner._bit_generator
     described = [(places.get(own), default, *bounds) for own, (default, bounds) in params.items()]
     return Plan(owner, bits.lock, bits.ctypes.bit_generator.value, form, function, described)

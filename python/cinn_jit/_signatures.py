@@ -110,14 +110,20 @@ def _distance(value: Any, kind: Any) -> float:
     if isinstance(kind, list):
         return sum(map(_distance, value, kind)) if isinstance(value, tuple) and len(value) == len(kind) else np.inf
     if isinstance(kind, dict):
-        is_it = isinstance(value, np.ndarray) and value.ndim == kind["rank"] and kind["dtype"] in (value.dtype.name, None)
+        is_it = (
+            isinstance(value, np.ndarray) and value.ndim == kind["rank"] and kind["dtype"] in (value.dtype.name, None)
+        )
         return 0 if is_it else np.inf
     if not isinstance(value, int | float | complex | np.number | np.bool_):
         return np.inf
     own = np.asarray(value).dtype
     if own == kind or np.can_cast(own, kind):
         return 0 if own == kind else 1 + (own.kind != np.dtype(kind).kind)
-    return np.inf if own.kind == "c" and np.dtype(kind).kind != "c" else 100 + 100 * (not np.can_cast(own, kind, "same_kind"))
+    return (
+        np.inf
+        if own.kind == "c" and np.dtype(kind).kind != "c"
+        else 100 + 100 * (not np.can_cast(own, kind, "same_kind"))
+    )
 
 
 def _described(args: Sequence[Any]) -> str:
@@ -142,7 +148,10 @@ def _element(kind: Any) -> Any:
 
 
 def as_codes(text: str | None, inputs: int) -> list[str]:
-    loops = ("".join(np.dtype(_element(kind)).char for kind in (*kinds, result) if kind) for result, kinds in _load(text or "[]"))
+    loops = (
+        "".join(np.dtype(_element(kind)).char for kind in (*kinds, result) if kind)
+        for result, kinds in _load(text or "[]")
+    )
     return [f"{codes[:inputs]}->{codes[inputs:]}" for codes in loops]
 
 
@@ -178,5 +187,7 @@ def choose_gufunc_loop(text: str | None, args: tuple[Any, ...], given: tuple[Any
         raise TypeError("a gufunc without signatures needs its outputs as arguments")
     if text is None:
         return (None,) * (len(args) + outputs), (False,) * len(args) + (True,) * outputs
-    _, kinds = _first_loop(text, args, lambda loop: all(y.dtype == _element(own) for y, own in zip(given, loop[1][len(args) :])))
+    _, kinds = _first_loop(
+        text, args, lambda loop: all(y.dtype == _element(own) for y, own in zip(given, loop[1][len(args) :]))
+    )
     return _class([_element(kind) for kind in kinds]), tuple(isinstance(kind, dict) for kind in kinds)

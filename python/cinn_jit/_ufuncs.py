@@ -81,7 +81,9 @@ class Vectorized(_Broadcasting):
         self.nin, self._is_reorderable = self.py_func.__code__.co_argcount, identity is not None
         self.identity = None if identity == "reorderable" else identity
 
-    def reduce(self, array: Any, axis: Any = 0, dtype: Any = None, *, keepdims: bool = False, initial: Any = None) -> Any:
+    def reduce(
+        self, array: Any, axis: Any = 0, dtype: Any = None, *, keepdims: bool = False, initial: Any = None
+    ) -> Any:
         return self._run(_REDUCE, self, array, axis, dtype, keepdims, initial)
 
     def accumulate(self, array: Any, axis: int = 0, dtype: Any = None) -> Any:

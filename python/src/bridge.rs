@@ -255,7 +255,10 @@ impl Host for Bridge<'_, '_> {
         known.map_or_else(|| threads::attach(|_| self.borrow(place)), Ok)
     }
 
-    #[inline]
+    fn quick(&self, name: &str, args: &[Datum], keywords: &[Arc<str>]) -> Option<host::Quick> {
+        self.draws.quick(name, args, keywords)
+    }
+
     fn call(&self, name: &str, args: &[Datum], keywords: &[Arc<str>]) -> cinn_jit::Result<Datum> {
         match self
             .draws

@@ -7,10 +7,9 @@ use std::ffi::c_void;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use cinn_jit::DType;
-use cinn_jit::host::{Datum, Sketch};
+use cinn_jit::host::{Datum, Quick, Sketch};
+use cinn_jit::{DType, Scalar};
 use pyo3::prelude::*;
-use smallvec::SmallVec;
 
 use crate::threads;
 
@@ -58,7 +57,7 @@ struct Site {
     key: (usize, usize),
     /// It keeps the second of those from being used again.
     _subject: Datum,
-    draw: Option<(Plan, Form, Rc<Source>)>,
+    draw: Option<Rc<(Plan, Form, Rc<Source>)>>,
 }
 
 struct Source {
@@ -83,9 +82,50 @@ fn helpers(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {
 
 type ToPython<'a> = &'a dyn Fn(&Datum) -> PyResult<Py<PyAny>>;
 
+impl Form {
+    fn dtype(self) -> DType {
+        if matches!(self, Form::Count | Form::Binomial | Form::Integers { .. }) { DType::I64 } else { DType::F64 }
+    }
+}
+
+impl Source {
+    #[inline]
+    fn is_ready(&self, form: Form) -> bool {
+        self.is_held.get() && (form != Form::LegacyNormal || self.spare_normal.get().is_some())
+    }
+}
+
+/// The key of a call that may be a draw, and what it draws from.
+fn site_of<'a>(name: &str, args: &'a [Datum], keywords: &[Arc<str>]) -> Option<((usize, usize), &'a Datum)> {
+    // A method that has no object of its own has its generator as the first argument.
+    let (subject, own) = match args {
+        _ if !name.starts_with("numpy.random.") => return None,
+        [_, subject @ Datum::Opaque(object), ..] => (subject, Rc::as_ptr(object).addr()),
+        [subject @ Datum::Constant(callee), ..] => {
+            (subject, if let Sketch::Argument(place) = **callee { place + 1 } else { 0 })
+        }
+        _ => return None,
+    };
+    Some(((name.as_ptr().addr() ^ (args.len() << 56) ^ keywords.as_ptr().addr().rotate_left(17), own), subject))
+}
+
+/// The bits of a number, unless a lock must be taken first, or NumPy is to see to the arguments.
+#[inline]
+fn drawn((plan, form, source): &(Plan, Form, Rc<Source>), numbers: &[Scalar]) -> Option<u64> {
+    let params = parameters(plan, *form, numbers).filter(|_| source.is_ready(*form))?;
+    // SAFETY: the plan has a function of NumPy's that has this form, and the lock of these bits is held.
+    Some(unsafe {
+        call(
+            plan.function,
+            *form,
+            (std::ptr::with_exposed_provenance_mut(plan.bits), source),
+            params.get(..plan.params.len())?,
+        )
+    })
+}
+
 impl Draws {
     /// The result of a call, if it is such a draw. `to_python` is called only while the thread is attached.
-    #[inline]
     pub fn draw(
         &self,
         name: &str,
@@ -93,31 +133,32 @@ impl Draws {
         keywords: &[Arc<str>],
         to_python: ToPython<'_>,
     ) -> cinn_jit::Result<Option<Datum>> {
-        // A method that has no object of its own has its generator as the first argument.
-        let (subject, own) = match args {
-            _ if !name.starts_with("numpy.random.") => return Ok(None),
-            [_, subject @ Datum::Opaque(object), ..] => (subject, Rc::as_ptr(object).addr()),
-            [subject @ Datum::Constant(callee), ..] => {
-                (subject, if let Sketch::Argument(place) = **callee { place + 1 } else { 0 })
-            }
-            _ => return Ok(None),
-        };
-        let key = (name.as_ptr().addr() ^ (args.len() << 56) ^ keywords.as_ptr().addr().rotate_left(17), own);
+        let Some((key, subject)) = site_of(name, args, keywords) else { return Ok(None) };
         let known = self.sites.borrow().iter().position(|site| site.key == key);
         let place = known.map_or_else(
             || threads::attach(|py| self.add_site(py, (key, subject), (name, args, keywords), to_python)),
             Ok,
         )?;
-        let sites = self.sites.borrow();
-        let Some((plan, form, source)) = &sites[place].draw else { return Ok(None) };
-        let Some(params) = parameters(plan, *form, args) else { return Ok(None) };
-        if !source.is_held.get() || (*form == Form::LegacyNormal && source.spare_normal.get().is_none()) {
+        let Some(draw) = self.sites.borrow()[place].draw.clone() else { return Ok(None) };
+        let number =
+            |arg: &Datum| if let Datum::Scalar(number) | Datum::Number(number) = *arg { Some(number) } else { None };
+        let numbers =
+            args[1 + usize::from(matches!(subject, Datum::Opaque(_)))..].iter().map(number).collect::<Option<Vec<_>>>();
+        let (plan, form, source) = &*draw;
+        let Some(numbers) = numbers.filter(|numbers| parameters(plan, *form, numbers).is_some()) else {
+            return Ok(None);
+        };
+        if !source.is_ready(*form) {
             threads::attach(|py| self.acquire(py, source, *form))?;
         }
-        // SAFETY: the plan has a function of NumPy's that has this form, and the lock of these bits is held.
-        Ok(Some(unsafe {
-            call(plan.function, *form, (std::ptr::with_exposed_provenance_mut(plan.bits), source), &params)
-        }))
+        let drawn = drawn(&draw, &numbers).map(|bits| Scalar::from_bits(form.dtype(), bits));
+        Ok(drawn.map(if *form == (Form::Integers { is_legacy: false }) { Datum::Scalar } else { Datum::Number }))
+    }
+
+    pub fn quick(&self, name: &str, args: &[Datum], keywords: &[Arc<str>]) -> Option<Quick> {
+        let (key, _) = site_of(name, args, keywords)?;
+        let draw = self.sites.borrow().iter().find(|site| site.key == key)?.draw.clone()?;
+        Some(Rc::new(move |dtype, numbers| (dtype == draw.1.dtype()).then(|| drawn(&draw, numbers))?))
     }
 
     fn add_site(
@@ -134,7 +175,7 @@ impl Draws {
         let (first, keywords) =
             (1 + usize::from(matches!(subject, Datum::Opaque(_))), Vec::from_iter(keywords.iter().map(|own| &**own)));
         let plan: Option<Plan> =
-            helpers(py)?.call_method1("plan", (name, to_python(subject)?, first, args.len(), keywords))?.extract()?;
+            helpers(py)?.call_method1("plan", (name, to_python(subject)?, args.len() - first, keywords))?.extract()?;
         let mut sites = self.sites.borrow_mut();
         let draw = plan.and_then(|plan| {
             let form = match &*plan.form {
@@ -161,7 +202,7 @@ impl Draws {
                 })
             };
             let source = known.unwrap_or_else(new);
-            Some((plan, form, source))
+            Some(Rc::new((plan, form, source)))
         });
         sites.push(Site { key, _subject: subject.clone(), draw });
         Ok(sites.len() - 1)
@@ -183,8 +224,13 @@ impl Draws {
 
     pub fn release(&self, py: Python<'_>) -> PyResult<()> {
         let mut outcome = Ok(());
-        for (_, _, source) in
-            self.sites.borrow().iter().flat_map(|site| &site.draw).filter(|draw| draw.2.is_held.take())
+        for source in self
+            .sites
+            .borrow()
+            .iter()
+            .flat_map(|site| &site.draw)
+            .map(|draw| &draw.2)
+            .filter(|source| source.is_held.take())
         {
             // No Python code runs for this, so no signal's handler can come between.
             outcome = outcome.and(source.lock.call_method0(py, "release").map(drop));
@@ -202,23 +248,25 @@ type Parameter = (f64, i64);
 
 /// `None` leaves the call to NumPy, which has the errors for them.
 #[inline]
-fn parameters(plan: &Plan, form: Form, args: &[Datum]) -> Option<SmallVec<[Parameter; 2]>> {
-    let mut params = SmallVec::<[Parameter; 2]>::new();
+fn parameters(plan: &Plan, form: Form, args: &[Scalar]) -> Option<[Parameter; 2]> {
+    let mut params = [(0.0, 0); 2];
     for (at, &(place, default, least, greatest)) in plan.params.iter().enumerate() {
         let needs_integer = matches!(form, Form::Integers { .. }) || (form == Form::Binomial && at == 0);
-        let param = match place.map(|place| &args[place]) {
+        let param = match place.map(|place| args.get(place)) {
             None => (default, default as i64),
-            Some(Datum::Scalar(number) | Datum::Number(number))
-                if number.dtype().is_integer() && number.dtype() != DType::U64 =>
-            {
+            Some(Some(number)) if number.dtype() == DType::I64 => {
+                (number.to_bits() as i64 as f64, number.to_bits() as i64)
+            }
+            Some(Some(number)) if number.dtype() == DType::F64 && !needs_integer => {
+                (f64::from_bits(number.to_bits()), 0)
+            }
+            Some(Some(number)) if number.dtype().is_integer() && number.dtype() != DType::U64 => {
                 (number.to_f64(), number.cast(DType::I64).to_bits() as i64)
             }
-            Some(Datum::Scalar(number) | Datum::Number(number)) if number.dtype().is_float() && !needs_integer => {
-                (number.to_f64(), 0)
-            }
+            Some(Some(number)) if number.dtype().is_float() && !needs_integer => (number.to_f64(), 0),
             _ => return None,
         };
-        params.push(Some(param).filter(|param| (least..=greatest).contains(&param.0))?);
+        *params.get_mut(at)? = Some(param).filter(|param| (least..=greatest).contains(&param.0))?;
     }
     match (form, &params[..]) {
         (Form::Integers { .. }, [low, high]) if low.1 >= high.1 => None,
@@ -230,7 +278,7 @@ fn parameters(plan: &Plan, form: Form, args: &[Datum]) -> Option<SmallVec<[Param
 /// # Safety
 /// `function` must be of this form, for so many parameters, and nothing else may use `bits`.
 #[inline]
-unsafe fn call(function: usize, form: Form, (bits, source): (Bits, &Source), params: &[Parameter]) -> Datum {
+unsafe fn call(function: usize, form: Form, (bits, source): (Bits, &Source), params: &[Parameter]) -> u64 {
     let function: *const () = std::ptr::with_exposed_provenance(function);
     macro_rules! numpy {
         ($($arg:expr => $type:ty),* ; $result:ty) => {
@@ -239,25 +287,23 @@ unsafe fn call(function: usize, form: Form, (bits, source): (Bits, &Source), par
         };
     }
     let uniform = || numpy!(; f64);
-    Datum::Number(match (form, params) {
-        (Form::Real, [a]) => numpy!(a.0 => f64; f64).into(),
-        (Form::Real, [a, b]) => numpy!(a.0 => f64, b.0 => f64; f64).into(),
-        (Form::Uniform, [low, high]) => numpy!(low.0 => f64, high.0 - low.0 => f64; f64).into(),
-        (Form::Count, [a]) => numpy!(a.0 => f64; i64).into(),
-        (Form::Binomial, [n, p]) => numpy!(p.0 => f64, n.1 => i64, &mut [0; 32] => &mut BinomialCache; i64).into(),
+    match (form, params) {
+        (Form::Real, [a]) => numpy!(a.0 => f64; f64),
+        (Form::Real, [a, b]) => numpy!(a.0 => f64, b.0 => f64; f64),
+        (Form::Uniform, [low, high]) => numpy!(low.0 => f64, high.0 - low.0 => f64; f64),
+        (Form::Count, [a]) => return numpy!(a.0 => f64; u64),
+        (Form::Binomial, [n, p]) => return numpy!(p.0 => f64, n.1 => i64, &mut [0; 32] => &mut BinomialCache; u64),
         (Form::Integers { is_legacy }, [low, high]) => {
             let (span, mut drawn) = (high.1.wrapping_sub(low.1) as u64 - 1, 0);
             numpy!(low.1 as u64 => u64, span => u64, 1 => isize, is_legacy => bool, &mut drawn => &mut u64; ());
-            if !is_legacy {
-                return Datum::Scalar((drawn as i64).into());
-            }
-            (drawn as i64).into()
+            return drawn;
         }
-        (Form::LegacyNormal, []) => polar_normal(uniform, source).into(),
-        (Form::LegacyNormal, [mean, deviation]) => (mean.0 + deviation.0 * polar_normal(uniform, source)).into(),
-        (Form::LegacyExponential, [scale]) => (scale.0 * -(1.0 - uniform()).ln()).into(),
-        _ => uniform().into(),
-    })
+        (Form::LegacyNormal, []) => polar_normal(uniform, source),
+        (Form::LegacyNormal, [mean, deviation]) => mean.0 + deviation.0 * polar_normal(uniform, source),
+        (Form::LegacyExponential, [scale]) => scale.0 * -(1.0 - uniform()).ln(),
+        _ => uniform(),
+    }
+    .to_bits()
 }
 
 /// Marsaglia's polar method, which gives two at a time. `RandomState` takes the second first.

@@ -56,11 +56,15 @@ def opaque_functions(a, b):
 def scalar_draws(rng):
     drawn = []
     for i in range(40):
-        drawn.append((rng.random(), rng.integers(7), rng.integers(-i, 2**40), rng.uniform(-1, i), rng.normal(i, scale=2)))
+        drawn.append(
+            (rng.random(), rng.integers(7), rng.integers(-i, 2**40), rng.uniform(-1, i), rng.normal(i, scale=2))
+        )
         drawn.append((rng.standard_normal(), rng.exponential(), rng.gamma(0.5 + i, 2), rng.beta(1, 2), rng.poisson(i)))
         drawn.append((rng.binomial(50 * i, 0.3), rng.geometric(0.1), rng.laplace(), rng.lognormal(), rng.chisquare(3)))
         drawn.append((rng.weibull(2), rng.pareto(2), rng.power(2), rng.rayleigh(), rng.standard_t(4)))
-        drawn.append((rng.gumbel(), rng.logistic(), rng.standard_cauchy(), rng.standard_gamma(2), rng.standard_exponential()))
+        drawn.append(
+            (rng.gumbel(), rng.logistic(), rng.standard_cauchy(), rng.standard_gamma(2), rng.standard_exponential())
+        )
     return drawn
 
 
@@ -91,7 +95,9 @@ def the_global_stream(seed, n):
     drawn = []
     for i in range(n):
         drawn.append((np.random.rand(), np.random.randn(), np.random.randint(i + 1), np.random.uniform(1, 3)))
-        drawn.append((np.random.normal(1, 2), np.random.exponential(3), np.random.randint(-5, 2**35), np.random.randn(1)))
+        drawn.append(
+            (np.random.normal(1, 2), np.random.exponential(3), np.random.randint(-5, 2**35), np.random.randn(1))
+        )
     return drawn, np.random.permutation(n), np.random.poisson(3), np.random.random((2, 2))
 
 

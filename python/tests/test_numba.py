@@ -133,7 +133,9 @@ def test_vectorize(signatures):
 
 
 def test_the_loop_of_a_ufunc_is_numpys_choice():
-    ufunc = vectorize(["int32(int32, int32)", "float32(float32, float32)", "float64(float64, float64)"])(lambda a, b: a + b)
+    ufunc = vectorize(["int32(int32, int32)", "float32(float32, float32)", "float64(float64, float64)"])(
+        lambda a, b: a + b
+    )
     assert [ufunc(np.ones(1, own), 1).dtype for own in ("i2", "f4", "i8")] == ["i4", "f4", "f8"]
     with pytest.raises(TypeError, match="safe cast"):
         ufunc(X * 1j, 1)

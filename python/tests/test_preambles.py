@@ -55,7 +55,13 @@ HALVED = functools.partial(affine, a=0.25)
 @on((X,))
 def star_arguments(x):
     options = {"b": 2}
-    return affine(x), affine(x, 2, 3, 4, **options, x=5), affine(*[x, 3]), HALVED(x, b=1), functools.partial(affine, x)(2)
+    return (
+        affine(x),
+        affine(x, 2, 3, 4, **options, x=5),
+        affine(*[x, 3]),
+        HALVED(x, b=1),
+        functools.partial(affine, x)(2),
+    )
 
 
 @on((X, Scale(3.0)))
@@ -65,20 +71,45 @@ def callable_object(x, scale):
 
 @on((X, Mode.FAST), (X, Mode.EXACT))
 def enums(x, mode):
-    return x + mode.value if mode == Mode.FAST else x, mode is Mode.EXACT, mode in (Mode.FAST,), mode.name, Mode(1) == mode
+    return (
+        x + mode.value if mode == Mode.FAST else x,
+        mode is Mode.EXACT,
+        mode in (Mode.FAST,),
+        mode.name,
+        Mode(1) == mode,
+    )
 
 
 @on(*THINGS)
 def classes(x):
     kinds = numbers.Integral, numbers.Real, np.floating, np.generic, str, list | tuple, np.ndarray, complex, type(None)
-    return [isinstance(x, kind) for kind in kinds], np.isscalar(x), hasattr(x, "shape"), type(x) is np.ndarray, np.iterable(x)
+    return (
+        [isinstance(x, kind) for kind in kinds],
+        np.isscalar(x),
+        hasattr(x, "shape"),
+        type(x) is np.ndarray,
+        np.iterable(x),
+    )
 
 
 @on((X,), (K,), (Z,), (K.astype("u1"),))
 def dtypes(x):
     kind = np.promote_types(x.dtype, np.float32)
-    facts = np.issubdtype(x.dtype, np.inexact), np.iscomplexobj(x), np.can_cast(x.dtype, np.intc), x.dtype.char, x.dtype.name
-    return x.astype(kind), facts, np.zeros(2, np.uintp), getattr(x, "ndim", 9), getattr(x, "mask", None), np.finfo(kind).nmant
+    facts = (
+        np.issubdtype(x.dtype, np.inexact),
+        np.iscomplexobj(x),
+        np.can_cast(x.dtype, np.intc),
+        x.dtype.char,
+        x.dtype.name,
+    )
+    return (
+        x.astype(kind),
+        facts,
+        np.zeros(2, np.uintp),
+        getattr(x, "ndim", 9),
+        getattr(x, "mask", None),
+        np.finfo(kind).nmant,
+    )
 
 
 @on((X, "Mean"), (X, " sum"), (X, "max"))
@@ -147,7 +178,13 @@ def imports_inside(x):
 
     from scipy.spatial.distance import braycurtis
 
-    return braycurtis(x, x + 1), colorsys.rgb_to_yiq(x[0], x[1], x[2]), positive is doubled, np.ma.isMaskedArray(x), doubled.__name__
+    return (
+        braycurtis(x, x + 1),
+        colorsys.rgb_to_yiq(x[0], x[1], x[2]),
+        positive is doubled,
+        np.ma.isMaskedArray(x),
+        doubled.__name__,
+    )
 
 
 @on((X,))
@@ -179,7 +216,11 @@ def unreached_statements(x):
 @on((X,), (M,))
 def array_api(x):
     xp = x.__array_namespace__()
-    return xp.sum(xp.asanyarray(x), axis=0), functools.reduce(operator.add, map(np.square, (x, x + 1))), tuple(map(int, x.shape))
+    return (
+        xp.sum(xp.asanyarray(x), axis=0),
+        functools.reduce(operator.add, map(np.square, (x, x + 1))),
+        tuple(map(int, x.shape)),
+    )
 
 
 @on((M,), (M.T,), (M[::2, ::-1],), (K,))
@@ -190,7 +231,13 @@ def layout(x):
 @on((M,))
 def orders(x):
     y = np.zeros((2, 3), order="F")
-    return x.ravel(order="F"), x.reshape((4, 3), order="F"), x.T.copy(order="C").strides, y.strides, np.asarray(x, order="C")
+    return (
+        x.ravel(order="F"),
+        x.reshape((4, 3), order="F"),
+        x.T.copy(order="C").strides,
+        y.strides,
+        np.asarray(x, order="C"),
+    )
 
 
 @on((X, X > 0), (K, X > 0))
@@ -241,12 +288,24 @@ def a_new_shape(x):
 
 @on((Z,))
 def complex_products(z):
-    return np.convolve(z, z[:3]), np.correlate(z, z[:2], "full"), np.einsum("i,j,j->i", z, z.real, z), np.einsum("i,i", z, z)
+    return (
+        np.convolve(z, z[:3]),
+        np.correlate(z, z[:2], "full"),
+        np.einsum("i,j,j->i", z, z.real, z),
+        np.einsum("i,i", z, z),
+    )
 
 
 @on((12, 18), (0, -5))
 def more_math(a, b):
-    return math.gcd(a, b), math.isclose(a, 12 + 1e-12), math.factorial(a), math.lgamma(a + 0.5), a.bit_length(), np.euler_gamma
+    return (
+        math.gcd(a, b),
+        math.isclose(a, 12 + 1e-12),
+        math.factorial(a),
+        math.lgamma(a + 0.5),
+        a.bit_length(),
+        np.euler_gamma,
+    )
 
 
 @on((X, 4.0), (X, 0.5))

@@ -187,7 +187,9 @@ class Writer:
 
 
 def program(seed):
-    return "".join(f"    {line}\n" for line in [*Writer(seed).block(0, 4), "return s, t, u, v, w, y, items, table, len(seen)"])
+    return "".join(
+        f"    {line}\n" for line in [*Writer(seed).block(0, 4), "return s, t, u, v, w, y, items, table, len(seen)"]
+    )
 
 
 def define(body):

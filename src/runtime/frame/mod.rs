@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 
 pub use self::array::Array;
 pub(crate) use self::native::{MachineCode, STEP_SYMBOL};
-pub use self::objects::{Datum, Host, Table, Tuple};
+pub use self::objects::{Datum, Host, Quick, Table, Tuple};
 use self::operands::Operands;
 pub(crate) use self::operands::Target;
 pub(crate) use self::spare::Spare;
@@ -22,7 +22,9 @@ use crate::base::arguments::Input;
 use crate::base::error::{Error, ErrorKind, Result, bail, error};
 use crate::base::tensor::{RawView, Scalar, Tensor};
 use crate::base::threads::with_room;
-use crate::ir::procedure::{Action, Application, LONGEST_AXIS, ObjectId, Pick, Place, Procedure, Slot, Step, StepId};
+use crate::ir::procedure::{
+    Action, Application, LONGEST_AXIS, ObjectId, Operation, Pick, Place, Procedure, Slot, Step, StepId,
+};
 
 /// Python's own default.
 const DEEPEST_RECURSION: usize = 1000;
@@ -55,6 +57,8 @@ pub(crate) struct Frame<'a> {
     /// Those of each routine that is running, one after another.
     slots: Vec<Option<Array>>,
     objects: Vec<Option<Datum>>,
+    /// What the host has offered for each step, and the object that this is a method of.
+    quick: Vec<Option<(Option<Datum>, Quick)>>,
     depth: usize,
     /// The arguments of a routine that is starting, or the results of one that has ended.
     passed: Vec<Option<Datum>>,
@@ -73,6 +77,7 @@ impl<'a> Frame<'a> {
             inputs,
             slots: Vec::new(),
             objects: Vec::new(),
+            quick: Vec::new(),
             depth: 0,
             passed: Vec::new(),
             windows: Vec::new(),
@@ -161,7 +166,7 @@ impl<'a> Frame<'a> {
     pub fn step(&mut self, id: StepId, scalars: &mut Scalars) -> Result<()> {
         let step = &self.procedure.steps[id];
         self.work = self.work.saturating_add(WORK_OF_A_STEP);
-        self.act(step, scalars).map_err(|error| self.placed(error, id))?;
+        self.act(id, step, scalars).map_err(|error| self.placed(error, id))?;
         if self.work > WORK_BETWEEN_POLLS { self.poll() } else { Ok(()) }
     }
 
@@ -181,7 +186,7 @@ impl<'a> Frame<'a> {
     }
 
     #[inline]
-    fn apply(&mut self, step: &Step, application: &Application, scalars: &mut Scalars) -> Result<()> {
+    fn apply(&mut self, id: StepId, step: &Step, application: &Application, scalars: &mut Scalars) -> Result<()> {
         let (mut inputs, mut args) =
             (Boxer { frame: self, places: step.inputs.iter(), scalars: scalars.iter() }, SmallVec::<[Datum; 4]>::new());
         for arg in &application.args {
@@ -189,6 +194,12 @@ impl<'a> Frame<'a> {
         }
         let (result, mut outputs) =
             (objects::apply(&application.operation, &mut args, self.engine)?, step.outputs.iter());
+        if let Operation::Host { name, keywords, .. } = &application.operation
+            && let Some(quick) = self.engine.quick(name, &args, keywords)
+        {
+            self.quick.resize(self.procedure.steps.len(), None);
+            self.quick[id] = Some((args.get(1).filter(|subject| matches!(subject, Datum::Opaque(_))).cloned(), quick));
+        }
         scalars.clear();
         unbox(&application.result, result, &mut |part| {
             outputs.next().map_or(Ok(()), |&place| self.set(place, part, scalars))
@@ -196,7 +207,7 @@ impl<'a> Frame<'a> {
         outputs.next().map_or(Ok(()), |place| Err(error!(Internal, "a step gives {place} no value")))
     }
 
-    fn act(&mut self, step: &Step, scalars: &mut Scalars) -> Result<()> {
+    fn act(&mut self, id: StepId, step: &Step, scalars: &mut Scalars) -> Result<()> {
         let one = match &step.action {
             Action::Input(place) => self.inputs[*place].clone(),
             Action::Index { picks, .. } => {
@@ -212,7 +223,7 @@ impl<'a> Frame<'a> {
                 let dtype = scalars.first().ok_or_else(|| error!(Internal, "a vector has no elements"))?.dtype();
                 Datum::Array(Array::new(Tensor::from_fn(dtype, &[scalars.len()], |place| scalars[place])?))
             }
-            Action::Apply(application) => return self.apply(step, application, scalars),
+            Action::Apply(application) => return self.apply(id, step, application, scalars),
             Action::Fail(error) => return Err(error(scalars)),
             Action::Scatter => {
                 self.work = self.work.saturating_add(WORK_BETWEEN_POLLS / 64);

@@ -3,7 +3,7 @@
 use super::objects::Shortcut;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-use super::{Datum, Frame, Scalars};
+use super::{Frame, Scalars};
 use crate::backend::{Exchange, Listing, Module, Request, Target};
 use crate::base::error::Result;
 use crate::base::tensor::{DType, Scalar};
@@ -25,7 +25,7 @@ struct Session<'s, 'f> {
     frame: &'s mut Frame<'f>,
     exchange: &'s Exchange,
     shortcuts: &'s [Option<Shortcut>],
-    callees: Vec<Option<Datum>>,
+
     /// That of a request that has failed. A panic waits here until the machine code has returned.
     outcome: std::thread::Result<Result<()>>,
 }
@@ -50,13 +50,7 @@ impl MachineCode {
 
     /// `frame` must be of the procedure that this was made from.
     pub fn routine(&self, routine: usize, frame: &mut Frame<'_>) -> Result<()> {
-        let mut session = Session {
-            frame,
-            exchange: &self.exchange,
-            shortcuts: &self.shortcuts,
-            callees: vec![None; self.shortcuts.len()],
-            outcome: Ok(Ok(())),
-        };
+        let mut session = Session { frame, exchange: &self.exchange, shortcuts: &self.shortcuts, outcome: Ok(Ok(())) };
         let args = [PodValue::from_pointer(&raw mut session)];
         // SAFETY: the entry takes a pointer that it only hands to `serve`. `Procedure::verify` says why its own accesses
         // are safe.
@@ -74,9 +68,7 @@ unsafe extern "C" fn serve(session: *mut u8, words: *mut u64, request: u64) -> u
     let session = unsafe { &mut *session.cast::<Session<'_, '_>>() };
     let words = Words { first: words, len: session.exchange.words };
     let serve = || match Request::decode(request) {
-        Request::Step(step) if let Some(Some(shortcut)) = session.shortcuts.get(step) => {
-            session.take_shortcut(step, shortcut, &words)
-        }
+        Request::Step(step) if session.take_shortcut(step, &words).is_some() => Ok(()),
         request => session.serve(request, &words),
     };
     match catch_unwind(AssertUnwindSafe(serve)) {
@@ -120,14 +112,14 @@ impl Words {
 }
 
 impl Session<'_, '_> {
-    /// It needs no poll, since the loop around it counts its rounds, and a slow host looks for itself.
+    /// It needs no poll, since the loop around it counts its rounds.
     #[inline(always)]
-    fn take_shortcut(&mut self, step: StepId, shortcut: &Shortcut, words: &Words) -> Result<()> {
-        let taken = shortcut.take(self.frame, &mut self.callees[step], |place| words.get(Exchange::scalar(place)));
-        let (bits, is_weak) = taken.map_err(|error| self.frame.placed(error, step))?;
+    fn take_shortcut(&self, step: StepId, words: &Words) -> Option<()> {
+        let (bits, is_weak) =
+            self.shortcuts.get(step)?.as_ref()?.take(self.frame, step, |place| words.get(Exchange::scalar(place)))?;
         words.set(Exchange::scalar(0), bits);
         words.set(Exchange::scalar(1), is_weak.into());
-        Ok(())
+        Some(())
     }
 
     #[inline(never)]

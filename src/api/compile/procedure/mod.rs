@@ -200,4 +200,8 @@ impl Host for Runner<'_> {
     fn call(&self, name: &str, args: &[Datum], keywords: &[Arc<str>]) -> Result<Datum> {
         on_hosts_stack(|| self.limits.host.call(name, args, keywords))
     }
+
+    fn quick(&self, name: &str, args: &[Datum], keywords: &[Arc<str>]) -> Option<runtime::Quick> {
+        self.limits.host.quick(name, args, keywords)
+    }
 }

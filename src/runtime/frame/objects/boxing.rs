@@ -23,7 +23,7 @@ fn misplaced() -> Error {
 }
 
 #[cold]
-pub(super) fn unexpected(datum: &Datum) -> Error {
+fn unexpected(datum: &Datum) -> Error {
     error!(
         Type as NotImplementedError,
         "this gives a `{}` of another type or shape than it was compiled for",

@@ -173,6 +173,14 @@ fn whole(number: Scalar) -> Option<i128> {
     Some(number.to_f64()).filter(|value| value.fract() == 0.0).map(|value| value as i128)
 }
 
+/// The value of a number that equals an `i64`.
+#[inline]
+pub(super) fn as_whole(key: &Datum) -> Option<i64> {
+    let &(Datum::Scalar(number) | Datum::Number(number)) = key else { return None };
+    let [real, imaginary] = parts(number);
+    whole(real).filter(|_| whole(imaginary) == Some(0))?.try_into().ok()
+}
+
 /// Numbers that have one value hash alike, whatever their types.
 #[inline]
 pub(super) fn hash(key: &Datum, state: &mut impl Hasher) -> Result<()> {

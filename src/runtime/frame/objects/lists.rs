@@ -24,7 +24,7 @@ fn room(count: usize) -> Result<Vec<Datum>> {
 }
 
 /// No list holds itself, so none is borrowed while its items are compared.
-#[inline(always)]
+#[inline]
 pub(super) fn apply(operation: &Operation, list: &List, args: &mut [Datum]) -> Result<Datum> {
     let take = |arg: &mut Datum| std::mem::replace(arg, Datum::None);
     match (operation, args) {

@@ -71,7 +71,15 @@ pub trait Host {
     fn call(&self, name: &str, _args: &[Datum], _keywords: &[Arc<str>]) -> Result<Datum> {
         bail!(Argument, "this call has no host to run `{name}`")
     }
+
+    /// A quicker way to make the call that has just been made, for other numbers among its arguments.
+    fn quick(&self, _name: &str, _args: &[Datum], _keywords: &[Arc<str>]) -> Option<Quick> {
+        None
+    }
 }
+
+/// Takes the dtype that is expected, and the numbers. It gives the bits of the result, or leaves the call to [`Host::call`].
+pub type Quick = Rc<dyn Fn(DType, &[Scalar]) -> Option<u64>>;
 
 impl Datum {
     /// A new list.

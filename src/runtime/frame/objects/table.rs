@@ -17,15 +17,24 @@ pub struct Table {
     container: Container,
     /// One that is removed leaves a gap, so that no other moves.
     entries: Vec<Option<Entry>>,
-    places: HashTable<usize>,
+    places: HashTable<(Code, usize)>,
     hasher: DefaultHashBuilder,
 }
 
 #[derive(Clone, Debug)]
 struct Entry {
-    hash: u64,
+    code: Code,
     key: Datum,
     value: Datum,
+}
+
+/// The value of a key that is a whole number, doubled; or else its hash, which is then odd. So most keys are found
+/// without a look at their entries.
+type Code = u64;
+
+#[inline(always)]
+fn code_of_whole(value: i64) -> Option<Code> {
+    value.checked_mul(2).map(i64::cast_unsigned)
 }
 
 impl Table {
@@ -69,15 +78,42 @@ impl Table {
         Ok(true)
     }
 
-    /// The hash of a key, and the place of its entry.
-    #[inline(always)]
-    fn find(&self, key: &Datum) -> Result<(u64, Option<usize>)> {
+    /// The code of a key, and the place of its entry.
+    #[inline]
+    fn find(&self, key: &Datum) -> Result<(Code, Option<usize>)> {
+        if let Some(code) = compare::as_whole(key).and_then(code_of_whole) {
+            return Ok((code, self.place_of_code(code)));
+        }
         let mut state = self.hasher.build_hasher();
         compare::hash(key, &mut state)?;
-        let hash = state.finish();
+        let code = state.finish() | 1;
         // Keys that can be hashed can be compared.
-        let is_it = |entry: &Entry| entry.hash == hash && compare::are_equal(&entry.key, key).unwrap_or(false);
-        Ok((hash, self.places.find(hash, |&place| self.entries[place].as_ref().is_some_and(is_it)).copied()))
+        let is_it = |place: usize| {
+            self.entries[place].as_ref().is_some_and(|entry| compare::are_equal(&entry.key, key).unwrap_or(false))
+        };
+        Ok((code, self.places.find(self.hasher.hash_one(code), |own| own.0 == code && is_it(own.1)).map(|own| own.1)))
+    }
+
+    #[inline(always)]
+    fn place_of_code(&self, code: Code) -> Option<usize> {
+        self.places.find(self.hasher.hash_one(code), |own| own.0 == code).map(|own| own.1)
+    }
+
+    /// `None` if only [`Table::find`] can tell.
+    #[inline(always)]
+    pub(super) fn has_whole(&self, key: i64) -> Option<bool> {
+        Some(self.place_of_code(code_of_whole(key)?).is_some())
+    }
+
+    #[inline(always)]
+    pub(super) fn value_of_whole(&self, key: i64) -> Option<&Datum> {
+        Some(&self.entries[self.place_of_code(code_of_whole(key)?)?].as_ref()?.value)
+    }
+
+    #[inline(always)]
+    pub(super) fn value_of_whole_mut(&mut self, key: i64) -> Option<&mut Datum> {
+        let place = self.place_of_code(code_of_whole(key)?)?;
+        Some(&mut self.entries[place].as_mut()?.value)
     }
 
     #[inline]
@@ -86,7 +122,7 @@ impl Table {
     }
 
     fn set(&mut self, key: Datum, value: Datum) -> Result<()> {
-        let (hash, found) = self.find(&key)?;
+        let (code, found) = self.find(&key)?;
         if let Some(entry) = found.and_then(|place| self.entries[place].as_mut()) {
             entry.value = value;
             return Ok(());
@@ -94,16 +130,16 @@ impl Table {
             self.close_gaps();
         }
         self.entries.try_reserve(1).map_err(too_large)?;
-        let hash_at = |&place: &usize| self.entries[place].as_ref().map_or(0, |entry| entry.hash);
-        self.places.try_reserve(1, hash_at).map_err(too_large)?;
-        self.places.insert_unique(hash, self.entries.len(), hash_at);
-        self.entries.push(Some(Entry { hash, key, value }));
+        let hash = |own: &(Code, usize)| self.hasher.hash_one(own.0);
+        self.places.try_reserve(1, hash).map_err(too_large)?;
+        self.places.insert_unique(hash(&(code, 0)), (code, self.entries.len()), hash);
+        self.entries.push(Some(Entry { code, key, value }));
         Ok(())
     }
 
     fn remove(&mut self, place: usize) -> Option<Entry> {
         let entry = self.entries[place].take()?;
-        self.places.find_entry(entry.hash, |&own| own == place).ok()?.remove();
+        self.places.find_entry(self.hasher.hash_one(entry.code), |own| own.1 == place).ok()?.remove();
         while self.entries.pop_if(|last| last.is_none()).is_some() {}
         Some(entry)
     }
@@ -112,13 +148,15 @@ impl Table {
         if self.entries.len() > self.len() {
             self.entries.retain(Option::is_some);
             self.places.clear();
-            let hash_at = |&place: &usize| self.entries[place].as_ref().map_or(0, |entry| entry.hash);
-            (0..self.entries.len()).for_each(|place| _ = self.places.insert_unique(hash_at(&place), place, hash_at));
+            let hash = |own: &(Code, usize)| self.hasher.hash_one(own.0);
+            for own in self.entries.iter().flatten().map(|entry| entry.code).zip(0..) {
+                self.places.insert_unique(hash(&own), own, hash);
+            }
         }
     }
 }
 
-#[inline(always)]
+#[inline]
 pub(super) fn apply(operation: &Operation, table: &RefCell<Table>, args: &mut [Datum]) -> Result<Datum> {
     let (table, take) = (&mut *table.borrow_mut(), |arg: &mut Datum| std::mem::replace(arg, Datum::None));
     Ok(match (operation, args) {
