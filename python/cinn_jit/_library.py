@@ -124,13 +124,13 @@ def generators() -> tuple[type, ...]:
 def stand_in(function: Any) -> Any:
     """What to try in its place, so that nobody's random numbers are used up."""
     if isinstance(subject := getattr(function, "__self__", None), generators()):
-        return getattr(_generator(type(subject)), function.__name__)
+        return getattr(_generator(isinstance(subject, np.random.Generator)), function.__name__)
     return function
 
 
 @functools.cache
-def _generator(kind: type) -> Any:
-    return np.random.default_rng(0) if kind is np.random.Generator else np.random.RandomState(0)
+def _generator(is_new: bool) -> Any:
+    return np.random.default_rng(0) if is_new else np.random.RandomState(0)
 
 
 def example_of(path: str, resolve: Callable[[str], Any]) -> Any:

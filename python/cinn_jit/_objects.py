@@ -146,12 +146,12 @@ def library_path(value: Any) -> str | None:
             if name in ("builtins", "math", "scipy", *_LIBRARIES, *_STANDARD) or name.startswith("numpy.")
             else None
         )
-    name = getattr(value, "__name__", None) if callable(value) else None
-    if not isinstance(name, str):
+    own = getattr(value, "__name__", None) if callable(value) else None
+    if not isinstance(own, str):
         return None
     for module in (builtins, math, *filter(None, map(sys.modules.get, _LIBRARIES + _STANDARD))):
-        if vars(module).get(name) is value:
-            return f"{module.__name__}.{name}"
+        if vars(module).get(own) is value:
+            return f"{module.__name__}.{own}"
     return None
 
 

@@ -17,7 +17,7 @@ from . import _library, _objects, _steps
 from ._library import Rule
 
 Answer = tuple[str, str, Any]
-"""`("known", "", value)`, `("raises", class, message)`, or an effect with a name and examples of what the call gives."""
+"""`("known", "", value)`, `("raises", class, message)`, or an effect with a name and examples of the result."""
 
 _named: dict[str, Any] = {}
 """The classes and the members of enums that have been given a path of their own."""
@@ -252,7 +252,7 @@ def _examples(values: list[Any], attempt: int) -> list[Any]:
                 sizes = [size if size == 1 or size and keeps_constants else 3 for size in shape]
                 if way == 5 or way == 4:
                     return np.full(sizes, 1 / 3 if dtype.kind in "fc" else 1, dtype)
-                ramp = np.arange(sizes[0]) if len(sizes) == 1 else np.eye(*sizes[-2:]) if sizes else 1
+                ramp = np.arange(sizes[0]) if len(sizes) == 1 else np.eye(sizes[-2], sizes[-1]) if sizes else 1
                 return np.array(np.broadcast_to(ramp, sizes), dtype)
             case AnyObject(path):
                 return _library.example_of(path, resolve)

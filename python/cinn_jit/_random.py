@@ -70,7 +70,7 @@ def plan(name: str, subject: Any, count: int, keywords: list[str]) -> Plan | Non
         names = ["high" for _ in names]
     places = {own: place for place, own in enumerate(names)}
     bits = owner.bit_generator if table is _GENERATOR else owner._bit_generator
-    described = [(places.get(own), default, *bounds) for own, (default, bounds) in params.items()]
+    described = [(places.get(own), default, low, high) for own, (default, (low, high)) in params.items()]
     return Plan(owner, bits.lock, bits.ctypes.bit_generator.value, form, function, described)
 
 

@@ -1,7 +1,7 @@
 """Numba's signatures, from its strings or its type objects, and which of them a call has.
 
-They are kept as JSON, so that a def can carry them: a list of `[result, parameters]`. A type is a dtype's name, an array
-as `{"dtype": ..., "rank": ...}`, a list for a tuple, or `null` for whatever is not held to anything.
+They are kept as JSON, so that a def can carry them: a list of `[result, parameters]`. A type is a dtype's name, an
+array as `{"dtype": ..., "rank": ...}`, a list for a tuple, or `null` for whatever is not held to anything.
 """
 
 import ast

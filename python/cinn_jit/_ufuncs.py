@@ -115,7 +115,7 @@ def vectorize(signatures: Any = None, /, *, identity: Any = None, **options: Any
 
 
 def guvectorize(*types_and_layout: Any, identity: Any = None, **options: Any) -> Callable[[Any], Generalized]:
-    """Makes a function of small arrays take stacks of them. It needs a layout such as `"(n),()->(n)"`, after any signatures."""
+    """Makes a function of small arrays take stacks of them. A layout such as `"(n),()->(n)"` comes last."""
     if len(types_and_layout) not in (1, 2):
         raise named("TypeError", "`guvectorize` takes a layout, after a list of signatures if there are any")
     *signatures, layout = types_and_layout

@@ -116,7 +116,7 @@ def dtypes(x):
 def strings(x, how):
     how = how.strip().lower()
     if how.startswith("m") and how[1:] != "ax":
-        return x.mean(), f"{how}:{len(how):03}", "%s!" % how + how[0]
+        return x.mean(), f"{how}:{len(how):03}", "%s!" % how + how[0]  # noqa: UP031
     if how not in ("sum",):
         message = f"no way {how!r} for {len(x)} numbers from {x[0]:.2f}"
         raise ValueError(message)

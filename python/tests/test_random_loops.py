@@ -1,4 +1,4 @@
-"""Random programs of branches, loops, views, containers, draws, mixed types and errors, under `jit` and in plain Python.
+"""Random programs of branches, loops, views, containers, draws, mixed types and errors, jitted and in plain Python.
 
 Every op here is exact or correctly rounded, so both must agree to the bit. `CINN_PROGRAMS=5000` runs more of them.
 """

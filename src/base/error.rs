@@ -38,7 +38,7 @@ pub enum ErrorKind {
 
 /// What Python or NumPy raises for a mistake. The names are theirs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(clippy::enum_variant_names)]
+
 pub(crate) enum Exception {
     ArithmeticError,
     AssertionError,

@@ -21,7 +21,6 @@ pub struct ProcedureCall<'a> {
 
 impl ProcedureCall<'_> {
     /// Runs it, and gives the results that [`Returned`](crate::host::Returned) counts. `threads` overrides the option.
-
     pub fn run(&self, threads: Option<usize>, host: &dyn Host) -> Result<Vec<Option<Datum>>> {
         self.compiled.runner(Limits { threads, host }).call(&self.inputs)
     }

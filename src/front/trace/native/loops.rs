@@ -208,7 +208,7 @@ impl<'p> Machine<'p> {
     pub(super) fn aside<T>(
         &mut self,
         body: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Result<(Vec<(BlockId, Block)>, T, BlockId)> {
+    ) -> Result<(NumberedBlocks, T, BlockId)> {
         let (run, draft, guards) =
             (std::mem::take(&mut self.native.run), self.take_draft(), std::mem::take(&mut self.native.guards));
         let (start, first) = (self.checkpoint(), self.native.writer.new_block(Vec::new()));
@@ -323,3 +323,5 @@ impl<'p> Machine<'p> {
         self.jump(top, &[types, &[counter]].concat(), &[values, &[position]].concat())
     }
 }
+
+pub(super) type NumberedBlocks = Vec<(BlockId, Block)>;
