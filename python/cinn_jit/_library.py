@@ -144,7 +144,7 @@ def example_of(path: str, resolve: Callable[[str], Any]) -> Any:
             return [1.0, 2.0, 3.0]
         case "builtins.str":
             return "1"
-    return _generator(kind) if (kind := resolve(path)) in generators() else kind()
+    return _generator(kind is np.random.Generator) if (kind := resolve(path)) in generators() else kind()
 
 
 def variants(rule: Rule, result: Any) -> list[Any]:
