@@ -118,9 +118,8 @@ fn sequences_are_pythons() {
     );
     gives_under("", "a, b = [1, 0], (1, 0); return grid[a], grid[b]", "array([[3, 4], [1, 2]]), 3");
     gives_under("", "a = [[1, 0]]; return grid[a[0]], grid[tuple(a[0])]", "array([[3, 4], [1, 2]]), 3");
-    for product in ["(1, 2) * len(u)", "s * [1, 2]"] {
-        fails(product, "repeats");
-    }
+    fails("(1, 2) * len(u)", "repeats");
+    fails("s * [1, 2]", "a list whose length only the call knows");
     fails("(1, 2) == 1", "never equals");
 }
 
@@ -154,7 +153,7 @@ fn an_import_says_what_a_name_means() {
     gives_under("", "from numpy import negative as abs; return abs(f)", "f32([1, -0.5, -2])");
     gives_under("from scipy.special import softmax", "return softmax(grid * 0.0)", "full((2, 2), 0.25)");
     gives_under("from scipy import special\nfrom . import n", "return special.expit(f * 0) * n", "full(3, 1.5, f32)");
-    fails_under("from cmath import sqrt", "sqrt(f)", "`cmath`");
+    fails_under("from decimal import sqrt", "sqrt(f)", "`decimal`");
     fails_under("import jax.numpy as np", "np.sqrt(f)", "`jax`");
     fails_under("from numpy import poly as mean", "mean(f)", "`poly`");
     fails_under("from scipy.special import erf", "erf(u)", "widens");
@@ -176,10 +175,10 @@ fn dtypes_and_shapes_are_numpys() {
 
 #[test]
 fn advice_never_changes_the_answer() {
-    for lacking in ["roots(f)", "np.polyfit(f, f, 1)", "f.byteswap()", "f.nbytes"] {
+    for lacking in ["roots(f)", "np.polyfit(f, f, 1)", "f.byteswap()"] {
         fails(lacking, "NumPy has it, but the kernel language does not");
     }
-    fails("map(exp, f)", "Python has it");
+    fails("vars(f)", "Python has it");
 }
 
 #[test]
