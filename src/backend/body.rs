@@ -237,7 +237,8 @@ impl<'a> Member<'a, '_> {
                 }
                 Inst::Gather { operand, format, .. } => {
                     let gather = self.strip.gathers.iter().find(|gather| gather.source == operand);
-                    let at = self.place(gather.expect("a strip lists its gathers"), args[0]).id;
+                    // One that the strip does not list has its addresses already.
+                    let at = gather.map_or(args[0], |gather| self.place(gather, args[0])).id;
                     self.lanes.push(*ty, Inst::Gather { operand: self.operands[operand as usize], at, format })
                 }
                 Inst::Op(prim, _) => self.primitive(*ty, prim, &args),

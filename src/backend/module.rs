@@ -1,5 +1,6 @@
 //! A Cranelift JIT module: compiles a batch of strips, links them to host symbols, and owns their code.
 
+use crate::passes::loops::Survey;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
@@ -105,12 +106,12 @@ impl Module {
     /// Compiles one entry for each routine. `find` gives the address of a symbol.
     pub fn of_procedure(
         target: &Target,
-        (procedure, exchange): (&Procedure, &Exchange),
+        (procedure, surveys, exchange): (&Procedure, &[Survey<'_>], &Exchange),
         step_symbol: &str,
         find: fn(&str) -> Result<usize>,
         mut listing: Option<&mut Listing>,
     ) -> Result<Self> {
-        let unit = Unit { procedure, exchange, features: target.features_at(16), step_symbol };
+        let unit = Unit { procedure, surveys, exchange, features: target.features_at(16), step_symbol };
         let mut builder = JITBuilder::with_isa(host(true)?, default_libcall_names());
         builder.symbol_lookup_fn(Box::new(move |name| find(name).ok().map(std::ptr::with_exposed_provenance)));
         if procedure.has_loops() {

@@ -106,6 +106,22 @@ impl Span {
     pub const FIRST_HIDDEN: u32 = 1 << 30;
     pub const NOWHERE: Span = Span::new(u32::MAX, u32::MAX);
 
+    /// The number of its line.
+    pub fn line_in(self, sources: &[Source]) -> Option<usize> {
+        self.place_in(sources).map(|place| place.1)
+    }
+
+    /// Its source and its line, and the text before its start and from there on.
+    fn place_in(self, sources: &[Source]) -> Option<(&Source, usize, [&str; 2])> {
+        let mut start = self.start as usize;
+        let holds = |source: &&Source| start.checked_sub(source.extent()).map(|rest| start = rest).is_none();
+        let source = sources.iter().find(holds)?;
+        let (before, after) = source.text().split_at(source.text().floor_char_boundary(start));
+        let before = before.strip_prefix('\u{feff}').unwrap_or(before);
+        let line = source.first_line() + before.matches(['\n', '\r']).count() - before.matches("\r\n").count();
+        Some((source, line, [before, after]))
+    }
+
     pub const fn new(start: u32, end: u32) -> Self {
         Span { start, end, call: 0 }
     }
@@ -270,12 +286,7 @@ impl fmt::Debug for Error {
 /// `LINE:COLUMN: message`, above the line that `span` starts in. It stays under 2,000 characters, apart from
 /// the name of the source's file, which comes first if there is one.
 pub(crate) fn excerpt(message: &str, sources: &[Source], span: Span) -> String {
-    let mut start = span.start as usize;
-    let holds = |source: &&Source| start.checked_sub(source.extent()).map(|rest| start = rest).is_none();
-    let Some(source) = sources.iter().find(holds) else { return message.into() };
-    let (before, after) = source.text().split_at(source.text().floor_char_boundary(start));
-    let before = before.strip_prefix('\u{feff}').unwrap_or(before);
-    let line = source.first_line() + before.matches(['\n', '\r']).count() - before.matches("\r\n").count();
+    let Some((source, line, [before, after])) = span.place_in(sources) else { return message.into() };
     let before = before.rsplit(['\n', '\r']).next().unwrap_or_default();
     let after = after.split(['\n', '\r']).next().unwrap_or_default();
     let column = 1 + before.chars().count();

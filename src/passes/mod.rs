@@ -2,6 +2,7 @@
 
 pub(crate) mod cut;
 pub(crate) mod fuse;
+pub(crate) mod loops;
 pub(crate) mod lower;
 pub(crate) mod simplify;
 pub(crate) mod sweep;

@@ -18,5 +18,5 @@ pub(crate) use bind::{
 pub(crate) use executable::{Executable, Lease};
 pub(crate) use execute::{DefaultFloatMode, register_symbols, symbols_used};
 pub use frame::{Array, Datum, Host, Quick, Table, Tuple};
-pub(crate) use frame::{Engine, Frame, MachineCode, Results, Scalars, Spare, Target};
+pub(crate) use frame::{Crew, Engine, Frame, Linker, MachineCode, Results, Scalars, Spare, Target};
 pub(crate) use sizes::Sizes;

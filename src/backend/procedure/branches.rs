@@ -19,12 +19,16 @@ impl Emitter<'_> {
             End::Stop => _ = self.builder.ins().jump(self.exit, &[]),
             End::Branch(..) if let Some(diamond) = self.diamonds.remove(&id) => self.diamond(id, &diamond),
             End::Branch(condition, yes, no) => {
-                let (condition, counted) = (self.get(condition), self.counted.remove(&id));
-                let first = if counted.is_some() { self.builder.create_block() } else { self.blocks[&yes] };
-                self.builder.ins().brif(condition, first, &[], self.blocks[&no], &[]);
-                if let Some(counted) = counted {
+                let own = self.loops.get(&id).copied().filter(|own| own.counted.is_some() || own.threads.is_ok());
+                let (condition, first) = (self.get(condition), own.map(|_| self.builder.create_block()));
+                self.builder.ins().brif(condition, first.unwrap_or(self.blocks[&yes]), &[], self.blocks[&no], &[]);
+                if let Some((own, first)) = own.zip(first) {
                     self.builder.switch_to_block(first);
-                    self.start_stretch(counted, self.blocks[&yes]);
+                    let until = own.threads.as_ref().ok().map(|threads| self.offer_to_threads(threads));
+                    if let Some(counted) = &own.counted {
+                        self.start_stretch(counted, until, own.vectors.as_ref().ok());
+                    }
+                    self.builder.ins().jump(self.blocks[&yes], &[]);
                 }
             }
             End::Jump(to, ref args) => {
@@ -35,6 +39,7 @@ impl Emitter<'_> {
                 let values = self.arguments(to, args);
                 let args = self.pass(to, values);
                 if to > id {
+                    self.start_loop(to);
                     self.builder.ins().jump(self.blocks[&to], &args);
                 } else {
                     self.go_back(id, to, &args);
@@ -56,7 +61,7 @@ impl Emitter<'_> {
     }
 
     /// Gives a block's parameters their values, and says which of them a jump has to pass.
-    fn pass(&mut self, to: BlockId, values: Vec<Parts>) -> Vec<BlockArg> {
+    pub(super) fn pass(&mut self, to: BlockId, values: Vec<Parts>) -> Vec<BlockArg> {
         let mut args = Vec::new();
         for ((_, param), parts) in super::scalars(&self.unit.procedure.blocks[to].params).zip(values) {
             match self.registers.get(&param) {
@@ -81,12 +86,17 @@ impl Emitter<'_> {
     }
 
     fn go_back(&mut self, from: BlockId, to: BlockId, args: &[BlockArg]) {
-        let (zero, one) = (self.integer(0), self.integer(1));
-        match self.stretches.iter().position(|stretch| stretch.counted.latch == from) {
+        let one = self.integer(1);
+        match self.stretches.iter().position(|stretch| stretch.counted.counter.latch == from) {
             Some(stretch) => self.end_round(stretch),
             None => self.count_rounds(one),
         }
-        let (rounds, polling) = (self.builder.use_var(self.rounds), self.cold_block());
+        self.poll_and_jump(to, args);
+    }
+
+    /// It polls only if that is due.
+    pub(super) fn poll_and_jump(&mut self, to: BlockId, args: &[BlockArg]) {
+        let (rounds, zero, polling) = (self.builder.use_var(self.rounds), self.integer(0), self.cold_block());
         let goes_on = self.builder.ins().icmp(IntCC::SignedGreaterThan, rounds, zero);
         self.builder.ins().brif(goes_on, self.blocks[&to], args, polling, &[]);
         self.builder.switch_to_block(polling);
@@ -123,6 +133,7 @@ impl Emitter<'_> {
             }
         }
         self.guard = None;
+        self.start_loop(*meeting);
         let args = self.pass(*meeting, entrances.remove(meeting).map(|entrance| entrance.1).unwrap_or_default());
         self.builder.ins().jump(self.blocks[meeting], &args);
     }

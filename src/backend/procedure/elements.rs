@@ -96,7 +96,7 @@ impl Emitter<'_> {
     fn address_at(&mut self, slot: Slot, places: &[Value]) -> Value {
         let first = self.described(slot, |home| home.address);
         places.iter().enumerate().fold(first, |address, (axis, &place)| {
-            let stride = self.described(slot, |home| home.stride(axis));
+            let stride = self.stride(slot, axis);
             let offset = self.builder.ins().imul(place, stride);
             self.builder.ins().iadd(address, offset)
         })

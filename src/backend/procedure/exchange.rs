@@ -1,6 +1,7 @@
 //! How a procedure's code and the runtime talk: a request, and words on the code's stack.
 
 use crate::ir::procedure::{BlockId, Place, Procedure, Slot, StepId};
+use crate::passes::loops::Survey;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Request {
@@ -8,29 +9,43 @@ pub(crate) enum Request {
     /// Gives the block that this one jumps to its arrays.
     Pass(BlockId),
     Poll,
+    /// Offers some rounds of the loop with this head.
+    Vectors(BlockId),
+    Threads(BlockId),
 }
 
 impl Request {
     pub(super) fn encode(self) -> i64 {
         match self {
-            Request::Step(step) => (step << 2) as i64,
-            Request::Pass(block) => (block << 2 | 1) as i64,
+            Request::Step(step) => (step << 3) as i64,
+            Request::Pass(block) => (block << 3 | 1) as i64,
             Request::Poll => 2,
+            Request::Vectors(head) => (head << 3 | 3) as i64,
+            Request::Threads(head) => (head << 3 | 4) as i64,
         }
     }
 
     pub fn decode(word: u64) -> Self {
-        match word & 3 {
-            0 => Request::Step(word as usize >> 2),
-            1 => Request::Pass(word as usize >> 2),
+        let id = word as usize >> 3;
+        match word & 7 {
+            0 => Request::Step(id),
+            1 => Request::Pass(id),
+            3 => Request::Vectors(id),
+            4 => Request::Threads(id),
             _ => Request::Poll,
         }
     }
 }
 
-/// The words hold a step's scalars, and then the description of each slot.
+/// The words hold a step's scalars, the description of each slot, a [`Pause`] for each loop that threads may take,
+/// and an [`Offer`].
+#[derive(Default)]
 pub(crate) struct Exchange {
     homes: Vec<usize>,
+    /// For each slot, whether its last axis has no gaps.
+    pub is_dense: Vec<bool>,
+    pauses: Vec<(BlockId, Pause)>,
+    pub offer: Offer,
     /// The most that a step takes or gives.
     pub scalars: usize,
     pub words: usize,
@@ -42,17 +57,61 @@ pub(crate) struct Home {
     pub address: usize,
 }
 
+/// When a loop next makes an offer to threads.
+#[derive(Clone, Copy)]
+pub(crate) struct Pause {
+    /// Holds the position to do so at.
+    pub until: usize,
+    /// Holds how many more times the loop is to start and make none.
+    pub skips: usize,
+}
+
+/// The places of the words in which a loop makes an offer, and gets its answer.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Offer {
+    /// Holds the position, and then the one to go on from.
+    pub position: usize,
+}
+
+impl Offer {
+    /// Holds the rounds that are offered, and then how many of them the scalar code is to take, if none were taken.
+    pub fn rounds(self) -> usize {
+        self.position + 1
+    }
+
+    /// Two words: for each variable that is handed over, and then for the address and the advance of each track.
+    pub fn item(self, place: usize) -> usize {
+        self.position + 2 + 2 * place
+    }
+}
+
 impl Exchange {
-    pub fn of(procedure: &Procedure) -> Self {
+    pub fn of(procedure: &Procedure, surveys: &[Survey<'_>], is_dense: Vec<bool>) -> Self {
         let scalars = |places: &[Place]| super::scalars(places).count();
         let most =
             procedure.steps.iter().map(|step| scalars(&step.inputs).max(scalars(&step.outputs))).fold(2, usize::max);
-        let mut exchange = Exchange { homes: Vec::new(), scalars: most, words: Exchange::scalar(most) };
+        let mut exchange = Exchange { is_dense, scalars: most, words: Exchange::scalar(most), ..Exchange::default() };
         for &(_, rank) in &procedure.slots {
             exchange.homes.push(exchange.words);
             exchange.words = Home { address: exchange.words }.size(rank);
         }
+        let mut items = 0;
+        for own in surveys.iter().flat_map(|survey| &survey.loops) {
+            if let Ok(vectors) = &own.vectors {
+                items = items.max(vectors.handed().count() + vectors.tracks.len());
+            }
+            if let Ok(threads) = &own.threads {
+                exchange.pauses.push((own.head, Pause { until: exchange.words, skips: exchange.words + 1 }));
+                (exchange.words, items) = (exchange.words + 2, items.max(threads.handed().count()));
+            }
+        }
+        exchange.offer.position = exchange.words;
+        exchange.words = exchange.offer.item(items);
         exchange
+    }
+
+    pub fn pause(&self, head: BlockId) -> Option<Pause> {
+        self.pauses.iter().find(|own| own.0 == head).map(|own| own.1)
     }
 
     /// Each has room for a complex one.

@@ -3,9 +3,11 @@
 mod branches;
 mod elements;
 mod exchange;
+mod offers;
 mod scalars;
 mod stretches;
 
+use crate::passes::loops::{Survey, Surveyed};
 use cranelift_codegen::ir::{
     AbiParam, Block, FuncRef, Function, InstBuilder, InstructionData, Signature, StackSlot, StackSlotData,
     StackSlotKind, Type, Value, types,
@@ -16,14 +18,14 @@ use cranelift_module::{Linkage, Module};
 use hashbrown::{HashMap, HashSet};
 use smallvec::SmallVec;
 
-pub(crate) use self::exchange::{Exchange, Request};
+pub(crate) use self::exchange::{Exchange, Offer, Pause, Request};
 use self::scalars::{access, type_of};
 use self::stretches::Stretch;
 use crate::base::tensor::DType;
 use crate::cinn::value::PodValue;
 use crate::ir::lane::{Features, Ty};
 use crate::ir::procedure::{
-    Arithmetic, BlockId, Computation, Counted, Diamond, End, Flow, Place, Procedure, Statement, StepId, Variable,
+    Arithmetic, BlockId, Computation, Diamond, End, Flow, Place, Procedure, Statement, StepId, Variable,
 };
 
 /// How often loops go round between two polls: a few milliseconds at most, of which a poll takes a millionth.
@@ -36,6 +38,8 @@ type Parts = SmallVec<[Value; 2]>;
 /// What all of a procedure's routines are compiled with.
 pub(super) struct Unit<'a> {
     pub procedure: &'a Procedure,
+    /// By their routines.
+    pub surveys: &'a [Survey<'a>],
     pub exchange: &'a Exchange,
     pub features: Features,
     pub step_symbol: &'a str,
@@ -45,15 +49,16 @@ struct Emitter<'a> {
     builder: FunctionBuilder<'a>,
     module: &'a mut dyn Module,
     unit: &'a Unit<'a>,
-    flow: Flow<'a>,
+    flow: &'a Flow<'a>,
     imports: HashMap<String, FuncRef>,
     /// Each variable's parts.
     values: HashMap<Place, Parts>,
     /// The same for the parameters of a counted loop's head, which most rounds pass by.
     registers: HashMap<Variable, SmallVec<[cranelift_frontend::Variable; 2]>>,
     blocks: HashMap<BlockId, Block>,
+    /// By their heads.
+    loops: HashMap<BlockId, &'a Surveyed<'a>>,
     /// Those that are still to come, by the blocks whose branches start them.
-    counted: HashMap<BlockId, Counted<'a>>,
     diamonds: HashMap<BlockId, Diamond>,
     stretches: Vec<Stretch<'a>>,
     /// Inside a diamond, whether a branch would have reached the next statement.
@@ -123,8 +128,9 @@ impl Unit<'_> {
         let session = builder.ins().load(types::I64, access(), args, PodValue::PAYLOAD_OFFSET as i32);
         let room = StackSlotData::new(StackSlotKind::ExplicitSlot, 8 * self.exchange.words as u32, 3);
         let (words, rounds) = (builder.create_sized_stack_slot(room), builder.declare_var(types::I64));
-        let (imports, values, registers, blocks, counted, diamonds, stretches, guard) = Default::default();
-        let (unit, flow) = (self, Flow::of(self.procedure, routine));
+        let (imports, values, registers, blocks, diamonds, stretches, guard) = Default::default();
+        let (unit, Survey { flow, loops }) = (self, &self.surveys[routine]);
+        let loops = loops.iter().map(|own| (own.head, own)).collect();
         let emitter = Emitter {
             builder,
             module,
@@ -134,7 +140,7 @@ impl Unit<'_> {
             values,
             registers,
             blocks,
-            counted,
+            loops,
             diamonds,
             stretches,
             guard,
@@ -158,15 +164,14 @@ impl Emitter<'_> {
                 && to <= id
             {
                 loops.push(to..id);
-                self.counted.extend(Counted::ending_at(procedure, &self.flow, id).map(|own| (own.head, own)));
             }
         }
         for &id in &self.flow.blocks {
             if merged.contains(&id) {
                 continue;
             }
-            let is_hot = loops.iter().any(|own| own.contains(&id)) && !self.counted.contains_key(&id);
-            if let Some(diamond) = is_hot.then(|| Diamond::after(procedure, &self.flow, id)).flatten() {
+            let is_hot = loops.iter().any(|own| own.contains(&id)) && !self.is_counted(id);
+            if let Some(diamond) = is_hot.then(|| Diamond::after(procedure, self.flow, id)).flatten() {
                 merged.extend(&diamond.blocks);
                 self.diamonds.insert(id, diamond);
             }
@@ -176,7 +181,7 @@ impl Emitter<'_> {
             let block = self.builder.create_block();
             for (_, param) in scalars(&procedure.blocks[id].params) {
                 let types = self.parts(param).map(|(dtype, _)| type_of(Ty::of(dtype)));
-                if self.counted.contains_key(&id) {
+                if self.is_counted(id) {
                     self.registers.insert(param, types.map(|ty| self.builder.declare_var(ty)).collect());
                 } else {
                     self.values.insert(
@@ -189,8 +194,12 @@ impl Emitter<'_> {
         }
         // The runtime reads whole words, of which a narrow scalar fills only a part.
         for place in 0..self.unit.exchange.scalars {
-            let ((words, offset), zero) = (self.word(Exchange::scalar(place)), self.integer(0));
-            self.builder.ins().store(access(), zero, words, offset);
+            let zero = self.integer(0);
+            self.set_word(Exchange::scalar(place), zero);
+        }
+        for pause in Vec::from_iter(ids.iter().filter_map(|&id| self.unit.exchange.pause(id))) {
+            let zero = self.integer(0);
+            self.set_word(pause.skips, zero);
         }
         self.refill();
         self.builder.ins().jump(self.blocks[&ids[0]], &[]);
@@ -253,6 +262,20 @@ impl Emitter<'_> {
 
     fn word(&mut self, place: usize) -> (Value, i32) {
         (self.builder.ins().stack_addr(types::I64, self.words, 0), 8 * place as i32)
+    }
+
+    fn get_word(&mut self, place: usize) -> Value {
+        let (words, offset) = self.word(place);
+        self.builder.ins().load(types::I64, access(), words, offset)
+    }
+
+    fn set_word(&mut self, place: usize, value: Value) {
+        let (words, offset) = self.word(place);
+        self.builder.ins().store(access(), value, words, offset);
+    }
+
+    fn is_counted(&self, head: BlockId) -> bool {
+        self.loops.get(&head).is_some_and(|own| own.counted.is_some())
     }
 
     fn statement(&mut self, statement: &Statement) {
@@ -338,8 +361,15 @@ impl Emitter<'_> {
     /// A word of what the runtime has said of a slot. It is loaded where it is used, since holding all of them would
     /// crowd a loop's own values out of the registers.
     fn described(&mut self, slot: usize, word: impl FnOnce(exchange::Home) -> usize) -> Value {
-        let (words, offset) = self.word(word(self.unit.exchange.home(slot)));
-        self.builder.ins().load(types::I64, access(), words, offset)
+        self.get_word(word(self.unit.exchange.home(slot)))
+    }
+
+    /// In bytes.
+    fn stride(&mut self, slot: usize, axis: usize) -> Value {
+        match self.unit.procedure.slots[slot] {
+            (dtype, rank) if axis + 1 == rank && self.unit.exchange.is_dense[slot] => self.integer(dtype.size() as i64),
+            _ => self.described(slot, |home| home.stride(axis)),
+        }
     }
 
     /// Goes on if `condition` is as `wanted` or the guard does not hold, and otherwise takes a step that fails.
@@ -362,8 +392,7 @@ impl Emitter<'_> {
             self.hand_over(step);
         }
         for (place, &value) in inputs.into_iter().flatten().enumerate() {
-            let (words, offset) = self.word(Exchange::scalar(place));
-            self.builder.ins().store(access(), value, words, offset);
+            self.set_word(Exchange::scalar(place), value);
         }
         let request = self.integer(Request::Step(step).encode());
         self.builder.ins().jump(self.failure, &[request.into()]);

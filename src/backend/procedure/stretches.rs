@@ -3,8 +3,9 @@
 //! Before a stretch, each stream's first element is located and checked, and the stretch is cut to the rounds that keep
 //! it inside its array. A round then only adds a stride. So a negative index or an error needs no second copy of the loop.
 
+use crate::passes::loops::Vectors;
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{Block, InstBuilder, StackSlot, StackSlotData, StackSlotKind, Type, Value, types};
+use cranelift_codegen::ir::{InstBuilder, StackSlot, StackSlotData, StackSlotKind, Type, Value, types};
 use cranelift_frontend::Variable as Register;
 use hashbrown::HashMap;
 use smallvec::SmallVec;
@@ -17,12 +18,12 @@ use crate::ir::procedure::{Arithmetic, Computation, Counted, Element, StepId, St
 
 /// The stretch of the loop that is being emitted.
 pub(super) struct Stretch<'a> {
-    pub counted: Counted<'a>,
+    pub counted: &'a Counted<'a>,
     /// The position that it ends before.
     end: Pinned,
     streams: Vec<Cursor>,
     /// What moves from one round to the next, and by how much.
-    movers: Vec<(Register, Pinned)>,
+    movers: Vec<(Register, Advance)>,
     /// For each group, whether any of its streams is outside its array.
     groups: HashMap<StepId, Pinned>,
 }
@@ -35,12 +36,26 @@ const MOST_POINTERS: usize = 4;
 #[derive(Clone, Copy)]
 struct Pinned(StackSlot, Type);
 
+#[derive(Clone, Copy)]
+enum Advance {
+    Known(i64),
+    Pinned(Pinned),
+}
+
 /// Where a stream is. Its address is the sum of the parts that it has.
 #[derive(Clone, Copy)]
 struct Cursor {
     fixed: Option<Pinned>,
     moving: Option<Register>,
-    is_inside: Value,
+}
+
+/// Where a stream is in the first round of a stretch, and how far it moves in each.
+#[derive(Clone, Copy)]
+pub(super) struct Start {
+    pub address: Value,
+    pub advance: Option<Value>,
+    /// `None` if that has been checked.
+    pub is_inside: Option<Value>,
 }
 
 impl<'a> Emitter<'a> {
@@ -56,80 +71,88 @@ impl<'a> Emitter<'a> {
         self.builder.ins().load(ty, access(), address, 0)
     }
 
-    /// Starts a stretch of at least one round.
-    pub(super) fn start_stretch(&mut self, counted: Counted<'a>, body: Block) {
-        let (position, count, most) =
-            (self.get(counted.position), self.get(counted.count), self.integer(ROUNDS_BETWEEN_POLLS));
-        let left = self.builder.ins().isub(count, position);
-        let (mut length, zero) = (self.builder.ins().umin(left, most), self.integer(0));
-        let (mut streams, mut movers, mut shared) = (Vec::new(), Vec::new(), Vec::new());
-        let is_crowded = counted
-            .streams
-            .iter()
-            .filter(|stream| stream.twin.is_none() && stream.slopes.iter().any(|&slope| slope != 0))
-            .count()
-            > MOST_POINTERS;
+    /// Starts a stretch of at least one round, which ends before `until`.
+    pub(super) fn start_stretch(&mut self, counted: &'a Counted<'a>, until: Option<Value>, vectors: Option<&Vectors>) {
+        let (position, count) = (self.get(counted.counter.position), self.get(counted.counter.count));
+        let count = until.map_or(count, |until| self.builder.ins().smin(count, until));
+        let (left, most) = (self.builder.ins().isub(count, position), self.integer(ROUNDS_BETWEEN_POLLS));
+        let (mut length, mut starts) = (self.builder.ins().umin(left, most), Vec::<Start>::new());
         for stream in &counted.streams {
-            let Element { slot, indices, failure, .. } = stream.element;
-            let indices = Values::from_iter(indices.iter().map(|&index| self.at_start(&counted, index)));
+            let Element { indices, failure, .. } = stream.element;
+            let indices = Values::from_iter(indices.iter().map(|&index| self.at_start(counted, index)));
             let mut first = self.locate(stream.element, &indices, stream.is_store);
             if stream.comes_first {
                 self.check(first.is_inside, true, *failure, Some(&indices));
             } else {
                 first.address = self.or_spare(first.address, first.is_inside);
             }
+            let is_inside = (!stream.comes_first).then_some(first.is_inside);
             // A store to what a round has loaded is where that is, unless it fails first.
-            if let Some(twin) = stream.twin {
-                streams.push(Cursor { is_inside: first.is_inside, ..streams[twin] });
+            starts.push(match stream.twin.filter(|_| stream.is_store) {
+                Some(twin) => Start { is_inside, ..starts[twin] },
+                None => Start { address: first.address, advance: self.follow(stream, &first, &mut length), is_inside },
+            });
+        }
+        if let Some(vectors) = vectors {
+            length = self.offer_to_vectors(vectors, &starts, length);
+        }
+        let (mut streams, mut movers, mut shared, zero) = (Vec::new(), Vec::new(), Vec::new(), self.integer(0));
+        let is_twin = |stream: &Stream<'_>| stream.is_store && stream.twin.is_some();
+        let is_crowded = counted.streams.iter().filter(|own| !is_twin(own) && own.moves()).count() > MOST_POINTERS;
+        for (stream, &Start { address, advance, .. }) in counted.streams.iter().zip(&starts) {
+            if let Some(twin) = stream.twin.filter(|_| stream.is_store) {
+                streams.push(streams[twin]);
                 continue;
             }
-            let advance = self.follow(stream, &first, &mut length);
-            let known = shared.iter().find(|(key, _)| *key == (slot, &stream.slopes)).map(|known| known.1);
+            let bytes = advance.and_then(|advance| self.known(advance));
+            let key = bytes.ok_or((stream.element.slot, &stream.slopes));
+            let known = shared.iter().find(|known: &&(_, _)| known.0 == key).map(|known| known.1);
             let moving = known.or(advance.filter(|_| known.is_none()).map(|advance| {
                 let register = self.builder.declare_var(types::I64);
-                self.builder.def_var(register, if is_crowded { zero } else { first.address });
-                shared.extend(is_crowded.then_some(((slot, &stream.slopes), register)));
-                movers.push((register, self.pin(advance)));
+                self.builder.def_var(register, if is_crowded { zero } else { address });
+                shared.extend(is_crowded.then_some((key, register)));
+                movers.push((register, bytes.map_or_else(|| Advance::Pinned(self.pin(advance)), Advance::Known)));
                 register
             }));
-            let fixed = (is_crowded || moving.is_none()).then(|| self.pin(first.address));
-            streams.push(Cursor { fixed, moving, is_inside: first.is_inside });
+            streams.push(Cursor { fixed: (is_crowded || moving.is_none()).then(|| self.pin(address)), moving });
         }
         let mut groups = HashMap::new();
         for (&leader, members) in &counted.groups {
             let all = self.constant(Ty::M64, 1);
-            let are_inside =
-                members.iter().fold(all, |all, member| self.builder.ins().band(all, streams[member.0].is_inside));
+            let are_inside = members
+                .iter()
+                .filter_map(|own| starts[own.0].is_inside)
+                .fold(all, |all, own| self.builder.ins().band(all, own));
             let is_outside = self.builder.ins().bxor(all, are_inside);
             groups.insert(leader, self.pin(is_outside));
         }
         let end = self.builder.ins().iadd(position, length);
         let end = self.pin(end);
         self.count_rounds(length);
-        self.builder.ins().jump(body, &[]);
         self.stretches.push(Stretch { counted, end, streams, movers, groups });
     }
 
     /// Cuts `length` to the rounds in which a stream stays as it is, inside or outside. Gives how far it moves in each.
     fn follow(&mut self, stream: &Stream<'a>, first: &Located, length: &mut Value) -> Option<Value> {
-        let (slot, mut advance, zero, one) = (stream.element.slot, None, self.integer(0), self.integer(1));
+        let (slot, mut advance, one) = (stream.element.slot, None, self.integer(1));
         for (axis, &slope) in stream.slopes.iter().enumerate().filter(|axis| *axis.1 != 0) {
-            let (limit, stride) = (self.limit(slot, axis, false), self.described(slot, |home| home.stride(axis)));
-            let (before, place) = (advance.unwrap_or(zero), first.places[axis]);
-            let (room, moved) = match slope > 0 {
-                true => (self.builder.ins().isub(limit, place), self.builder.ins().iadd(before, stride)),
-                false => (self.builder.ins().iadd(place, one), self.builder.ins().isub(before, stride)),
+            let (limit, stride, place) = (self.limit(slot, axis, false), self.stride(slot, axis), first.places[axis]);
+            let (room, step) = match (slope > 0, self.known(stride)) {
+                (true, _) => (self.builder.ins().isub(limit, place), stride),
+                (false, Some(bytes)) => (self.builder.ins().iadd(place, one), self.integer(-bytes)),
+                (false, None) => (self.builder.ins().iadd(place, one), self.builder.ins().ineg(stride)),
             };
             // One that is outside may be inside in the next round.
             let room = if stream.comes_first { room } else { self.builder.ins().select(first.is_inside, room, one) };
-            (*length, advance) = (self.builder.ins().umin(*length, room), Some(moved));
+            *length = self.builder.ins().umin(*length, room);
+            advance = Some(advance.map_or(step, |before| self.builder.ins().iadd(before, step)));
         }
         advance
     }
 
     /// The value that a variable which has a slope would get in this round, if nothing overflowed.
     fn at_start(&mut self, counted: &Counted<'a>, variable: Variable) -> Value {
-        let Some(computation) = self.flow.definition(variable).filter(|_| counted.is_inside(variable)) else {
+        let Some(computation) = self.flow.definition(variable).filter(|_| counted.shape.is_inside(variable)) else {
             return self.get(variable);
         };
         let variables = &self.unit.procedure.variables;
@@ -154,13 +177,15 @@ impl<'a> Emitter<'a> {
 
     /// That of an element which is part of a stream.
     pub(super) fn streamed_address(&mut self, element: &Element, is_store: bool) -> Option<Value> {
-        let place = self.stretches.iter().position(|own| own.counted.stream_of.contains_key(&element.failure))?;
-        let stretch = self.stretches.swap_remove(place);
-        if let Some(&is_outside) = stretch.groups.get(&element.failure) {
-            self.check_group(&stretch.counted, element.failure, is_outside);
+        let mut innermost = None;
+        for place in 0..self.stretches.len() {
+            let Stretch { counted, streams, groups, .. } = &self.stretches[place];
+            innermost = counted.stream_of.get(&element.failure).map(|&stream| streams[stream]).or(innermost);
+            if let Some(&is_outside) = groups.get(&element.failure) {
+                self.check_group(counted, element.failure, is_outside);
+            }
         }
-        let Cursor { fixed, moving, .. } = stretch.streams[stretch.counted.stream_of[&element.failure]];
-        self.stretches.push(stretch);
+        let Cursor { fixed, moving } = innermost?;
         let parts = [fixed.map(|fixed| self.pinned(fixed)), moving.map(|register| self.builder.use_var(register))];
         let address = parts.into_iter().flatten().reduce(|a, b| self.builder.ins().iadd(a, b))?;
         Some(self.guard.filter(|_| is_store).map_or(address, |guard| self.or_spare(address, guard)))
@@ -191,12 +216,16 @@ impl<'a> Emitter<'a> {
     /// Ends a round, whose values the head's parameters have been given. It goes on after the last of the stretch.
     pub(super) fn end_round(&mut self, stretch: usize) {
         for (register, advance) in self.stretches[stretch].movers.clone() {
-            let (before, advance) = (self.builder.use_var(register), self.pinned(advance));
+            let advance = match advance {
+                Advance::Known(bytes) => self.integer(bytes),
+                Advance::Pinned(pinned) => self.pinned(pinned),
+            };
+            let before = self.builder.use_var(register);
             let after = self.builder.ins().iadd(before, advance);
             self.builder.def_var(register, after);
         }
         let Stretch { counted, end, .. } = &self.stretches[stretch];
-        let (body, position, end) = (self.blocks[&counted.body], counted.position, *end);
+        let (body, position, end) = (self.blocks[&counted.counter.body], counted.counter.position, *end);
         let (next, end, after) = (self.get(position), self.pinned(end), self.builder.create_block());
         let goes_on = self.builder.ins().icmp(IntCC::NotEqual, next, end);
         self.builder.ins().brif(goes_on, body, &[], after, &[]);

@@ -12,6 +12,7 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::thread::ThreadId;
 
 pub(crate) use self::float_mode::DefaultFloatMode;
 pub(crate) use self::host::{each, with_limit, worth};
@@ -83,11 +84,37 @@ impl Job {
 /// Calls `body` on ranges that together are `0..tasks`, from at most one thread for each of `workers`.
 #[inline]
 pub(crate) fn share<W: Send>(workers: &mut [W], tasks: usize, body: impl Fn(&mut W, Range<usize>) + Sync) {
-    let threads = workers.len().min(tasks);
-    if threads <= 1 { body(&mut workers[0], 0..tasks) } else { spread(workers, threads, tasks, &body) }
+    if workers.len().min(tasks) <= 1 {
+        body(&mut workers[0], 0..tasks)
+    } else {
+        share_listening(workers, tasks, &body, &|| ())
+    }
 }
 
-fn spread<W: Send>(workers: &mut [W], threads: usize, tasks: usize, body: &(dyn Fn(&mut W, Range<usize>) + Sync)) {
+/// A reference that only the thread which has made this can get back.
+pub(crate) struct OnItsThread<'a, T: ?Sized>(&'a T, ThreadId);
+
+// SAFETY: no other thread reaches the `T`.
+unsafe impl<T: ?Sized> Sync for OnItsThread<'_, T> {}
+
+impl<'a, T: ?Sized> OnItsThread<'a, T> {
+    pub fn new(value: &'a T) -> Self {
+        OnItsThread(value, std::thread::current().id())
+    }
+
+    pub fn get(&self) -> Option<&'a T> {
+        (self.1 == std::thread::current().id()).then_some(self.0)
+    }
+}
+
+/// The same as [`share`], but the caller calls `listen` while it waits for the others.
+pub(crate) fn share_listening<W: Send>(
+    workers: &mut [W],
+    tasks: usize,
+    body: &(dyn Fn(&mut W, Range<usize>) + Sync),
+    listen: &dyn Fn(),
+) {
+    let threads = workers.len().min(tasks);
     let (idle, next) = (Mutex::new(workers.iter_mut()), AtomicUsize::new(0));
     // Long ranges first, for the prefetchers; short ones last, so that all finish together.
     let end = |start: usize| start + (tasks - start).div_ceil(3 * threads);
@@ -119,7 +146,12 @@ fn spread<W: Send>(workers: &mut [W], threads: usize, tasks: usize, body: &(dyn 
     let mut spins = 0u32;
     while job.state.load(Ordering::Acquire) != CLOSED {
         spins = spins.saturating_add(1);
-        if spins < 1000 { std::hint::spin_loop() } else { std::thread::yield_now() }
+        if spins < 1000 {
+            std::hint::spin_loop();
+        } else {
+            job.run(listen);
+            std::thread::yield_now();
+        }
     }
     if let Some(panic) = job.panic.lock().ok().and_then(|mut panic| panic.take()) {
         resume_unwind(panic);

@@ -58,6 +58,11 @@ impl Graph {
         self.measured.is_empty() && self.nodes.iter().all(|node| node.control().is_none())
     }
 
+    /// Whether nothing but its results tells that it has run.
+    pub fn is_pure(&self) -> bool {
+        self.is_straight() && self.host_calls.is_empty()
+    }
+
     pub fn is_signature(&self) -> bool {
         self.nodes.iter().any(|node| node.control() == Some(&Control::Body))
     }

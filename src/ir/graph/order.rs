@@ -41,6 +41,17 @@ impl Orders {
         Orders(graph.outputs.iter().map(|&id| votes[id].clone()).collect())
     }
 
+    /// The parameters whose order an output takes, unless it has their axes in some other way.
+    pub fn models(&self, graph: &Graph, output: usize) -> Option<Vec<usize>> {
+        let is_plain = |vote: &Vote| {
+            let rank =
+                |param| graph.nodes.iter().find(|node| node.form == Form::Param(param)).map(|own| own.shape.len());
+            (0..).zip(&vote.axes).all(|(axis, own)| *own == Some(axis))
+                && vote.param.is_none_or(|param| rank(param) == Some(vote.axes.len()))
+        };
+        self.0[output].iter().all(is_plain).then(|| self.0[output].iter().filter_map(|vote| vote.param).collect())
+    }
+
     /// The axes of an output, from the outermost in. `stride` gives a parameter's along an axis, or 0 if that stretches.
     ///
     /// An axis moves outside another only if some array says so, and none says otherwise.

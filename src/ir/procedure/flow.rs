@@ -77,19 +77,4 @@ impl<'p> Flow<'p> {
                 _ => false,
             }
     }
-
-    /// The blocks of a loop in their order, if it has one way back and no loop inside.
-    pub(super) fn loop_blocks(&self, head: BlockId, latch: BlockId) -> Option<Vec<BlockId>> {
-        if !matches!(*self.sources(head), [entry, last] if entry < head && last == latch) {
-            return None;
-        }
-        let (mut blocks, mut pending) = (std::collections::BTreeSet::from([head]), vec![latch]);
-        while let Some(block) = pending.pop() {
-            if blocks.insert(block) {
-                self.sources(block).iter().all(|&source| source < block).then_some(())?;
-                pending.extend(self.sources(block));
-            }
-        }
-        Some(blocks.into_iter().collect())
-    }
 }

@@ -11,6 +11,8 @@ mod loops;
 mod operation;
 mod print;
 mod prune;
+mod streams;
+mod strides;
 mod thread;
 mod verify;
 mod windows;
@@ -23,8 +25,9 @@ use smallvec::SmallVec;
 pub(crate) use self::bounds::{Bounds, LONGEST_AXIS};
 pub(crate) use self::diamonds::Diamond;
 pub(crate) use self::flow::Flow;
-pub(crate) use self::loops::{Counted, Stream};
+pub(crate) use self::loops::{Counter, Linear, Loop, Outside};
 pub(crate) use self::operation::{Application, Operation};
+pub(crate) use self::streams::{Counted, Stream};
 pub(crate) use self::write::{Progress, Writer};
 use crate::base::error::{Error, Result, Span, bail, error};
 use crate::base::tensor::{DType, Scalar};
@@ -49,7 +52,7 @@ impl Place {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Procedure {
     pub variables: Vec<DType>,
     /// The dtype and rank of each.
@@ -88,6 +91,8 @@ pub(crate) struct Block {
     pub params: Vec<Place>,
     pub statements: Vec<Statement>,
     pub end: End,
+    /// The place in the text that it was begun for.
+    pub span: Option<Span>,
 }
 
 #[derive(Clone, Default)]
@@ -285,7 +290,7 @@ impl Procedure {
     }
 
     /// The places that a statement reads, and those that it gives a value.
-    fn effects(&self, statement: &Statement) -> (SmallVec<[Place; 4]>, SmallVec<[Place; 2]>) {
+    pub fn effects(&self, statement: &Statement) -> (SmallVec<[Place; 4]>, SmallVec<[Place; 2]>) {
         let scalars = |variables: &[Variable]| SmallVec::from_iter(variables.iter().copied().map(Place::Scalar));
         let of_element = |element: &Element, value: &[Variable]| {
             let mut places: SmallVec<[Place; 4]> = scalars(&element.indices);

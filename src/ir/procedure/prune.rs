@@ -4,7 +4,7 @@ use crate::base::sketch::Effect;
 
 use hashbrown::{HashMap, HashSet};
 
-use super::{Action, Computation, End, Operation, Place, Procedure, Statement, StepId};
+use super::{Action, Computation, End, Operation, Place, Procedure, Statement, Step, StepId};
 
 /// All that `roots` lead to by `leads`.
 fn closure(roots: Vec<Place>, leads: &HashMap<Place, Vec<Place>>) -> HashSet<Place> {
@@ -66,17 +66,16 @@ impl Procedure {
     pub fn take_inputs(&mut self, inputs: &[StepId]) {
         for routine in 0..self.routines.len() {
             let mut used = HashSet::new();
-            for block in self.blocks_of(routine).into_iter().map(|id| &self.blocks[id]) {
-                used.extend(block.statements.iter().flat_map(|statement| self.effects(statement).0));
-                match &block.end {
-                    End::Stop => {}
-                    End::Jump(_, args) => used.extend(args.iter().flatten().copied()),
-                    End::Branch(condition, ..) => _ = used.insert(Place::Scalar(*condition)),
-                }
-            }
+            self.blocks_of(routine).into_iter().for_each(|id| self.visit_uses(id, |place| _ = used.insert(place)));
             let steps = inputs.iter().filter(|&&step| used.contains(&self.steps[step].outputs[0]));
             self.blocks[self.routines[routine]].statements.splice(..0, steps.copied().map(Statement::Step));
         }
+    }
+
+    /// Whether an array that it makes may be seen after it has failed, since a container or the host has got that.
+    pub fn lends_arrays(&self) -> bool {
+        let lends = |step: &Step| step.inputs.iter().any(|input| matches!(input, Place::Array(_)));
+        self.steps.iter().any(|step| matches!(step.action, Action::Apply(_)) && lends(step))
     }
 
     /// The inputs that a store or a run may write, through any views. Only those are asked for their memory to write.

@@ -55,7 +55,7 @@ impl Writer {
     }
 
     pub fn new_block(&mut self, params: Vec<Place>) -> BlockId {
-        self.procedure.blocks.push(Block { params, ..Block::default() });
+        self.procedure.blocks.push(Block { params, span: self.span, ..Block::default() });
         self.procedure.blocks.len() - 1
     }
 

@@ -71,13 +71,7 @@ pub(crate) struct Gather {
 }
 
 impl Strip {
-    pub(super) fn new(
-        code: Code,
-        stores: Vec<Store>,
-        mut ports: Vec<Port>,
-        mut gathers: Vec<Gather>,
-        is_flat: bool,
-    ) -> Self {
+    pub fn new(code: Code, stores: Vec<Store>, mut ports: Vec<Port>, mut gathers: Vec<Gather>, is_flat: bool) -> Self {
         let results = || stores.iter().map(|store| store.value);
         let mut cost = stores.len();
         for ((ty, inst), is_hot) in code.values.iter().zip(code.hot_values(results())) {

@@ -129,6 +129,17 @@ impl Array {
         tensor.map_or_else(|| self.view().to_tensor(), Ok)
     }
 
+    /// Whether the call has made its memory.
+    pub(super) fn is_new(&self) -> bool {
+        matches!(self.0.owner, Owner::New(_))
+    }
+
+    /// Whether its last axis has no gaps.
+    pub(crate) fn has_dense_rows(&self) -> bool {
+        self.layout().axes().next_back().is_none_or(|(size, stride)| size < 2 || stride == 1)
+            || self.shape().contains(&0)
+    }
+
     pub(super) fn is_writable(&self) -> bool {
         self.0.access == Access::Write
     }
@@ -179,7 +190,7 @@ impl Array {
     }
 
     /// Copies an array of its dtype and shape that has memory of its own.
-    fn assign(&self, source: &Array) -> Result<()> {
+    pub(super) fn assign(&self, source: &Array) -> Result<()> {
         self.view_mut()?.assign(source.view())
     }
 

@@ -3,18 +3,22 @@
 mod array;
 mod native;
 mod objects;
+mod offers;
 mod operands;
 mod spare;
 mod views;
+mod words;
 
-use self::objects::{Boxer, unbox};
+use crate::ir::graph::Graph;
 use std::cell::RefCell;
 
 use smallvec::SmallVec;
 
 pub use self::array::Array;
-pub(crate) use self::native::{MachineCode, STEP_SYMBOL};
+pub(crate) use self::native::{Linker, MachineCode, STEP_SYMBOL};
+use self::objects::{Boxer, unbox};
 pub use self::objects::{Datum, Host, Quick, Table, Tuple};
+use self::offers::Memo;
 use self::operands::Operands;
 pub(crate) use self::operands::Target;
 pub(crate) use self::spare::Spare;
@@ -48,6 +52,22 @@ pub(crate) trait Engine: Host {
         target: Option<Target<'_>>,
         made: (&mut Results, &mut Spare),
     ) -> Result<()>;
+
+    /// The most threads that the call may use, and what gives each an engine.
+    fn crew(&self) -> (Option<usize>, &dyn Crew);
+}
+
+pub(crate) trait Crew: Sync {
+    /// The graph of each kernel.
+    fn runs(&self) -> &[Graph];
+
+    /// Calls a procedure that has the same kernels, on this thread alone.
+    fn call(
+        &self,
+        code: (&Procedure, &MachineCode),
+        inputs: &[Datum],
+        poll: &dyn Fn() -> Result<()>,
+    ) -> Result<Vec<Option<Datum>>>;
 }
 
 pub(crate) struct Frame<'a> {
@@ -66,6 +86,7 @@ pub(crate) struct Frame<'a> {
     windows: Vec<RawView>,
     spare: RefCell<Spare>,
     work: usize,
+    memo: Memo,
 }
 
 impl<'a> Frame<'a> {
@@ -83,6 +104,7 @@ impl<'a> Frame<'a> {
             windows: Vec::new(),
             spare: RefCell::default(),
             work: 0,
+            memo: Memo::default(),
         };
         frame.routine(0).map(|()| frame.passed)
     }
@@ -162,12 +184,18 @@ impl<'a> Frame<'a> {
         self.engine.poll()
     }
 
+    /// Polls if this many more elements make that due.
+    fn count_work(&mut self, elements: usize) -> Result<()> {
+        self.work = self.work.saturating_add(elements);
+        if self.work > WORK_BETWEEN_POLLS { self.poll() } else { Ok(()) }
+    }
+
     /// Takes a step. `scalars` holds those of its inputs, and then those of its outputs.
     pub fn step(&mut self, id: StepId, scalars: &mut Scalars) -> Result<()> {
         let step = &self.procedure.steps[id];
-        self.work = self.work.saturating_add(WORK_OF_A_STEP);
+
         self.act(id, step, scalars).map_err(|error| self.placed(error, id))?;
-        if self.work > WORK_BETWEEN_POLLS { self.poll() } else { Ok(()) }
+        self.count_work(WORK_OF_A_STEP)
     }
 
     /// The error of a step, as the caller is to see it.

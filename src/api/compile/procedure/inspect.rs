@@ -1,5 +1,7 @@
 //! What people and the test kit ask of a procedure.
 
+use crate::ir::procedure::Composite;
+use crate::passes::loops::{Obstacle, Survey};
 use std::cell::{Cell, OnceCell};
 use std::fmt::Write;
 
@@ -7,7 +9,7 @@ use super::{Compiled, Limits, Runner};
 use crate::api::compile::{Backend, Explanation, Stage};
 use crate::backend::Listing;
 use crate::base::arguments::Input;
-use crate::base::error::{Result, bail};
+use crate::base::error::{Result, Span, bail};
 
 use crate::interp::{Allowed, Ledger};
 use crate::ir::graph::Graph;
@@ -30,12 +32,38 @@ impl Compiled {
                 Err(error) => writeln!(text, "run {place}: {error}"),
             };
         }
+        text += &self.loops();
         if self.composite.procedure.only_runs() { all } else { all.then(Explanation::empty().with_steps(text)) }
+    }
+
+    /// Of each loop, whether it runs in vectors and on threads, or what prevents that.
+    fn loops(&self) -> String {
+        let (Composite { procedure, runs, .. }, mut text) = (&*self.composite, String::new());
+        let line = |span: Option<Span>| span?.line_in(self.source.as_deref()?);
+        for own in (0..procedure.routines.len()).flat_map(|routine| Survey::of(procedure, Some(runs), routine).loops) {
+            let top = line(procedure.blocks[own.head].span);
+            let _ = writeln!(
+                text,
+                "loop at block {}{}",
+                own.head,
+                top.map_or(String::new(), |top| format!(", line {top}"))
+            );
+            for (way, obstacle) in [("in vectors", own.vectors.err()), ("on threads", own.threads.err())] {
+                let _ = match obstacle
+                    .map(|Obstacle { reason, span }| (reason, line(span).filter(|&own| Some(own) != top)))
+                {
+                    None => writeln!(text, "  runs {way}, if it is long enough and its arrays do not overlap"),
+                    Some((reason, None)) => writeln!(text, "  does not run {way}: {reason}"),
+                    Some((reason, Some(line))) => writeln!(text, "  does not run {way}: {reason} (line {line})"),
+                };
+            }
+        }
+        text
     }
 
     pub(super) fn listing(&self) -> Result<Listing> {
         let mut listing = Listing::default();
-        self.machine_code(Some(&mut listing)).map(|_| listing)
+        self.machine_code(true, Some(&mut listing)).map(|_| listing)
     }
 
     /// Its own text or code, and then that of each run. Only without a loop is it run, to find what `inputs` give those.

@@ -5,7 +5,7 @@ mod inspect;
 mod outputs;
 mod run;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
@@ -20,16 +20,18 @@ use crate::backend::{Listing, Target};
 use crate::base::arguments::{Input, Output};
 use crate::base::error::Result;
 use crate::base::source::Source;
-use crate::base::threads::{on_hosts_stack, with_room_if_any};
+use crate::base::threads::{on_hosts_stack, with_room, with_room_if_any};
 use crate::interp::{self, Ledger};
 use crate::ir::graph::Graph;
-use crate::ir::procedure::{Action, Composite, Place, Step};
-use crate::runtime::{self, Datum, DefaultFloatMode, Engine, Frame, Host, Lease, MachineCode, Results, Spare};
+use crate::ir::procedure::{Action, Composite, Place, Procedure, Step};
+use crate::runtime::{
+    self, Crew, Datum, DefaultFloatMode, Engine, Frame, Host, Lease, Linker, MachineCode, Results, Spare,
+};
 
 pub(super) struct Compiled {
     pub composite: Arc<Composite>,
-    /// `None` where the interpreter runs the blocks.
-    native: OnceLock<Result<Option<MachineCode>>>,
+    /// For any inputs, and for those whose last axes have no gaps. `None` where the interpreter runs the blocks.
+    native: [OnceLock<Result<Option<MachineCode>>>; 2],
     runs: Vec<Run>,
     /// For each result, the run that gives it and its place among that one's outputs, if it comes straight from one.
     origins: Vec<Option<(usize, usize)>>,
@@ -69,6 +71,8 @@ type Leases<'a> = SmallVec<[Option<(&'a Graph, Lease<'a>)>; 4]>;
 /// One call.
 struct Runner<'a> {
     compiled: &'a Compiled,
+    /// That of the procedure which is running.
+    code: Cell<Option<&'a MachineCode>>,
     limits: Limits<'a>,
     rooms: Option<&'a Rooms<'a>>,
     observe: Option<&'a Observer<'a>>,
@@ -96,7 +100,7 @@ impl Compiled {
             composite.is_typed && procedure.routines.len() == 1 && matches!(step.action, Action::Return { .. })
         };
         let compiled = Box::new(Compiled {
-            native: OnceLock::new(),
+            native: Default::default(),
             runs: steps.iter().filter_map(run).collect(),
             origins: steps.iter().filter(is_the_end).flat_map(|step| &step.inputs).map(origin).collect(),
             compiler: compiler.lazy(),
@@ -105,31 +109,29 @@ impl Compiled {
         });
         // Beside a straight graph, it is seldom needed.
         if !signature.is_straight() {
-            compiled.native()?;
+            compiled.native(true)?;
         }
         Ok(compiled)
     }
 
-    fn native(&self) -> Result<Option<&MachineCode>> {
+    fn native(&self, is_dense: bool) -> Result<Option<&MachineCode>> {
         let compile = || match self.compiler.options().backend {
-            Backend::Jit if self.composite.procedure.needs_code() => self.machine_code(None).map(Some),
+            Backend::Jit if self.composite.procedure.needs_code() => self.machine_code(is_dense, None).map(Some),
             _ => self.composite.procedure.verify().map(|()| None),
         };
-        self.native.get_or_init(compile).as_ref().map(Option::as_ref).map_err(Clone::clone)
+        self.native[usize::from(is_dense)].get_or_init(compile).as_ref().map(Option::as_ref).map_err(Clone::clone)
     }
 
-    fn machine_code(&self, listing: Option<&mut Listing>) -> Result<MachineCode> {
-        MachineCode::new(
-            &self.composite.procedure,
-            &Target::host(self.compiler.options().isa),
-            built_in_symbol,
-            listing,
-        )
+    fn machine_code(&self, is_dense: bool, listing: Option<&mut Listing>) -> Result<MachineCode> {
+        let Composite { procedure, runs, .. } = &*self.composite;
+        let linker = Linker { target: Target::host(self.compiler.options().isa), find: built_in_symbol };
+        MachineCode::new(procedure, (Some(runs), procedure.dense_slots(runs, |_| is_dense)), linker, listing)
     }
 
     fn runner<'a>(&'a self, limits: Limits<'a>) -> Runner<'a> {
         Runner {
             compiled: self,
+            code: Cell::new(None),
             limits,
             rooms: None,
             observe: None,
@@ -161,6 +163,8 @@ impl Runner<'_> {
 
     fn call(&self, inputs: &[Datum]) -> Result<Vec<Option<Datum>>> {
         let (Compiled { composite, source, .. }, _mode) = (self.compiled, DefaultFloatMode::enter());
+        let is_dense = inputs.iter().all(|input| !matches!(input, Datum::Array(array) if !array.has_dense_rows()));
+        self.code.set(with_room(|| self.compiled.native(is_dense))?);
         Frame::call(&composite.procedure, self, inputs).map_err(|error| match source {
             Some(source) => with_room_if_any(|| error.clone().in_source(source)),
             None => error,
@@ -170,7 +174,7 @@ impl Runner<'_> {
 
 impl Engine for Runner<'_> {
     fn routine(&self, routine: usize, frame: &mut Frame<'_>) -> Result<()> {
-        match self.compiled.native()? {
+        match self.code.get() {
             Some(native) => native.routine(routine, frame),
             None => interp::run_routine(routine, frame, self.ledger),
         }
@@ -185,6 +189,31 @@ impl Engine for Runner<'_> {
     ) -> Result<()> {
         self.observe.map_or(Ok(()), |observe| observe(kernel, inputs))?;
         self.compiled.runs[kernel].call((self, kernel), inputs, target, made)
+    }
+
+    fn crew(&self) -> (Option<usize>, &dyn Crew) {
+        let threads = self.limits.threads.or(self.compiled.compiler.options().threads);
+        (if self.observe.is_some() { Some(1) } else { threads }, self.compiled)
+    }
+}
+
+impl Crew for Compiled {
+    fn runs(&self) -> &[Graph] {
+        &self.composite.runs
+    }
+
+    fn call(
+        &self,
+        (procedure, code): (&Procedure, &MachineCode),
+        inputs: &[Datum],
+        poll: &dyn Fn() -> Result<()>,
+    ) -> Result<Vec<Option<Datum>>> {
+        let host = &Poll(poll);
+        Frame::call(
+            procedure,
+            &Runner { code: Some(code).into(), ..self.runner(Limits { threads: Some(1), host }) },
+            inputs,
+        )
     }
 }
 

@@ -1,0 +1,366 @@
+"""Loops that run in vectors and on threads must leave the bits and raise the errors of plain Python's.
+
+A debug build takes every offer, however short the loop. `CINN_PROGRAMS=2000` runs more random ones.
+"""
+
+import collections
+import linecache
+import math
+import os
+import random
+import signal
+import threading
+
+import cinn_jit
+import numpy as np
+import pytest
+from test_random_loops import targets
+
+LENGTHS = (0, 17, 70, 531, 1100)
+
+
+def floats(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape)
+
+
+def verdicts(function, *args):
+    lines = str(cinn_jit.jit(function).explain(*args)).splitlines()
+    return [line.strip() for line in lines if "in vectors" in line or "on threads" in line]
+
+
+def runs(function, args, vectors=True, threads=True):
+    found = verdicts(function, *args)
+    return [any(line.startswith(f"runs {way}") for line in found) for way in ("in vectors", "on threads")] == [
+        vectors,
+        threads,
+    ]
+
+
+@pytest.fixture
+def holds(outcome_of):
+    """Asserts that a function does what it does in Python on each target, for what each of `makers` makes."""
+
+    def holds(function, *makers):
+        for options in targets():
+            jitted = cinn_jit.jit(function, threads=2, **options)
+            for make in makers:
+                found, error = outcome_of(jitted, make())
+                assert found == outcome_of(function, make())[0], (options, error)
+
+    return holds
+
+
+def lengths(make):
+    return [lambda n=n: make(n) for n in LENGTHS]
+
+
+def shrink(x, out, level):
+    for i in range(len(x)):
+        if x[i] > level:
+            out[i] = x[i] - level
+        elif x[i] < -level:
+            out[i] += x[i] * level
+
+
+def test_maps_with_branches_at_any_stride_and_overlap(holds):
+    assert runs(shrink, (floats(3), floats(3), 0.5))
+    holds(shrink, *lengths(lambda n: (floats(n), floats(n, seed=1), 0.5)))
+    for step in (-1, 2, 3, 7, -5):
+        holds(shrink, lambda s=step: (floats(4000)[::s][:500], floats(4000, seed=1)[::s][:500], 0.5))
+    for first, second in [(0, 0), (0, 1), (1, 0), (0, 40), (40, 0)]:
+        holds(shrink, lambda a=first, b=second: ((x := floats(700))[a : a + 600], x[b : b + 600], 0.5))
+    holds(shrink, lambda: ((x := floats(600, 2))[:, 0], x[:, 1], 0.5))
+    holds(shrink, lambda: (floats(600), np.lib.stride_tricks.as_strided(floats(1), (600,), (0,)), 0.5))
+    holds(shrink, lambda: (floats(600), floats(300), 0.5))
+
+
+def test_a_swap_loads_before_it_stores(holds):
+    def swap(a, b):
+        for i in range(len(a)):
+            a[i], b[i] = b[i], a[i]
+
+    assert runs(swap, (floats(3), floats(3)))
+    holds(
+        swap,
+        *lengths(lambda n: (floats(n), floats(n, seed=1))),
+        lambda: (x := floats(99), x),
+        lambda: (x := floats(99), x[::-1]),
+    )
+
+
+def test_an_error_leaves_what_python_does(holds):
+    def roots(x, out):
+        own = np.zeros(len(x))
+        for i in range(len(x)):
+            own[i] = out[i] = math.sqrt(x[i]) + out[i]
+        return own
+
+    def negative_at(*places):
+        x = np.abs(floats(1500))
+        x[list(places)] = -1
+        return x, floats(1500)
+
+    assert runs(roots, negative_at())
+    holds(roots, *(lambda p=places: negative_at(*p) for places in [(), (0,), (15,), (700, 1400), (1499,)]))
+
+
+def test_the_first_error_is_raised_whichever_thread_meets_it():
+    def look_up(table, places):
+        out = np.empty(len(places))
+        for i in range(len(places)):
+            for j in range(places.shape[1]):
+                out[i] = table[places[i, j]]
+        return out
+
+    places = np.zeros((400, 3), np.int64)
+    places[[150, 399], 1] = 77, 88
+    assert any(line.startswith("runs on threads") for line in verdicts(look_up, floats(5), places))
+    with pytest.raises(IndexError, match="index 77 "):
+        cinn_jit.jit(look_up, threads=2)(floats(5), places)
+
+
+def test_totals_keep_their_order_and_their_types(holds):
+    def totals(x, k):
+        total, product, count, wrapped, last = 0, np.float32(1), 0, np.int32(0), -1.0
+        for i, value in enumerate(x):
+            last = value / 3
+            if value > 0:
+                total += value / 7 / (i + 1) / 3
+                total -= 1 / (value + 2) / 5
+                count += k
+            product *= np.float32(1 + value / 100)
+            wrapped += np.int32(i) * np.int32(123456789)
+        return total, product, count, wrapped, last
+
+    assert runs(totals, (floats(3), 1), threads=False)
+    holds(totals, *lengths(lambda n: (floats(n), 3)), lambda: (floats(99), 2**50), lambda: (-np.abs(floats(99)), 1))
+    with pytest.raises(OverflowError):
+        cinn_jit.jit(totals)(floats(900), 2**55)
+
+
+def test_extremes_and_early_exits(holds):
+    def search(x, limit):
+        best, where = -np.inf, -1
+        for i in range(len(x)):
+            if x[i] > limit:
+                break
+            if x[i] > best:
+                best, where = x[i], i
+            x[i] = 0.0
+        return best, where
+
+    assert runs(search, (floats(3), 1.0), threads=False)
+    holds(search, *lengths(lambda n: (floats(n), 3.0)), lambda: (np.arange(900.0), 800.0), lambda: (floats(3000), 9.0))
+
+
+def test_loops_inside_run_under_a_mask(holds):
+    def escape(points, most):
+        counts, ends = np.zeros(len(points), np.int32), np.zeros_like(points)
+        for i, c in enumerate(points):
+            z = c
+            if c.real > -1.5:
+                for n in range(most):
+                    z = complex(z.real * z.real - z.imag * z.imag + c.real, 2 * z.real * z.imag + c.imag)
+                    if abs(z.real) > 2:
+                        break
+                else:
+                    n = -1
+                counts[i] = n
+            ends[i] = z
+        return counts, ends
+
+    def steps(numbers):
+        total = 0
+        for i in range(len(numbers)):
+            n = numbers[i]
+            while n > 1:
+                while n % 2 == 0:
+                    n //= 2
+                n = 3 * n + 1 if n > 1 else n
+            total += int(n) + i
+        return total
+
+    assert runs(escape, (floats(3) * 1j, 30)) and runs(steps, (np.arange(3),))
+    holds(escape, *lengths(lambda n: (floats(n) + 1j * floats(n, seed=1), 30)))
+    holds(steps, *lengths(lambda n: (np.arange(n),)))
+
+
+def test_an_endless_round_hides_no_earlier_error():
+    def spin(x, out):
+        for i in range(len(x)):
+            value = x[i]
+            while value > 1:
+                value = value * 0.5
+            out[i] = math.sqrt(value)
+
+    x = np.ones(640)
+    x[[100, 101, 600]] = -1, np.inf, np.inf
+    with pytest.raises(ValueError, match="domain"):
+        cinn_jit.jit(spin, threads=2)(x, np.zeros(640))
+
+
+def test_ctrl_c_reaches_a_loop_on_another_thread():
+    def spin(x):
+        out = np.empty(len(x))
+        for i in range(len(x)):
+            value = x[i]
+            while value > 1:
+                value = value * 0.5
+            out[i] = value
+        return out
+
+    jitted, x = cinn_jit.jit(spin, threads=2), np.full(60_000, 1e300)
+    jitted(x[:99])
+    x[-100] = np.inf
+    threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        jitted(x)
+
+
+def test_rows_go_to_threads(holds):
+    def smooth(image, out, first):
+        for y in range(first, len(image) - 1):
+            row = out[y]
+            row[:] = image[y] - np.max(image[y + 1])
+            for x in range(1, image.shape[1]):
+                row[x] += row[x - 1]
+
+    assert runs(smooth, (floats(3, 3), floats(3, 3), 0), vectors=False)
+    holds(
+        smooth,
+        lambda: (floats(90, 20), floats(90, 20), 0),
+        lambda: (floats(90, 20), floats(90, 20), -80),
+        lambda: (floats(90, 20), floats(60, 20), 0),
+        lambda: (x := floats(90, 20), x, 0),
+        lambda: (floats(20, 90).T, floats(20, 90).T, 3),
+    )
+
+
+def test_explain_names_the_line_that_prevents_it():
+    def running(x):
+        for i in range(1, len(x)):
+            step = x[i - 1] * 0.5
+            x[i] += step
+
+    line = running.__code__.co_firstlineno + 3
+    assert verdicts(running, floats(3)) == [
+        f"does not run {way}: a round may use an element that another one stores (line {line})"
+        for way in ("in vectors", "on threads")
+    ]
+
+
+class Programs:
+    """One loop over `i`, most often with independent rounds."""
+
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+
+    def pick(self, *choices):
+        choice = self.random.choice(choices)
+        return choice() if callable(choice) else choice
+
+    def whole(self, depth=2):
+        if depth == 0 or self.random.random() < 0.3:
+            return self.pick("i", "k", "m", "m", "3", "-7", "int(w[i])", "int(w[i - 1])", "int(small[i])")
+        a, b = self.whole(depth - 1), self.whole(depth - 1)
+        return self.pick(
+            f"({a} + {b})",
+            f"({a} - {b})",
+            f"({a} * {b} % 1001)",
+            f"({a} // 4)",
+            f"({a} // (abs({b}) + 1))",
+            f"({a} & {b})",
+            f"min({a}, {b})",
+            lambda: f"({a} if {self.test(depth - 1)} else {b})",
+        )
+
+    def real(self, depth=2):
+        if depth == 0 or self.random.random() < 0.2:
+            loads = ("x[i]", "x[i]", "y[i]", "x[i - 2]", "x[n - 1 - i]", "grid[i, 1]", "grid[0, 2]", "z[i].imag")
+            return self.pick(*loads, "t", "t", "np.float64(single[i])", "x[w[i]]", "grid[w[i], i % 3]")
+        a, b = self.real(depth - 1), self.real(depth - 1)
+        return self.pick(
+            f"({a} + {b})",
+            f"({a} * {b})",
+            f"({a} / {b})",
+            f"({a} - p)",
+            f"max({a}, {b})",
+            f"np.float64(math.sqrt({a} + 3))",
+            f"np.float64(math.sqrt(abs({a})))",
+            lambda: f"({a} * {self.whole(depth - 1)})",
+            lambda: f"({a} if {self.test(depth - 1)} else {b})",
+        )
+
+    def test(self, depth=1):
+        plain = (lambda: f"{self.real(depth)} < {self.real(0)}", lambda: f"{self.whole(depth)} % 3 == 0", "flags[i]")
+        return self.pick(*plain, *plain, lambda: f"({self.test(0)} {self.pick('and', 'or')} not {self.test(0)})")
+
+    def block(self, depth, is_inner):
+        return [line for _ in range(self.random.randint(1, 3)) for line in self.statement(depth, is_inner)]
+
+    def statement(self, depth, is_inner):
+        def under(head, is_inner=is_inner):
+            return [head, *("    " + line for line in self.block(depth - 1, is_inner))]
+
+        local = (lambda: [f"t = {self.real()}"], lambda: [f"m = {self.whole()} % 100003"])
+        seen = (
+            lambda: [f"{self.pick('y[i]', 'y[i]', 'own[i]', 'grid[i, 0]')} {self.pick('=', '+=')} {self.real()}"],
+            lambda: [f"{self.pick('single[i]', 'own[n - 1 - i]', 'own[i]')} = {self.real()}"],
+            lambda: [f"flags[i] = {self.test()}"],
+            lambda: [f"small[i] = {self.whole()} % {self.pick(100, 100, 129)}"],
+            lambda: [f"z[i] = complex({self.real(1)}, {self.real(1)})"],
+            lambda: [f"total {self.pick('+=', '-=')} {self.real()}"],
+            lambda: [f"count += {self.whole()}"],
+            lambda: [f"best = max(best, {self.real(1)})"],
+            lambda: [f"if {self.real(1)} > 3.2: {self.pick('break', 'continue', 'raise KeyError')}"],
+        )
+        nested = (
+            lambda: under(f"if {self.test()}:"),
+            lambda: under(f"if {self.test()}:") + under("else:"),
+            lambda: under(f"for j{depth} in range({self.whole(1)} % 4):", True),
+            lambda: [
+                f"fuel{depth} = 5",
+                *under(f"while abs(t) > 0.5 and fuel{depth} > 0:", True),
+                f"    t, fuel{depth} = t / 2, fuel{depth} - 1",
+            ],
+        )
+        inner = (lambda: [f"if {self.test()}: break"],)
+        return self.pick(*local, *(inner if is_inner else seen), *(nested if depth else ()))
+
+    def source(self):
+        body = ["t, m = x[i], i", *self.block(2, False), *self.block(1, False), self.pick("y[i] = t + m", "own[i] = t")]
+        head = [
+            "def f(x, y, grid, single, z, w, small, flags, k, p):",
+            "    n, total, count, best = len(x), 0, 0, -np.inf",
+            "    own = np.zeros(n)",
+            f"    for i in range({self.pick('n', 'n', '2, n', 'k, n - 1')}):",
+        ]
+        return "\n".join([*head, *(" " * 8 + line for line in body), "    return own, total, count, best\n"])
+
+
+def arguments(seed, n):
+    draw = np.random.default_rng(seed)
+    x, y, grid = draw.standard_normal(n), draw.standard_normal(2 * n), draw.standard_normal((n, 3))
+    y = [y[:n], y[:n], y[::2], x, y[: n * 2 // 3]][seed % 5]
+    single, z = draw.standard_normal(n).astype("f4"), draw.standard_normal(n) + 1j
+    w, small = draw.integers(-n, n + (seed % 7 == 0), n), draw.integers(-9, 9, n).astype("i1")
+    return x, y, grid, single, z, w, small, draw.random(n) < 0.5, seed % 5 - 1, 0.25
+
+
+def test_random_independent_loops(outcome_of):
+    count, seen = int(os.environ.get("CINN_PROGRAMS", 40)), collections.Counter()
+    for seed in range(int(os.environ.get("CINN_FIRST", 0)), count):
+        source, scope = Programs(seed).source(), {"np": np, "math": math}
+        linecache.cache[f"<independent {seed}>"] = (len(source), None, source.splitlines(True), "")
+        exec(compile(source, f"<independent {seed}>", "exec"), scope)
+        calls = [(seed + case, n) for case, n in enumerate((37, 600, 200))]
+        wanted = [outcome_of(scope["f"], arguments(*call))[0] for call in calls]
+        seen.update({line.split(",")[0] for line in verdicts(scope["f"], *arguments(0, 9))})
+        for options in (options for options in targets() if "backend" not in options):
+            jitted = cinn_jit.jit(scope["f"], threads=2, **options)
+            for call, lines in zip(calls, wanted):
+                found, error = outcome_of(jitted, arguments(*call))
+                assert found == lines, f"seed {seed}, {call}, {options}: {error}\n{source}"
+                seen["raised" if error else "returned"] += 1
+    assert seen["runs in vectors"] >= count / 3 and seen["runs on threads"] >= count / 10, seen
+    assert seen["returned"] >= seen["raised"] > 0, seen

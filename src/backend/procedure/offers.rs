@@ -1,0 +1,104 @@
+//! A loop offers its next rounds to vectors or to threads, and goes on from wherever the runtime has stopped.
+
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{BlockArg, InstBuilder, Value, types};
+use smallvec::SmallVec;
+
+use super::stretches::Start;
+use super::{Emitter, Parts, Request};
+use crate::ir::procedure::{BlockId, Variable};
+use crate::passes::loops::{Carried, Threads, Vectors};
+
+impl Emitter<'_> {
+    /// Comes before each jump forwards. A loop that starts there makes its first offer at once, unless it is to skip that.
+    pub(super) fn start_loop(&mut self, head: BlockId) {
+        let threads = self.loops.get(&head).and_then(|own| own.threads.as_ref().ok());
+        let Some((threads, pause)) = threads.zip(self.unit.exchange.pause(head)) else { return };
+        let (skips, count, one) = (self.get_word(pause.skips), self.get(threads.counter.count), self.integer(1));
+        let (fewer, least) = (self.builder.ins().isub(skips, one), self.integer(threads.least_rounds as i64));
+        self.set_word(pause.skips, fewer);
+        let is_due = self.builder.ins().icmp(IntCC::SignedLessThan, skips, one);
+        let is_long = self.builder.ins().icmp(IntCC::SignedGreaterThanOrEqual, count, least);
+        let (offers, [now, never]) =
+            (self.builder.ins().band(is_due, is_long), [i64::MIN, i64::MAX].map(|own| self.integer(own)));
+        let until = self.builder.ins().select(offers, now, never);
+        self.set_word(pause.until, until);
+    }
+
+    /// It goes on only before the position of the next offer, which it gives.
+    pub(super) fn offer_to_threads(&mut self, threads: &Threads) -> Value {
+        let (head, counter) = (threads.shape.head, threads.counter);
+        let until = self.get_word(self.unit.exchange.pause(head).expect("such a loop has a pause").until);
+        let (position, offering, after) = (self.get(counter.position), self.cold_block(), self.builder.create_block());
+        let is_early = self.builder.ins().icmp(IntCC::SignedLessThan, position, until);
+        self.builder.ins().brif(is_early, after, &[], offering, &[]);
+        self.builder.switch_to_block(offering);
+        let count = self.get(counter.count);
+        let rounds = self.builder.ins().isub(count, position);
+        self.hand_over_loop(position, rounds, threads.handed());
+        self.request(Request::Threads(head));
+        let reached = self.get_word(self.unit.exchange.offer.position);
+        let args = self.resume(head, reached, &threads.carried);
+        self.builder.ins().jump(self.blocks[&head], &args);
+        self.builder.switch_to_block(after);
+        until
+    }
+
+    /// It goes on if none of the `length` rounds are taken, and gives how many the scalar code is then to take.
+    pub(super) fn offer_to_vectors(&mut self, vectors: &Vectors, starts: &[Start], length: Value) -> Value {
+        let (head, offer) = (vectors.shape.head, self.unit.exchange.offer);
+        let [offering, taken, after] = [(); 3].map(|()| self.builder.create_block());
+        let least = self.integer(vectors.least_rounds() as i64);
+        let is_long = self.builder.ins().icmp(IntCC::UnsignedGreaterThanOrEqual, length, least);
+        let offers =
+            starts.iter().filter_map(|own| own.is_inside).fold(is_long, |all, own| self.builder.ins().band(all, own));
+        self.builder.ins().brif(offers, offering, &[], after, &[length.into()]);
+        self.builder.switch_to_block(offering);
+        let position = self.get(vectors.counter.position);
+        let first = self.hand_over_loop(position, length, vectors.handed());
+        for (place, track) in (first..).zip(&vectors.tracks) {
+            let Start { address, advance, .. } = starts[track.stream];
+            let advance = advance.unwrap_or_else(|| self.integer(0));
+            self.set_word(offer.item(place), address);
+            self.set_word(offer.item(place) + 1, advance);
+        }
+        self.request(Request::Vectors(head));
+        let [reached, left] = [offer.position, offer.rounds()].map(|place| self.get_word(place));
+        let done = self.builder.ins().isub(reached, position);
+        self.builder.ins().brif(done, taken, &[], after, &[left.into()]);
+        self.builder.switch_to_block(taken);
+        self.count_rounds(done);
+        let args = self.resume(head, reached, &vectors.carried);
+        self.poll_and_jump(head, &args);
+        self.builder.switch_to_block(after);
+        self.builder.append_block_param(after, types::I64)
+    }
+
+    /// Gives the number of variables.
+    fn hand_over_loop(&mut self, position: Value, rounds: Value, handed: impl Iterator<Item = Variable>) -> usize {
+        let offer = self.unit.exchange.offer;
+        self.set_word(offer.position, position);
+        self.set_word(offer.rounds(), rounds);
+        let store = |place: usize, variable: Variable| {
+            let address = self.word(offer.item(place));
+            self.store_variable(variable, address);
+            place + 1
+        };
+        handed.fold(0, store)
+    }
+
+    /// Gives the head's parameters the position that has been reached, and what the runtime has left of the others.
+    fn resume(&mut self, head: BlockId, reached: Value, carried: &[(Variable, Carried)]) -> Vec<BlockArg> {
+        let mut values = Vec::<Parts>::new();
+        for (_, param) in super::scalars(&self.unit.procedure.blocks[head].params) {
+            values.push(match carried.iter().position(|own| own.0 == param) {
+                Some(place) => {
+                    let (words, first) = self.word(self.unit.exchange.offer.item(place));
+                    self.parts(param).map(|(dtype, offset)| self.load(dtype, (words, first + offset))).collect()
+                }
+                None => SmallVec::from_slice(&[reached]),
+            });
+        }
+        self.pass(head, values)
+    }
+}

@@ -1,0 +1,116 @@
+//! Finds the elements that move through their arrays in step with a loop's count.
+
+use std::collections::BTreeMap;
+
+use hashbrown::HashMap;
+use smallvec::SmallVec;
+
+use super::loops::MOST_FOLLOWED;
+use super::{Computation, Counter, Element, Flow, Loop, Place, Procedure, Statement, StepId, Variable};
+
+/// A loop that counts, with its streams.
+pub(crate) struct Counted<'p> {
+    pub shape: Loop,
+    pub counter: Counter,
+    pub streams: Vec<Stream<'p>>,
+    /// The stream of each load or store that has one, by the step with which it fails.
+    pub stream_of: HashMap<StepId, usize>,
+    /// Streams that a round reaches one after another with nothing seen between them, and their steps, by the first's.
+    /// One test there serves for them all.
+    pub groups: BTreeMap<StepId, Vec<(usize, StepId)>>,
+}
+
+/// Elements of which each index stays as it is, or moves by 1, from one round to the next.
+pub(crate) struct Stream<'p> {
+    pub element: &'p Element,
+    pub is_store: bool,
+    pub slopes: SmallVec<[i64; 3]>,
+    /// Whether every round reaches it, before anything else that can fail or be seen. It may then fail at the start.
+    pub comes_first: bool,
+    /// An earlier stream of the same elements. One of the two loads, and the other stores.
+    pub twin: Option<usize>,
+}
+
+impl Stream<'_> {
+    pub fn moves(&self) -> bool {
+        self.slopes.iter().any(|&slope| slope != 0)
+    }
+}
+
+impl<'p> Counted<'p> {
+    pub fn new(procedure: &'p Procedure, flow: &Flow<'p>, shape: Loop, counter: Counter) -> Self {
+        let mut own =
+            Counted { shape, counter, streams: Vec::new(), stream_of: HashMap::new(), groups: BTreeMap::new() };
+        for id in own.shape.blocks.clone() {
+            let (mut leader, mut comes_first) = (None, id == counter.body);
+            for statement in &procedure.blocks[id].statements {
+                let (element, is_store) = match statement {
+                    Statement::Load(_, element) => (Some(element), false),
+                    Statement::Store(element, _) => (Some(element), true),
+                    Statement::Assign(_, computation) if !matches!(computation, Computation::Exact(..)) => continue,
+                    _ => (None, false),
+                };
+                let stream = element
+                    .and_then(|element| Some((own.add_stream(flow, element, is_store, comes_first)?, element.failure)));
+                if let Some((stream, failure)) = stream.filter(|(stream, _)| !own.streams[*stream].comes_first) {
+                    let group = own.groups.entry(*leader.get_or_insert(failure)).or_default();
+                    group.extend(group.iter().all(|known| known.0 != stream).then_some((stream, failure)));
+                }
+                if stream.is_none() || is_store {
+                    (leader, comes_first) = (None, false);
+                }
+            }
+        }
+        own
+    }
+
+    fn add_stream(
+        &mut self,
+        flow: &Flow<'p>,
+        element: &'p Element,
+        is_store: bool,
+        comes_first: bool,
+    ) -> Option<usize> {
+        (!self.shape.makes(Place::Array(element.slot))).then_some(())?;
+        let slope = |&index: &Variable| self.slope(flow, index, 0).filter(|slope| slope.unsigned_abs() <= 1);
+        let slopes = element.indices.iter().map(slope).collect::<Option<_>>()?;
+        let is_it = |stream: &Stream<'_>| {
+            let mut pairs = stream.element.indices.iter().zip(&element.indices);
+            (stream.element.slot, stream.element.is_from_start) == (element.slot, element.is_from_start)
+                && pairs.all(|(&a, &b)| flow.are_equal(a, b, MOST_FOLLOWED))
+        };
+        let twin = self.streams.iter().position(|own| is_it(own) && own.is_store != is_store);
+        let place =
+            self.streams.iter().position(|own| is_it(own) && own.is_store == is_store).unwrap_or(self.streams.len());
+        if place == self.streams.len() {
+            self.streams.push(Stream { element, is_store, slopes, comes_first, twin });
+        }
+        self.stream_of.insert(element.failure, place);
+        Some(place)
+    }
+
+    /// What a round adds to a variable, in arithmetic that wraps, if that is a constant.
+    fn slope(&self, flow: &Flow<'p>, variable: Variable, depth: usize) -> Option<i64> {
+        if variable == self.counter.position || !self.shape.is_inside(variable) {
+            return Some((variable == self.counter.position).into());
+        }
+        let (op, operands) = match flow.definition(variable).filter(|_| depth < MOST_FOLLOWED)? {
+            Computation::Const(_) => return Some(0),
+            Computation::Size(slot, _) => return (!self.shape.makes(Place::Array(*slot))).then_some(0),
+            Computation::Map(op, _) if !op.exact => return None,
+            computation => computation.as_builtin()?,
+        };
+        let slopes = operands
+            .iter()
+            .map(|&operand| self.slope(flow, operand, depth + 1))
+            .collect::<Option<SmallVec<[_; 3]>>>()?;
+        match (op, &slopes[..]) {
+            _ if slopes.iter().all(|&slope| slope == 0) => Some(0),
+            ("add", &[a, b]) => a.checked_add(b),
+            ("subtract", &[a, b]) => a.checked_sub(b),
+            ("multiply", &[a, 0]) => a.checked_mul(flow.constant(operands[1])?),
+            ("multiply", &[0, b]) => b.checked_mul(flow.constant(operands[0])?),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! What each variable is that one round of a loop leaves to the next.
+
+use hashbrown::HashSet;
+
+use super::{Verdict, refuse};
+use crate::base::tensor::Scalar;
+use crate::ir::graph::Monoid;
+use crate::ir::procedure::{Computation, Counter, End, Flow, Loop, Place, Procedure, Statement, Variable};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Carried {
+    /// No round changes it.
+    Same,
+    /// Every round leaves this in it, as for the tag that says `total` is no longer Python's `0`.
+    Settled(Scalar),
+    /// No round reads it, so only the last one's value counts.
+    Last,
+    /// Rounds only add to it, or only multiply it. `is_exact` for one of Python's ints. With `restarts`, some ways give it
+    /// another value.
+    Total { monoid: Monoid, is_exact: bool, restarts: bool },
+    /// Some ways leave it as it is, as they do the greatest value so far.
+    Kept,
+}
+
+/// One loop, and the variables that it carries.
+struct Rounds<'r, 'p> {
+    procedure: &'p Procedure,
+    flow: &'r Flow<'p>,
+    shape: &'r Loop,
+    /// Each parameter of a block after the head, with each argument that it gets.
+    moves: Vec<(Variable, Variable)>,
+    /// The variables that the head gets from the last round.
+    nexts: Vec<Variable>,
+}
+
+impl Carried {
+    /// For each parameter of the head but the position.
+    pub fn all(
+        procedure: &Procedure,
+        flow: &Flow<'_>,
+        shape: &Loop,
+        counter: Counter,
+    ) -> Verdict<Vec<(Variable, Self)>> {
+        let params = &procedure.blocks[shape.head].params;
+        let End::Jump(_, args) = &procedure.blocks[counter.latch].end else {
+            return refuse("it has no way back", None);
+        };
+        if params.len() == 1 {
+            return Ok(Vec::new());
+        }
+        let (mut moves, mut used) = (Vec::new(), HashSet::new());
+        for id in shape.blocks[1..].iter().copied().chain(shape.early_exits(procedure)) {
+            procedure.visit_uses(id, |place| _ = used.insert(place));
+            if let End::Jump(to, args) = &procedure.blocks[id].end
+                && *to != shape.head
+            {
+                let pairs = procedure.blocks[*to].params.iter().zip(args);
+                moves.extend(pairs.filter_map(|(param, arg)| param.variable().zip((*arg)?.variable())));
+            }
+        }
+        let nexts = args.iter().flatten().filter_map(Place::variable).collect();
+        let rounds = Rounds { procedure, flow, shape, moves, nexts };
+        let runs_through = shape.early_exits(procedure).all(|exit| procedure.only_fails(exit));
+        let classify = |(param, arg): (&Place, &Option<Place>)| {
+            let (Some(own), next) = (param.variable(), arg.as_ref().and_then(Place::variable)) else {
+                return refuse("a round leaves an array or a container to the next", None);
+            };
+            let kind = match next.filter(|&next| next != own) {
+                None => Carried::Same,
+                Some(next) if let Some(&Computation::Const(value)) = flow.definition(next) => Carried::Settled(value),
+                Some(_) if runs_through && !used.contains(param) => Carried::Last,
+                Some(next) if let Some(total) = rounds.total(own, next) => total,
+                Some(next) if rounds.may_keep(own, next, 8) => Carried::Kept,
+                Some(_) => return refuse("a round needs a variable that the last one has computed", None),
+            };
+            Ok((own, kind))
+        };
+        params.iter().zip(args).filter(|pair| *pair.0 != Place::Scalar(counter.position)).map(classify).collect()
+    }
+}
+
+impl Rounds<'_, '_> {
+    fn total(&self, own: Variable, next: Variable) -> Option<Carried> {
+        let partials = self.partials(own);
+        let (mut monoids, mut is_exact) = (Vec::new(), false);
+        let exits = self.shape.early_exits(self.procedure).filter(|&exit| self.procedure.only_fails(exit));
+        for statement in
+            self.shape.statements(self.procedure).chain(exits.flat_map(|id| &self.procedure.blocks[id].statements))
+        {
+            let is_partial = |place: &&Place| place.variable().is_some_and(|read| partials.contains(&read));
+            match (self.procedure.effects(statement).0.iter().filter(is_partial).count(), statement) {
+                (0, _) => {}
+                (1, Statement::Assign(_, computation)) => {
+                    monoids.push(match computation.as_builtin()? {
+                        ("add", _) => Monoid::Sum,
+                        ("subtract", [first, _]) if partials.contains(first) => Monoid::Sum,
+                        ("multiply", _) => Monoid::Product,
+                        _ => return None,
+                    });
+                    is_exact |= matches!(computation, Computation::Exact(..));
+                }
+                _ => return None,
+            }
+        }
+        let (monoid, dtype) = (*monoids.first()?, self.procedure.variables[own]);
+        let is_total = monoids.iter().all(|other| *other == monoid)
+            && (dtype.is_float() && !dtype.is_half() || dtype.is_integer() && monoid == Monoid::Sum)
+            && self.nexts.iter().filter(|&other| partials.contains(other)).eq([&next]);
+        let restarts = self.moves.iter().any(|(param, arg)| partials.contains(param) && !partials.contains(arg));
+        is_total.then_some(Carried::Total { monoid, is_exact, restarts })
+    }
+
+    /// All the variables whose values come from `own`.
+    fn partials(&self, own: Variable) -> HashSet<Variable> {
+        let mut found = HashSet::from([own]);
+        loop {
+            let before = found.len();
+            for statement in self.shape.statements(self.procedure) {
+                if let Statement::Assign(to, computation) = statement
+                    && computation.as_builtin().is_some_and(|op| op.1.iter().any(|read| found.contains(read)))
+                {
+                    found.insert(*to);
+                }
+            }
+            for (param, arg) in &self.moves {
+                found.extend(found.contains(arg).then_some(*param));
+            }
+            if found.len() == before {
+                return found;
+            }
+        }
+    }
+
+    fn may_keep(&self, own: Variable, value: Variable, depth: usize) -> bool {
+        let keeps = |source: Variable| depth > 0 && self.may_keep(own, source, depth - 1);
+        value == own
+            || match self.flow.definition(value).and_then(Computation::as_builtin) {
+                Some(("where", [_, sources @ ..])) => sources.iter().copied().any(keeps),
+                Some(("maximum" | "minimum" | "fmax" | "fmin" | "bitwise_or" | "bitwise_and", sources)) => {
+                    sources.iter().copied().any(keeps)
+                }
+                _ => self.moves.iter().any(|&(param, arg)| param == value && keeps(arg)),
+            }
+    }
+}

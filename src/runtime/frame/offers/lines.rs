@@ -1,0 +1,84 @@
+//! The elements that one track has in a stretch of rounds.
+
+use std::ops::Range;
+
+/// So many elements of `size` bytes, each `advance` bytes after the last.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Line {
+    pub first: *mut u8,
+    pub advance: isize,
+    pub size: usize,
+}
+
+impl Line {
+    #[inline]
+    pub fn at(self, round: usize) -> *mut u8 {
+        self.first.wrapping_offset(self.advance.wrapping_mul(round as isize))
+    }
+
+    /// That of the real or the imaginary parts, which have `size` bytes.
+    #[inline]
+    pub fn part(self, part: usize, size: usize) -> Line {
+        Line { first: self.first.wrapping_add(part * size), size, ..self }
+    }
+
+    /// How many elements on the next one is, if a strip can load them where they lie.
+    #[inline]
+    pub fn step(self) -> Option<i8> {
+        let step = self.advance >> self.size.trailing_zeros();
+        (matches!(step, -1 | 1..=4) && step * self.size as isize == self.advance).then_some(step as i8)
+    }
+
+    #[inline]
+    pub fn addresses(self, count: usize) -> Range<usize> {
+        let (first, last) = (self.first.addr(), self.at(count - 1).addr());
+        first.min(last)..first.max(last) + self.size
+    }
+
+    /// Whether they share no byte: since they lie apart, or take turns as the columns of a table do.
+    #[inline]
+    pub fn avoids(self, other: Line, count: usize) -> bool {
+        let takes_turns = || {
+            let period = self.advance.unsigned_abs();
+            let gap =
+                (other.first.addr().wrapping_sub(self.first.addr()) as isize).rem_euclid(period as isize) as usize;
+            gap >= self.size && period - gap >= other.size
+        };
+        are_apart(&self.addresses(count), &other.addresses(count))
+            || (self.advance == other.advance && self.advance != 0 && takes_turns())
+    }
+
+    /// Copies the elements of some rounds to the start of `column`, or back.
+    ///
+    /// # Safety
+    /// Both must have those elements, and the one that is written must be writable.
+    pub unsafe fn copy(self, rounds: Range<usize>, column: *mut u8, is_back: bool) {
+        let (own, dense) = (
+            Line { first: self.at(rounds.start), ..self },
+            Line { first: column, advance: self.size as isize, ..self },
+        );
+        let (from, to) = if is_back { (dense, own) } else { (own, dense) };
+        // SAFETY: passed on from the caller.
+        unsafe {
+            match self.size {
+                _ if own.advance == dense.advance => to.first.copy_from(from.first, rounds.len() * self.size),
+                1 => from.copy_as::<u8>(to, rounds.len()),
+                2 => from.copy_as::<u16>(to, rounds.len()),
+                4 => from.copy_as::<u32>(to, rounds.len()),
+                _ => from.copy_as::<u64>(to, rounds.len()),
+            }
+        }
+    }
+
+    unsafe fn copy_as<T>(self, to: Line, count: usize) {
+        for round in 0..count {
+            // SAFETY: as for `copy`.
+            unsafe { to.at(round).cast::<T>().write_unaligned(self.at(round).cast::<T>().read_unaligned()) };
+        }
+    }
+}
+
+#[inline]
+pub(super) fn are_apart(a: &Range<usize>, b: &Range<usize>) -> bool {
+    a.end <= b.start || b.end <= a.start
+}
