@@ -153,7 +153,7 @@ fn an_import_says_what_a_name_means() {
     gives_under("", "from numpy import negative as abs; return abs(f)", "f32([1, -0.5, -2])");
     gives_under("from scipy.special import softmax", "return softmax(grid * 0.0)", "full((2, 2), 0.25)");
     gives_under("from scipy import special\nfrom . import n", "return special.expit(f * 0) * n", "full(3, 1.5, f32)");
-    fails_under("from decimal import sqrt", "sqrt(f)", "`decimal`");
+    fails_under("from cmath import sqrt", "sqrt(f)", "`cmath`");
     fails_under("import jax.numpy as np", "np.sqrt(f)", "`jax`");
     fails_under("from numpy import poly as mean", "mean(f)", "`poly`");
     fails_under("from scipy.special import erf", "erf(u)", "widens");

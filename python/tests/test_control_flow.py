@@ -619,3 +619,16 @@ def test_check_reports_a_procedure_that_differs():
 
     with pytest.raises(AssertionError, match="but in NumPy"):
         cinn_jit.check(f, np.array([300.0]))
+
+
+def test_a_routine_that_calls_its_own_code(behaves, refuses):
+    def descend(x, low, depth, scale):
+        if depth == 0:
+            return x[low] * scale if low % 2 else 0
+        x[depth % len(x)] += 1
+        left = descend(x, low, depth - 1, scale)
+        return left + descend(x, low + 1, depth - 1, scale) if depth < 5 else left
+
+    behaves(descend, *((np.arange(9.0), low, depth, 0.5) for low, depth in [(0, 3), (1, 33), (0, 140), (6, 70)]))
+    refuses(RecursionError, "1,000", descend, np.arange(9.0), 0, 1003, 0.5)
+    assert cinn_jit.jit(descend)(np.zeros(9), 0, 998, 0.5) > 0

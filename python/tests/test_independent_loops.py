@@ -236,6 +236,47 @@ def test_rows_go_to_threads(holds):
     )
 
 
+def test_a_round_reads_what_the_last_one_has_stored(holds):
+    def recur(x, other, flags):
+        for i in range(len(flags)):
+            if flags[i]:
+                x[i] = other[i]
+            else:
+                x[i] = x[i - 1] + other[i - 1]
+        for i in range(len(flags) - 1, -3, -1):
+            before = x[i + 1]
+            other[i] = before
+            x[i] = before * 2 + other[i + 1]
+        for i in range(len(flags)):
+            x[0] += other[i]
+
+    for dtype in "f8", "i1":
+        x, flags = (floats(99) * 9).astype(dtype), floats(60) > 0
+        holds(
+            recur,
+            lambda x=x, flags=flags: (x.copy(), x[::-1].copy(), flags),
+            lambda x=x, flags=flags: (own := x.copy(), own, flags),
+            lambda x=x, flags=flags: ((own := x.copy())[1:], own, flags),
+            lambda x=x, flags=flags: (x[:40].copy(), x.copy(), flags),
+            lambda x=x, flags=flags: (np.lib.stride_tricks.as_strided(x.copy(), (99,), (0,)), x.copy(), flags),
+        )
+
+
+def test_short_rows_are_checked_each_time(holds):
+    def add_rows(a, b, order):
+        for i in order:
+            for j in range(min(a.shape[1], b.shape[1]) - i % 3):
+                a[i, j] += b[i // 2, j] * 2
+
+    order = np.arange(40) % 11
+    holds(
+        add_rows,
+        lambda: (floats(11, 90), floats(6, 90), order),
+        lambda: (a := floats(11, 90), a, order),
+        lambda: ((a := floats(11, 90))[:, 1:], a, order),
+    )
+
+
 def test_explain_names_the_line_that_prevents_it():
     def running(x):
         for i in range(1, len(x)):

@@ -114,7 +114,7 @@ impl Module {
         let unit = Unit { procedure, surveys, exchange, features: target.features_at(16), step_symbol };
         let mut builder = JITBuilder::with_isa(host(true)?, default_libcall_names());
         builder.symbol_lookup_fn(Box::new(move |name| find(name).ok().map(std::ptr::with_exposed_provenance)));
-        if procedure.has_loops() {
+        if unit.polls() {
             builder.symbol(POLLER_SYMBOL, poller(step_symbol, find)?);
         }
         Module::link(builder, |jit| {
@@ -122,7 +122,7 @@ impl Module {
                 with_context(|context| {
                     context.func.signature = entry_signature(jit);
                     let id = jit.declare_anonymous_function(&context.func.signature).map_err(internal)?;
-                    unit.emit_routine(jit, &mut context.func, routine);
+                    unit.emit_routine(jit, &mut context.func, (routine, id));
                     define(jit, id, context, listing.as_deref_mut()).map(|()| id)
                 })
             };

@@ -1,18 +1,18 @@
 //! The ends of blocks: jumps, the polls on the way back in a loop, and diamonds, which become straight code.
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{BlockArg, InstBuilder, Value, types};
+use cranelift_codegen::ir::{Block, BlockArg, InstBuilder, Value, types};
 use hashbrown::HashMap;
 
 use super::scalars::access;
 use super::{Emitter, Parts, ROUNDS_BETWEEN_POLLS, Request};
 use crate::ir::lane::Ty;
-use crate::ir::procedure::{BlockId, Diamond, End, Place};
+use crate::ir::procedure::{BlockId, Diamond, Element, End, Place, Statement};
 
 /// When a block is entered, and what its scalar parameters then get.
 type Entrance = (Value, Vec<Parts>);
 
-impl Emitter<'_> {
+impl<'a> Emitter<'a> {
     pub(super) fn end(&mut self, id: BlockId) {
         let procedure = self.unit.procedure;
         match procedure.blocks[id].end {
@@ -91,31 +91,42 @@ impl Emitter<'_> {
             Some(stretch) => self.end_round(stretch),
             None => self.count_rounds(one),
         }
-        self.poll_and_jump(to, args);
+        self.poll_and_go(self.blocks[&to], args);
     }
 
     /// It polls only if that is due.
-    pub(super) fn poll_and_jump(&mut self, to: BlockId, args: &[BlockArg]) {
+    pub(super) fn poll_and_go(&mut self, to: Block, args: &[BlockArg]) {
         let (rounds, zero, polling) = (self.builder.use_var(self.rounds), self.integer(0), self.cold_block());
         let goes_on = self.builder.ins().icmp(IntCC::SignedGreaterThan, rounds, zero);
-        self.builder.ins().brif(goes_on, self.blocks[&to], args, polling, &[]);
+        self.builder.ins().brif(goes_on, to, args, polling, &[]);
         self.builder.switch_to_block(polling);
         let (words, _) = self.word(0);
-        self.builder.ins().call(self.poller.expect("a procedure with a loop has a poller"), &[self.session, words]);
+        self.builder
+            .ins()
+            .call(self.poller.expect("a procedure with a loop or a routine has a poller"), &[self.session, words]);
         let has_failed = self.builder.ins().load(types::I32, access(), words, 0);
         self.refill();
-        self.builder.ins().brif(has_failed, self.exit, &[], self.blocks[&to], args);
+        self.builder.ins().brif(has_failed, self.exit, &[], to, args);
     }
 
     /// Runs all its blocks. Each fails and stores only under its **guard**, which says that a branch would have reached it.
     fn diamond(&mut self, start: BlockId, Diamond { blocks, meeting }: &Diamond) {
         let (procedure, mut entrances) = (self.unit.procedure, HashMap::<BlockId, Entrance>::new());
-        let mut guard = self.constant(Ty::M64, 1);
+        let (mut guard, common, mut stored) =
+            (self.constant(Ty::M64, 1), self.common_store(start, blocks, *meeting), None);
         for &id in [start].iter().chain(blocks) {
             if let Some((condition, values)) = entrances.remove(&id) {
                 (guard, self.guard) = (condition, Some(condition));
                 self.values.extend(procedure.blocks[id].params.iter().copied().zip(values));
-                procedure.blocks[id].statements.iter().for_each(|statement| self.statement(statement));
+                for statement in &procedure.blocks[id].statements {
+                    match statement {
+                        Statement::Store(element, value) if common.is_some() => {
+                            let (value, _) = (self.get(*value), self.streamed_address(element));
+                            stored = Some(stored.map_or(value, |other| self.select_bits(guard, value, other)));
+                        }
+                        _ => self.statement(statement),
+                    }
+                }
             }
             match procedure.blocks[id].end {
                 End::Branch(condition, yes, no) => {
@@ -133,9 +144,37 @@ impl Emitter<'_> {
             }
         }
         self.guard = None;
+        if let Some((element, value)) = common.zip(stored)
+            && let Some(address) = self.cursor(element)
+        {
+            self.store(value, procedure.slots[element.slot].0, (address, 0));
+            self.relayed(element).into_iter().for_each(|register| self.builder.def_var(register, value));
+        }
         self.start_loop(*meeting);
         let args = self.pass(*meeting, entrances.remove(meeting).map(|entrance| entrance.1).unwrap_or_default());
         self.builder.ins().jump(self.blocks[meeting], &args);
+    }
+
+    /// The element of a stream that each way through a diamond ends with a store to, if it has no other store.
+    fn common_store(&self, start: BlockId, blocks: &[BlockId], meeting: BlockId) -> Option<&'a Element> {
+        let (procedure, mut common, mut have_stored) =
+            (self.unit.procedure, None::<&Element>, HashMap::<_, _>::from_iter([(start, false)]));
+        for &id in blocks.iter().chain([&meeting]) {
+            let before = self.flow.sources(id).iter().filter_map(|source| have_stored.get(source).copied());
+            let mut has_stored = before.map(Some).reduce(|a, b| a.filter(|_| a == b))??;
+            if id == meeting {
+                return common.filter(|own| has_stored && !procedure.slots[own.slot].0.is_complex());
+            }
+            for statement in &procedure.blocks[id].statements {
+                (!has_stored).then_some(())?;
+                if let Statement::Store(element, _) = statement {
+                    (self.stream_of(element)? == self.stream_of(common.get_or_insert(element))?).then_some(())?;
+                    has_stored = true;
+                }
+            }
+            have_stored.insert(id, has_stored);
+        }
+        None
     }
 
     fn enter(

@@ -1,11 +1,17 @@
 //! The address of an element, whose every index is checked against the sizes that the runtime has given.
 
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, Value, types};
 use smallvec::SmallVec;
 
 use super::Emitter;
-use crate::ir::procedure::{Element, Slot};
+use crate::ir::procedure::{Element, Loop, Place, Slot, Statement, Variable};
+
+/// More would crowd a loop's own values out of the registers.
+const MOST_HELD: usize = 7;
 
 pub(super) type Values = SmallVec<[Value; 3]>;
 
@@ -18,9 +24,59 @@ pub(super) struct Located {
 }
 
 impl Emitter<'_> {
-    pub(super) fn address(&mut self, element: &Element, is_store: bool) -> Value {
-        if let Some(address) = self.streamed_address(element, is_store) {
-            return address;
+    pub(super) fn load_element(&mut self, to: Variable, element: &Element) {
+        let address = self.address(element, false);
+        match self.relayed(element) {
+            Some(register) => _ = self.values.insert(Place::Scalar(to), [self.builder.use_var(register)][..].into()),
+            None => self.load_variable(to, (address, 0)),
+        }
+    }
+
+    pub(super) fn store_element(&mut self, element: &Element, value: Variable) {
+        let address = self.address(element, true);
+        self.store_variable(value, (address, 0));
+        if let Some(register) = self.relayed(element) {
+            let (stored, before) = (self.get(value), self.builder.use_var(register));
+            let stored = self.guard.map_or(stored, |guard| self.select_bits(guard, stored, before));
+            self.builder.def_var(register, stored);
+        }
+    }
+
+    /// Comes before a loop. If its elements that are no streams need only a few words of their arrays, it loads those.
+    pub(super) fn hold_descriptions(&mut self, shape: &Loop) {
+        let (procedure, exchange, mut words) = (self.unit.procedure, self.unit.exchange, BTreeSet::new());
+        if self.held.contains_key(&shape.head)
+            || self.flow.sources(shape.head).iter().filter(|&&own| own < shape.head).count() > 1
+        {
+            return;
+        }
+        for statement in shape.statements(procedure) {
+            let (element, is_store) = match statement {
+                Statement::Load(_, element) => (element, false),
+                Statement::Store(element, _) => (element, true),
+                Statement::Step(_) => return,
+                _ => continue,
+            };
+            let mut counted = self.loops.values().filter_map(|own| own.counted.as_ref());
+            if shape.makes(Place::Array(element.slot))
+                || counted.any(|own| own.stream_of.contains_key(&element.failure))
+            {
+                continue;
+            }
+            let (home, rank) = (exchange.home(element.slot), element.indices.len());
+            words.extend([home.address, if is_store { home.writable_rows() } else { home.size(0) }]);
+            words.extend((1..rank).map(|axis| home.size(axis)));
+            words.extend((0..rank - usize::from(exchange.is_dense[element.slot])).map(|axis| home.stride(axis)));
+        }
+        if words.len() <= MOST_HELD {
+            let held = Rc::from_iter(words.into_iter().map(|word| (word, self.get_word(word))));
+            self.held.extend(shape.blocks.iter().map(|&id| (id, Rc::clone(&held))));
+        }
+    }
+
+    fn address(&mut self, element: &Element, is_store: bool) -> Value {
+        if let Some(address) = self.streamed_address(element) {
+            return self.guard.filter(|_| is_store).map_or(address, |guard| self.or_spare(address, guard));
         }
         let indices = Values::from_iter(element.indices.iter().map(|&index| self.get(index)));
         if element.is_from_start

@@ -1,5 +1,6 @@
 //! How a procedure's code and the runtime talk: a request, and words on the code's stack.
 
+use crate::cinn::value::PodValue;
 use crate::ir::procedure::{BlockId, Place, Procedure, Slot, StepId};
 use crate::passes::loops::Survey;
 
@@ -38,13 +39,14 @@ impl Request {
 }
 
 /// The words hold a step's scalars, the description of each slot, a [`Pause`] for each loop that threads may take,
-/// and an [`Offer`].
+/// a [`Link`] and an [`Offer`].
 #[derive(Default)]
 pub(crate) struct Exchange {
     homes: Vec<usize>,
     /// For each slot, whether its last axis has no gaps.
     pub is_dense: Vec<bool>,
     pauses: Vec<(BlockId, Pause)>,
+    pub link: Link,
     pub offer: Offer,
     /// The most that a step takes or gives.
     pub scalars: usize,
@@ -55,6 +57,25 @@ pub(crate) struct Exchange {
 #[derive(Clone, Copy)]
 pub(crate) struct Home {
     pub address: usize,
+}
+
+/// The places of the words with which a routine calls itself. They start as a packed value does.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Link {
+    /// Holds the rounds that are left before a poll.
+    pub rounds: usize,
+}
+
+impl Link {
+    pub fn session(self) -> usize {
+        const { assert!(PodValue::PAYLOAD_OFFSET == 8) };
+        self.rounds + 1
+    }
+
+    /// Stays 0 if the call fails.
+    pub fn has_returned(self) -> usize {
+        self.rounds + 2
+    }
 }
 
 /// When a loop next makes an offer to threads.
@@ -90,6 +111,8 @@ impl Exchange {
         let scalars = |places: &[Place]| super::scalars(places).count();
         let most =
             procedure.steps.iter().map(|step| scalars(&step.inputs).max(scalars(&step.outputs))).fold(2, usize::max);
+        let passed = surveys.iter().filter_map(|survey| survey.recursion.as_ref()).map(|own| own.variables().count());
+        let most = passed.fold(most, usize::max);
         let mut exchange = Exchange { is_dense, scalars: most, words: Exchange::scalar(most), ..Exchange::default() };
         for &(_, rank) in &procedure.slots {
             exchange.homes.push(exchange.words);
@@ -101,11 +124,12 @@ impl Exchange {
                 items = items.max(vectors.handed().count() + vectors.tracks.len());
             }
             if let Ok(threads) = &own.threads {
-                exchange.pauses.push((own.head, Pause { until: exchange.words, skips: exchange.words + 1 }));
+                exchange.pauses.push((own.shape.head, Pause { until: exchange.words, skips: exchange.words + 1 }));
                 (exchange.words, items) = (exchange.words + 2, items.max(threads.handed().count()));
             }
         }
-        exchange.offer.position = exchange.words;
+        exchange.link.rounds = exchange.words;
+        exchange.offer.position = exchange.link.has_returned() + 1;
         exchange.words = exchange.offer.item(items);
         exchange
     }

@@ -4,8 +4,11 @@ mod branches;
 mod elements;
 mod exchange;
 mod offers;
+mod recursion;
 mod scalars;
 mod stretches;
+
+use std::rc::Rc;
 
 use crate::passes::loops::{Survey, Surveyed};
 use cranelift_codegen::ir::{
@@ -14,11 +17,12 @@ use cranelift_codegen::ir::{
 };
 use cranelift_codegen::isa::CallConv;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
-use cranelift_module::{Linkage, Module};
+use cranelift_module::{FuncId, Linkage, Module};
 use hashbrown::{HashMap, HashSet};
 use smallvec::SmallVec;
 
 pub(crate) use self::exchange::{Exchange, Offer, Pause, Request};
+use self::recursion::Entered;
 use self::scalars::{access, type_of};
 use self::stretches::Stretch;
 use crate::base::tensor::DType;
@@ -50,6 +54,10 @@ struct Emitter<'a> {
     module: &'a mut dyn Module,
     unit: &'a Unit<'a>,
     flow: &'a Flow<'a>,
+    entered: Option<Entered<'a>>,
+    /// For the blocks of some loops, the words that have been loaded before those.
+    held: HashMap<BlockId, Rc<[(usize, Value)]>>,
+    current: BlockId,
     imports: HashMap<String, FuncRef>,
     /// Each variable's parts.
     values: HashMap<Place, Parts>,
@@ -117,25 +125,35 @@ pub(super) fn emit_poller(module: &mut dyn Module, function: &mut Function, step
 }
 
 impl Unit<'_> {
-    pub fn emit_routine(&self, module: &mut dyn Module, function: &mut Function, routine: usize) {
-        let poller = self.procedure.has_loops().then(|| import(module, function, POLLER_SYMBOL, &poller_signature()));
+    pub fn polls(&self) -> bool {
+        self.surveys.iter().any(|survey| !survey.loops.is_empty() || survey.recursion.is_some())
+    }
+
+    pub fn emit_routine(&self, module: &mut dyn Module, function: &mut Function, (routine, id): (usize, FuncId)) {
+        let poller = self.polls().then(|| import(module, function, POLLER_SYMBOL, &poller_signature()));
+        let Survey { flow, loops, recursion } = &self.surveys[routine];
+        let recursion = recursion.as_ref().map(|recursion| (recursion, module.declare_func_in_func(id, function)));
         let mut context = FunctionBuilderContext::new();
         let mut builder = FunctionBuilder::new(function, &mut context);
         let [entry, failure, exit] = [(); 3].map(|()| builder.create_block());
         builder.append_block_params_for_function_params(entry);
         builder.switch_to_block(entry);
-        let args = builder.block_params(entry)[0];
+        let (args, count) = (builder.block_params(entry)[0], builder.block_params(entry)[1]);
+        let entered = recursion.map(|(recursion, own)| Entered { recursion, own, args, count });
         let session = builder.ins().load(types::I64, access(), args, PodValue::PAYLOAD_OFFSET as i32);
         let room = StackSlotData::new(StackSlotKind::ExplicitSlot, 8 * self.exchange.words as u32, 3);
         let (words, rounds) = (builder.create_sized_stack_slot(room), builder.declare_var(types::I64));
         let (imports, values, registers, blocks, diamonds, stretches, guard) = Default::default();
-        let (unit, Survey { flow, loops }) = (self, &self.surveys[routine]);
-        let loops = loops.iter().map(|own| (own.head, own)).collect();
+
+        let loops = loops.iter().map(|own| (own.shape.head, own)).collect();
         let emitter = Emitter {
             builder,
             module,
-            unit,
+            unit: self,
             flow,
+            entered,
+            held: HashMap::new(),
+            current: 0,
             imports,
             values,
             registers,
@@ -205,7 +223,12 @@ impl Emitter<'_> {
         self.builder.ins().jump(self.blocks[&ids[0]], &[]);
         for id in ids {
             self.builder.switch_to_block(self.blocks[&id]);
-            procedure.blocks[id].statements.iter().for_each(|statement| self.statement(statement));
+            self.current = id;
+            let entered = self.entered.filter(|_| id == self.flow.blocks[0]);
+            let (opening, rest) =
+                procedure.blocks[id].statements.split_at(entered.map_or(0, |own| own.recursion.opening.len()));
+            entered.into_iter().for_each(|entered| self.open(entered, opening));
+            rest.iter().for_each(|statement| self.statement(statement));
             self.end(id);
         }
         let request = self.builder.append_block_param(self.failure, types::I64);
@@ -284,28 +307,29 @@ impl Emitter<'_> {
                 let parts = self.compute(*to, computation);
                 self.values.insert(Place::Scalar(*to), parts);
             }
-            Statement::Load(to, element) => {
-                let address = self.address(element, false);
-                self.load_variable(*to, (address, 0));
-            }
-            Statement::Store(element, value) => {
-                let address = self.address(element, true);
-                self.store_variable(*value, (address, 0));
-            }
+            Statement::Load(to, element) => self.load_element(*to, element),
+            Statement::Store(element, value) => self.store_element(element, *value),
             Statement::FailIf(condition, step) => {
                 let condition = self.get(*condition);
                 self.check(condition, false, *step, None);
             }
             Statement::Step(id) => {
                 let step = &self.unit.procedure.steps[*id];
-                self.hand_over(*id);
-                self.request(Request::Step(*id));
+                match self.entered {
+                    Some(entered) => self.recurse(entered, *id),
+                    None => self.take_step(*id),
+                }
                 for (place, variable) in scalars(&step.outputs) {
                     let address = self.word(Exchange::scalar(place));
                     self.load_variable(variable, address);
                 }
             }
         }
+    }
+
+    fn take_step(&mut self, id: StepId) {
+        self.hand_over(id);
+        self.request(Request::Step(id));
     }
 
     /// Stores a step's scalars where the runtime looks for them.
@@ -358,10 +382,11 @@ impl Emitter<'_> {
         }
     }
 
-    /// A word of what the runtime has said of a slot. It is loaded where it is used, since holding all of them would
-    /// crowd a loop's own values out of the registers.
+    /// A word of what the runtime has said of a slot. Unless a loop holds it, it is loaded where it is used.
     fn described(&mut self, slot: usize, word: impl FnOnce(exchange::Home) -> usize) -> Value {
-        self.get_word(word(self.unit.exchange.home(slot)))
+        let word = word(self.unit.exchange.home(slot));
+        let held = self.held.get(&self.current).and_then(|held| held.iter().find(|own| own.0 == word)).copied();
+        held.map_or_else(|| self.get_word(word), |held| held.1)
     }
 
     /// In bytes.

@@ -12,8 +12,9 @@ use crate::passes::loops::{Carried, Threads, Vectors};
 impl Emitter<'_> {
     /// Comes before each jump forwards. A loop that starts there makes its first offer at once, unless it is to skip that.
     pub(super) fn start_loop(&mut self, head: BlockId) {
-        let threads = self.loops.get(&head).and_then(|own| own.threads.as_ref().ok());
-        let Some((threads, pause)) = threads.zip(self.unit.exchange.pause(head)) else { return };
+        let Some(&own) = self.loops.get(&head) else { return };
+        self.hold_descriptions(&own.shape);
+        let Some((threads, pause)) = own.threads.as_ref().ok().zip(self.unit.exchange.pause(head)) else { return };
         let (skips, count, one) = (self.get_word(pause.skips), self.get(threads.counter.count), self.integer(1));
         let (fewer, least) = (self.builder.ins().isub(skips, one), self.integer(threads.least_rounds as i64));
         self.set_word(pause.skips, fewer);
@@ -69,7 +70,7 @@ impl Emitter<'_> {
         self.builder.switch_to_block(taken);
         self.count_rounds(done);
         let args = self.resume(head, reached, &vectors.carried);
-        self.poll_and_jump(head, &args);
+        self.poll_and_go(self.blocks[&head], &args);
         self.builder.switch_to_block(after);
         self.builder.append_block_param(after, types::I64)
     }

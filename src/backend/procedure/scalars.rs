@@ -61,11 +61,25 @@ impl Emitter<'_> {
             ("astype", &[(a, DType::F64)]) if output == DType::I64 => {
                 self.builder.ins().fcvt_to_sint_sat(types::I64, a)
             }
+            ("remainder", &[(a, DType::I64), (b, _)]) if self.known(b).is_none() => self.remainder(a, b),
             ("floor_divide" | "remainder", &[(a, DType::I64), (b, _)]) => {
                 self.floor_divmod(a, b)[usize::from(op == "remainder")]
             }
             _ => return None,
         })
+    }
+
+    /// An index that is taken round a ring is seldom outside it, and a division takes long.
+    fn remainder(&mut self, a: Value, b: Value) -> Value {
+        let ([dividing, after], zero) = ([(); 2].map(|()| self.builder.create_block()), self.integer(0));
+        let size = self.builder.ins().smax(b, zero);
+        let is_inside = self.builder.ins().icmp(IntCC::UnsignedLessThan, a, size);
+        self.builder.ins().brif(is_inside, after, &[a.into()], dividing, &[]);
+        self.builder.switch_to_block(dividing);
+        let [_, rest] = self.floor_divmod(a, b);
+        self.builder.ins().jump(after, &[rest.into()]);
+        self.builder.switch_to_block(after);
+        self.builder.append_block_param(after, types::I64)
     }
 
     /// Both are 0 for a divisor of 0, and the quotient wraps for one of -1. Cranelift's division would trap on either.
@@ -182,6 +196,18 @@ impl Emitter<'_> {
             Ty::I64 => ins.iconst(types::I64, bits as i64),
             Ty::M32 | Ty::M64 => ins.iconst(types::I8, i64::from(bits != 0)),
         }
+    }
+
+    /// A choice between floats would be a branch.
+    pub(super) fn select_bits(&mut self, condition: Value, yes: Value, no: Value) -> Value {
+        let ty = match self.builder.func.dfg.value_type(yes) {
+            types::F32 => Ty::F32,
+            types::F64 => Ty::F64,
+            _ => return self.builder.ins().select(condition, yes, no),
+        };
+        let [yes, no] = [yes, no].map(|value| self.as_type(value, ty.int()));
+        let bits = self.builder.ins().select(condition, yes, no);
+        self.as_type(bits, ty)
     }
 
     /// The same bits as another type of their width.

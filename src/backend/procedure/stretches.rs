@@ -11,7 +11,7 @@ use hashbrown::HashMap;
 use smallvec::SmallVec;
 
 use super::elements::{Located, Values};
-use super::scalars::access;
+use super::scalars::{access, type_of};
 use super::{Emitter, ROUNDS_BETWEEN_POLLS};
 use crate::ir::lane::Ty;
 use crate::ir::procedure::{Arithmetic, Computation, Counted, Element, StepId, Stream, Variable};
@@ -26,6 +26,8 @@ pub(super) struct Stretch<'a> {
     movers: Vec<(Register, Advance)>,
     /// For each group, whether any of its streams is outside its array.
     groups: HashMap<StepId, Pinned>,
+    /// For its relay: what the last round has stored, and what this one has.
+    relayed: Option<[Register; 2]>,
 }
 
 /// With more streams than this, those of one array that move alike share a register.
@@ -129,7 +131,16 @@ impl<'a> Emitter<'a> {
         let end = self.builder.ins().iadd(position, length);
         let end = self.pin(end);
         self.count_rounds(length);
-        self.stretches.push(Stretch { counted, end, streams, movers, groups });
+        let relayed = counted.relay.map(|relay| {
+            let dtype = self.unit.procedure.slots[counted.streams[relay.load].element.slot].0;
+            let first = self.load(dtype, (starts[relay.load].address, 0));
+            [(); 2].map(|()| {
+                let register = self.builder.declare_var(type_of(Ty::of(dtype)));
+                self.builder.def_var(register, first);
+                register
+            })
+        });
+        self.stretches.push(Stretch { counted, end, streams, movers, groups, relayed });
     }
 
     /// Cuts `length` to the rounds in which a stream stays as it is, inside or outside. Gives how far it moves in each.
@@ -176,19 +187,35 @@ impl<'a> Emitter<'a> {
     }
 
     /// That of an element which is part of a stream.
-    pub(super) fn streamed_address(&mut self, element: &Element, is_store: bool) -> Option<Value> {
-        let mut innermost = None;
+    pub(super) fn streamed_address(&mut self, element: &Element) -> Option<Value> {
         for place in 0..self.stretches.len() {
-            let Stretch { counted, streams, groups, .. } = &self.stretches[place];
-            innermost = counted.stream_of.get(&element.failure).map(|&stream| streams[stream]).or(innermost);
+            let Stretch { counted, groups, .. } = &self.stretches[place];
             if let Some(&is_outside) = groups.get(&element.failure) {
                 self.check_group(counted, element.failure, is_outside);
             }
         }
-        let Cursor { fixed, moving } = innermost?;
+        self.cursor(element)
+    }
+
+    /// The same for one that has been checked.
+    pub(super) fn cursor(&mut self, element: &Element) -> Option<Value> {
+        let (place, stream) = self.stream_of(element)?;
+        let Cursor { fixed, moving } = self.stretches[place].streams[stream];
         let parts = [fixed.map(|fixed| self.pinned(fixed)), moving.map(|register| self.builder.use_var(register))];
-        let address = parts.into_iter().flatten().reduce(|a, b| self.builder.ins().iadd(a, b))?;
-        Some(self.guard.filter(|_| is_store).map_or(address, |guard| self.or_spare(address, guard)))
+        parts.into_iter().flatten().reduce(|a, b| self.builder.ins().iadd(a, b))
+    }
+
+    /// The innermost stretch in which an element has a stream, and that stream.
+    pub(super) fn stream_of(&self, element: &Element) -> Option<(usize, usize)> {
+        let stream = |(place, own): (usize, &Stretch<'_>)| Some((place, *own.counted.stream_of.get(&element.failure)?));
+        self.stretches.iter().enumerate().rev().find_map(stream)
+    }
+
+    /// The register that stands for an element of a relay.
+    pub(super) fn relayed(&self, element: &Element) -> Option<Register> {
+        let (place, stream) = self.stream_of(element)?;
+        let (relay, registers) = self.stretches[place].counted.relay.zip(self.stretches[place].relayed)?;
+        [relay.load, relay.store].iter().position(|&own| own == stream).map(|at| registers[at])
     }
 
     /// Fails for the first stream of a group that is outside its array, if any is.
@@ -223,6 +250,10 @@ impl<'a> Emitter<'a> {
             let before = self.builder.use_var(register);
             let after = self.builder.ins().iadd(before, advance);
             self.builder.def_var(register, after);
+        }
+        if let Some([last, own]) = self.stretches[stretch].relayed {
+            let stored = self.builder.use_var(own);
+            self.builder.def_var(last, stored);
         }
         let Stretch { counted, end, .. } = &self.stretches[stretch];
         let (body, position, end) = (self.blocks[&counted.counter.body], counted.counter.position, *end);

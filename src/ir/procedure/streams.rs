@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 use smallvec::SmallVec;
 
 use super::loops::MOST_FOLLOWED;
-use super::{Computation, Counter, Element, Flow, Loop, Place, Procedure, Statement, StepId, Variable};
+use super::{Computation, Counter, Element, Flow, Linear, Loop, Place, Procedure, Statement, StepId, Variable};
 
 /// A loop that counts, with its streams.
 pub(crate) struct Counted<'p> {
@@ -18,6 +18,14 @@ pub(crate) struct Counted<'p> {
     /// Streams that a round reaches one after another with nothing seen between them, and their steps, by the first's.
     /// One test there serves for them all.
     pub groups: BTreeMap<StepId, Vec<(usize, StepId)>>,
+    pub relay: Option<Relay>,
+}
+
+/// A stream that loads what another has stored in the last round, which can therefore stay in a register.
+#[derive(Clone, Copy)]
+pub(crate) struct Relay {
+    pub load: usize,
+    pub store: usize,
 }
 
 /// Elements of which each index stays as it is, or moves by 1, from one round to the next.
@@ -39,8 +47,14 @@ impl Stream<'_> {
 
 impl<'p> Counted<'p> {
     pub fn new(procedure: &'p Procedure, flow: &Flow<'p>, shape: Loop, counter: Counter) -> Self {
-        let mut own =
-            Counted { shape, counter, streams: Vec::new(), stream_of: HashMap::new(), groups: BTreeMap::new() };
+        let mut own = Counted {
+            shape,
+            counter,
+            streams: Vec::new(),
+            stream_of: HashMap::new(),
+            groups: BTreeMap::new(),
+            relay: None,
+        };
         for id in own.shape.blocks.clone() {
             let (mut leader, mut comes_first) = (None, id == counter.body);
             for statement in &procedure.blocks[id].statements {
@@ -61,7 +75,56 @@ impl<'p> Counted<'p> {
                 }
             }
         }
-        own
+        let relay = own.pairs(flow).find(|&relay| own.is_undisturbed(procedure, relay));
+        Counted { relay, ..own }
+    }
+
+    /// Those whose indices fit.
+    fn pairs(&self, flow: &Flow<'p>) -> impl Iterator<Item = Relay> {
+        let linear = move |index: Variable| self.shape.linear(flow, self.counter.position, index);
+        let lags = move |(&load, &store): (&Variable, &Variable)| match linear(load).zip(linear(store)) {
+            Some((load, store)) => store == Linear { constant: load.constant.wrapping_add(load.slope), ..load },
+            None => flow.are_equal(load, store, MOST_FOLLOWED) && self.slope(flow, load, 0) == Some(0),
+        };
+        let with =
+            move |is_store: bool| (0..self.streams.len()).filter(move |&at| self.streams[at].is_store == is_store);
+        with(true).flat_map(move |store| with(false).map(move |load| Relay { load, store })).filter(move |relay| {
+            let [load, store] = [relay.load, relay.store].map(|stream| self.streams[stream].element);
+            load.slot == store.slot && load.indices.iter().zip(&store.indices).all(lags)
+        })
+    }
+
+    /// Whether on each way through a round, the load comes before any store, and the store is the last.
+    fn is_undisturbed(&self, procedure: &Procedure, relay: Relay) -> bool {
+        // What the last store may have been, as bits.
+        const NONE: u8 = 1;
+        const OTHER: u8 = 2;
+        const OWN: u8 = 4;
+        let mut entries = HashMap::<_, _>::from_iter([(self.shape.head, NONE)]);
+        for &id in &self.shape.blocks {
+            let mut last = entries.get(&id).copied().unwrap_or(NONE);
+            for statement in &procedure.blocks[id].statements {
+                let is = |element: &Element, stream: usize| self.stream_of.get(&element.failure) == Some(&stream);
+                last = match statement {
+                    Statement::Load(to, element)
+                        if is(element, relay.load) && (last != NONE || procedure.variables[*to].is_complex()) =>
+                    {
+                        return false;
+                    }
+                    Statement::Store(element, _) if is(element, relay.store) => OWN,
+                    Statement::Store(..) => OTHER,
+                    Statement::Step(_) => return false,
+                    _ => last,
+                };
+            }
+            for to in procedure.blocks[id].end.targets() {
+                if to <= id && (to != self.shape.head || last != OWN) {
+                    return false;
+                }
+                *entries.entry(to).or_default() |= last;
+            }
+        }
+        true
     }
 
     fn add_stream(

@@ -135,7 +135,10 @@ impl Rounds<'_, '_> {
         let keeps = |source: Variable| depth > 0 && self.may_keep(own, source, depth - 1);
         value == own
             || match self.flow.definition(value).and_then(Computation::as_builtin) {
-                Some(("where", [_, sources @ ..])) => sources.iter().copied().any(keeps),
+                // A choice between constants is how the tag of a variable that has either of two types is passed on.
+                Some(("where", [_, sources @ ..])) => {
+                    sources.iter().copied().any(keeps) || sources.iter().all(|&own| self.flow.constant(own).is_some())
+                }
                 Some(("maximum" | "minimum" | "fmax" | "fmin" | "bitwise_or" | "bitwise_and", sources)) => {
                     sources.iter().copied().any(keeps)
                 }

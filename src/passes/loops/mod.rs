@@ -15,7 +15,7 @@ pub(crate) use self::threads::Threads;
 pub(crate) use self::vectors::Vectors;
 use crate::base::error::Span;
 use crate::ir::graph::Graph;
-use crate::ir::procedure::{Action, BlockId, Counted, Flow, Loop, Procedure, Statement};
+use crate::ir::procedure::{Action, Counted, Flow, Loop, Procedure, Recursion, Statement};
 
 /// What keeps a loop from one of the two.
 #[derive(Clone, Copy)]
@@ -31,15 +31,16 @@ fn refuse<T>(reason: &'static str, span: Option<Span>) -> Verdict<T> {
     Err(Obstacle { reason, span })
 }
 
-/// The loops of one routine.
+/// The ways in which one routine repeats itself.
 pub(crate) struct Survey<'p> {
     pub flow: Flow<'p>,
     /// Each comes before those inside it.
     pub loops: Vec<Surveyed<'p>>,
+    pub recursion: Option<Recursion<'p>>,
 }
 
 pub(crate) struct Surveyed<'p> {
-    pub head: BlockId,
+    pub shape: Loop,
     /// Present if its code is to follow its streams.
     pub counted: Option<Counted<'p>>,
     pub vectors: Verdict<Vectors>,
@@ -55,8 +56,7 @@ impl<'p> Survey<'p> {
         let counters = Vec::from_iter(shapes.iter().map(|shape| shape.counter(procedure, &flow)));
         let mut loops = Vec::<Surveyed<'p>>::new();
         for (at, (shape, counter)) in shapes.iter().zip(&counters).enumerate() {
-            let is_within =
-                loops.iter().zip(&shapes).any(|(outer, own)| outer.threads.is_ok() && own.contains(shape.head));
+            let is_within = loops.iter().any(|outer| outer.threads.is_ok() && outer.shape.contains(shape.head));
             let threads = match (counter, runs) {
                 (None, _) => refuse(UNCOUNTED, None),
                 (Some(counter), Some(runs)) if !is_within => {
@@ -65,7 +65,7 @@ impl<'p> Survey<'p> {
                 }
                 _ => refuse("a loop around it does", None),
             };
-            loops.push(Surveyed { head: shape.head, counted: None, vectors: refuse(UNCOUNTED, None), threads });
+            loops.push(Surveyed { shape: shape.clone(), counted: None, vectors: refuse(UNCOUNTED, None), threads });
         }
         for (at, shape) in shapes.iter().enumerate().rev() {
             let Some(counter) = counters[at] else { continue };
@@ -90,6 +90,6 @@ impl<'p> Survey<'p> {
                 loops[at].vectors = vectors;
             }
         }
-        Survey { flow, loops }
+        Survey { flow, loops, recursion: procedure.recursion(routine) }
     }
 }

@@ -79,7 +79,8 @@ pub(crate) struct Frame<'a> {
     objects: Vec<Option<Datum>>,
     /// What the host has offered for each step, and the object that this is a method of.
     quick: Vec<Option<(Option<Datum>, Quick)>>,
-    depth: usize,
+    /// How many more levels of routines may be called.
+    calls_left: usize,
     /// The arguments of a routine that is starting, or the results of one that has ended.
     passed: Vec<Option<Datum>>,
     /// Room for those of a run.
@@ -99,7 +100,7 @@ impl<'a> Frame<'a> {
             slots: Vec::new(),
             objects: Vec::new(),
             quick: Vec::new(),
-            depth: 0,
+            calls_left: DEEPEST_RECURSION,
             passed: Vec::new(),
             windows: Vec::new(),
             spare: RefCell::default(),
@@ -110,17 +111,17 @@ impl<'a> Frame<'a> {
     }
 
     fn routine(&mut self, routine: usize) -> Result<()> {
-        if self.depth == DEEPEST_RECURSION {
+        if self.calls_left == 0 {
             bail!(Limit as RecursionError, "the recursion is too deep; the limit is 1,000 calls");
         }
-        let outer = self.slots.len();
+        let (outer, objects) = (self.slots.len(), self.objects.len());
         self.slots.resize_with(outer + self.procedure.slots.len(), || None);
-        self.depth += 1;
-        self.objects.resize_with(self.depth * self.procedure.objects, || None);
+        self.calls_left -= 1;
+        self.objects.resize_with(objects + self.procedure.objects, || None);
         with_room(|| self.engine.routine(routine, self))?;
-        self.depth -= 1;
+        self.calls_left += 1;
         self.slots.truncate(outer);
-        self.objects.truncate(self.depth * self.procedure.objects);
+        self.objects.truncate(objects);
         Ok(())
     }
 

@@ -15,12 +15,17 @@ use crate::passes::loops::Survey;
 
 pub(crate) const STEP_SYMBOL: (&str, unsafe extern "C" fn(*mut u8, *mut u64, u64) -> u32) = ("cinn_step", serve);
 
+/// The room on the stack is looked at only between these.
+const MOST_DIRECT_LEVELS: usize = 32;
+
 /// A verified procedure's machine code.
 pub(crate) struct MachineCode {
     module: Module,
     pub(super) exchange: Exchange,
     /// By their steps. It is empty if there are none.
     shortcuts: Vec<Option<Shortcut>>,
+    /// For each routine, whether it calls its own code.
+    are_recursive: Vec<bool>,
     vector_loops: Vec<VectorLoop>,
     shared_loops: Vec<SharedLoop>,
     pub(super) linker: Linker,
@@ -65,20 +70,25 @@ impl MachineCode {
         let mut shortcuts = Vec::from_iter(procedure.steps.iter().map(Shortcut::of));
         while shortcuts.pop_if(|last| last.is_none()).is_some() {}
         let (mut vector_loops, mut shared_loops, lends_arrays) = (Vec::new(), Vec::new(), procedure.lends_arrays());
+        let are_recursive = surveys.iter().map(|survey| survey.recursion.is_some()).collect();
         for own in surveys.into_iter().flat_map(|survey| survey.loops) {
             vector_loops.extend(own.vectors.ok().map(VectorLoop::new));
             shared_loops.extend(own.threads.ok().map(SharedLoop::new));
         }
-        Ok(MachineCode { module, exchange, shortcuts, vector_loops, shared_loops, linker, lends_arrays })
+        Ok(MachineCode { module, exchange, shortcuts, are_recursive, vector_loops, shared_loops, linker, lends_arrays })
     }
 
     /// `frame` must be of the procedure that this was made from.
     pub fn routine(&self, routine: usize, frame: &mut Frame<'_>) -> Result<()> {
+        // It asks for a call only when it is that many levels down.
+        let levels = if self.are_recursive[routine] { frame.calls_left.min(MOST_DIRECT_LEVELS) } else { 0 };
+        frame.calls_left -= levels;
         let mut session = Session { frame, code: self, outcome: Ok(Ok(())) };
         let args = [PodValue::from_pointer(&raw mut session)];
         // SAFETY: the entry takes a pointer that it only hands to `serve`. `Procedure::verify` says why its own accesses
         // are safe.
-        unsafe { self.module.entries[routine](args.as_ptr(), 1) };
+        unsafe { self.module.entries[routine](args.as_ptr(), 1 + levels as i32) };
+        session.frame.calls_left += levels;
         session.outcome.unwrap_or_else(|panic| resume_unwind(panic))
     }
 }

@@ -41,11 +41,11 @@ impl Compiled {
         let (Composite { procedure, runs, .. }, mut text) = (&*self.composite, String::new());
         let line = |span: Option<Span>| span?.line_in(self.source.as_deref()?);
         for own in (0..procedure.routines.len()).flat_map(|routine| Survey::of(procedure, Some(runs), routine).loops) {
-            let top = line(procedure.blocks[own.head].span);
+            let top = line(procedure.blocks[own.shape.head].span);
             let _ = writeln!(
                 text,
                 "loop at block {}{}",
-                own.head,
+                own.shape.head,
                 top.map_or(String::new(), |top| format!(", line {top}"))
             );
             for (way, obstacle) in [("in vectors", own.vectors.err()), ("on threads", own.threads.err())] {

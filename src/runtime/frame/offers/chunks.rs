@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::lines::Line;
+use super::lines::{Line, are_apart};
 use super::vectors::Steps;
-use crate::backend::{HEADER_VALUES, Module};
+use crate::backend::{HEADER_VALUES, Module, Offer};
 use crate::base::error::Result;
 use crate::base::tensor::{DType, Scalar};
 use crate::cinn::value::PodValue;
@@ -46,6 +46,18 @@ pub(super) struct Workspace {
     pub misses: u32,
     /// A position, and the rounds from there that the scalar code is to take.
     pub rest: Option<(i64, usize)>,
+    pub habit: Option<Habit>,
+}
+
+/// The last offer, if it was one call of one strip. The next is most often the same at other addresses.
+pub(super) struct Habit {
+    words: *mut u8,
+    /// For each track: its first word, its last line, and whether it is stored to.
+    tracks: Vec<(usize, Line, bool)>,
+    /// For each operand of a track: its place among the packed values, its track, and the offset of its part.
+    operands: Vec<(usize, usize, usize)>,
+    /// Keeps the bits of a number of rounds that may be taken.
+    mask: usize,
 }
 
 /// One offer that is being taken.
@@ -72,6 +84,30 @@ impl Workspace {
     pub fn new(lifted: &Lifted) -> Box<Self> {
         let args = vec![PodValue::from_i64(1); HEADER_VALUES + 2 * lifted.count];
         Box::new(Workspace { args, columns: Vec::with_capacity(lifted.operands.len()), ..Workspace::default() })
+    }
+
+    /// Takes an offer as it has the last, if the tracks move as they did then and lie apart.
+    #[inline]
+    pub fn repeat(&mut self, words: &Words, offer: Offer) -> Option<()> {
+        let Habit { tracks, operands, mask, .. } =
+            self.habit.as_mut().filter(|habit| habit.words == words.address(0))?;
+        let count = words.get(offer.rounds()) as usize & *mask;
+        for (word, line, _) in tracks.iter_mut() {
+            (words.get(*word + 1) as isize == line.advance).then_some(())?;
+            line.first = std::ptr::with_exposed_provenance_mut(words.get(*word) as usize);
+        }
+        for (word, line, _) in tracks.iter().filter(|track| track.2) {
+            let own = line.addresses(count);
+            tracks.iter().all(|other| other.0 == *word || are_apart(&own, &other.1.addresses(count))).then_some(())?;
+        }
+        for &(place, track, offset) in operands.iter() {
+            self.args[place] = PodValue::from_pointer(tracks[track].1.first.wrapping_add(offset));
+        }
+        self.args[1] = PodValue::from_i64(count as i64);
+        // SAFETY: as in `Stretch::chunk`, which has bound the other operands to these words. An offer fills a vector.
+        unsafe { self.code.as_ref()?.1.entries[0](self.args.as_ptr(), self.args.len() as i32) };
+        words.set(offer.position, words.get(offer.position).wrapping_add(count as u64));
+        Some(())
     }
 
     /// That of an operand, by its place among those that are used.
@@ -121,6 +157,24 @@ impl Stretch<'_> {
             frame.count_work(repeats * rounds.len())?;
         }
         Ok(if is_wasteful(repeats, useful) { Outcome::Wasteful } else { Outcome::Done })
+    }
+
+    pub fn habit(&self, first_track: usize) -> Habit {
+        let (tracks, offer) = (&self.vectors.tracks, self.code.exchange.offer);
+        let operand = |&(place, source, dtype): &(usize, Source, DType)| match source {
+            Source::Loaded(track, part) | Source::Stored(track, part) => {
+                Some((HEADER_VALUES + 2 * place, track, part * dtype.size()))
+            }
+            _ => None,
+        };
+        Habit {
+            words: self.words.address(0),
+            tracks: (0..tracks.len())
+                .map(|at| (offer.item(first_track + at), self.lines[at], tracks[at].is_stored))
+                .collect(),
+            operands: self.lifted.operands.iter().filter_map(operand).collect(),
+            mask: if tracks.iter().any(|track| track.is_stored && track.is_loaded) { !(self.lanes - 1) } else { !0 },
+        }
     }
 
     /// Gives each operand its address, and copies the elements that a strip cannot load where they lie.

@@ -167,7 +167,7 @@ impl SharedLoop {
             let own = MachineCode::new(&procedure, (None, is_dense), code.linker.clone(), None)?;
             Ok((procedure, own))
         };
-        self.outlined.get_or_init(compile).as_ref().map_err(Clone::clone)
+        self.outlined.get_or_init(|| threads::with_room(compile)).as_ref().map_err(Clone::clone)
     }
 
     /// Gives the totals with their places, or the error of the earliest round that has one. An interruption is outside.

@@ -2,6 +2,7 @@
 //!
 //! The loop's own code has checked that each track stays inside its array, and that what it stores to is writable.
 
+use crate::base::threads::with_room;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
@@ -56,6 +57,11 @@ impl VectorLoop {
     #[inline]
     pub fn take(&self, (code, place): (&MachineCode, usize), frame: &mut Frame<'_>, words: &Words) -> Result<()> {
         let offer = code.exchange.offer;
+        if let Some(Some(workspace)) = frame.memo.workspaces.get_mut(place)
+            && workspace.repeat(words, offer).is_some()
+        {
+            return Ok(());
+        }
         let Some(lifted) = self.lifted(frame, &code.linker, words.get(offer.rounds()) as usize) else { return Ok(()) };
         if !has_settled(frame.procedure, &self.vectors.carried, (words, offer)) {
             words.set(offer.rounds(), 1);
@@ -80,7 +86,7 @@ impl VectorLoop {
         (IS_EAGER || seen * self.vectors.cost >= WARM_COST).then(|| self.lifted.get_or_init(lift).as_ref())?
     }
 
-    #[inline]
+    #[inline(never)]
     fn run(
         &self,
         (code, lifted): (&MachineCode, &Lifted),
@@ -94,6 +100,7 @@ impl VectorLoop {
             words.set(offer.rounds(), rest.min(offered) as u64);
             return Ok(());
         }
+        workspace.habit = None;
         let mut lines = SmallVec::<[Line; 8]>::new();
         for (at, track) in (self.first_track..).zip(&vectors.tracks) {
             let first = std::ptr::with_exposed_provenance_mut(words.get(offer.item(at)) as usize);
@@ -125,6 +132,7 @@ impl VectorLoop {
             return Ok(());
         }
         // A strip's last vector goes back over elements that it has already done.
+
         let (mut count, has_loops) = (offered - last_rounds(&vectors.carried), lifted.segments.len() > 1);
         if has_loops || direct & updated != 0 {
             count &= !(lanes - 1);
@@ -136,6 +144,9 @@ impl VectorLoop {
             _ => count,
         };
         let (stretch, mut done) = (Stretch { vectors, lifted, code, words, lines: &lines, direct, lanes }, 0);
+        let is_one_call = !needs_chunks && copies == 0 && vectors.carried.is_empty() && vectors.tables.is_empty();
+        let is_aliased = || (0..lines.len()).any(|at| updated >> at & 1 == 1 && !vectors.tracks[at].is_loaded);
+        workspace.habit = (is_one_call && !is_aliased()).then(|| stretch.habit(self.first_track));
         while count - done >= lanes {
             let left = count - done;
             let rounds = done..done + if left > chunk { chunk.min(left - lanes) } else { left };
@@ -190,7 +201,7 @@ impl VectorLoop {
         }
         let modules = &mut *self.modules.lock().unwrap_or_else(PoisonError::into_inner);
         if modules.len() < MOST_LAYOUTS && modules.iter().all(|known| known.0 != steps) {
-            modules.push((steps.clone(), Arc::new(self.compile(lifted, &steps, linker)?)));
+            modules.push((steps.clone(), Arc::new(with_room(|| self.compile(lifted, &steps, linker))?)));
         }
         workspace.code = modules.iter().find(|known| known.0 == steps).cloned();
         Ok(workspace.code.is_some())
