@@ -3,6 +3,7 @@
 pub(crate) mod arguments;
 pub(crate) mod error;
 pub(crate) mod objects;
+pub(crate) mod quicksort;
 pub(crate) mod sketch;
 pub(crate) mod source;
 pub(crate) mod tensor;

@@ -134,6 +134,42 @@ fn writes_before_a_bad_index_are_kept() {
 }
 
 #[test]
+fn rounds_in_vectors_stay_inside_their_array() {
+    let text = "def f(x, k):
+ for i in range(k):
+  value, turns = x[i], 0
+  while value > 0.0:
+   value, turns = value - 1.5, turns + 1
+  if turns != 2:
+   x[i] = value * turns";
+    let expected = |value: f64| match (value / 1.5).ceil().max(0.0) {
+        2.0 => value,
+        turns => (value - 1.5 * turns) * turns,
+    };
+    everywhere(text, |f| {
+        for (len, rounds) in [(16, 16), (70, 70), (150, 149), (129, 200)] {
+            let (mut x, mut wanted) = (wave(len), wave(len));
+            wanted.iter_mut().take(rounds).for_each(|value| *value = expected(*value));
+            assert_eq!(f(&mut x, rounds as i64).is_ok(), rounds <= len);
+            assert_eq!(x, wanted);
+        }
+    });
+}
+
+#[test]
+fn a_gather_in_vectors_checks_each_index() {
+    let text = "def f(x, k):\n t = 0\n for i in range(len(x)):\n  if x[int(x[i]) * k] > 0.0:\n   t += i\n return t";
+    everywhere(text, |f| {
+        let x = wave(120);
+        let wanted: i64 = (0..120).filter(|&i| x[(x[i as usize] as i64 * 19).rem_euclid(120) as usize] > 0.0).sum();
+        assert_eq!(f(&mut wave(120), 19).unwrap()[0].as_slice::<i64>().unwrap(), [wanted]);
+        for k in [20, -21, 1 << 40] {
+            assert_eq!(f(&mut wave(120), k).unwrap_err().kind(), ErrorKind::Index, "{k}");
+        }
+    });
+}
+
+#[test]
 fn an_insertion_sort_sorts() {
     let text = "def f(x, k):
  for i in range(1, len(x)):

@@ -121,7 +121,8 @@ impl<'a> Emitter<'a> {
                 for statement in &procedure.blocks[id].statements {
                     match statement {
                         Statement::Store(element, value) if common.is_some() => {
-                            let (value, _) = (self.get(*value), self.streamed_address(element));
+                            self.check_stream(element);
+                            let value = self.get(*value);
                             stored = Some(stored.map_or(value, |other| self.select_bits(guard, value, other)));
                         }
                         _ => self.statement(statement),

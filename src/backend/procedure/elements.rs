@@ -25,10 +25,12 @@ pub(super) struct Located {
 
 impl Emitter<'_> {
     pub(super) fn load_element(&mut self, to: Variable, element: &Element) {
-        let address = self.address(element, false);
-        match self.relayed(element) {
-            Some(register) => _ = self.values.insert(Place::Scalar(to), [self.builder.use_var(register)][..].into()),
-            None => self.load_variable(to, (address, 0)),
+        if let Some(register) = self.relayed(element) {
+            self.check_stream(element);
+            self.values.insert(Place::Scalar(to), [self.builder.use_var(register)][..].into());
+        } else {
+            let address = self.address(element, false);
+            self.load_variable(to, (address, 0));
         }
     }
 
@@ -57,10 +59,8 @@ impl Emitter<'_> {
                 Statement::Step(_) => return,
                 _ => continue,
             };
-            let mut counted = self.loops.values().filter_map(|own| own.counted.as_ref());
-            if shape.makes(Place::Array(element.slot))
-                || counted.any(|own| own.stream_of.contains_key(&element.failure))
-            {
+
+            if shape.makes(Place::Array(element.slot)) || self.is_stream(element) {
                 continue;
             }
             let (home, rank) = (exchange.home(element.slot), element.indices.len());
@@ -75,7 +75,8 @@ impl Emitter<'_> {
     }
 
     fn address(&mut self, element: &Element, is_store: bool) -> Value {
-        if let Some(address) = self.streamed_address(element) {
+        self.check_stream(element);
+        if let Some(address) = self.cursor(element) {
             return self.guard.filter(|_| is_store).map_or(address, |guard| self.or_spare(address, guard));
         }
         let indices = Values::from_iter(element.indices.iter().map(|&index| self.get(index)));

@@ -29,7 +29,7 @@ use crate::base::tensor::DType;
 use crate::cinn::value::PodValue;
 use crate::ir::lane::{Features, Ty};
 use crate::ir::procedure::{
-    Arithmetic, BlockId, Computation, Diamond, End, Flow, Place, Procedure, Statement, StepId, Variable,
+    Arithmetic, BlockId, Computation, Diamond, Element, End, Flow, Place, Procedure, Statement, StepId, Variable,
 };
 
 /// How often loops go round between two polls: a few milliseconds at most, of which a poll takes a millionth.
@@ -189,7 +189,9 @@ impl Emitter<'_> {
                 continue;
             }
             let is_hot = loops.iter().any(|own| own.contains(&id)) && !self.is_counted(id);
-            if let Some(diamond) = is_hot.then(|| Diamond::after(procedure, self.flow, id)).flatten() {
+            if let Some(diamond) =
+                is_hot.then(|| Diamond::after(procedure, self.flow, id, |own| self.is_stream(own))).flatten()
+            {
                 merged.extend(&diamond.blocks);
                 self.diamonds.insert(id, diamond);
             }
@@ -295,6 +297,13 @@ impl Emitter<'_> {
     fn set_word(&mut self, place: usize, value: Value) {
         let (words, offset) = self.word(place);
         self.builder.ins().store(access(), value, words, offset);
+    }
+
+    fn is_stream(&self, element: &Element) -> bool {
+        self.loops
+            .values()
+            .filter_map(|own| own.counted.as_ref())
+            .any(|own| own.stream_of.contains_key(&element.failure))
     }
 
     fn is_counted(&self, head: BlockId) -> bool {

@@ -186,18 +186,17 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    /// That of an element which is part of a stream.
-    pub(super) fn streamed_address(&mut self, element: &Element) -> Option<Value> {
+    /// Makes the test of each group that an element leads.
+    pub(super) fn check_stream(&mut self, element: &Element) {
         for place in 0..self.stretches.len() {
             let Stretch { counted, groups, .. } = &self.stretches[place];
             if let Some(&is_outside) = groups.get(&element.failure) {
                 self.check_group(counted, element.failure, is_outside);
             }
         }
-        self.cursor(element)
     }
 
-    /// The same for one that has been checked.
+    /// The address of an element that is part of a stream.
     pub(super) fn cursor(&mut self, element: &Element) -> Option<Value> {
         let (place, stream) = self.stream_of(element)?;
         let Cursor { fixed, moving } = self.stretches[place].streams[stream];

@@ -115,6 +115,12 @@ impl RawView {
         Ok(())
     }
 
+    /// Every pattern of bits is a value of each dtype of 4 or 8 bytes, so those may be taken for one another.
+    fn dense_words<W: Element>(&self) -> Result<*mut [W]> {
+        let is_alike = self.dtype.size() == size_of::<W>() && size_of::<W>() >= 4 && !self.dtype.is_complex();
+        RawView { dtype: if is_alike { W::DTYPE } else { self.dtype }, ..*self }.dense_elements()
+    }
+
     fn dense_elements<T: Element>(&self) -> Result<*mut [T]> {
         if self.dtype != T::DTYPE {
             bail!(Argument, "expected a tensor of {}, but it holds {}", T::DTYPE, self.dtype);
@@ -196,6 +202,12 @@ impl<'a> TensorView<'a> {
     pub fn as_slice<T: Element>(&self) -> Result<&'a [T]> {
         // SAFETY: the view borrows exactly these elements for `'a`, and their type was just checked.
         Ok(unsafe { &*self.raw.dense_elements()? })
+    }
+
+    /// The bits of the elements, if those have the size of a `W` and lie in row-major order without gaps.
+    pub(crate) fn as_words<W: Element>(&self) -> Result<&'a [W]> {
+        // SAFETY: the view borrows exactly these elements, and any bits are a `W`.
+        Ok(unsafe { &*self.raw.dense_words()? })
     }
 
     /// The element at `index`, if there is one.
@@ -317,6 +329,12 @@ impl<'a> TensorViewMut<'a> {
     pub fn as_mut_slice<T: Element>(&mut self) -> Result<&mut [T]> {
         // SAFETY: the view borrows exactly these elements, and their type was just checked.
         Ok(unsafe { &mut *self.raw.dense_elements()? })
+    }
+
+    /// As [`TensorView::as_words`].
+    pub(crate) fn as_mut_words<W: Element>(&mut self) -> Result<&mut [W]> {
+        // SAFETY: the view borrows exactly these elements, and any bits are a value of either type.
+        Ok(unsafe { &mut *self.raw.dense_words()? })
     }
 }
 

@@ -1,12 +1,14 @@
 //! What needs less than a sort: partitions, the greatest few, and searches. A NaN is greater than all else.
 
+use hashbrown::HashSet;
+
 use super::axes::swap;
 use super::gather::as_i64;
 use super::host::{Lines, call_function};
 use super::keys::{Keys, Word, room};
 use super::reshape::ravel;
 use super::{Definition, typing};
-use crate::base::error::{Exception, Result, bail};
+use crate::base::error::{Exception, Result, bail, error};
 use crate::base::tensor::{DType, Element, TensorView, TensorViewMut, with_element};
 use crate::base::threads;
 use crate::front::builder::{Arg, Call, Expr, common_dtype};
@@ -280,18 +282,52 @@ fn isin(call: &Call<'_>) -> Result<Expr> {
             let other = |at: i64| literal(at).filter(|_| are_literals).cloned().unwrap_or_else(|| others.index(at));
             (0..count).fold(x.call("zeros_like", &[DType::Bool.into()], &[]), |found, at| found | x.eq(other(at)))
         }
-        count => {
+        _ => {
             // No dtype holds both `u64` and negative integers, but those that can match are the same in an `i64`.
             let common = typing::bool_as_i8(common_dtype(&[x.clone(), others.clone()]));
             let is_mixed = common.is_float() && x.element().is_integer() && others.element().is_integer();
             let dtype = if is_mixed { DType::I64 } else { common };
-            let (x, sorted) = (builder.cast(&x, dtype)?, builder.cast(&others, dtype)?.apply("sort").checked()?);
-            let places = search(call, &sorted, &x, false)?;
-            // One more element makes every place readable, and is never taken for a match.
-            let padded = sorted.call("pad", &[(0, 1).into()], &[]);
-            let found = places.lt(builder.integer(count)) & padded.index(&places).eq(&x);
-            if is_mixed { found & x.ge(0) } else { found }
+            let inputs = [builder.cast(&x, dtype)?, builder.cast(&others, dtype)?];
+            let found = call_function(
+                call,
+                &inputs,
+                (DType::Bool, x.sizes()),
+                move |inputs, found| with_element!(dtype, T => members::<T>(inputs[0].as_slice()?, inputs[1].as_slice()?, found.as_mut_slice()?)),
+            )?;
+            if is_mixed { found & inputs[0].ge(0) } else { found }
         }
     };
     if call.flag("invert")? { !found } else { found }.checked()
+}
+
+/// By a bit for each key between the least and the greatest, if those take no more room than a set would.
+fn members<T: Element>(x: &[T], others: &[T], found: &mut [bool]) -> Result<()> {
+    fn mark<T: Element>(x: &[T], found: &mut [bool], has: impl Fn(u64) -> bool + Sync) -> Result<()> {
+        let (keys, threads) = (Keys::of(T::DTYPE), threads::worth(x.len() * COST));
+        let part = x.len().div_ceil(threads).max(1);
+        threads::each(threads, x.chunks(part).zip(found.chunks_mut(part)), |(x, found)| {
+            found.iter_mut().zip(x).for_each(|(slot, &value)| *slot = has(keys.rank(value)));
+            Ok(())
+        })
+    }
+    // A NaN equals nothing.
+    let ranks = || {
+        others.iter().filter(|value| value.partial_cmp(value).is_some()).map(|&value| Keys::of(T::DTYPE).rank(value))
+    };
+    let (least, greatest) =
+        ranks().fold((u64::MAX, 0), |(least, greatest), rank| (least.min(rank), greatest.max(rank)));
+    let last = greatest.saturating_sub(least) / 64;
+    if last > (x.len() / 8 + 2 * others.len()) as u64 {
+        let mut set = HashSet::new();
+        set.try_reserve(others.len())
+            .map_err(|_| error!(Limit as MemoryError, "cannot allocate a set of {} elements", others.len()))?;
+        ranks().for_each(|rank| _ = set.insert(rank));
+        return mark(x, found, |rank| set.contains(&rank));
+    }
+    // The word after the last stays 0, and stands for all that are out of range.
+    let mut bits = room::<u64>(last as usize + 2)?;
+    ranks().map(|rank| rank - least).for_each(|place| bits[(place / 64) as usize] |= 1 << (place % 64));
+    mark(x, found, |rank| {
+        bits[(rank.wrapping_sub(least) / 64).min(last + 1) as usize] >> (rank.wrapping_sub(least) % 64) & 1 == 1
+    })
 }

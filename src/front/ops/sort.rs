@@ -10,7 +10,8 @@ use super::host::{Lines, along_axis};
 use super::keys::{Keys, Word, room};
 use super::reshape::ravel;
 use crate::base::error::Result;
-use crate::base::tensor::{DType, Element, with_element};
+use crate::base::quicksort::{Quicksort, Sortable};
+use crate::base::tensor::{DType, Element, TensorView, TensorViewMut, with_element};
 use crate::base::threads;
 use crate::cinn::registry::KernelFrame;
 use crate::front::builder::{Arg, Call, Expr};
@@ -53,6 +54,15 @@ fn rule(call: &Call<'_>, result: Option<DType>) -> Result<Expr> {
 pub(super) fn sort(frame: &mut KernelFrame<'_>) -> Result<()> {
     let Some(lines) = Lines::of(frame)? else { return Ok(()) };
     let (x, sorted) = (frame.arg(0)?, frame.result(0)?);
+    match (x.dtype().size(), lines.step) {
+        (4, 1) if let Some(quicksort) = Quicksort::<u32>::fastest() => {
+            return sort_in_vectors(x, sorted, lines, quicksort);
+        }
+        (8, 1) if let Some(quicksort) = Quicksort::<u64>::fastest() => {
+            return sort_in_vectors(x, sorted, lines, quicksort);
+        }
+        _ => {}
+    }
     with_element!(x.dtype(), T => match size_of::<T>() {
         8 => lines.share(x.as_slice()?, sorted.as_mut_slice()?, COST, sort_values::<T, u64>),
         _ => lines.share(x.as_slice()?, sorted.as_mut_slice()?, COST, sort_values::<T, u32>),
@@ -61,12 +71,69 @@ pub(super) fn sort(frame: &mut KernelFrame<'_>) -> Result<()> {
 
 pub(super) fn argsort(frame: &mut KernelFrame<'_>) -> Result<()> {
     let Some(lines) = Lines::of(frame)? else { return Ok(()) };
-    let (x, order) = (frame.arg(0)?, frame.result(0)?.as_mut_slice()?);
+    let x = frame.arg(0)?;
+    if let Some(quicksort) = Quicksort::fastest().filter(|_| x.dtype().size() >= 4 && lines.step == 1) {
+        let order = frame.result(0)?.as_mut_words()?;
+        return with_element!(x.dtype(), T => {
+            lines.share(x.as_slice::<T>()?, order, COST, |x, order, _| order_in_vectors(x, order, lines.len, quicksort))
+        });
+    }
+    let order = frame.result(0)?.as_mut_slice()?;
     with_element!(x.dtype(), T => if size_of::<T>() <= 4 && u32::try_from(lines.len).is_ok() {
         lines.share(x.as_slice()?, order, COST, sort_indices::<T, u64>)
     } else {
         lines.share(x.as_slice()?, order, COST, sort_indices::<T, u128>)
     })
+}
+
+/// The keys are sorted where the result is to be.
+fn sort_in_vectors<W: Word + Sortable + Element>(
+    x: TensorView<'_>,
+    sorted: &mut TensorViewMut<'_>,
+    lines: Lines,
+    quicksort: Quicksort<W>,
+) -> Result<()> {
+    let (keys, is_float) = (Keys::of(x.dtype()), x.dtype().is_float());
+    let is_zero = |bits: &&W| bits.to_raw() & !keys.sign == 0;
+    lines.share(x.as_words::<W>()?, sorted.as_mut_words::<W>()?, COST, |x, words, _| {
+        let mut has_negative_zero = false;
+        for (word, bits) in words.iter_mut().zip(x) {
+            has_negative_zero |= bits.to_raw() == keys.sign;
+            *word = W::from_raw(keys.encode(bits.to_raw()));
+        }
+        quicksort.sort(words, lines.len)?;
+        words.iter_mut().for_each(|word| *word = W::from_raw(keys.decode(word.to_raw())));
+        // The keys put -0 before +0, but the two are equal, and so keep their order.
+        for (line, sorted) in
+            x.chunks(lines.len).zip(words.chunks_mut(lines.len)).take_while(|_| is_float && has_negative_zero)
+        {
+            let slots = sorted.iter_mut().skip_while(|slot| !is_zero(&&**slot));
+            slots.zip(line.iter().filter(is_zero)).for_each(|(slot, zero)| *slot = *zero);
+        }
+        Ok(())
+    })
+}
+
+/// A word has the index, and above that as many of the key's leading bits as fit. The few that tie are sorted again.
+fn order_in_vectors<T: Element>(x: &[T], words: &mut [u64], len: usize, quicksort: Quicksort<u64>) -> Result<()> {
+    let (keys, index_bits) = (Keys::of(T::DTYPE), len.ilog2() + 1);
+    let (mut least, mut greatest, index) = (u64::MAX, 0, |word: u64| word & ((1 << index_bits) - 1));
+    for (word, &value) in words.iter_mut().zip(x) {
+        *word = keys.rank(value);
+        (least, greatest) = (least.min(*word), greatest.max(*word));
+    }
+    let dropped = index_bits.saturating_sub((greatest - least).leading_zeros());
+    for line in words.chunks_mut(len) {
+        (0..).zip(line).for_each(|(at, word)| *word = (*word - least) >> dropped << index_bits | at);
+    }
+    quicksort.sort(words, len)?;
+    for (line, order) in x.chunks(len).zip(words.chunks_mut(len)).take_while(|_| dropped > 0) {
+        for ties in order.chunk_by_mut(|a, b| (a ^ b) >> index_bits == 0).filter(|ties| ties.len() > 1) {
+            ties.sort_unstable_by_key(|&word| (keys.rank(line[index(word) as usize]), word));
+        }
+    }
+    words.iter_mut().for_each(|word| *word = index(*word));
+    Ok(())
 }
 
 fn sort_values<T: Element, W: Word>(x: &[T], sorted: &mut [T], lines: Lines) -> Result<()> {

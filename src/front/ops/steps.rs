@@ -17,6 +17,13 @@ pub(super) static OPS: &[Definition] = &[
     Definition::of_many("_tuple", Injective, &["x"], "One number as a tuple of it", |call| {
         call.required("x")?.items().iter().map(|item| call.value(item)).collect()
     }),
+    Definition::new("_spread", NonFusible, &["counts", "total"], "Each index, as often as its count says", |call| {
+        let (counts, total) =
+            (call.builder.cast(&call.tensor("counts")?, DType::I64)?, call.size(call.required("total")?)?);
+        super::host::call_function(call, &[counts], (DType::I64, [total].into_iter().collect()), |inputs, indices| {
+            spread(inputs[0].as_slice()?, indices.as_mut_slice()?)
+        })
+    }),
     Definition::new("_size", NonFusible, &["count"], "A count as a size", |call| {
         let count = call.value(call.required("count")?)?;
         if !count.element().is_integer() {
@@ -107,4 +114,20 @@ fn merged(call: &Call<'_>) -> Result<Expr> {
     let shape: Shape =
         kept().map(|axis| sizes[axis].clone()).chain([Size::product(axes.iter().map(|axis| &sizes[axis]))]).collect();
     reshape_to(call, &rearrange(call, &x, kept().chain(axes.iter()).map(Some))?, &shape)
+}
+
+fn spread(counts: &[i64], indices: &mut [i64]) -> Result<()> {
+    let mut next = 0;
+    for (index, &count) in (0..).zip(counts) {
+        let Some(count) = usize::try_from(count).ok().filter(|&count| count <= indices.len() - next) else {
+            return Err(error!(Argument, "`repeat` got a negative count, or counts that add up to too much"));
+        };
+        // A short fill takes no branch on its length, and the next index writes over what is too much.
+        match indices[next..].first_chunk_mut::<4>() {
+            Some(slots) if count <= slots.len() => slots.fill(index),
+            _ => indices[next..][..count].fill(index),
+        }
+        next += count;
+    }
+    Ok(())
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use smallvec::smallvec;
 
 use super::chunks::{Operand, Operands, Producer};
+use super::sink::sink;
 use super::{compress, scan, scatter};
 use crate::base::error::{Result, error};
 use crate::base::tensor::{TensorView, TensorViewMut};
@@ -17,8 +18,10 @@ pub(crate) fn absorb(mut graph: Graph, merge: bool, compile: &dyn Fn(Graph) -> R
     if !graph.nodes.iter().any(|node| node.form.is_sweep()) {
         return Ok(graph);
     }
-    let mut uses = vec![0; graph.nodes.len()];
-    graph.nodes.iter().flat_map(|node| &node.inputs).chain(&graph.outputs).for_each(|&id| uses[id] += 1);
+    if merge {
+        graph = sink(graph);
+    }
+    let uses = uses(&graph);
     let (mut nodes, mut moved) = (Vec::<Node>::new(), Vec::new());
     for id in 0..graph.nodes.len() {
         let mut node = graph.nodes[id].clone();
@@ -40,6 +43,13 @@ pub(crate) fn absorb(mut graph: Graph, merge: bool, compile: &dyn Fn(Graph) -> R
     graph.nodes = nodes;
     graph.outputs.iter_mut().for_each(|output| *output = moved[*output]);
     Ok(simplify(graph))
+}
+
+/// How often each node is read.
+pub(super) fn uses(graph: &Graph) -> Vec<usize> {
+    let mut uses = vec![0; graph.nodes.len()];
+    graph.nodes.iter().flat_map(|node| &node.inputs).chain(&graph.outputs).for_each(|&id| uses[id] += 1);
+    uses
 }
 
 /// The `Host` node for sweep `id`. It takes the input that is read whole, if there is one, and then the leaves.
@@ -102,7 +112,7 @@ fn host_call(
 const MOST_ABSORBED: usize = 128;
 
 /// In rising order, the elementwise nodes of the operands' shape that nothing else needs, or that are cheap to repeat.
-fn absorbed(graph: &Graph, operands: &[NodeId], uses: &[usize]) -> Vec<NodeId> {
+pub(super) fn absorbed(graph: &Graph, operands: &[NodeId], uses: &[usize]) -> Vec<NodeId> {
     let (mut found, mut inner_uses) = (Vec::new(), BTreeMap::<NodeId, usize>::new());
     operands.iter().for_each(|&id| *inner_uses.entry(id).or_default() += 1);
     while let Some((id, inner)) = inner_uses.pop_last().filter(|_| found.len() < MOST_ABSORBED) {

@@ -77,6 +77,9 @@ fn keep<T>(mask: &[bool], kept: &mut [T], element: impl Fn(usize) -> T) -> usize
     let whole = words.iter().map(|word| word.as_chunks().0.iter().rev().fold(0, |bits, flags| bits << 8 | byte(flags)));
     let last = rest.iter().rev().fold(0, |bits, &flag| bits << 1 | u64::from(flag));
     whole.chain([last]).enumerate().for_each(|(word, mut bits): (usize, u64)| {
+        if bits == 0 {
+            return;
+        }
         let slots = &mut kept[filled..][..bits.count_ones() as usize];
         filled += slots.len();
         for slot in slots {

@@ -11,5 +11,6 @@ mod chunks;
 mod compress;
 mod scan;
 mod scatter;
+mod sink;
 
 pub(crate) use absorb::absorb;

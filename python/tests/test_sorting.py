@@ -1,0 +1,49 @@
+"""Sorts, sets, repeats and selections at the lengths and values where their algorithms change."""
+
+import cinn_jit
+import numpy as np
+import pytest
+
+DTYPES = ["i1", "i4", "u4", "i8", "u8", "f4", "f8"]
+
+
+def samples(dtype, *shape):
+    draw = np.random.default_rng(sum(shape))
+    yield draw.integers(0, 256, (*shape, np.dtype(dtype).itemsize), np.uint8).view(dtype)[..., 0]
+    yield draw.integers(-3, 3, shape).astype(dtype)
+    if dtype[0] == "f":
+        yield draw.choice([0.0, -0.0, np.nan, -np.inf, 1, 1 + 2**-52, 1 + 2**-23, -1e30], shape).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_sorts_are_stable(dtype):
+    sort = cinn_jit.jit(lambda x: (np.sort(x), np.argsort(x)), threads=2)
+    for shape in (40, 1), (40, 8), (9, 65), (3, 300), (1, 20_000):
+        for x in samples(dtype, *shape):
+            (values, order), wanted = sort(x), np.sort(x, kind="stable")
+            np.testing.assert_array_equal(order, np.argsort(x, kind="stable"))
+            np.testing.assert_array_equal(values, wanted)
+            np.testing.assert_array_equal(np.signbit(values[wanted == 0]), np.signbit(wanted[wanted == 0]))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_members_of_narrow_and_wide_sets(dtype):
+    members = cinn_jit.jit(lambda x, others: np.isin(x, others))
+    for x in samples(dtype, 900):
+        for others in (*samples(dtype, 70), x[::7], x[:1], x[:0]):
+            np.testing.assert_array_equal(members(x, others), (x[:, None] == others).any(1))
+
+
+def test_repeat_by_counts(behaves):
+    counts = np.array([0, 3, 0, 0, 9, 1, 4, 5, 0])
+    calls = [(np.arange(9.0), counts), (np.arange(9.0), counts * 0), (np.arange(9.0), counts - 1)]
+    behaves(lambda x, counts: np.repeat(x, counts), *calls, (np.zeros(0), counts[:0]))
+
+
+def test_costly_work_after_a_mask(agrees):
+    def rare(x, y, keep):
+        return np.exp(x[keep] * y[0]) * np.cos(y[keep]), np.sin(x)[:, y[0] > 0], np.log(x[x > 1]) + 1
+
+    x, y = np.random.default_rng(0).standard_normal((2, 50, 7))
+    agrees(rare, x, y, x[:, 0] > 1)
+    agrees(rare, x, y, x[:, 0] > 9)
