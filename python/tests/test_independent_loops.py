@@ -277,6 +277,28 @@ def test_short_rows_are_checked_each_time(holds):
     )
 
 
+def test_small_statements_follow_their_operands(behaves):
+    def rows(a, b, order, scale):
+        total = 0.0
+        for i in order:
+            total += np.sum(a[i, 1:] * b[i // 2, : a.shape[1] - 1]) * scale
+            a[i, : 3 + i // 4] -= b[-i % 5, 1 : 4 + i // 4] * scale
+            a, b = (b, a) if i == 7 else (a, b)
+        return total
+
+    def whole(*shape):
+        return (floats(*shape) * 4).round()
+
+    order = np.array([0, 1, 2, 3, 3, 0, 4, 5, 7, 7, 7, -1, -2, 5, 5])
+    behaves(
+        rows,
+        lambda: (whole(8, 6), whole(9, 6), order, 2.0),
+        lambda: (whole(8, 6), whole(6, 9).T, order, 2.0),
+        lambda: (a := whole(8, 6), a, order, 1.0),
+        lambda: (whole(8, 6), whole(9, 6), np.array([1, 2, 3, 8]), 2.0),
+    )
+
+
 def test_explain_names_the_line_that_prevents_it():
     def running(x):
         for i in range(1, len(x)):

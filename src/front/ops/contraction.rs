@@ -1,5 +1,7 @@
 //! Sums of products over named axes: `einsum`, and the contractions that are shorthand for one.
 
+use std::cell::RefCell;
+
 use smallvec::SmallVec;
 
 use super::Definition;
@@ -34,6 +36,7 @@ pub(super) type Label = usize;
 pub(super) type Labels = SmallVec<[Label; 8]>;
 
 /// A tensor with a different label for each axis.
+#[derive(Clone)]
 pub(super) struct Labelled {
     pub x: Expr,
     pub labels: Labels,
@@ -201,17 +204,63 @@ fn einsum(call: &Call<'_>) -> Result<Expr> {
             let x = Over { call, axes, keepdims: false }.reduce(Monoid::Sum, &terms[at].x)?;
             terms[at] = Labelled { x, labels: needed };
         }
-        // Sizes may not be known yet, so the pair that leaves the fewest axes goes first.
-        while let Some(pair) = (1..terms.len())
-            .flat_map(|second| (0..second).map(move |first| [first, second]))
-            .min_by_key(|&pair| still_needed(&terms, pair, &output).len())
+        // Both sides of a branch have to give one shape, and their number grows quickly with the terms.
+        let has_one_size = |label: &Label| terms.iter().filter(|term| term.labels.contains(label)).count() == 1;
+        let is_asked =
+            call.get("optimize").is_some_and(|own| own.as_expr().is_none_or(|flag| flag.as_constant() != Some(0.0)));
+        let may_branch = is_asked && (3..=4).contains(&terms.len()) && output.iter().all(has_one_size);
+        // Inside a branch, it would be too late to find that a size of 1 has to stretch.
+        for (first, second) in
+            (0..terms.len()).flat_map(|second| (0..second).map(move |first| (first, second))).filter(|_| may_branch)
         {
-            let labels = if terms.len() == 2 { output.clone() } else { still_needed(&terms, pair, &output) };
-            terms[pair[0]] = Labelled { x: contract(call, pair.map(|at| &terms[at]), &labels)?, labels };
-            terms.remove(pair[1]);
+            let sizes = |at: usize| Shape::from_iter(terms[first].labels.iter().map(|&label| terms[at].size(label)));
+            call.broadcast(&sizes(first), &sizes(second))?;
         }
-        terms[0].arranged(call, &output)
+        contract_all(call, terms, &output, may_branch)
     })
+}
+
+/// Sizes may not be known yet, so the pair that leaves the fewest axes goes first. If it `may_branch`, the call chooses
+/// between those that tie.
+fn contract_all(call: &Call<'_>, terms: Vec<Labelled>, output: &[Label], may_branch: bool) -> Result<Expr> {
+    let mut pairs = Vec::from_iter((1..terms.len()).flat_map(|second| (0..second).map(move |first| [first, second])));
+    let Some(fewest) = pairs.iter().map(|&pair| still_needed(&terms, pair, output).len()).min() else {
+        return terms[0].arranged(call, output);
+    };
+    pairs.retain(|&pair| still_needed(&terms, pair, output).len() == fewest);
+    pairs.truncate(if may_branch { 3 } else { 1 });
+    contract_cheapest(call, &terms, &pairs, output, may_branch)
+}
+
+/// Starts with that of `pairs` which leaves the fewest elements.
+fn contract_cheapest(
+    call: &Call<'_>,
+    terms: &[Labelled],
+    pairs: &[[usize; 2]],
+    output: &[Label],
+    may_branch: bool,
+) -> Result<Expr> {
+    let builder = call.builder;
+    if let [pair] = *pairs {
+        let labels = if terms.len() == 2 { output.into() } else { still_needed(terms, pair, output) };
+        let mut rest = terms.to_vec();
+        rest[pair[0]] = Labelled { x: contract(call, pair.map(|at| &terms[at]), &labels)?, labels };
+        rest.remove(pair[1]);
+        return contract_all(call, rest, output, may_branch);
+    }
+    let count = |pair: [usize; 2]| {
+        let size = |&label: &Label| terms[pair[usize::from(terms[pair[0]].axis(label).is_none())]].size(label);
+        let sizes = still_needed(terms, pair, output).iter().map(size).collect::<Vec<_>>();
+        sizes.into_iter().fold(builder.constant(1.0), |count, size| count * builder.integer(size).cast(DType::F64))
+    };
+    let is_first = pairs[1..].iter().fold(builder.constant(true), |all, &other| all & count(pairs[0]).le(count(other)));
+    let failure = RefCell::new(None);
+    let side = |pairs: &[[usize; 2]]| {
+        let result = contract_cheapest(call, terms, pairs, output, may_branch);
+        Vec::from_iter(result.map_err(|error| _ = failure.borrow_mut().get_or_insert(error)))
+    };
+    let chosen = builder.branch(is_first, || side(&pairs[..1]), || side(&pairs[1..]));
+    failure.into_inner().map_or(chosen, Err).map(|mut results| results.remove(0))
 }
 
 /// The labels of two terms that the output or another term has.

@@ -56,10 +56,10 @@ pub(super) fn sort(frame: &mut KernelFrame<'_>) -> Result<()> {
     let (x, sorted) = (frame.arg(0)?, frame.result(0)?);
     match (x.dtype().size(), lines.step) {
         (4, 1) if let Some(quicksort) = Quicksort::<u32>::fastest() => {
-            return sort_in_vectors(x, sorted, lines, quicksort);
+            return with_element!(x.dtype(), T => sort_in_vectors::<T, _>(x, sorted, lines, quicksort));
         }
         (8, 1) if let Some(quicksort) = Quicksort::<u64>::fastest() => {
-            return sort_in_vectors(x, sorted, lines, quicksort);
+            return with_element!(x.dtype(), T => sort_in_vectors::<T, _>(x, sorted, lines, quicksort));
         }
         _ => {}
     }
@@ -87,26 +87,23 @@ pub(super) fn argsort(frame: &mut KernelFrame<'_>) -> Result<()> {
 }
 
 /// The keys are sorted where the result is to be.
-fn sort_in_vectors<W: Word + Sortable + Element>(
+fn sort_in_vectors<T: Element, W: Word + Sortable + Element>(
     x: TensorView<'_>,
     sorted: &mut TensorViewMut<'_>,
     lines: Lines,
     quicksort: Quicksort<W>,
 ) -> Result<()> {
-    let (keys, is_float) = (Keys::of(x.dtype()), x.dtype().is_float());
-    let is_zero = |bits: &&W| bits.to_raw() & !keys.sign == 0;
     lines.share(x.as_words::<W>()?, sorted.as_mut_words::<W>()?, COST, |x, words, _| {
-        let mut has_negative_zero = false;
+        let (keys, is_float, mut has_negative_zero) = (Keys::of(T::DTYPE), T::DTYPE.is_float(), false);
+        let is_zero = |bits: &&W| bits.to_raw() & !keys.sign == 0;
         for (word, bits) in words.iter_mut().zip(x) {
-            has_negative_zero |= bits.to_raw() == keys.sign;
+            has_negative_zero |= is_float && *bits == W::from_raw(keys.sign);
             *word = W::from_raw(keys.encode(bits.to_raw()));
         }
         quicksort.sort(words, lines.len)?;
         words.iter_mut().for_each(|word| *word = W::from_raw(keys.decode(word.to_raw())));
         // The keys put -0 before +0, but the two are equal, and so keep their order.
-        for (line, sorted) in
-            x.chunks(lines.len).zip(words.chunks_mut(lines.len)).take_while(|_| is_float && has_negative_zero)
-        {
+        for (line, sorted) in x.chunks(lines.len).zip(words.chunks_mut(lines.len)).take_while(|_| has_negative_zero) {
             let slots = sorted.iter_mut().skip_while(|slot| !is_zero(&&**slot));
             slots.zip(line.iter().filter(is_zero)).for_each(|(slot, zero)| *slot = *zero);
         }

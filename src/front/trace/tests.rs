@@ -170,7 +170,7 @@ fn what_is_left_out_says_what_to_write() {
     refused("x + 1; return x", "not used");
     refused("def k(..):\n  t = []\n  for j in range(n): t.append(j)\n  return t", "array(items, dtype)");
     refused("def k(..):\n  for j in range(n): x = x[None]\n  return x", "rank");
-    refused("return [x for j in y]", "constant count");
+    refused("return [x for j in y]", "array(items, dtype)");
     refused("t = zip(x.shape); return list(t)[0] + list(t)[0]", "used once");
     refused("def k(..):\n  with errstate(all='raise'): return x", "never raises");
     refused("@jit\ndef k(..): return x", "decorator");

@@ -74,7 +74,8 @@ fn sweep<T: Element>(space: &Space<'_>, mask: &[bool], axis: usize, selected: us
 fn keep<T>(mask: &[bool], kept: &mut [T], element: impl Fn(usize) -> T) -> usize {
     let byte = |flags: &[bool; 8]| u64::from_le_bytes(flags.map(u8::from)).wrapping_mul(0x0102_0408_1020_4080) >> 56;
     let ((words, rest), mut filled) = (mask.as_chunks::<64>(), 0);
-    let whole = words.iter().map(|word| word.as_chunks().0.iter().rev().fold(0, |bits, flags| bits << 8 | byte(flags)));
+    let bits = |word: &[bool; 64]| word.as_chunks().0.iter().rev().fold(0, |bits, flags| bits << 8 | byte(flags));
+    let whole = words.iter().map(|word| if word.iter().fold(false, |any, &flag| any | flag) { bits(word) } else { 0 });
     let last = rest.iter().rev().fold(0, |bits, &flag| bits << 1 | u64::from(flag));
     whole.chain([last]).enumerate().for_each(|(word, mut bits): (usize, u64)| {
         if bits == 0 {

@@ -50,7 +50,7 @@ impl Binding {
         let is_alike = self.is_bound && inputs.len() == graph.params.len() && outputs.len() == graph.outputs.len();
         let keeps_value = |&(size, param): &(usize, usize)| size_in(&inputs[param], outputs) == Some(self.sizes[size]);
         let is_alike = is_alike && graph.size_params.iter().all(keeps_value);
-        let mut change = match &program.stretch {
+        let change = match &program.stretch {
             _ if is_alike && self.take_addresses(inputs, outputs)? => Change::Addresses,
             Some(stretch) if is_alike && self.take_length(stretch, inputs, outputs)? => Change::Length,
             _ => {
@@ -63,14 +63,29 @@ impl Binding {
         if outputs.len() > 1 {
             overlap::check_disjoint(outputs, 0, &mut self.spans)?;
         }
+        Ok(if self.find_aliasing(program) { Change::Other } else { change })
+    }
+
+    /// Takes other addresses for the last call's arguments, and says whether those then overlap as they did.
+    #[inline]
+    pub fn move_to(&mut self, program: &Program, addresses: &[Address]) -> bool {
+        if !self.is_bound || addresses.len() != self.addresses.len() {
+            return false;
+        }
+        self.addresses.iter_mut().zip(addresses).for_each(|(own, address)| *own = *address);
+        !self.find_aliasing(program)
+    }
+
+    /// Says whether that of any input is new.
+    #[inline]
+    fn find_aliasing(&mut self, program: &Program) -> bool {
+        let mut is_new = false;
         for at in 0..self.read.len() {
             let input = self.read[at];
-            let is_close = (inputs.len()..self.addresses.len()).any(|output| self.ranges_meet(input, output));
-            if (is_close || self.aliasing[input] != Aliasing::None) && self.update_aliasing(program, input) {
-                change = Change::Other;
-            }
+            let is_close = (self.aliasing.len()..self.addresses.len()).any(|output| self.ranges_meet(input, output));
+            is_new |= (is_close || self.aliasing[input] != Aliasing::None) && self.update_aliasing(program, input);
         }
-        Ok(change)
+        is_new
     }
 
     /// Takes the arguments' addresses, if all else about them is as it was in the last call.

@@ -5,6 +5,7 @@ mod native;
 mod objects;
 mod offers;
 mod operands;
+mod rerun;
 mod spare;
 mod views;
 mod words;
@@ -21,10 +22,11 @@ pub use self::objects::{Datum, Host, Quick, Table, Tuple};
 use self::offers::Memo;
 use self::operands::Operands;
 pub(crate) use self::operands::Target;
+use self::rerun::Seen;
 pub(crate) use self::spare::Spare;
 use crate::base::arguments::Input;
 use crate::base::error::{Error, ErrorKind, Result, bail, error};
-use crate::base::tensor::{RawView, Scalar, Tensor};
+use crate::base::tensor::{Address, RawView, Scalar, Tensor};
 use crate::base::threads::with_room;
 use crate::ir::procedure::{
     Action, Application, LONGEST_AXIS, ObjectId, Operation, Pick, Place, Procedure, Slot, Step, StepId,
@@ -52,6 +54,12 @@ pub(crate) trait Engine: Host {
         target: Option<Target<'_>>,
         made: (&mut Results, &mut Spare),
     ) -> Result<()>;
+
+    /// Calls a kernel on its inputs and then its outputs at other addresses, unless it has to be run in the usual way.
+    ///
+    /// # Safety
+    /// They must be as in this engine's last run of it, in which a target was apart, but for where they lie.
+    unsafe fn run_again(&self, kernel: usize, addresses: &[Address]) -> Option<Result<()>>;
 
     /// The most threads that the call may use, and what gives each an engine.
     fn crew(&self) -> (Option<usize>, &dyn Crew);
@@ -88,6 +96,8 @@ pub(crate) struct Frame<'a> {
     spare: RefCell<Spare>,
     work: usize,
     memo: Memo,
+    /// By their kernels.
+    seen: Vec<Seen>,
 }
 
 impl<'a> Frame<'a> {
@@ -106,6 +116,7 @@ impl<'a> Frame<'a> {
             spare: RefCell::default(),
             work: 0,
             memo: Memo::default(),
+            seen: Vec::new(),
         };
         frame.routine(0).map(|()| frame.passed)
     }
@@ -301,7 +312,7 @@ impl<'a> Frame<'a> {
         if room.len() < windows.len() {
             room.resize(windows.len(), RawView::of_slice(std::ptr::dangling_mut::<u8>(), 0));
         }
-        let work = {
+        let (work, is_apart) = {
             let mut operands = Operands::new();
             operands.gather(
                 self,
@@ -310,13 +321,17 @@ impl<'a> Frame<'a> {
                 &mut room,
             )?;
             self.engine.run(kernel, &operands.inputs, operands.target, (&mut results, &mut self.spare.borrow_mut()))?;
-            operands.counts().fold(self.work, weigh)
+            (operands.counts().fold(0, weigh), operands.target.is_none_or(|target| target.is_apart))
         };
+        if let Some(seen) = self.seen.get_mut(kernel).filter(|_| is_apart) {
+            seen.work = work.saturating_add(WORK_OF_A_STEP);
+        }
         self.windows = room;
         scalars.clear();
         let mut results = results.drain(..);
         step.outputs.iter().try_for_each(|&place| self.set(place, results.next(), scalars))?;
-        self.work = self.arrays(&step.outputs).map(|array| array.layout().count()).fold(work, weigh);
+        self.work =
+            self.arrays(&step.outputs).map(|array| array.layout().count()).fold(self.work.saturating_add(work), weigh);
         Ok(())
     }
 

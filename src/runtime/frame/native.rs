@@ -4,13 +4,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use super::objects::Shortcut;
 use super::offers::{SharedLoop, VectorLoop};
+use super::rerun::Rerun;
 use super::words::Words;
 use super::{Frame, Scalars};
 use crate::backend::{Exchange, Listing, Module, Request, Target};
 use crate::base::error::{Result, bail};
 use crate::cinn::value::PodValue;
 use crate::ir::graph::Graph;
-use crate::ir::procedure::{BlockId, End, Place, Procedure, Slot, StepId};
+use crate::ir::procedure::{BlockId, End, Place, Procedure, Slot, Statement, StepId};
 use crate::passes::loops::Survey;
 
 pub(crate) const STEP_SYMBOL: (&str, unsafe extern "C" fn(*mut u8, *mut u64, u64) -> u32) = ("cinn_step", serve);
@@ -24,6 +25,8 @@ pub(crate) struct MachineCode {
     pub(super) exchange: Exchange,
     /// By their steps. It is empty if there are none.
     shortcuts: Vec<Option<Shortcut>>,
+    /// The same for the runs in its loops.
+    reruns: Vec<Option<Rerun>>,
     /// For each routine, whether it calls its own code.
     are_recursive: Vec<bool>,
     vector_loops: Vec<VectorLoop>,
@@ -71,11 +74,30 @@ impl MachineCode {
         while shortcuts.pop_if(|last| last.is_none()).is_some() {}
         let (mut vector_loops, mut shared_loops, lends_arrays) = (Vec::new(), Vec::new(), procedure.lends_arrays());
         let are_recursive = surveys.iter().map(|survey| survey.recursion.is_some()).collect();
+        let mut reruns = Vec::new();
         for own in surveys.into_iter().flat_map(|survey| survey.loops) {
+            for statement in own.shape.statements(procedure) {
+                if let Statement::Step(step) = *statement
+                    && let Some(rerun) = Rerun::of(procedure, step)
+                {
+                    reruns.resize_with(reruns.len().max(step + 1), || None);
+                    reruns[step] = Some(rerun);
+                }
+            }
             vector_loops.extend(own.vectors.ok().map(VectorLoop::new));
             shared_loops.extend(own.threads.ok().map(SharedLoop::new));
         }
-        Ok(MachineCode { module, exchange, shortcuts, are_recursive, vector_loops, shared_loops, linker, lends_arrays })
+        Ok(MachineCode {
+            module,
+            exchange,
+            shortcuts,
+            reruns,
+            are_recursive,
+            vector_loops,
+            shared_loops,
+            linker,
+            lends_arrays,
+        })
     }
 
     /// `frame` must be of the procedure that this was made from.
@@ -104,6 +126,12 @@ unsafe extern "C" fn serve(session: *mut u8, words: *mut u64, request: u64) -> u
     let words = unsafe { Words::new(words, &session.code.exchange) };
     let serve = || match Request::decode(request) {
         Request::Step(step) if session.take_shortcut(step, &words).is_some() => Ok(()),
+        Request::Step(step)
+            if let Some(Some(rerun)) = session.code.reruns.get(step)
+                && let Some(outcome) = rerun.take(session.frame, &session.code.exchange, &words) =>
+        {
+            outcome
+        }
         Request::Vectors(head) => session.take_in_vectors(head, &words),
         request => session.serve(request, &words),
     };

@@ -5,6 +5,7 @@ mod inspect;
 mod outputs;
 mod run;
 
+use crate::base::tensor::Address;
 use std::cell::{Cell, RefCell};
 use std::sync::{Arc, OnceLock};
 
@@ -189,6 +190,14 @@ impl Engine for Runner<'_> {
     ) -> Result<()> {
         self.observe.map_or(Ok(()), |observe| observe(kernel, inputs))?;
         self.compiled.runs[kernel].call((self, kernel), inputs, target, made)
+    }
+
+    unsafe fn run_again(&self, kernel: usize, addresses: &[Address]) -> Option<Result<()>> {
+        let leases = &mut *self.leases.borrow_mut();
+        let (graph, lease) =
+            leases[kernel].as_mut().filter(|_| self.compiled.runs[kernel].is_repeatable && self.observe.is_none())?;
+        // SAFETY: passed on from the caller. Such a run gives its operands to its kernel as they are.
+        unsafe { lease.call_again(graph, addresses, self.crew().0) }
     }
 
     fn crew(&self) -> (Option<usize>, &dyn Crew) {

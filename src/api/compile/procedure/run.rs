@@ -20,6 +20,8 @@ pub(super) struct Run {
     /// Whether it may fail after it has begun to write.
     may_fail: bool,
     is_straight: bool,
+    /// Whether its sizes follow from its arrays alone, and its kernel writes straight to its outputs.
+    pub is_repeatable: bool,
     kernel: OnceLock<Result<Kernel>>,
 }
 
@@ -53,6 +55,7 @@ impl Run {
             outputs,
             may_fail: graph.may_fail(),
             is_straight: graph.is_straight(),
+            is_repeatable: graph.is_straight() && !graph.may_fail() && graph.size_params.is_empty(),
             kernel: OnceLock::new(),
             graph,
         }

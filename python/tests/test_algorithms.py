@@ -1,4 +1,4 @@
-"""Sorts, sets, repeats and selections at the lengths and values where their algorithms change."""
+"""Sorts, sets, repeats, selections and `einsum`, at the sizes and values where their algorithms change."""
 
 import cinn_jit
 import numpy as np
@@ -47,3 +47,20 @@ def test_costly_work_after_a_mask(agrees):
     x, y = np.random.default_rng(0).standard_normal((2, 50, 7))
     agrees(rare, x, y, x[:, 0] > 1)
     agrees(rare, x, y, x[:, 0] > 9)
+
+
+def test_einsum_chooses_its_order_at_the_call(behaves):
+    def chain(a, b, c):
+        return (
+            np.einsum("ij,kj,kl->il", a, b, c, optimize=True)
+            + np.einsum("ij,kj,kl,ml", a, b, c, c[:2], optimize=True).sum()
+        )
+
+    def ramps(*shapes):
+        return tuple(np.arange(rows * columns).reshape(rows, columns) % 5 for rows, columns in shapes)
+
+    behaves(chain, ramps((9, 2), (8, 2), (8, 3)), ramps((2, 9), (3, 9), (3, 8)), ramps((2, 9), (3, 1), (3, 8)))
+    behaves(chain, ramps((2, 9), (3, 8), (3, 8)))
+    # The other order would make 10**12 elements.
+    tall = np.ones((10**6, 1), np.float32)
+    assert cinn_jit.jit(lambda a: np.einsum("ij,kj,kl->il", a, a, a, optimize=True))(tall)[0, 0] == 10**6
