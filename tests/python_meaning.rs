@@ -178,7 +178,7 @@ fn advice_never_changes_the_answer() {
     for lacking in ["roots(f)", "np.polyfit(f, f, 1)", "f.byteswap()"] {
         fails(lacking, "NumPy has it, but the kernel language does not");
     }
-    fails("vars(f)", "Python has it");
+    fails("hash(f)", "Python has it");
 }
 
 #[test]

@@ -92,6 +92,15 @@ def test_an_error_leaves_what_python_does(holds):
     def roots(x, out):
         own = np.zeros(len(x))
         for i in range(len(x)):
+            own[i] += 1
+            for _ in range(int(own[i])):
+                own[i] *= 2
+            out[i] += math.sqrt(x[i]) + own[i]
+        return own
+
+    def plain_roots(x, out):
+        own = np.zeros(len(x))
+        for i in range(len(x)):
             own[i] = out[i] = math.sqrt(x[i]) + out[i]
         return own
 
@@ -101,7 +110,8 @@ def test_an_error_leaves_what_python_does(holds):
         return x, floats(1500)
 
     assert runs(roots, negative_at())
-    holds(roots, *(lambda p=places: negative_at(*p) for places in [(), (0,), (15,), (700, 1400), (1499,)]))
+    for function in roots, plain_roots:
+        holds(function, *(lambda p=places: negative_at(*p) for places in [(), (0,), (15,), (700, 1400), (1499,)]))
 
 
 def test_the_first_error_is_raised_whichever_thread_meets_it():

@@ -1,6 +1,6 @@
 //! Shares the rest of a loop's rounds between threads, if the clock says that its first ones have been slow enough.
 //!
-//! After an error, an array that outlives the call gets its elements back, and the scalar code goes on to that error.
+//! After an error, if any array outlives the call, all get their elements back, and the scalar code goes on to that error.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -81,20 +81,22 @@ impl SharedLoop {
         let (offer, pause) = (code.exchange.offer, code.exchange.pause(self.head()));
         let Pause { until, skips } = pause.ok_or_else(|| error!(Internal, "a loop has no pause"))?;
         let (position, offered) = (words.get(offer.position) as i64, words.get(offer.rounds()) as usize);
-        let (rounds, workers) =
-            (offered - last_rounds(&self.threads.carried), threads::available(frame.engine.crew().0));
+        let (rounds, limit) = (offered - last_rounds(&self.threads.carried), frame.engine.crew().0);
         words.set(until, i64::MAX as u64);
-        words.set(skips, if workers < 2 { i64::MAX as u64 } else { 0 });
+        words.set(skips, if limit == Some(1) { i64::MAX as u64 } else { 0 });
         let probe = entry(&mut frame.memo.probes, place).take().filter(|probe| probe.rounds.end == position);
-        if workers < 2 || rounds < 2 {
+        if limit == Some(1) || rounds < 2 {
             return Ok(());
         }
         if let Some(Probe { start, rounds, .. }) = &probe {
             let pace = start.elapsed().as_nanos() as f64 / (rounds.end - rounds.start) as f64;
             self.pace.store(pace.to_bits(), Relaxed);
         }
-        let saved = self.threads.written.iter().filter(|own| !frame.dies_with_call(code, own.0)).map(|own| own.0);
-        let saved = saved.filter_map(|slot| frame.held(slot).cloned()).collect::<Vec<_>>();
+        // The scalar code could run again only if all that the threads have written is undone.
+        let is_seen = self.threads.written.iter().any(|own| !frame.dies_with_call(code, own.0));
+        let saved = Vec::from_iter(
+            self.threads.written.iter().filter(|_| is_seen).filter_map(|own| frame.held(own.0).cloned()),
+        );
         let bytes = saved.iter().map(|array| array.layout().count().saturating_mul(array.dtype().size()));
         let bytes = bytes.fold(0, usize::saturating_add);
         let (work, has_code) = (f64::from_bits(self.pace.load(Relaxed)) * rounds as f64, self.outlined.get().is_some());
@@ -116,14 +118,15 @@ impl SharedLoop {
         let handed =
             Vec::from_iter(handed.map(|(at, own)| words.scalar(offer.item(at), frame.procedure.variables[own])));
         let rounds = position..position.wrapping_add(rounds as i64);
-        if !pays || !self.is_independent(frame, &handed, &rounds) || !is_warm() {
+        if !pays || !self.is_independent(frame, &handed, &rounds) || !is_warm() || threads::available(limit) < 2 {
             words.set(skips, (QUIET_WORK / work).min(MOST_SKIPS) as u64);
             return Ok(());
         }
         let Ok(copies) = saved.iter().map(|array| array.view().to_tensor()).collect::<Result<Vec<_>>>() else {
             return Ok(());
         };
-        match self.share((code, frame), &handed, &rounds, workers.min(2 + work as usize / WORK_PER_THREAD))? {
+        let workers = threads::available(limit).min(2 + work as usize / WORK_PER_THREAD);
+        match self.share((code, frame), &handed, &rounds, workers)? {
             Ok(totals) => totals.into_iter().for_each(|(at, total)| words.set_scalar(offer.item(at), total)),
             Err(error) if saved.is_empty() => return Err(error),
             Err(_) => return saved.iter().zip(copies).try_for_each(|(array, copy)| array.assign(&Array::new(copy))),
