@@ -74,6 +74,19 @@ def test_maps_with_branches_at_any_stride_and_overlap(holds):
     holds(shrink, lambda: (floats(600), floats(300), 0.5))
 
 
+def test_indices_with_any_constant_step(holds):
+    def weave(x, out, first, count):
+        for i in range(count):
+            out[2 * i] = max(x[first + 3 * i], 0.5) * 3 - x[i]
+            out[2 * i + 1] = max(x[-7 * i], 0.5) * 3 - x[i]
+        for i in range(len(out) - 1, -len(out), -5):
+            out[i] += 1
+
+    assert verdicts(weave, floats(3), floats(3), 0, 1)[0].startswith("runs in vectors")
+    for first, count in (0, 100), (-200, 101), (399, 101), (400, 101), (0, 102), (0, 300):
+        holds(weave, lambda f=first, c=count: (floats(700), floats(203), f, c))
+
+
 def test_a_swap_loads_before_it_stores(holds):
     def swap(a, b):
         for i in range(len(a)):
@@ -109,7 +122,7 @@ def test_an_error_leaves_what_python_does(holds):
         x[list(places)] = -1
         return x, floats(1500)
 
-    assert runs(roots, negative_at())
+    assert runs(plain_roots, negative_at()) and verdicts(roots, *negative_at())[1].startswith("runs on threads")
     for function in roots, plain_roots:
         holds(function, *(lambda p=places: negative_at(*p) for places in [(), (0,), (15,), (700, 1400), (1499,)]))
 
@@ -350,7 +363,7 @@ class Programs:
     def real(self, depth=2):
         if depth == 0 or self.random.random() < 0.2:
             loads = ("x[i]", "x[i]", "y[i]", "x[i - 2]", "x[n - 1 - i]", "grid[i, 1]", "grid[0, 2]", "z[i].imag")
-            return self.pick(*loads, "t", "t", "np.float64(single[i])", "x[w[i]]", "grid[w[i], i % 3]")
+            return self.pick(*loads, "t", "t", "np.float64(single[i])", "x[w[i]]", "x[2 * i - n]", "grid[w[i], i % 3]")
         a, b = self.real(depth - 1), self.real(depth - 1)
         return self.pick(
             f"({a} + {b})",

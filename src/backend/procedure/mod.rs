@@ -370,7 +370,10 @@ impl Emitter<'_> {
                     Arithmetic::Subtract => self.builder.ins().ssub_overflow(a, b),
                     Arithmetic::Multiply => self.builder.ins().smul_overflow(a, b),
                 };
-                self.check(overflows, false, *step, None);
+                let after = self.builder.create_block();
+                self.leave_rarely(overflows, after);
+                self.fail(*step, None);
+                self.builder.switch_to_block(after);
                 result
             }
             Computation::Size(slot, axis) => self.described(*slot, |home| home.size(*axis)),
@@ -403,6 +406,15 @@ impl Emitter<'_> {
         match self.unit.procedure.slots[slot] {
             (dtype, rank) if axis + 1 == rank && self.unit.exchange.is_dense[slot] => self.integer(dtype.size() as i64),
             _ => self.described(slot, |home| home.stride(axis)),
+        }
+    }
+
+    /// Goes on where `condition` and the guard hold, and else at `usual`. The first is rare even without the second.
+    fn leave_rarely(&mut self, condition: Value, usual: Block) {
+        for condition in [Some(condition), self.guard].into_iter().flatten() {
+            let rare = self.cold_block();
+            self.builder.ins().brif(condition, rare, &[], usual, &[]);
+            self.builder.switch_to_block(rare);
         }
     }
 

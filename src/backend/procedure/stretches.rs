@@ -148,11 +148,18 @@ impl<'a> Emitter<'a> {
         let (slot, mut advance, one) = (stream.element.slot, None, self.integer(1));
         for (axis, &slope) in stream.slopes.iter().enumerate().filter(|axis| *axis.1 != 0) {
             let (limit, stride, place) = (self.limit(slot, axis, false), self.stride(slot, axis), first.places[axis]);
-            let (room, step) = match (slope > 0, self.known(stride)) {
-                (true, _) => (self.builder.ins().isub(limit, place), stride),
-                (false, Some(bytes)) => (self.builder.ins().iadd(place, one), self.integer(-bytes)),
-                (false, None) => (self.builder.ins().iadd(place, one), self.builder.ins().ineg(stride)),
+            let (factor, spacing) = (self.integer(slope), self.integer(slope.abs()));
+            let step = match self.known(stride) {
+                Some(bytes) => self.integer(bytes * slope),
+                None => self.builder.ins().imul(stride, factor),
             };
+            let mut room =
+                if slope > 0 { self.builder.ins().isub(limit, place) } else { self.builder.ins().iadd(place, one) };
+            if slope.abs() > 1 {
+                let further = self.builder.ins().isub(room, one);
+                let steps = self.builder.ins().udiv(further, spacing);
+                room = self.builder.ins().iadd(steps, one);
+            }
             // One that is outside may be inside in the next round.
             let room = if stream.comes_first { room } else { self.builder.ins().select(first.is_inside, room, one) };
             *length = self.builder.ins().umin(*length, room);
@@ -219,10 +226,8 @@ impl<'a> Emitter<'a> {
 
     /// Fails for the first stream of a group that is outside its array, if any is.
     fn check_group(&mut self, counted: &Counted<'a>, leader: StepId, is_outside: Pinned) {
-        let (is_outside, failing, after) = (self.pinned(is_outside), self.cold_block(), self.builder.create_block());
-        let fails = self.guard.map_or(is_outside, |guard| self.builder.ins().band(guard, is_outside));
-        self.builder.ins().brif(fails, failing, &[], after, &[]);
-        self.builder.switch_to_block(failing);
+        let (is_outside, after) = (self.pinned(is_outside), self.builder.create_block());
+        self.leave_rarely(is_outside, after);
         let members = &counted.groups[&leader];
         for (done, &(stream, failure)) in members.iter().enumerate() {
             let Stream { element, is_store, .. } = counted.streams[stream];

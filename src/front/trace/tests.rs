@@ -244,11 +244,11 @@ fn limits_hold_on_a_small_stack() {
         refused(&doubling("x,", "*t, *t"), "too large");
         refused(&doubling("x,", "t,"), "nesting");
         refused(&doubling("3", "t * t"), "128 bits");
-        refused("def k(..):\n  t = []\n  for j in range(10 ** 9): t.append(x)", "rows of an array");
+        refused("def k(..):\n  t = []\n  for j in range(10 ** 9): t.append(x)\n  return t", "array(items, dtype)");
         refused("return [x for j in range(1000) for l in range(1000)]", "100,000");
         refused("t = [x]; t.append(t); return array(t)", "nesting");
         refused(&nested("lambda: ", "", 101), "nesting");
-        refused(&nested("[", " for j in y]", 199), "constant count");
+        refused(&nested("[", " for j in y]", 199), "more than 12 deep");
         refused(&nested("[x for j in ", "]", 101), "nesting");
         refused(&nested("x if m else ", "", 201), "nesting");
         refused(&nested("not ", "", 201), "nesting");

@@ -8,6 +8,9 @@ use smallvec::SmallVec;
 use super::loops::MOST_FOLLOWED;
 use super::{Computation, Counter, Element, Flow, Linear, Loop, Place, Procedure, Statement, StepId, Variable};
 
+/// So that a stride times a slope stays far from an overflow.
+const STEEPEST: u64 = 1 << 16;
+
 /// A loop that counts, with its streams.
 pub(crate) struct Counted<'p> {
     pub shape: Loop,
@@ -28,7 +31,7 @@ pub(crate) struct Relay {
     pub store: usize,
 }
 
-/// Elements of which each index stays as it is, or moves by 1, from one round to the next.
+/// Elements of which each index stays as it is, or moves by a constant, from one round to the next.
 pub(crate) struct Stream<'p> {
     pub element: &'p Element,
     pub is_store: bool,
@@ -135,7 +138,7 @@ impl<'p> Counted<'p> {
         comes_first: bool,
     ) -> Option<usize> {
         (!self.shape.makes(Place::Array(element.slot))).then_some(())?;
-        let slope = |&index: &Variable| self.slope(flow, index, 0).filter(|slope| slope.unsigned_abs() <= 1);
+        let slope = |&index: &Variable| self.slope(flow, index, 0).filter(|slope| slope.unsigned_abs() <= STEEPEST);
         let slopes = element.indices.iter().map(slope).collect::<Option<_>>()?;
         let is_it = |stream: &Stream<'_>| {
             let mut pairs = stream.element.indices.iter().zip(&element.indices);

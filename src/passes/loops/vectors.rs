@@ -150,13 +150,17 @@ pub(super) fn cost_of(statement: &Statement) -> usize {
     }
 }
 
-/// Whether two streams walk one line of an array, a few elements apart.
+/// Whether two streams walk one line of an array, a few rounds apart.
 fn is_shifted(flow: &Flow<'_>, counted: &Counted<'_>, a: &Stream<'_>, b: &Stream<'_>) -> bool {
     let linear = |index: Variable| counted.shape.linear(flow, counted.counter.position, index);
     let is_beside = |(&a, &b): (&Variable, &Variable)| {
         a == b
             || linear(a).zip(linear(b)).is_some_and(|(a, b)| {
-                (a.slope, &a.terms) == (b.slope, &b.terms) && (a.slope != 0 || a.constant == b.constant)
+                (a.slope, &a.terms) == (b.slope, &b.terms)
+                    && a.constant
+                        .wrapping_sub(b.constant)
+                        .checked_rem(a.slope)
+                        .map_or(a.constant == b.constant, |rest| rest == 0)
             })
     };
     !std::ptr::eq(a, b)
