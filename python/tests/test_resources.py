@@ -126,7 +126,9 @@ def test_running_out_is_a_memory_error(run):
 
         # There is room for the result, but not for what finds it.
         x = np.random.default_rng(0).random(1 << 24)
-        for text in "sort(x)", "argsort(x)", "partition(x, 5)", "argpartition(x, 8000000)", "searchsorted(x, x)":
+        narrow = x.view(np.int16)  # Wider elements may be sorted where the result is.
+        sorts = "sort(narrow)", "argsort(narrow[::4])"
+        for text in *sorts, "partition(x, 5)", "argpartition(x, 8000000)", "searchsorted(x, x)", "isin(x, x)":
             with running_out(x.nbytes + (32 << 20)):
                 cinn_jit.evaluate(text)
         with running_out(x.nbytes + (32 << 20)):
