@@ -15,15 +15,13 @@ from ._check import check
 from ._errors import Error, Warning
 from ._evaluate import evaluate, get_num_threads, re_evaluate, set_num_threads, validate
 from ._functions import Jitted, Kernel, compile, jit
+from ._manners import prange
 from ._ops import register_op
 from ._ufuncs import guvectorize, vectorize
 
 __version__: str = _native.VERSION
 njit = jit
 """Numba's name for it."""
-
-prange = range
-"""A `range` whose iterations do not depend on each other."""
 
 __all__ = [
     "Error",

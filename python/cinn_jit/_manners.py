@@ -14,7 +14,6 @@ _WITHOUT_EFFECT = {
     "inline",
     "forceinline",
     "boundscheck",
-    "parallel",
     "debug",
     "looplift",
 }
@@ -27,6 +26,12 @@ class Manner(NamedTuple):
     signatures: str | None = None
     locals: tuple[tuple[str, str], ...] = ()
     divides_as_numpy: bool = False
+    trusts_prange: bool = False
+
+
+def prange(*bounds: int) -> range:
+    """A `range` whose iterations do not depend on each other, so that a total over them may be taken in any order."""
+    return range(*bounds)
 
 
 def split(signatures: Any, options: dict[str, Any]) -> tuple[Manner, dict[str, Any]]:
@@ -43,9 +48,8 @@ def split(signatures: Any, options: dict[str, Any]) -> tuple[Manner, dict[str, A
     ):
         own.setdefault("contract", True)
     typed = ((name, _signatures.scalar_dtype(kind)) for name, kind in (own.pop("locals", None) or {}).items())
-    return Manner(
-        _signatures.as_text(signatures), tuple((name, kind) for name, kind in typed if kind), model == "numpy"
-    ), own
+    named_types, is_parallel = tuple((name, kind) for name, kind in typed if kind), bool(own.pop("parallel", False))
+    return Manner(_signatures.as_text(signatures), named_types, model == "numpy", is_parallel), own
 
 
 def is_numbas(value: Any, *classes: str) -> bool:
@@ -54,6 +58,5 @@ def is_numbas(value: Any, *classes: str) -> bool:
 
 def of_dispatcher(dispatcher: Any) -> Manner:
     given = None if dispatcher._can_compile else list(dispatcher.nopython_signatures)
-    return split(
-        given, {"error_model": dispatcher.targetoptions.get("error_model", "python"), "locals": dispatcher.locals}
-    )[0]
+    options = {name: value for name, value in dispatcher.targetoptions.items() if name in ("error_model", "parallel")}
+    return split(given, options | {"locals": dispatcher.locals})[0]

@@ -30,7 +30,7 @@ _LIBRARIES: tuple[str, ...] = (
 )
 _LIBRARIES += ("numpy.lib.array_utils", "numpy.ma", "numpy.lib.scimath", "scipy.fft", "scipy.linalg")
 _STANDARD = ("bisect", "cmath", "copy", "functools", "heapq", "itertools", "numbers", "operator", "warnings")
-_NUMBA = {"prange": "builtins.range", "pndindex": "numpy.ndindex", "literal_unroll": "builtins.tuple"}
+_NUMBA = {"prange": "builtins.prange", "pndindex": "numpy.ndindex", "literal_unroll": "builtins.tuple"}
 _NUMBA |= {"empty_list": "cinn_jit._new_typed_list", "empty": "cinn_jit._new_typed_dict"}
 _PARTIAL, _RECORD, _VECTORIZED = (
     _native.Import(f"cinn_jit.{name}") for name in ("_call_partial", "_new_record", "_call_vectorized")
@@ -55,7 +55,7 @@ def describe(value: Any, is_variable: bool) -> Any:
     ):
         if (ours := _for_numbas(value)) is not None:
             return ours
-    if path := library_path(value):
+    if path := _NUMBA["prange"] if value is _manners.prange else library_path(value):
         return _keep(value, _native.Import(path))
     if isinstance(value, types.FunctionType):
         return code_of(value)

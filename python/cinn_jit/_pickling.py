@@ -82,7 +82,7 @@ class Snapshot:
 
     def _copy(self, value: Any, depth: int) -> Any:
         """`depth` counts the attributes that have led here from a function."""
-        if type(value) in _ATOMS:
+        if type(value) in _ATOMS or value is _manners.prange:
             return value
         if id(value) in self._copies:
             return self._copies[id(value)][1]

@@ -81,7 +81,7 @@ fn contents(container: &Datum) -> Vec<Datum> {
 /// Whether an item is still the one that it was.
 fn is_unchanged(new: &Datum, old: &Datum) -> bool {
     match (new, old) {
-        (Datum::Scalar(a), Datum::Scalar(b)) | (Datum::Number(a), Datum::Number(b)) => a == b,
+        _ if let Some(number) = new.as_number() => old.as_number() == Some(number),
         (Datum::Array(a), Datum::Array(b)) => {
             !a.is_view() && a.host().zip(b.host()).is_some_and(|(a, b)| std::ptr::addr_eq(a, b))
         }
@@ -144,8 +144,13 @@ impl<'a, 'py> Bridge<'a, 'py> {
             return Ok(object.clone());
         }
         let object = match datum {
-            Datum::Scalar(number) => Array::scalar(py, *number)?,
-            Datum::Number(number) => sketch::number_to_python(py, *number),
+            _ if let Some((number, is_weak)) = datum.as_number() => {
+                if is_weak {
+                    sketch::number_to_python(py, number)
+                } else {
+                    Array::scalar(py, number)?
+                }
+            }
             Datum::Array(array) => self.array_to_python(array)?,
             Datum::Tuple(tuple) => {
                 let items = tuple.items.iter().map(|item| self.to_python(item, made)).collect::<PyResult<_>>()?;
@@ -191,7 +196,7 @@ impl<'a, 'py> Bridge<'a, 'py> {
     /// A container that `is_lent` is to get its changes back.
     fn to_datum(&self, object: &Bound<'py, PyAny>, is_lent: bool) -> PyResult<Datum> {
         if let Some((number, is_weak)) = sketch::number_of(object)? {
-            return Ok(if is_weak { Datum::Number(number) } else { Datum::Scalar(number) });
+            return Ok(Datum::number(number, is_weak));
         } else if let Some(array) = Array::of(object) {
             return array.for_procedure().map(Datum::Array).or_raise(self.py);
         } else if object.is_none() {
@@ -202,7 +207,7 @@ impl<'a, 'py> Bridge<'a, 'py> {
             return Ok(self.borrowed.borrow().all[place].copy.clone());
         }
         let Some((holder, items)) = sketch::parts_of(object)? else {
-            return Ok(Datum::Opaque(Rc::new(object.clone().unbind())));
+            return Ok(Datum::Opaque(Rc::new(Box::new(object.clone().unbind()))));
         };
         let items = items.iter().map(|item| self.to_datum(item, is_lent)).collect::<PyResult<_>>()?;
         let copy = match holder {

@@ -23,15 +23,15 @@ impl Code {
     fn new(
         text: &str,
         place: (String, u32, String),
-        manner: (Option<String>, Vec<(String, String)>, bool),
+        manner: (Option<String>, Vec<(String, String)>, bool, bool),
         globals: Vec<Bound<'_, PyString>>,
         cells: Vec<String>,
         positional: Vec<String>,
     ) -> Self {
-        let ((file, line, class), (signatures, locals, divides_as_numpy)) = (place, manner);
+        let ((file, line, class), (signatures, locals, divides_as_numpy, trusts_prange)) = (place, manner);
         let globals = globals.into_iter().map(|name| (name.to_string(), name.unbind())).collect();
         let locals = locals.into_iter().filter_map(|(name, dtype)| Some((name, dtype.parse().ok()?))).collect();
-        let manner = Manner { signatures: signatures.map(Into::into), locals, divides_as_numpy };
+        let manner = Manner { signatures: signatures.map(Into::into), locals, divides_as_numpy, trusts_prange };
         Code { source: Source::new(text, &file, line).in_class(&class).in_manner(manner), globals, cells, positional }
     }
 }

@@ -140,8 +140,7 @@ impl Draws {
             Ok,
         )?;
         let Some(draw) = self.sites.borrow()[place].draw.clone() else { return Ok(None) };
-        let number =
-            |arg: &Datum| if let Datum::Scalar(number) | Datum::Number(number) = *arg { Some(number) } else { None };
+        let number = |arg: &Datum| arg.as_number().map(|number| number.0);
         let numbers =
             args[1 + usize::from(matches!(subject, Datum::Opaque(_)))..].iter().map(number).collect::<Option<Vec<_>>>();
         let (plan, form, source) = &*draw;
@@ -152,12 +151,23 @@ impl Draws {
             threads::attach(|py| self.acquire(py, source, *form))?;
         }
         let drawn = drawn(&draw, &numbers).map(|bits| Scalar::from_bits(form.dtype(), bits));
-        Ok(drawn.map(if *form == (Form::Integers { is_legacy: false }) { Datum::Scalar } else { Datum::Number }))
+        Ok(drawn.map(|number| Datum::number(number, *form != Form::Integers { is_legacy: false })))
     }
 
     pub fn quick(&self, name: &str, args: &[Datum], keywords: &[Arc<str>]) -> Option<Quick> {
         let (key, _) = site_of(name, args, keywords)?;
         let draw = self.sites.borrow().iter().find(|site| site.key == key)?.draw.clone()?;
+        // The commonest draws have no parameter to look at.
+        if draw.1 == Form::Real && draw.0.params.is_empty() {
+            let (function, bits, source) =
+                (draw.0.function, std::ptr::with_exposed_provenance_mut(draw.0.bits), draw.2.clone());
+            // SAFETY: as in `drawn`.
+            let draw = move |dtype| {
+                (dtype == DType::F64 && source.is_held.get())
+                    .then(|| unsafe { call(function, Form::Real, (bits, &source), &[]) })
+            };
+            return Some(Rc::new(move |dtype, _| draw(dtype)));
+        }
         Some(Rc::new(move |dtype, numbers| (dtype == draw.1.dtype()).then(|| drawn(&draw, numbers))?))
     }
 
@@ -277,7 +287,7 @@ fn parameters(plan: &Plan, form: Form, args: &[Scalar]) -> Option<[Parameter; 2]
 
 /// # Safety
 /// `function` must be of this form, for so many parameters, and nothing else may use `bits`.
-#[inline]
+#[inline(always)]
 unsafe fn call(function: usize, form: Form, (bits, source): (Bits, &Source), params: &[Parameter]) -> u64 {
     let function: *const () = std::ptr::with_exposed_provenance(function);
     macro_rules! numpy {

@@ -169,7 +169,7 @@ fn procedure_into(
     let (results, mut made) = run_over(py, call, threads, &bridge)?;
     let results = Vec::from_iter(results.into_iter().flatten());
     let types = results.iter().filter_map(|result| match result {
-        Datum::Scalar(number) => Some((number.dtype(), &[][..])),
+        _ if let Some((number, _)) = result.as_number() => Some((number.dtype(), &[][..])),
         Datum::Array(array) => Some((array.dtype(), array.shape())),
         _ => None,
     });

@@ -22,7 +22,7 @@ mod x86;
 pub(crate) use body::BAD_INDEX_SYMBOL;
 pub use isa::Isa;
 pub(crate) use module::{Entry, Imports, Listing, Module};
-pub(crate) use procedure::{Exchange, Offer, Pause, Request};
+pub(crate) use procedure::{Exchange, Offer, Request};
 pub(crate) use target::{Target, Width};
 pub(crate) use variant::{Access, Order, RegisterTile, Variant};
 

@@ -28,6 +28,8 @@ pub struct Manner {
     pub locals: Vec<(String, DType)>,
     /// Whether Python's floats divide by zero as NumPy's do.
     pub divides_as_numpy: bool,
+    /// Whether the rounds of each `prange` are independent on its author's word, as under Numba's `parallel=True`.
+    pub trusts_prange: bool,
 }
 
 impl Source {

@@ -109,6 +109,7 @@ impl Interpreter<'_, '_> {
                 Scalar::from_i128(dtype, result)
             }
             Computation::Size(slot, axis) => (self.frame.array(*slot)?.view().shape()[*axis] as i64).into(),
+            Computation::Spares(_) => false.into(),
             Computation::Complex([real, imaginary]) => {
                 Scalar::complex(self.variables[*real].to_f64(), self.variables[*imaginary].to_f64()).cast(dtype)
             }

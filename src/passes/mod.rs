@@ -5,4 +5,5 @@ pub(crate) mod fuse;
 pub(crate) mod loops;
 pub(crate) mod lower;
 pub(crate) mod simplify;
+pub(crate) mod small;
 pub(crate) mod sweep;

@@ -11,8 +11,8 @@ use super::{Sizes, bind_inputs};
 use crate::backend::{Imports, Listing, Target};
 use crate::base::arguments::{Input, Output};
 use crate::base::error::Result;
+use crate::base::tensor::Layout;
 use crate::base::tensor::scratch::Block;
-use crate::base::tensor::{Address, Layout};
 use crate::ir::graph::Graph;
 use crate::passes::lower::Program;
 
@@ -144,25 +144,6 @@ impl Lease<'_> {
     ) -> Result<()> {
         let owner = self.owner;
         self.workspace().call(owner, graph, inputs, outputs, threads)
-    }
-
-    /// Makes the last call again at other addresses, unless that would take another plan.
-    ///
-    /// # Safety
-    /// They must be those of arguments that are otherwise the same, of which no two outputs overlap.
-    #[inline]
-    pub unsafe fn call_again(
-        &mut self,
-        graph: &Graph,
-        addresses: &[Address],
-        threads: Option<usize>,
-    ) -> Option<Result<()>> {
-        let (program, own) = (&self.owner.program, self.workspace());
-        own.is_planned = own.is_planned && own.binding.move_to(program, addresses);
-        // SAFETY: the plan was proved for these layouts and overlaps.
-        let outcome = own.is_planned.then(|| unsafe { own.executor.run(addresses, &mut own.scratch, graph, threads) });
-        own.scratch.release();
-        outcome
     }
 
     #[inline]

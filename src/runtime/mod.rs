@@ -17,6 +17,6 @@ pub(crate) use bind::{
 };
 pub(crate) use executable::{Executable, Lease};
 pub(crate) use execute::{DefaultFloatMode, register_symbols, symbols_used};
-pub use frame::{Array, Datum, Host, Quick, Table, Tuple};
+pub use frame::{Array, Datum, Host, Quick, Real, Table, Tuple};
 pub(crate) use frame::{Crew, Engine, Frame, Linker, MachineCode, Results, Scalars, Spare, Target};
 pub(crate) use sizes::Sizes;

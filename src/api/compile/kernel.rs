@@ -292,7 +292,7 @@ impl Kernel {
     fn tensors(&self, results: Vec<Datum>, first: usize) -> Result<Vec<Tensor>> {
         let tensor = |(result, dtype): (Datum, &DType)| {
             let tensor = match result {
-                Datum::Scalar(number) => number.into(),
+                _ if let Some((number, _)) = result.as_number() => number.into(),
                 other => other.into_array()?.into_tensor()?,
             };
             Ok(if dtype.is_complex() { tensor } else { tensor.into_parts() })

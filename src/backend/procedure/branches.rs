@@ -21,12 +21,12 @@ impl<'a> Emitter<'a> {
             End::Branch(condition, yes, no) => {
                 let own = self.loops.get(&id).copied().filter(|own| own.counted.is_some() || own.threads.is_ok());
                 let (condition, first) = (self.get(condition), own.map(|_| self.builder.create_block()));
-                self.builder.ins().brif(condition, first.unwrap_or(self.blocks[&yes]), &[], self.blocks[&no], &[]);
+                self.branch(condition, first.unwrap_or(self.blocks[&yes]), self.blocks[&no]);
                 if let Some((own, first)) = own.zip(first) {
                     self.builder.switch_to_block(first);
                     let until = own.threads.as_ref().ok().map(|threads| self.offer_to_threads(threads));
                     if let Some(counted) = &own.counted {
-                        self.start_stretch(counted, until, own.vectors.as_ref().ok());
+                        self.start_stretch(counted, until, own);
                     }
                     self.builder.ins().jump(self.blocks[&yes], &[]);
                 }
@@ -133,7 +133,8 @@ impl<'a> Emitter<'a> {
                 End::Branch(condition, yes, no) => {
                     let condition = self.get(condition);
                     let taken = if id == start { condition } else { self.builder.ins().band(guard, condition) };
-                    let passed = self.builder.ins().bxor(guard, taken);
+                    let passed = self.not(condition);
+                    let passed = if id == start { passed } else { self.builder.ins().band(guard, passed) };
                     self.enter(&mut entrances, yes, (taken, Vec::new()));
                     self.enter(&mut entrances, no, (passed, Vec::new()));
                 }
@@ -144,7 +145,12 @@ impl<'a> Emitter<'a> {
                 End::Stop => {}
             }
         }
+        self.settle_checks();
         self.guard = None;
+        if stored.is_some() {
+            self.known.forget_values();
+        }
+        self.left.extend(blocks.iter().map(|&id| (id, self.known.clone())));
         if let Some((element, value)) = common.zip(stored)
             && let Some(address) = self.cursor(element)
         {

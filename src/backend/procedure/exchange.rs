@@ -1,7 +1,7 @@
 //! How a procedure's code and the runtime talk: a request, and words on the code's stack.
 
 use crate::cinn::value::PodValue;
-use crate::ir::procedure::{BlockId, Place, Procedure, Slot, StepId};
+use crate::ir::procedure::{Action, BlockId, Computation, Place, Procedure, Slot, Statement, Step, StepId};
 use crate::passes::loops::Survey;
 
 #[derive(Clone, Copy)]
@@ -45,6 +45,11 @@ pub(crate) struct Exchange {
     homes: Vec<usize>,
     /// For each slot, whether its last axis has no gaps.
     pub is_dense: Vec<bool>,
+    /// And whether a run has made its array, which may therefore be written.
+    pub is_own: Vec<bool>,
+    /// For some slots, the first of three words: its lowest address, the one past its highest, and whether it may be written
+    /// and has a place for each element.
+    pub reaches: Vec<Option<usize>>,
     pauses: Vec<(BlockId, Pause)>,
     pub link: Link,
     pub offer: Offer,
@@ -107,7 +112,12 @@ impl Offer {
 }
 
 impl Exchange {
-    pub fn of(procedure: &Procedure, surveys: &[Survey<'_>], is_dense: Vec<bool>) -> Self {
+    pub fn of(
+        procedure: &Procedure,
+        surveys: &[Survey<'_>],
+        is_dense: Vec<bool>,
+        is_straight: impl Fn(usize) -> bool,
+    ) -> Self {
         let scalars = |places: &[Place]| super::scalars(places).count();
         let most =
             procedure.steps.iter().map(|step| scalars(&step.inputs).max(scalars(&step.outputs))).fold(2, usize::max);
@@ -117,6 +127,30 @@ impl Exchange {
         for &(_, rank) in &procedure.slots {
             exchange.homes.push(exchange.words);
             exchange.words = Home { address: exchange.words }.size(rank);
+        }
+        exchange.reaches.resize(procedure.slots.len(), None);
+        exchange.is_own.resize(procedure.slots.len(), false);
+        let is_new = |step: &&Step| {
+            matches!(step.action, Action::Pack | Action::Zeros)
+                || matches!(step.action, Action::Run { kernel, .. } if is_straight(kernel))
+        };
+        for output in procedure
+            .taken_steps()
+            .into_iter()
+            .map(|step| &procedure.steps[step])
+            .filter(is_new)
+            .flat_map(|step| &step.outputs)
+        {
+            if let Place::Array(slot) = *output {
+                exchange.is_own[slot] = true;
+            }
+        }
+        for statement in procedure.statements() {
+            let Statement::Assign(_, Computation::Spares(slots)) = statement else { continue };
+            for &slot in slots {
+                let first = *exchange.reaches[slot].get_or_insert(exchange.words);
+                exchange.words = exchange.words.max(first + 3);
+            }
         }
         let mut items = 0;
         for own in surveys.iter().flat_map(|survey| &survey.loops) {

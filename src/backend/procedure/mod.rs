@@ -1,6 +1,7 @@
 //! A procedure's routines as Cranelift's functions, each with CINN's packed signature.
 
 mod branches;
+mod checks;
 mod elements;
 mod exchange;
 mod offers;
@@ -21,7 +22,8 @@ use cranelift_module::{FuncId, Linkage, Module};
 use hashbrown::{HashMap, HashSet};
 use smallvec::SmallVec;
 
-pub(crate) use self::exchange::{Exchange, Offer, Pause, Request};
+use self::elements::Known;
+pub(crate) use self::exchange::{Exchange, Offer, Request};
 use self::recursion::Entered;
 use self::scalars::{access, type_of};
 use self::stretches::Stretch;
@@ -29,7 +31,7 @@ use crate::base::tensor::DType;
 use crate::cinn::value::PodValue;
 use crate::ir::lane::{Features, Ty};
 use crate::ir::procedure::{
-    Arithmetic, BlockId, Computation, Diamond, Element, End, Flow, Place, Procedure, Statement, StepId, Variable,
+    BlockId, Computation, Diamond, Element, End, Flow, Place, Procedure, Role, Statement, StepId, Variable,
 };
 
 /// How often loops go round between two polls: a few milliseconds at most, of which a poll takes a millionth.
@@ -57,6 +59,13 @@ struct Emitter<'a> {
     entered: Option<Entered<'a>>,
     /// For the blocks of some loops, the words that have been loaded before those.
     held: HashMap<BlockId, Rc<[(usize, Value)]>>,
+    /// The same for the variables from before those, so that a call outside the loop does not get them spilled inside.
+    copies: HashMap<BlockId, Rc<[(Variable, Value)]>>,
+    known: Known<'a>,
+    /// What was known at the end of each block.
+    left: HashMap<BlockId, Known<'a>>,
+    /// Inside a diamond, the tests of groups that have been put off: each with its stretch, its leader and its guard.
+    deferred: Vec<(usize, StepId, Value)>,
     current: BlockId,
     imports: HashMap<String, FuncRef>,
     /// Each variable's parts.
@@ -153,6 +162,10 @@ impl Unit<'_> {
             flow,
             entered,
             held: HashMap::new(),
+            copies: HashMap::new(),
+            known: Known::default(),
+            left: HashMap::new(),
+            deferred: Vec::new(),
             current: 0,
             imports,
             values,
@@ -173,7 +186,7 @@ impl Unit<'_> {
     }
 }
 
-impl Emitter<'_> {
+impl<'a> Emitter<'a> {
     fn routine(mut self) {
         let procedure = self.unit.procedure;
         let (mut ids, mut merged, mut loops) = (Vec::new(), HashSet::<BlockId>::new(), Vec::new());
@@ -210,6 +223,9 @@ impl Emitter<'_> {
                     );
                 }
             }
+            if procedure.blocks[id].role == Role::Rare {
+                self.builder.set_cold_block(block);
+            }
             self.blocks.insert(id, block);
         }
         // The runtime reads whole words, of which a narrow scalar fills only a part.
@@ -225,13 +241,14 @@ impl Emitter<'_> {
         self.builder.ins().jump(self.blocks[&ids[0]], &[]);
         for id in ids {
             self.builder.switch_to_block(self.blocks[&id]);
-            self.current = id;
+            (self.current, self.known) = (id, self.known_at(id));
             let entered = self.entered.filter(|_| id == self.flow.blocks[0]);
             let (opening, rest) =
                 procedure.blocks[id].statements.split_at(entered.map_or(0, |own| own.recursion.opening.len()));
             entered.into_iter().for_each(|entered| self.open(entered, opening));
             rest.iter().for_each(|statement| self.statement(statement));
             self.end(id);
+            self.left.insert(id, std::mem::take(&mut self.known));
         }
         let request = self.builder.append_block_param(self.failure, types::I64);
         self.builder.set_cold_block(self.failure);
@@ -251,6 +268,11 @@ impl Emitter<'_> {
     }
 
     fn parts_of(&mut self, variable: Variable) -> Parts {
+        if let Some(copy) =
+            self.copies.get(&self.current).and_then(|copies| copies.iter().find(|own| own.0 == variable))
+        {
+            return Parts::from_slice(&[copy.1]);
+        }
         match self.registers.get(&variable) {
             Some(registers) => registers.iter().map(|&register| self.builder.use_var(register)).collect(),
             None => self.values[&Place::Scalar(variable)].clone(),
@@ -310,7 +332,7 @@ impl Emitter<'_> {
         self.loops.get(&head).is_some_and(|own| own.counted.is_some())
     }
 
-    fn statement(&mut self, statement: &Statement) {
+    fn statement(&mut self, statement: &'a Statement) {
         match statement {
             Statement::Assign(to, computation) => {
                 let parts = self.compute(*to, computation);
@@ -320,10 +342,12 @@ impl Emitter<'_> {
             Statement::Store(element, value) => self.store_element(element, *value),
             Statement::FailIf(condition, step) => {
                 let condition = self.get(*condition);
-                self.check(condition, false, *step, None);
+                self.settle_checks();
+                self.fail_if(condition, *step, None);
             }
             Statement::Step(id) => {
                 let step = &self.unit.procedure.steps[*id];
+                self.known.forget_values();
                 match self.entered {
                     Some(entered) => self.recurse(entered, *id),
                     None => self.take_step(*id),
@@ -364,19 +388,12 @@ impl Emitter<'_> {
                 self.map(op, &args, variables[to])
             }
             Computation::Exact(arithmetic, operands, step) => {
-                let [a, b] = operands.map(|operand| self.get(operand));
-                let (result, overflows) = match arithmetic {
-                    Arithmetic::Add => self.builder.ins().sadd_overflow(a, b),
-                    Arithmetic::Subtract => self.builder.ins().ssub_overflow(a, b),
-                    Arithmetic::Multiply => self.builder.ins().smul_overflow(a, b),
-                };
-                let after = self.builder.create_block();
-                self.leave_rarely(overflows, after);
-                self.fail(*step, None);
-                self.builder.switch_to_block(after);
-                result
+                let operands = operands.map(|operand| self.get(operand));
+                self.settle_checks();
+                self.exact(to, *arithmetic, operands, *step)
             }
             Computation::Size(slot, axis) => self.described(*slot, |home| home.size(*axis)),
+            Computation::Spares(slots) => self.spares(*slots),
             Computation::Complex(parts) => return parts.iter().map(|&part| self.get(part)).collect(),
             Computation::Part(z, part) => self.parts_of(*z)[*part],
         };
@@ -407,41 +424,6 @@ impl Emitter<'_> {
             (dtype, rank) if axis + 1 == rank && self.unit.exchange.is_dense[slot] => self.integer(dtype.size() as i64),
             _ => self.described(slot, |home| home.stride(axis)),
         }
-    }
-
-    /// Goes on where `condition` and the guard hold, and else at `usual`. The first is rare even without the second.
-    fn leave_rarely(&mut self, condition: Value, usual: Block) {
-        for condition in [Some(condition), self.guard].into_iter().flatten() {
-            let rare = self.cold_block();
-            self.builder.ins().brif(condition, rare, &[], usual, &[]);
-            self.builder.switch_to_block(rare);
-        }
-    }
-
-    /// Goes on if `condition` is as `wanted` or the guard does not hold, and otherwise takes a step that fails.
-    fn check(&mut self, mut condition: Value, mut wanted: bool, step: StepId, inputs: Option<&[Value]>) {
-        if let Some(guard) = self.guard {
-            let fails = if wanted { self.builder.ins().bnot(condition) } else { condition };
-            (condition, wanted) = (self.builder.ins().band(guard, fails), false);
-        }
-        let (failing, after) = (self.cold_block(), self.builder.create_block());
-        let (yes, no) = if wanted { (after, failing) } else { (failing, after) };
-        self.builder.ins().brif(condition, yes, &[], no, &[]);
-        self.builder.switch_to_block(failing);
-        self.fail(step, inputs);
-        self.builder.switch_to_block(after);
-    }
-
-    /// Takes a step that fails. `inputs` stand in for its `i64`s.
-    fn fail(&mut self, step: StepId, inputs: Option<&[Value]>) {
-        if inputs.is_none() {
-            self.hand_over(step);
-        }
-        for (place, &value) in inputs.into_iter().flatten().enumerate() {
-            self.set_word(Exchange::scalar(place), value);
-        }
-        let request = self.integer(Request::Step(step).encode());
-        self.builder.ins().jump(self.failure, &[request.into()]);
     }
 
     fn ask(&mut self, request: Value) -> Value {

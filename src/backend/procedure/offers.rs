@@ -13,7 +13,10 @@ impl Emitter<'_> {
     /// Comes before each jump forwards. A loop that starts there makes its first offer at once, unless it is to skip that.
     pub(super) fn start_loop(&mut self, head: BlockId) {
         let Some(&own) = self.loops.get(&head) else { return };
-        self.hold_descriptions(&own.shape);
+        let has_one_entry = self.flow.sources(head).iter().filter(|&&source| source < head).count() == 1;
+        if has_one_entry && own.counted.is_none() {
+            self.hold_descriptions(&own.shape, &own.shape.blocks);
+        }
         let Some((threads, pause)) = own.threads.as_ref().ok().zip(self.unit.exchange.pause(head)) else { return };
         let (skips, count, one) = (self.get_word(pause.skips), self.get(threads.counter.count), self.integer(1));
         let (fewer, least) = (self.builder.ins().isub(skips, one), self.integer(threads.least_rounds as i64));
@@ -48,13 +51,12 @@ impl Emitter<'_> {
     /// It goes on if none of the `length` rounds are taken, and gives how many the scalar code is then to take.
     pub(super) fn offer_to_vectors(&mut self, vectors: &Vectors, starts: &[Start], length: Value) -> Value {
         let (head, offer) = (vectors.shape.head, self.unit.exchange.offer);
-        let [offering, taken, after] = [(); 3].map(|()| self.builder.create_block());
+        let [taken, after] = [(); 2].map(|()| self.builder.create_block());
         let least = self.integer(vectors.least_rounds() as i64);
         let is_long = self.builder.ins().icmp(IntCC::UnsignedGreaterThanOrEqual, length, least);
-        let offers =
-            starts.iter().filter_map(|own| own.is_inside).fold(is_long, |all, own| self.builder.ins().band(all, own));
-        self.builder.ins().brif(offers, offering, &[], after, &[length.into()]);
-        self.builder.switch_to_block(offering);
+        let (refused, inside) = (self.builder.create_block(), starts.iter().filter_map(|own| own.is_inside));
+        [is_long].into_iter().chain(inside).for_each(|condition| self.expect(condition, true, refused));
+        self.aside(refused, |this| _ = this.builder.ins().jump(after, &[length.into()]));
         let position = self.get(vectors.counter.position);
         let first = self.hand_over_loop(position, length, vectors.handed());
         for (place, track) in (first..).zip(&vectors.tracks) {

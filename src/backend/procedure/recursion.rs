@@ -36,7 +36,7 @@ impl<'a> Emitter<'a> {
     }
 
     /// Takes the place of the opening steps.
-    pub(super) fn open(&mut self, entered: Entered<'a>, opening: &[Statement]) {
+    pub(super) fn open(&mut self, entered: Entered<'a>, opening: &'a [Statement]) {
         let (exchange, after, other) = (self.unit.exchange, self.builder.create_block(), self.if_direct(entered));
         for place in entered.recursion.places() {
             let Place::Array(slot) = place else { continue };

@@ -56,7 +56,7 @@ impl Emitter<'_> {
     /// The exact ops for which a CPU has a scalar instruction and no vector one.
     fn unlike_vectors(&mut self, op: &str, args: &[(Value, DType)], output: DType) -> Option<Value> {
         Some(match (op, args) {
-            ("multiply", &[(a, DType::I64 | DType::U64), (b, _)]) => self.builder.ins().imul(a, b),
+            ("multiply", &[(a, DType::I64 | DType::U64), (b, _)]) => self.multiply(a, b),
             ("astype", &[(a, DType::I64)]) if output == DType::F64 => self.builder.ins().fcvt_from_sint(types::F64, a),
             ("astype", &[(a, DType::F64)]) if output == DType::I64 => {
                 self.builder.ins().fcvt_to_sint_sat(types::I64, a)
@@ -244,10 +244,8 @@ impl Emitter<'_> {
         match prim {
             Prim::Fnma => a = self.builder.ins().fneg(a),
             Prim::Fms => c = self.builder.ins().fneg(c),
-            Prim::AndNot if ty.is_mask() => {
-                let one = self.constant(ty, 1);
-                a = self.builder.ins().bxor(a, one);
-            }
+            Prim::AndNot if ty.is_mask() => a = self.not(a),
+            Prim::Xor if ty.is_mask() && self.known(b) == Some(1) => return self.not(a),
             Prim::AndNot => a = self.builder.ins().bnot(a),
             Prim::MulHalves => {
                 let low = self.constant(ty, 0xffff_ffff);

@@ -3,12 +3,13 @@
 //! Before a stretch, each stream's first element is located and checked, and the stretch is cut to the rounds that keep
 //! it inside its array. A round then only adds a stride. So a negative index or an error needs no second copy of the loop.
 
-use crate::passes::loops::Vectors;
+use crate::passes::loops::Surveyed;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, StackSlot, StackSlotData, StackSlotKind, Type, Value, types};
 use cranelift_frontend::Variable as Register;
 use hashbrown::HashMap;
 use smallvec::SmallVec;
+use std::rc::Rc;
 
 use super::elements::{Located, Values};
 use super::scalars::{access, type_of};
@@ -21,11 +22,15 @@ pub(super) struct Stretch<'a> {
     pub counted: &'a Counted<'a>,
     /// The position that it ends before.
     end: Pinned,
+    /// What is then left of the rounds before a poll, unless a loop inside counts too.
+    rounds: Option<Pinned>,
     streams: Vec<Cursor>,
     /// What moves from one round to the next, and by how much.
     movers: Vec<(Register, Advance)>,
     /// For each group, whether any of its streams is outside its array.
     groups: HashMap<StepId, Pinned>,
+    /// The same for all, if it has several.
+    any_outside: Option<Pinned>,
     /// For its relay: what the last round has stored, and what this one has.
     relayed: Option<[Register; 2]>,
 }
@@ -74,7 +79,7 @@ impl<'a> Emitter<'a> {
     }
 
     /// Starts a stretch of at least one round, which ends before `until`.
-    pub(super) fn start_stretch(&mut self, counted: &'a Counted<'a>, until: Option<Value>, vectors: Option<&Vectors>) {
+    pub(super) fn start_stretch(&mut self, counted: &'a Counted<'a>, until: Option<Value>, own: &Surveyed<'_>) {
         let (position, count) = (self.get(counted.counter.position), self.get(counted.counter.count));
         let count = until.map_or(count, |until| self.builder.ins().smin(count, until));
         let (left, most) = (self.builder.ins().isub(count, position), self.integer(ROUNDS_BETWEEN_POLLS));
@@ -84,7 +89,8 @@ impl<'a> Emitter<'a> {
             let indices = Values::from_iter(indices.iter().map(|&index| self.at_start(counted, index)));
             let mut first = self.locate(stream.element, &indices, stream.is_store);
             if stream.comes_first {
-                self.check(first.is_inside, true, *failure, Some(&indices));
+                let is_outside = self.not(first.is_inside);
+                self.fail_if(is_outside, *failure, Some(&indices));
             } else {
                 first.address = self.or_spare(first.address, first.is_inside);
             }
@@ -95,7 +101,7 @@ impl<'a> Emitter<'a> {
                 None => Start { address: first.address, advance: self.follow(stream, &first, &mut length), is_inside },
             });
         }
-        if let Some(vectors) = vectors {
+        if let Ok(vectors) = &own.vectors {
             length = self.offer_to_vectors(vectors, &starts, length);
         }
         let (mut streams, mut movers, mut shared, zero) = (Vec::new(), Vec::new(), Vec::new(), self.integer(0));
@@ -118,19 +124,31 @@ impl<'a> Emitter<'a> {
             }));
             streams.push(Cursor { fixed: (is_crowded || moving.is_none()).then(|| self.pin(address)), moving });
         }
-        let mut groups = HashMap::new();
+        let (mut groups, mut any) = (HashMap::new(), None);
         for (&leader, members) in &counted.groups {
-            let all = self.constant(Ty::M64, 1);
             let are_inside = members
                 .iter()
                 .filter_map(|own| starts[own.0].is_inside)
-                .fold(all, |all, own| self.builder.ins().band(all, own));
-            let is_outside = self.builder.ins().bxor(all, are_inside);
+                .reduce(|all, own| self.builder.ins().band(all, own));
+            let Some(is_outside) = are_inside.map(|are_inside| self.not(are_inside)) else { continue };
             groups.insert(leader, self.pin(is_outside));
+            any = Some(any.map_or(is_outside, |any| self.builder.ins().bor(any, is_outside)));
         }
-        let end = self.builder.ins().iadd(position, length);
-        let end = self.pin(end);
+        let any_outside = any.filter(|_| groups.len() > 1).map(|any| self.pin(any));
+        let procedure = self.unit.procedure;
+        let outside =
+            own.is_innermost.then(|| counted.shape.outside(procedure, self.flow, &[]).variables).unwrap_or_default();
+        let outside = outside.into_iter().filter(|&variable| !procedure.variables[variable].is_complex());
+        let outside = Vec::from_iter(outside.map(|variable| (variable, self.get(variable))));
+        let outside = Vec::from_iter(outside.into_iter().map(|(variable, value)| (variable, self.pin(value))));
         self.count_rounds(length);
+        let rounds = own.is_innermost.then(|| self.builder.use_var(self.rounds)).map(|rounds| self.pin(rounds));
+        let end = self.builder.ins().iadd(position, length);
+        // After this store, Cranelift no longer knows what the others have left on the stack.
+        let end = self.pin(end);
+        let copies = Rc::from_iter(outside.into_iter().map(|(variable, pinned)| (variable, self.pinned(pinned))));
+        self.copies.extend(counted.shape.blocks[1..].iter().map(|&id| (id, Rc::clone(&copies))));
+        self.hold_descriptions(&counted.shape, &counted.shape.blocks[1..]);
         let relayed = counted.relay.map(|relay| {
             let dtype = self.unit.procedure.slots[counted.streams[relay.load].element.slot].0;
             let first = self.load(dtype, (starts[relay.load].address, 0));
@@ -140,7 +158,7 @@ impl<'a> Emitter<'a> {
                 register
             })
         });
-        self.stretches.push(Stretch { counted, end, streams, movers, groups, relayed });
+        self.stretches.push(Stretch { counted, end, rounds, streams, movers, groups, any_outside, relayed });
     }
 
     /// Cuts `length` to the rounds in which a stream stays as it is, inside or outside. Gives how far it moves in each.
@@ -193,14 +211,41 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    /// Makes the test of each group that an element leads.
+    /// Makes the test of each group that an element leads. In a diamond, that waits until something could be seen.
     pub(super) fn check_stream(&mut self, element: &Element) {
         for place in 0..self.stretches.len() {
-            let Stretch { counted, groups, .. } = &self.stretches[place];
-            if let Some(&is_outside) = groups.get(&element.failure) {
-                self.check_group(counted, element.failure, is_outside);
+            match self.guard {
+                _ if !self.stretches[place].groups.contains_key(&element.failure) => {}
+                Some(guard) => self.deferred.push((place, element.failure, guard)),
+                None => self.check_group(place, element.failure),
             }
         }
+    }
+
+    /// Makes the tests that have waited, behind one for them all.
+    pub(super) fn settle_checks(&mut self) {
+        let (deferred, guard) = (std::mem::take(&mut self.deferred), self.guard.take());
+        let check_each = |this: &mut Self| {
+            for &(place, leader, guard) in &deferred {
+                this.guard = Some(guard);
+                this.check_group(place, leader);
+            }
+        };
+        match &deferred[..] {
+            [first, _, ..]
+                if deferred.iter().all(|own| own.0 == first.0)
+                    && let Some(any) = self.stretches[first.0].any_outside =>
+            {
+                let (any, rare, after) = (self.pinned(any), self.cold_block(), self.builder.create_block());
+                self.branch(any, rare, after);
+                self.builder.switch_to_block(rare);
+                check_each(self);
+                self.builder.ins().jump(after, &[]);
+                self.builder.switch_to_block(after);
+            }
+            _ => check_each(self),
+        }
+        self.guard = guard;
     }
 
     /// The address of an element that is part of a stream.
@@ -225,23 +270,25 @@ impl<'a> Emitter<'a> {
     }
 
     /// Fails for the first stream of a group that is outside its array, if any is.
-    fn check_group(&mut self, counted: &Counted<'a>, leader: StepId, is_outside: Pinned) {
-        let (is_outside, after) = (self.pinned(is_outside), self.builder.create_block());
-        self.leave_rarely(is_outside, after);
-        let members = &counted.groups[&leader];
-        for (done, &(stream, failure)) in members.iter().enumerate() {
-            let Stream { element, is_store, .. } = counted.streams[stream];
-            let indices = Values::from_iter(element.indices.iter().map(|&index| self.at_start(counted, index)));
-            let next = (done + 1 < members.len()).then(|| {
-                let (is_inside, [next, own]) =
-                    (self.locate(element, &indices, is_store).is_inside, [(); 2].map(|()| self.cold_block()));
-                self.builder.ins().brif(is_inside, next, &[], own, &[]);
-                self.builder.switch_to_block(own);
-                next
-            });
-            self.fail(failure, Some(&indices));
-            self.builder.switch_to_block(next.unwrap_or(after));
-        }
+    fn check_group(&mut self, stretch: usize, leader: StepId) {
+        let (counted, is_outside) = (self.stretches[stretch].counted, self.stretches[stretch].groups[&leader]);
+        let (is_outside, members) = (self.pinned(is_outside), &counted.groups[&leader]);
+        let failing = self.leave_if(is_outside);
+        self.aside(failing, |this| {
+            for (done, &(stream, failure)) in members.iter().enumerate() {
+                let Stream { element, is_store, .. } = counted.streams[stream];
+                let indices = Values::from_iter(element.indices.iter().map(|&index| this.at_start(counted, index)));
+                let next = (done + 1 < members.len()).then(|| {
+                    let (is_inside, [next, own]) =
+                        (this.locate(element, &indices, is_store).is_inside, [(); 2].map(|()| this.cold_block()));
+                    this.branch(is_inside, next, own);
+                    this.builder.switch_to_block(own);
+                    next
+                });
+                this.fail(failure, Some(&indices));
+                next.into_iter().for_each(|next| this.builder.switch_to_block(next));
+            }
+        });
     }
 
     /// Ends a round, whose values the head's parameters have been given. It goes on after the last of the stretch.
@@ -267,5 +314,8 @@ impl<'a> Emitter<'a> {
         self.builder.switch_to_block(after);
         // Or else Cranelift would keep the round's own position for this, and add 1 again.
         self.builder.def_var(self.registers[&position][0], end);
+        if let Some(rounds) = self.stretches[stretch].rounds.map(|rounds| self.pinned(rounds)) {
+            self.builder.def_var(self.rounds, rounds);
+        }
     }
 }

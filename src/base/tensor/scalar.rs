@@ -71,6 +71,12 @@ impl Scalar {
         self.bits
     }
 
+    /// From what [`Scalar::to_bits`] has given for a real number.
+    #[inline]
+    pub(crate) fn of_real(dtype: DType, bits: u64) -> Self {
+        Scalar { dtype, bits, imaginary: 0 }
+    }
+
     /// The element of `dtype` in the low bytes of `bits`.
     #[inline]
     pub fn from_bits(dtype: DType, bits: u64) -> Self {

@@ -11,7 +11,8 @@ use crate::front::builder::Arg;
 use crate::ir::graph::Size;
 
 /// Python's functions that a registered name hides.
-pub(super) const ITERATION: [&str; 7] = ["range", "zip", "enumerate", "reversed", "isinstance", "dict", "set"];
+pub(super) const ITERATION: [&str; 8] =
+    ["range", "prange", "zip", "enumerate", "reversed", "isinstance", "dict", "set"];
 /// NumPy's functions that are statements.
 pub(super) const STATEMENTS: [&str; 3] = ["errstate", "copyto", "fill_diagonal"];
 /// The methods of a container that the prelude does not have.

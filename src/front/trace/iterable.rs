@@ -24,6 +24,8 @@ pub(super) struct Iterable<'p> {
     /// For an iterator, which Python can go over only once: how many loops were open when it was made.
     made: Option<usize>,
     is_spent: Cell<bool>,
+    /// Whether it is a `prange`.
+    pub is_parallel: Cell<bool>,
 }
 
 pub(super) enum Kind<'p> {
@@ -61,7 +63,7 @@ impl<'p> Iterable<'p> {
         if depth > MOST_NESTED {
             Err(too_deep())
         } else {
-            Ok(Rc::new(Iterable { kind, depth, made, is_spent: Cell::new(false) }))
+            Ok(Rc::new(Iterable { kind, depth, made, is_spent: Cell::new(false), is_parallel: Cell::new(false) }))
         }
     }
 
@@ -296,7 +298,7 @@ impl<'p> Machine<'p> {
         Ok(Value::Data(self.builder.integer(size).checked()?.into()))
     }
 
-    /// Calls `range`, `zip`, `enumerate` or `reversed`.
+    /// Calls `range`, `prange`, `zip`, `enumerate` or `reversed`.
     pub fn make_iterable(
         &mut self,
         name: &str,
@@ -304,6 +306,7 @@ impl<'p> Machine<'p> {
         keywords: &[(&str, Value<'p>)],
     ) -> Result<Value<'p>> {
         self.budget.walk(args, 0)?;
+        let (is_parallel, name) = if name == "prange" { (true, "range") } else { (false, name) };
         let late = if self.is_native() { self.late_iterable(name, args, keywords)? } else { None };
         let kind = match (name, args, keywords) {
             _ if let Some(kind) = late => kind,
@@ -332,7 +335,9 @@ impl<'p> Machine<'p> {
             }
             _ => bail!(Type, "`{name}` cannot take these arguments"),
         };
-        Iterable::new(kind, (name != "range").then_some(self.native.depth)).map(Value::Iterable)
+        let iterable = Iterable::new(kind, (name != "range").then_some(self.native.depth))?;
+        iterable.is_parallel.set(is_parallel);
+        Ok(Value::Iterable(iterable))
     }
 
     fn size(&self, value: &Value<'p>) -> Result<Size> {

@@ -327,6 +327,7 @@ impl<'a> Lane<'a> {
             (Some(_), None) => other.multiply(self),
             (_, Some(bits)) if bits.is_power_of_two() => self << bits.trailing_zeros(),
             _ if self.ty == Ty::I32 => self.binary(Prim::Mul, other),
+            (_, Some(bits)) if bits.wrapping_sub(1).is_power_of_two() => self + (self << (bits - 1).trailing_zeros()),
             (_, Some(..=0xffff_ffff)) => self.mul_halves(other) + ((self >> 32).mul_halves(other) << 32),
             _ => self.mul_halves(other) + (((self >> 32).mul_halves(other) + self.mul_halves(other >> 32)) << 32),
         }

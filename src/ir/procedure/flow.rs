@@ -3,7 +3,8 @@
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
-use super::{BlockId, Computation, End, Procedure, Statement, Variable};
+use super::loops::MOST_FOLLOWED;
+use super::{BlockId, Computation, End, LONGEST_AXIS, Procedure, Statement, Variable};
 use crate::base::tensor::DType;
 
 pub(crate) struct Flow<'p> {
@@ -11,6 +12,8 @@ pub(crate) struct Flow<'p> {
     pub blocks: Vec<BlockId>,
     sources: HashMap<BlockId, SmallVec<[BlockId; 2]>>,
     definitions: HashMap<Variable, &'p Statement>,
+    /// For each parameter of a block, the variables that it is given.
+    arguments: HashMap<Variable, SmallVec<[Variable; 2]>>,
 }
 
 impl End {
@@ -25,11 +28,21 @@ impl End {
 
 impl<'p> Flow<'p> {
     pub fn of(procedure: &'p Procedure, routine: usize) -> Self {
-        let mut flow =
-            Flow { blocks: procedure.blocks_of(routine), sources: HashMap::new(), definitions: HashMap::new() };
+        let mut flow = Flow {
+            blocks: procedure.blocks_of(routine),
+            sources: HashMap::new(),
+            definitions: HashMap::new(),
+            arguments: HashMap::new(),
+        };
         for &id in &flow.blocks {
             let block = &procedure.blocks[id];
             block.end.targets().into_iter().for_each(|target| flow.sources.entry(target).or_default().push(id));
+            if let End::Jump(to, args) = &block.end {
+                let pairs = procedure.blocks[*to].params.iter().zip(args);
+                for (param, arg) in pairs.filter_map(|(param, arg)| param.variable().zip((*arg)?.variable())) {
+                    flow.arguments.entry(param).or_default().push(arg);
+                }
+            }
             for statement in &block.statements {
                 if let Statement::Assign(to, _) | Statement::Load(to, _) = statement {
                     flow.definitions.insert(*to, statement);
@@ -45,6 +58,35 @@ impl<'p> Flow<'p> {
 
     pub fn definition(&self, variable: Variable) -> Option<&'p Computation> {
         if let Statement::Assign(_, computation) = self.definitions.get(&variable)? { Some(computation) } else { None }
+    }
+
+    pub fn arguments(&self, param: Variable) -> &[Variable] {
+        self.arguments.get(&param).map_or(&[], |arguments| arguments)
+    }
+
+    /// Whether an `i64` starts as a size or a constant of that order, and only ever moves by 1. To overflow, it would have to be
+    /// counted up for decades.
+    pub fn is_tally(&self, variable: Variable) -> bool {
+        let (mut seen, mut next) = (SmallVec::<[_; MOST_FOLLOWED]>::from_slice(&[variable]), 0);
+        while let Some(&own) = seen.get(next) {
+            let sources = match self.definition(own) {
+                Some(Computation::Size(..)) => &[],
+                _ if self.constant(own).is_some_and(|start| start.unsigned_abs() <= LONGEST_AXIS as u64) => &[],
+                Some(step)
+                    if let Some(("add" | "subtract", operands @ [_, by])) = step.as_builtin()
+                        && matches!(self.constant(*by), Some(-1 | 1)) =>
+                {
+                    &operands[..1]
+                }
+                None if !self.arguments(own).is_empty() && next < MOST_FOLLOWED => self.arguments(own),
+                _ => return false,
+            };
+            for source in sources {
+                seen.extend((!seen.contains(source)).then_some(*source));
+            }
+            next += 1;
+        }
+        true
     }
 
     pub fn is_loaded(&self, variable: Variable) -> bool {

@@ -74,6 +74,11 @@ impl Loop {
         self.blocks.binary_search(&block).is_ok()
     }
 
+    /// Those of the loops after it that are inside it.
+    pub fn inner<'l>(&self, later: &'l [Loop]) -> Vec<&'l Loop> {
+        later.iter().filter(|own| self.contains(own.head)).collect()
+    }
+
     pub fn makes(&self, place: Place) -> bool {
         self.inside.contains(&place)
     }

@@ -70,6 +70,8 @@ pub(crate) struct Procedure {
     pub guarded: Vec<(std::ops::Range<StepId>, Vec<Arc<str>>)>,
     /// What each argument is given as.
     pub inputs: Vec<Place>,
+    /// The parameters of loops' heads that, if they are totals, may take their terms in any order.
+    pub unordered: Vec<Variable>,
 }
 
 /// A procedure, and the graph of each of its runs.
@@ -95,6 +97,21 @@ pub(crate) struct Block {
     pub end: End,
     /// The place in the text that it was begun for.
     pub span: Option<Span>,
+    pub role: Role,
+}
+
+/// What is known of a block beyond its statements.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Role {
+    #[default]
+    Plain,
+    /// It is seldom reached, or takes long whatever its code is.
+    Rare,
+    /// The head of a `prange`, whose totals may be taken in any order. If it `is_trusted`, no round uses an element that
+    /// another one stores, on the user's word.
+    Parallel { is_trusted: bool },
+    /// The head of a loop over the elements of a small array statement.
+    Elements,
 }
 
 #[derive(Clone, Default)]
@@ -137,6 +154,8 @@ pub(crate) enum Computation {
     Exact(Arithmetic, [Variable; 2], StepId),
     /// The size of an axis.
     Size(Slot, usize),
+    /// It is true only if the first array may be written, and a store to it changes no other element of either.
+    Spares([Slot; 2]),
     Complex([Variable; 2]),
     Part(Variable, usize),
 }
@@ -190,6 +209,8 @@ pub(crate) enum Action {
     },
     /// Gives a vector of its inputs.
     Pack,
+    /// Gives a vector of as many zeros as its input says.
+    Zeros,
     /// Writes the second input into the first, at the indices that the others hold for its leading axes.
     Scatter,
     Apply(Arc<Application>),
@@ -307,6 +328,7 @@ impl Procedure {
                     Computation::Map(_, operands) => scalars(operands),
                     Computation::Exact(_, operands, _) | Computation::Complex(operands) => scalars(operands),
                     Computation::Size(slot, _) => SmallVec::from_slice(&[Place::Array(*slot)]),
+                    Computation::Spares(slots) => SmallVec::from_slice(&slots.map(Place::Array)),
                     Computation::Part(z, _) => scalars(&[*z]),
                 };
                 (reads, one(*to))
@@ -320,8 +342,23 @@ impl Procedure {
         }
     }
 
-    fn statements(&self) -> impl Iterator<Item = &Statement> {
+    pub fn statements(&self) -> impl Iterator<Item = &Statement> {
         self.blocks.iter().flat_map(|block| &block.statements)
+    }
+
+    /// Puts the blocks in this order, which has each of them once.
+    pub fn reorder(&mut self, order: &[BlockId]) {
+        let mut places = vec![0; order.len()];
+        order.iter().enumerate().for_each(|(place, &id)| places[id] = place);
+        self.blocks = order.iter().map(|&id| std::mem::take(&mut self.blocks[id])).collect();
+        self.routines.iter_mut().for_each(|first| *first = places[*first]);
+        for block in &mut self.blocks {
+            match &mut block.end {
+                End::Stop => {}
+                End::Jump(to, _) => *to = places[*to],
+                End::Branch(_, yes, no) => (*yes, *no) = (places[*yes], places[*no]),
+            }
+        }
     }
 
     /// The steps that a statement takes for certain.

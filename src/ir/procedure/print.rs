@@ -47,6 +47,7 @@ impl fmt::Display for Step {
             }
             Action::Index { .. } | Action::Rearrange { .. } => write!(f, "view({inputs})"),
             Action::Pack => write!(f, "[{inputs}]"),
+            Action::Zeros => write!(f, "zeros({inputs})"),
             Action::Scatter => write!(f, "scatter({inputs})"),
             Action::Apply(own) => write!(f, "{}({inputs})", own.operation.name()),
             Action::Fail(_) => write!(f, "raise({inputs})"),
@@ -71,6 +72,7 @@ impl Procedure {
             Statement::Assign(_, Computation::Map(op, _)) => format!("{}({})", op.name, list(reads)),
             Statement::Assign(_, Computation::Exact(op, ..)) => format!("exact {op:?}({})", list(reads)).to_lowercase(),
             Statement::Assign(_, Computation::Size(slot, axis)) => format!("a{slot}.shape[{axis}]"),
+            Statement::Assign(_, Computation::Spares(_)) => format!("spares({})", list(reads)),
             Statement::Assign(_, Computation::Complex(_)) => format!("complex({})", list(reads)),
             Statement::Assign(_, Computation::Part(z, part)) => format!("v{z}.{}", ["real", "imag"][*part % 2]),
             Statement::Load(_, element) => element.to_string(),

@@ -13,7 +13,7 @@ impl Procedure {
                 let Place::Array(slot) = output else { continue };
                 let sources = match &step.action {
                     Action::Input(input) => is_dense_input(*input).then(Vec::new),
-                    Action::Pack => Some(Vec::new()),
+                    Action::Pack | Action::Zeros => Some(Vec::new()),
                     Action::Index { picks, .. } => keeps_last_axis(picks).then(|| vec![step.inputs[0]]),
                     Action::Run { kernel, .. } => self.models(&runs[*kernel], step, (at, slot)),
                     // Any routine's arguments of its type, which is simpler than to match them up.

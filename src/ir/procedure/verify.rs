@@ -100,6 +100,7 @@ impl Procedure {
                 }
                 Computation::Exact(_, [a, b], _) => [to, a, b].iter().all(|own| dtype(own) == DType::I64),
                 Computation::Size(slot, axis) => *axis < self.slots[*slot].1 && dtype(to) == DType::I64,
+                Computation::Spares(_) => dtype(to) == DType::Bool,
                 Computation::Complex(parts) => {
                     dtype(to).is_complex() && parts.iter().all(|part| dtype(part) == dtype(to).part())
                 }

@@ -16,10 +16,10 @@ pub(crate) enum Carried {
     /// No round reads it, so only the last one's value counts.
     Last,
     /// Rounds only add to it, or only multiply it. `is_exact` for one of Python's ints. With `restarts`, some ways give it
-    /// another value.
-    Total { monoid: Monoid, is_exact: bool, restarts: bool },
-    /// Some ways leave it as it is, as they do the greatest value so far.
-    Kept,
+    /// another value. `is_once` if no round gives it more than one term.
+    Total { monoid: Monoid, is_exact: bool, restarts: bool, is_once: bool },
+    /// Some ways leave it as it is, as they do the greatest value so far. It may say the one value that all others give it.
+    Kept(Option<Scalar>),
 }
 
 /// One loop, and the variables that it carries.
@@ -27,6 +27,7 @@ struct Rounds<'r, 'p> {
     procedure: &'p Procedure,
     flow: &'r Flow<'p>,
     shape: &'r Loop,
+    inner: &'r [&'r Loop],
     /// Each parameter of a block after the head, with each argument that it gets.
     moves: Vec<(Variable, Variable)>,
     /// The variables that the head gets from the last round.
@@ -38,7 +39,7 @@ impl Carried {
     pub fn all(
         procedure: &Procedure,
         flow: &Flow<'_>,
-        shape: &Loop,
+        (shape, inner): (&Loop, &[&Loop]),
         counter: Counter,
     ) -> Verdict<Vec<(Variable, Self)>> {
         let params = &procedure.blocks[shape.head].params;
@@ -59,7 +60,7 @@ impl Carried {
             }
         }
         let nexts = args.iter().flatten().filter_map(Place::variable).collect();
-        let rounds = Rounds { procedure, flow, shape, moves, nexts };
+        let rounds = Rounds { procedure, flow, shape, inner, moves, nexts };
         let runs_through = shape.early_exits(procedure).all(|exit| procedure.only_fails(exit));
         let classify = |(param, arg): (&Place, &Option<Place>)| {
             let (Some(own), next) = (param.variable(), arg.as_ref().and_then(Place::variable)) else {
@@ -70,7 +71,7 @@ impl Carried {
                 Some(next) if let Some(&Computation::Const(value)) = flow.definition(next) => Carried::Settled(value),
                 Some(_) if runs_through && !used.contains(param) => Carried::Last,
                 Some(next) if let Some(total) = rounds.total(own, next) => total,
-                Some(next) if rounds.may_keep(own, next, 8) => Carried::Kept,
+                Some(next) if rounds.may_keep(own, next, 8) => Carried::Kept(rounds.only_value(own, next, 8).flatten()),
                 Some(_) => return refuse("a round needs a variable that the last one has computed", None),
             };
             Ok((own, kind))
@@ -81,7 +82,7 @@ impl Carried {
 
 impl Rounds<'_, '_> {
     fn total(&self, own: Variable, next: Variable) -> Option<Carried> {
-        let partials = self.partials(own);
+        let partials = partials(self.procedure, self.flow, self.shape, own);
         let (mut monoids, mut is_exact) = (Vec::new(), false);
         let exits = self.shape.early_exits(self.procedure).filter(|&exit| self.procedure.only_fails(exit));
         for statement in
@@ -107,27 +108,31 @@ impl Rounds<'_, '_> {
             && (dtype.is_float() && !dtype.is_half() || dtype.is_integer() && monoid == Monoid::Sum)
             && self.nexts.iter().filter(|&other| partials.contains(other)).eq([&next]);
         let restarts = self.moves.iter().any(|(param, arg)| partials.contains(param) && !partials.contains(arg));
-        is_total.then_some(Carried::Total { monoid, is_exact, restarts })
+        let is_repeated = |inner: &&Loop| {
+            self.procedure.blocks[inner.head]
+                .params
+                .iter()
+                .filter_map(Place::variable)
+                .any(|param| partials.contains(&param))
+        };
+        let is_once = monoids.len() == 1 && !self.inner.iter().any(is_repeated);
+        is_total.then_some(Carried::Total { monoid, is_exact, restarts, is_once })
     }
 
-    /// All the variables whose values come from `own`.
-    fn partials(&self, own: Variable) -> HashSet<Variable> {
-        let mut found = HashSet::from([own]);
-        loop {
-            let before = found.len();
-            for statement in self.shape.statements(self.procedure) {
-                if let Statement::Assign(to, computation) = statement
-                    && computation.as_builtin().is_some_and(|op| op.1.iter().any(|read| found.contains(read)))
-                {
-                    found.insert(*to);
-                }
+    /// The constant that `value` is wherever it is not `own`, if it ever is one. `None` if it may be anything else.
+    fn only_value(&self, own: Variable, value: Variable, depth: usize) -> Option<Option<Scalar>> {
+        match self.flow.definition(value) {
+            _ if value == own => Some(None),
+            Some(&Computation::Const(constant)) => Some(Some(constant)),
+            None if depth > 0 && self.shape.is_inside(value) && self.moves.iter().any(|known| known.0 == value) => {
+                self.flow.arguments(value).iter().try_fold(None, |found, &source| {
+                    match (found, self.only_value(own, source, depth - 1)?) {
+                        (Some(a), Some(b)) if a != b => None,
+                        (a, b) => Some(a.or(b)),
+                    }
+                })
             }
-            for (param, arg) in &self.moves {
-                found.extend(found.contains(arg).then_some(*param));
-            }
-            if found.len() == before {
-                return found;
-            }
+            _ => None,
         }
     }
 
@@ -145,4 +150,24 @@ impl Rounds<'_, '_> {
                 _ => self.moves.iter().any(|&(param, arg)| param == value && keeps(arg)),
             }
     }
+}
+
+/// All the variables in a loop whose values come from `own`, a parameter of its head.
+pub(super) fn partials(procedure: &Procedure, flow: &Flow<'_>, shape: &Loop, own: Variable) -> HashSet<Variable> {
+    let (mut found, mut before) = (HashSet::from([own]), 0);
+    while std::mem::replace(&mut before, found.len()) < found.len() {
+        for block in shape.blocks[1..].iter().map(|&id| &procedure.blocks[id]) {
+            for param in block.params.iter().filter_map(Place::variable) {
+                found.extend(flow.arguments(param).iter().any(|arg| found.contains(arg)).then_some(param));
+            }
+            for statement in &block.statements {
+                if let Statement::Assign(to, computation) = statement
+                    && computation.as_builtin().is_some_and(|op| op.1.iter().any(|read| found.contains(read)))
+                {
+                    found.insert(*to);
+                }
+            }
+        }
+    }
+    found
 }

@@ -6,7 +6,8 @@ use crate::ir::procedure::{Action, Block, Computation, End, Place, Procedure, St
 
 impl Threads {
     /// It takes the first position and the one after the last, then what is [handed](Threads::handed), and then the
-    /// arrays. It gives the totals.
+    /// arrays. It gives the totals. Unless it has blocks, it also takes a vector for each total of floats, and stores each
+    /// round's term there.
     pub fn outline(&self, whole: &Procedure) -> Procedure {
         let (head, counter) = (self.shape.head, self.counter);
         let mut writer = Writer { procedure: whole.clone(), ..Writer::default() };
@@ -19,12 +20,32 @@ impl Threads {
         let [first, end] = [(); 2].map(|()| writer.variable(DType::I64));
         let starts = Vec::from_iter(self.carried.iter().map(|own| writer.variable(whole.variables[own.0])));
         let scalars = [first, end].into_iter().chain(starts.iter().chain(&self.outside.variables).copied());
-        let inputs =
-            Vec::from_iter(scalars.map(Place::Scalar).chain(self.outside.slots.iter().copied().map(Place::Array)));
+        let noted = self
+            .float_totals(whole)
+            .filter(|_| !self.has_blocks)
+            .map(|(at, monoid)| (at, monoid, writer.slot(whole.variables[self.carried[at].0], 1)));
+        let noted = Vec::from_iter(noted);
+        let slots = self.outside.slots.iter().copied().chain(noted.iter().map(|own| own.2));
+        let inputs = Vec::from_iter(scalars.map(Place::Scalar).chain(slots.map(Place::Array)));
         inputs.iter().enumerate().for_each(|(at, &input)| writer.take(Action::Input(at), Vec::new(), vec![input]));
         writer.procedure.inputs = inputs;
         for &(variable, value) in &self.outside.constants {
             writer.push(Statement::Assign(variable, Computation::Const(value)));
+        }
+        if let End::Jump(_, mut args) = whole.blocks[counter.latch].end.clone() {
+            writer.block = counter.latch;
+            for &(at, monoid, terms) in &noted {
+                let neutral = writer.constant(monoid.neutral(writer.dtype(starts[at])));
+                let params = whole.blocks[head].params.iter().zip(&mut args);
+                for (_, arg) in params.filter(|pair| *pair.0 == Place::Scalar(self.carried[at].0)) {
+                    let (round, term) =
+                        (writer.apply("subtract", &[counter.position, first]), arg.replace(Place::Scalar(neutral)));
+                    let element = writer.element(terms, [round][..].into());
+                    writer.push(Statement::Store(element, term.and_then(|own| own.variable()).unwrap_or(neutral)));
+                }
+            }
+            writer.end(End::Jump(head, args));
+            writer.block = 0;
         }
         let mut starts = starts.into_iter();
         let start = |param: &Place| if *param == Place::Scalar(counter.position) { Some(first) } else { starts.next() };

@@ -8,9 +8,9 @@ use smallvec::SmallVec;
 use super::vectors::cost_of;
 use super::{Carried, Verdict, refuse};
 use crate::base::error::Span;
-use crate::ir::graph::Graph;
+use crate::ir::graph::{Form, Graph, Monoid};
 use crate::ir::procedure::{
-    Action, Counter, End, Flow, Linear, Loop, Outside, Pick, Place, Procedure, Slot, Statement, Step, Variable,
+    Action, Counter, End, Flow, Linear, Loop, Outside, Pick, Place, Procedure, Role, Slot, Statement, Step, Variable,
 };
 
 /// About the instructions that take as long as waking a thread does, a few times over.
@@ -23,6 +23,10 @@ pub(crate) struct Threads {
     pub outside: Outside,
     /// The arrays from before the loop that it writes, and the index of a round's own place in each.
     pub written: Vec<(Slot, Linear)>,
+    /// Whether the user vouches for its rounds, and for what an error leaves. `written` is then empty.
+    pub is_trusted: bool,
+    /// Whether it adds up floats in blocks of rounds. That changes their bits, so it does so even on one thread.
+    pub has_blocks: bool,
     /// The fewest rounds that may be worth an offer.
     pub least_rounds: usize,
 }
@@ -41,6 +45,9 @@ struct Touches<'t> {
     views: HashMap<Slot, Vec<Region>>,
     /// Each with whether it is written.
     found: Vec<(Region, bool, Option<Span>)>,
+    /// Whether the user's word can stand in for a proof. It cannot for a kernel's gather, which may read an index again after
+    /// it has checked that; nor for `total += row` on a whole array, which Numba takes for a reduction.
+    bears_races: bool,
 }
 
 impl Threads {
@@ -48,19 +55,26 @@ impl Threads {
         procedure: &Procedure,
         runs: &[Graph],
         flow: &Flow<'_>,
-        (shape, counter): (&Loop, Counter),
+        (shape, counter, carried): (&Loop, Counter, &Verdict<Vec<(Variable, Carried)>>),
         is_nest: bool,
     ) -> Verdict<Self> {
         let exits = Vec::from_iter(shape.early_exits(procedure));
         if let Some(&exit) = exits.iter().find(|&&exit| !procedure.only_fails(exit)) {
             return refuse("it may end early", procedure.blocks[exit].span);
         }
-        let carried = Carried::all(procedure, flow, shape, counter)?;
-        for &(variable, kind) in &carried {
-            match kind {
-                Carried::Total { restarts: false, .. } if procedure.variables[variable].is_integer() => {}
-                Carried::Total { .. } => return refuse("it adds up or multiplies floats, whose order counts", None),
-                Carried::Kept => return refuse("a round needs a variable that the last one has computed", None),
+        let (mut carried, mut has_blocks) = (carried.clone()?, false);
+        for (variable, kind) in &mut carried {
+            match *kind {
+                Carried::Total { restarts: false, .. } if procedure.variables[*variable].is_integer() => {}
+                Carried::Total { restarts: false, .. } if !is_nest && procedure.unordered.contains(variable) => {
+                    has_blocks = true
+                }
+                Carried::Total { restarts: false, is_once: true, .. } => {}
+                Carried::Total { .. } => {
+                    return refuse("it adds up or multiplies floats, whose order counts outside a `prange`", None);
+                }
+                Carried::Kept(Some(value)) => *kind = Carried::Settled(value),
+                Carried::Kept(None) => return refuse("a round needs a variable that the last one has computed", None),
                 Carried::Same | Carried::Settled(_) | Carried::Last => {}
             }
         }
@@ -84,11 +98,21 @@ impl Threads {
                 Statement::Assign(..) | Statement::FailIf(..) => {}
             }
         }
-        let written = touches.written(flow, counter.position)?;
+        let is_trusted =
+            procedure.blocks[shape.head].role == Role::Parallel { is_trusted: true } && touches.bears_races;
+        let written = if is_trusted { Vec::new() } else { touches.written(flow, counter.position)? };
         let cost = shape.statements(procedure).map(cost_of).sum::<usize>();
         let least_rounds = if is_nest || has_runs { 3 } else { LEAST_COST / cost.clamp(1, LEAST_COST / 4) };
         let outside = shape.outside(procedure, flow, &exits);
-        Ok(Threads { shape: shape.clone(), counter, carried, outside, written, least_rounds })
+        Ok(Threads { shape: shape.clone(), counter, carried, outside, written, is_trusted, has_blocks, least_rounds })
+    }
+
+    /// The places of the totals of floats among the carried variables. The terms of each are noted, and then taken in order.
+    pub fn float_totals(&self, procedure: &Procedure) -> impl Iterator<Item = (usize, Monoid)> {
+        self.carried.iter().enumerate().filter_map(|(at, own)| match own.1 {
+            Carried::Total { monoid, .. } if procedure.variables[own.0].is_float() => Some((at, monoid)),
+            _ => None,
+        })
     }
 
     /// The variables that go with an offer.
@@ -99,7 +123,8 @@ impl Threads {
 
 impl<'t> Touches<'t> {
     fn new(procedure: &Procedure, shape: &'t Loop) -> Self {
-        let (mut own, mut has_grown) = (Touches { shape, views: HashMap::new(), found: Vec::new() }, true);
+        let (mut own, mut has_grown) =
+            (Touches { shape, views: HashMap::new(), found: Vec::new(), bears_races: true }, true);
         while std::mem::take(&mut has_grown) {
             for block in shape.blocks.iter().map(|&id| &procedure.blocks[id]) {
                 for statement in &block.statements {
@@ -154,7 +179,7 @@ impl<'t> Touches<'t> {
 
     fn step(&mut self, step: &Step, runs: &[Graph]) -> Verdict<()> {
         match &step.action {
-            Action::Index { .. } | Action::Pack | Action::Fail(_) => {}
+            Action::Index { .. } | Action::Pack | Action::Zeros | Action::Fail(_) => {}
             // A reshape may copy.
             Action::Rearrange { .. } | Action::Scatter => {
                 for (at, input) in step.inputs.iter().enumerate() {
@@ -164,6 +189,14 @@ impl<'t> Touches<'t> {
             }
             Action::Run { kernel, has_target, windows } if runs[*kernel].is_pure() => {
                 let mut inputs = &step.inputs[..];
+                let is_whole = *has_target
+                    && windows.last() == Some(&None)
+                    && self.picked(None, &inputs[inputs.len() - 1..]).iter().any(|own| own.indices.is_empty());
+                self.bears_races &= !is_whole
+                    && !runs[*kernel]
+                        .nodes
+                        .iter()
+                        .any(|node| matches!(node.form, Form::Gather { .. }) || node.form.is_sweep());
                 for (at, window) in windows.iter().enumerate() {
                     self.add(self.picked(window.as_deref(), inputs), *has_target && at + 1 == windows.len(), step.span);
                     inputs = &inputs[1 + window.iter().flatten().map(|pick| pick.numbers()).sum::<usize>()..];

@@ -1,5 +1,6 @@
 //! Whether the rounds of a loop can be the lanes of a vector, as far as its text tells.
 
+use crate::ir::graph::Monoid;
 use hashbrown::HashMap;
 
 use super::{Carried, Verdict, refuse};
@@ -31,6 +32,11 @@ pub(crate) struct Vectors {
     pub track_of: HashMap<StepId, usize>,
     /// The variables that are their indices.
     pub indices: Vec<Variable>,
+    /// Those that cannot overflow.
+    pub tallies: Vec<Variable>,
+    /// The sums of floats that each lane has a part of. That changes their bits, so only a call's arguments may decide
+    /// whether such a loop's offer is taken.
+    pub unordered: Vec<Variable>,
     /// The arrays that any other load reads.
     pub tables: Vec<Slot>,
     /// Whether a round may do what only the scalar code can, without failing.
@@ -52,19 +58,20 @@ pub(crate) struct Track {
 
 impl Vectors {
     /// The loop takes no step.
-    pub(super) fn of<'l>(
+    pub(super) fn of(
         procedure: &Procedure,
         flow: &Flow<'_>,
-        counted: &Counted<'_>,
-        inner: impl Iterator<Item = &'l Loop> + Clone,
+        (counted, carried): (&Counted<'_>, Vec<(Variable, Carried)>),
+        inner: &[&Loop],
     ) -> Verdict<Self> {
         let Counted { shape, counter, streams, stream_of, .. } = counted;
         let span = |step: StepId| procedure.steps[step].span;
-        let carried = Carried::all(procedure, flow, shape, *counter)?;
+
         let (mut tracks, mut track_of, mut tables) = (Vec::<Track>::new(), HashMap::new(), Vec::new());
-        let (mut indices, mut cost, mut overhead, mut has_stored) = (Vec::new(), 0, 0, false);
+        let (mut indices, mut tallies, mut cost, mut overhead, mut has_stored) =
+            (Vec::new(), vec![counter.next], 0, 0, false);
         for &id in &shape.blocks[1..] {
-            let (block, is_inner) = (&procedure.blocks[id], inner.clone().any(|own| own.contains(id)));
+            let (block, is_inner) = (&procedure.blocks[id], inner.iter().any(|own| own.contains(id)));
             let weight = if is_inner { INNER_ROUNDS } else { 1 };
             if block.params.iter().any(|param| param.variable().is_none()) {
                 return refuse("it chooses between arrays", block.span);
@@ -72,6 +79,9 @@ impl Vectors {
             cost += weight * (block.statements.iter().map(cost_of).sum::<usize>())
                 + if matches!(block.end, End::Branch(..)) { weight * BRANCH_COST } else { 0 };
             for statement in &block.statements {
+                if let Statement::Assign(to, Computation::Exact(..)) = *statement {
+                    tallies.extend(flow.is_tally(to).then_some(to));
+                }
                 let (Statement::Load(_, element) | Statement::Store(element, _)) = statement else { continue };
                 let (is_store, stream) = (matches!(statement, Statement::Store(..)), stream_of.get(&element.failure));
                 let stream = match stream.map(|&own| streams[own].twin.unwrap_or(own)) {
@@ -113,21 +123,45 @@ impl Vectors {
                 return refuse("a round may use an element that another one stores", span(own.element.failure));
             }
         }
-        let mut speculates = !shape.early_exits(procedure).all(|exit| procedure.only_fails(exit));
-        for &(variable, kind) in &carried {
-            speculates |= kind == Carried::Kept;
-            if let Carried::Total { .. } = kind {
-                overhead += if procedure.variables[variable].is_float() { ORDERED_COST } else { 0 };
+        let speculates = !shape.early_exits(procedure).all(|exit| procedure.only_fails(exit))
+            || carried.iter().any(|own| matches!(own.1, Carried::Kept(_)));
+        let mut unordered = Vec::new();
+        for &(variable, kind) in carried.iter().filter(|own| procedure.variables[own.0].is_float()) {
+            let Carried::Total { monoid, restarts, .. } = kind else { continue };
+            if monoid == Monoid::Sum
+                && !restarts
+                && !speculates
+                && inner.is_empty()
+                && procedure.unordered.contains(&variable)
+            {
+                unordered.push(variable);
+                cost += ORDERED_COST;
+            } else {
+                overhead += ORDERED_COST;
             }
         }
         if tracks.len() > MOST_TRACKS || shape.statements(procedure).nth(MOST_STATEMENTS).is_some() {
             return refuse("it is too long", None);
-        } else if cost <= overhead {
+        } else if cost <= overhead && unordered.is_empty() {
             return refuse("it does little but look up elements, or add floats in their order", None);
         }
-        let (outside, inner) = (shape.outside(procedure, flow, &[]), inner.cloned().collect());
+        let (outside, inner) = (shape.outside(procedure, flow, &[]), inner.iter().copied().cloned().collect());
         let (shape, counter) = (shape.clone(), *counter);
-        Ok(Vectors { shape, counter, inner, carried, outside, tracks, track_of, indices, tables, speculates, cost })
+        Ok(Vectors {
+            shape,
+            counter,
+            inner,
+            carried,
+            outside,
+            tracks,
+            track_of,
+            indices,
+            tallies,
+            unordered,
+            tables,
+            speculates,
+            cost,
+        })
     }
 
     /// The fewest rounds that are worth an offer. They fill the widest vector.

@@ -66,16 +66,6 @@ impl Binding {
         Ok(if self.find_aliasing(program) { Change::Other } else { change })
     }
 
-    /// Takes other addresses for the last call's arguments, and says whether those then overlap as they did.
-    #[inline]
-    pub fn move_to(&mut self, program: &Program, addresses: &[Address]) -> bool {
-        if !self.is_bound || addresses.len() != self.addresses.len() {
-            return false;
-        }
-        self.addresses.iter_mut().zip(addresses).for_each(|(own, address)| *own = *address);
-        !self.find_aliasing(program)
-    }
-
     /// Says whether that of any input is new.
     #[inline]
     fn find_aliasing(&mut self, program: &Program) -> bool {

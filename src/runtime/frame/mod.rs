@@ -5,7 +5,7 @@ mod native;
 mod objects;
 mod offers;
 mod operands;
-mod rerun;
+
 mod spare;
 mod views;
 mod words;
@@ -18,15 +18,15 @@ use smallvec::SmallVec;
 pub use self::array::Array;
 pub(crate) use self::native::{Linker, MachineCode, STEP_SYMBOL};
 use self::objects::{Boxer, unbox};
-pub use self::objects::{Datum, Host, Quick, Table, Tuple};
+pub use self::objects::{Datum, Host, Quick, Real, Table, Tuple};
 use self::offers::Memo;
 use self::operands::Operands;
 pub(crate) use self::operands::Target;
-use self::rerun::Seen;
+
 pub(crate) use self::spare::Spare;
 use crate::base::arguments::Input;
 use crate::base::error::{Error, ErrorKind, Result, bail, error};
-use crate::base::tensor::{Address, RawView, Scalar, Tensor};
+use crate::base::tensor::{RawView, Scalar};
 use crate::base::threads::with_room;
 use crate::ir::procedure::{
     Action, Application, LONGEST_AXIS, ObjectId, Operation, Pick, Place, Procedure, Slot, Step, StepId,
@@ -54,12 +54,6 @@ pub(crate) trait Engine: Host {
         target: Option<Target<'_>>,
         made: (&mut Results, &mut Spare),
     ) -> Result<()>;
-
-    /// Calls a kernel on its inputs and then its outputs at other addresses, unless it has to be run in the usual way.
-    ///
-    /// # Safety
-    /// They must be as in this engine's last run of it, in which a target was apart, but for where they lie.
-    unsafe fn run_again(&self, kernel: usize, addresses: &[Address]) -> Option<Result<()>>;
 
     /// The most threads that the call may use, and what gives each an engine.
     fn crew(&self) -> (Option<usize>, &dyn Crew);
@@ -96,8 +90,6 @@ pub(crate) struct Frame<'a> {
     spare: RefCell<Spare>,
     work: usize,
     memo: Memo,
-    /// By their kernels.
-    seen: Vec<Seen>,
 }
 
 impl<'a> Frame<'a> {
@@ -116,7 +108,6 @@ impl<'a> Frame<'a> {
             spare: RefCell::default(),
             work: 0,
             memo: Memo::default(),
-            seen: Vec::new(),
         };
         frame.routine(0).map(|()| frame.passed)
     }
@@ -259,9 +250,16 @@ impl<'a> Frame<'a> {
                 operands.gather(self, (&step.inputs, scalars), (step.inputs.iter().map(|_| None), false), &mut [])?;
                 Datum::Array(views::rearrange(self.subject(step)?, graph, &operands.inputs, *sharing)?)
             }
-            Action::Pack => {
-                let dtype = scalars.first().ok_or_else(|| error!(Internal, "a vector has no elements"))?.dtype();
-                Datum::Array(Array::new(Tensor::from_fn(dtype, &[scalars.len()], |place| scalars[place])?))
+            Action::Pack | Action::Zeros => {
+                let (Place::Array(slot), Some(first)) = (step.outputs[0], scalars.first()) else {
+                    bail!(Internal, "a vector has no length")
+                };
+                let (length, elements) = if let Action::Pack = step.action {
+                    (scalars.len(), &scalars[..])
+                } else {
+                    (first.to_bits() as usize, &[][..])
+                };
+                Datum::Array(self.spare.get_mut().vector(self.procedure.slots[slot].0, length, elements)?)
             }
             Action::Apply(application) => return self.apply(id, step, application, scalars),
             Action::Fail(error) => return Err(error(scalars)),
@@ -312,7 +310,7 @@ impl<'a> Frame<'a> {
         if room.len() < windows.len() {
             room.resize(windows.len(), RawView::of_slice(std::ptr::dangling_mut::<u8>(), 0));
         }
-        let (work, is_apart) = {
+        let work = {
             let mut operands = Operands::new();
             operands.gather(
                 self,
@@ -321,11 +319,9 @@ impl<'a> Frame<'a> {
                 &mut room,
             )?;
             self.engine.run(kernel, &operands.inputs, operands.target, (&mut results, &mut self.spare.borrow_mut()))?;
-            (operands.counts().fold(0, weigh), operands.target.is_none_or(|target| target.is_apart))
+            operands.counts().fold(0, weigh)
         };
-        if let Some(seen) = self.seen.get_mut(kernel).filter(|_| is_apart) {
-            seen.work = work.saturating_add(WORK_OF_A_STEP);
-        }
+
         self.windows = room;
         scalars.clear();
         let mut results = results.drain(..);
@@ -336,12 +332,11 @@ impl<'a> Frame<'a> {
     }
 
     fn send(&mut self, step: &Step, present: &[bool], scalars: &[Scalar]) {
-        let (mut passed, mut places, mut scalars) =
-            (std::mem::take(&mut self.passed), step.inputs.iter(), scalars.iter());
+        let (mut passed, mut scalars) = (std::mem::take(&mut self.passed), scalars.iter());
         passed.clear();
-        passed.extend(present.iter().map(|is_present| match is_present.then(|| places.next()).flatten()? {
-            Place::Scalar(_) => scalars.next().copied().map(Datum::Scalar),
-            &place => self.datum(place),
+        passed.extend(step.spread(present).map(|place| match place? {
+            Place::Scalar(_) => scalars.next().copied().map(Datum::scalar),
+            place => self.datum(place),
         }));
         self.passed = passed;
     }
@@ -361,10 +356,11 @@ impl<'a> Frame<'a> {
     fn set(&mut self, place: Place, datum: Option<Datum>, scalars: &mut Scalars) -> Result<()> {
         match (place, datum) {
             (Place::Scalar(variable), None) => scalars.push(Scalar::from_i128(self.procedure.variables[variable], 0)),
-            (Place::Scalar(variable), Some(Datum::Scalar(value)))
-                if value.dtype() == self.procedure.variables[variable] =>
+            (Place::Scalar(variable), Some(datum))
+                if let Some((value, _)) = datum.as_number()
+                    && value.dtype() == self.procedure.variables[variable] =>
             {
-                scalars.push(value);
+                scalars.push(value)
             }
             (Place::Array(slot), None) => *self.slot(slot) = None,
             (Place::Object(object), datum) => {

@@ -4,15 +4,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use super::objects::Shortcut;
 use super::offers::{SharedLoop, VectorLoop};
-use super::rerun::Rerun;
+
 use super::words::Words;
 use super::{Frame, Scalars};
 use crate::backend::{Exchange, Listing, Module, Request, Target};
 use crate::base::error::{Result, bail};
 use crate::cinn::value::PodValue;
-use crate::ir::graph::Graph;
-use crate::ir::procedure::{BlockId, End, Place, Procedure, Slot, Statement, StepId};
-use crate::passes::loops::Survey;
+
+use crate::ir::procedure::{BlockId, End, Place, Procedure, Slot, StepId};
+use crate::passes::loops::{Sharing, Survey};
 
 pub(crate) const STEP_SYMBOL: (&str, unsafe extern "C" fn(*mut u8, *mut u64, u64) -> u32) = ("cinn_step", serve);
 
@@ -25,8 +25,7 @@ pub(crate) struct MachineCode {
     pub(super) exchange: Exchange,
     /// By their steps. It is empty if there are none.
     shortcuts: Vec<Option<Shortcut>>,
-    /// The same for the runs in its loops.
-    reruns: Vec<Option<Rerun>>,
+
     /// For each routine, whether it calls its own code.
     are_recursive: Vec<bool>,
     vector_loops: Vec<VectorLoop>,
@@ -53,16 +52,22 @@ struct Session<'s, 'f> {
 }
 
 impl MachineCode {
-    /// `is_dense` is as [`Procedure::dense_slots`] gives it. Without the graphs of its `runs`, no loop goes on threads.
+    /// `is_dense` is as [`Procedure::dense_slots`] gives it.
     pub fn new(
         procedure: &Procedure,
-        (runs, is_dense): (Option<&[Graph]>, Vec<bool>),
+        (sharing, is_dense): (Sharing<'_>, Vec<bool>),
         linker: Linker,
         listing: Option<&mut Listing>,
     ) -> Result<Self> {
         procedure.verify()?;
-        let surveys = Vec::from_iter((0..procedure.routines.len()).map(|routine| Survey::of(procedure, runs, routine)));
-        let exchange = Exchange::of(procedure, &surveys, is_dense);
+        let surveys =
+            Vec::from_iter((0..procedure.routines.len()).map(|routine| Survey::of(procedure, sharing, routine)));
+        let exchange = Exchange::of(
+            procedure,
+            &surveys,
+            is_dense,
+            |run| matches!(sharing, Sharing::Open(runs) if runs[run].is_straight()),
+        );
         let module = Module::of_procedure(
             &linker.target,
             (procedure, &surveys, &exchange),
@@ -74,30 +79,12 @@ impl MachineCode {
         while shortcuts.pop_if(|last| last.is_none()).is_some() {}
         let (mut vector_loops, mut shared_loops, lends_arrays) = (Vec::new(), Vec::new(), procedure.lends_arrays());
         let are_recursive = surveys.iter().map(|survey| survey.recursion.is_some()).collect();
-        let mut reruns = Vec::new();
+
         for own in surveys.into_iter().flat_map(|survey| survey.loops) {
-            for statement in own.shape.statements(procedure) {
-                if let Statement::Step(step) = *statement
-                    && let Some(rerun) = Rerun::of(procedure, step)
-                {
-                    reruns.resize_with(reruns.len().max(step + 1), || None);
-                    reruns[step] = Some(rerun);
-                }
-            }
             vector_loops.extend(own.vectors.ok().map(VectorLoop::new));
             shared_loops.extend(own.threads.ok().map(SharedLoop::new));
         }
-        Ok(MachineCode {
-            module,
-            exchange,
-            shortcuts,
-            reruns,
-            are_recursive,
-            vector_loops,
-            shared_loops,
-            linker,
-            lends_arrays,
-        })
+        Ok(MachineCode { module, exchange, shortcuts, are_recursive, vector_loops, shared_loops, linker, lends_arrays })
     }
 
     /// `frame` must be of the procedure that this was made from.
@@ -126,14 +113,12 @@ unsafe extern "C" fn serve(session: *mut u8, words: *mut u64, request: u64) -> u
     let words = unsafe { Words::new(words, &session.code.exchange) };
     let serve = || match Request::decode(request) {
         Request::Step(step) if session.take_shortcut(step, &words).is_some() => Ok(()),
-        Request::Step(step)
-            if let Some(Some(rerun)) = session.code.reruns.get(step)
-                && let Some(outcome) = rerun.take(session.frame, &session.code.exchange, &words) =>
-        {
-            outcome
-        }
+
         Request::Vectors(head) => session.take_in_vectors(head, &words),
-        request => session.serve(request, &words),
+        Request::Threads(head) => session.take_on_threads(head, &words),
+        Request::Poll => session.frame.poll(),
+        Request::Pass(block) => session.pass(block, &words),
+        Request::Step(step) => session.step(step, &words),
     };
     match catch_unwind(AssertUnwindSafe(serve)) {
         Ok(Ok(())) => 0,
@@ -166,47 +151,56 @@ impl Session<'_, '_> {
     }
 
     #[inline(never)]
-    fn serve(&mut self, request: Request, words: &Words) -> Result<()> {
+    fn take_on_threads(&mut self, head: BlockId, words: &Words) -> Result<()> {
+        let mut loops = self.code.shared_loops.iter().enumerate().filter(|own| own.1.head() == head);
+        loops.next().map_or(Ok(()), |(at, own)| own.take((self.code, at), self.frame, words))
+    }
+
+    #[inline(never)]
+    fn pass(&mut self, block: BlockId, words: &Words) -> Result<()> {
+        let blocks = &self.frame.procedure.blocks;
+        let End::Jump(to, args) = &blocks[block].end else { return Ok(()) };
+        self.frame.pass(&blocks[*to].params, args);
+        self.describe_all(&blocks[*to].params, words)
+    }
+
+    #[inline(never)]
+    fn step(&mut self, id: StepId, words: &Words) -> Result<()> {
         let procedure = self.frame.procedure;
-        let given = match request {
-            Request::Poll => return self.frame.poll(),
-            Request::Vectors(head) => return self.take_in_vectors(head, words),
-            Request::Threads(head) => {
-                let mut loops = self.code.shared_loops.iter().enumerate().filter(|own| own.1.head() == head);
-                return loops.next().map_or(Ok(()), |(at, own)| own.take((self.code, at), self.frame, words));
-            }
-            Request::Pass(block) => {
-                let End::Jump(to, args) = &procedure.blocks[block].end else { return Ok(()) };
-                self.frame.pass(&procedure.blocks[*to].params, args);
-                &procedure.blocks[*to].params
-            }
-            Request::Step(id) => {
-                let (step, mut scalars) = (&procedure.steps[id], Scalars::new());
-                for variable in step.inputs.iter().filter_map(Place::variable) {
-                    scalars.push(words.scalar(Exchange::scalar(scalars.len()), procedure.variables[variable]));
-                }
-                self.frame.step(id, &mut scalars)?;
-                scalars.iter().enumerate().for_each(|(place, &value)| words.set_scalar(Exchange::scalar(place), value));
-                &step.outputs
-            }
-        };
-        for place in given {
-            if let Place::Array(slot) = place {
-                self.describe(*slot, words)?;
-            }
+        let (step, mut scalars) = (&procedure.steps[id], Scalars::new());
+        for variable in step.inputs.iter().filter_map(Place::variable) {
+            scalars.push(words.scalar(Exchange::scalar(scalars.len()), procedure.variables[variable]));
         }
-        Ok(())
+        self.frame.step(id, &mut scalars)?;
+        scalars.iter().enumerate().for_each(|(place, &value)| words.set_scalar(Exchange::scalar(place), value));
+        self.describe_all(&step.outputs, words)
+    }
+
+    fn describe_all(&self, places: &[Place], words: &Words) -> Result<()> {
+        places
+            .iter()
+            .try_for_each(|place| if let Place::Array(slot) = *place { self.describe(slot, words) } else { Ok(()) })
     }
 
     /// A slot without a value has sizes of 0, so that no index reaches it.
     fn describe(&self, slot: Slot, words: &Words) -> Result<()> {
         let (home, rank) = (self.code.exchange.home(slot), self.frame.procedure.slots[slot].1);
+        if let Some(first) = self.code.exchange.reaches[slot] {
+            let array = self.frame.held(slot);
+            let is_free = array.is_some_and(|array| array.is_writable() && !array.layout().may_overlap_itself());
+            let addresses = array.map_or(0..0, |array| array.raw().addresses());
+            (first..)
+                .zip([addresses.start, addresses.end, is_free.into()])
+                .for_each(|(at, word)| words.set(at, word as u64));
+        }
         let Some(array) = self.frame.held(slot) else {
             (home.address..home.size(rank)).for_each(|at| words.set(at, 0));
             return Ok(());
         };
-        if self.code.exchange.is_dense[slot] && !array.has_dense_rows() {
-            bail!(Internal, "a{slot} has gaps, and its code expects none");
+        if (self.code.exchange.is_dense[slot] && !array.has_dense_rows())
+            || (self.code.exchange.is_own[slot] && !array.is_writable())
+        {
+            bail!(Internal, "a{slot} has gaps or is read-only, which its code does not expect");
         }
         words.set(home.address, array.as_ptr().expose_provenance() as u64);
         words.set(

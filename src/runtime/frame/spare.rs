@@ -1,10 +1,11 @@
 //! The memory of the arrays that a call makes, which later rounds of a loop use again.
 
 use smallvec::SmallVec;
+use std::mem::MaybeUninit;
 
 use super::Array;
 use crate::base::error::Result;
-use crate::base::tensor::{DType, Layout, Tensor, scratch};
+use crate::base::tensor::{DType, Layout, Scalar, Tensor, scratch};
 
 /// From this size on, an array's memory comes from the process's pool, since the allocator might have to map it.
 const POOLED_BYTES: usize = 1 << 16;
@@ -38,6 +39,20 @@ impl Spare {
                 self.0.remove(0);
             }
             self.0.push(array);
+        }
+    }
+
+    /// One that starts with `elements`, which are of its dtype, and has zeros after them.
+    pub(super) fn vector(&mut self, dtype: DType, length: usize, elements: &[Scalar]) -> Result<Array> {
+        // SAFETY: the array has `length` elements without gaps, and each is written before it is given away.
+        unsafe {
+            let array = self.take(dtype, &[length])?;
+            let bytes = std::slice::from_raw_parts_mut(array.as_ptr().cast::<MaybeUninit<u8>>(), length * dtype.size());
+            bytes.fill(MaybeUninit::new(0));
+            for (room, element) in bytes.chunks_exact_mut(dtype.size()).zip(elements) {
+                room.write_copy_of_slice(&element.to_bytes()[..dtype.size()]);
+            }
+            Ok(array)
         }
     }
 

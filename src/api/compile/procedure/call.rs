@@ -61,7 +61,9 @@ impl Returned {
     /// What it stands for in a call that has given these results. That is no [`Returned::Choice`].
     pub fn chosen(&self, results: &[Option<Datum>]) -> &Returned {
         let Returned::Choice(place, options) = self else { return self };
-        let Some(Some(Datum::Scalar(tag))) = results.get(*place) else { return &Returned::None };
+        let Some((tag, _)) = results.get(*place).and_then(|tag| tag.as_ref()?.as_number()) else {
+            return &Returned::None;
+        };
         options.get(tag.to_i128() as usize).map_or(&Returned::None, |option| option.chosen(results))
     }
 

@@ -1,11 +1,11 @@
 //! What people and the test kit ask of a procedure.
 
-use crate::ir::procedure::Composite;
-use crate::passes::loops::{Obstacle, Survey};
+use crate::ir::procedure::Role;
+use crate::passes::loops::{Obstacle, Sharing, Survey};
 use std::cell::{Cell, OnceCell};
 use std::fmt::Write;
 
-use super::{Compiled, Limits, Runner};
+use super::{Compiled, Form, Limits, Runner};
 use crate::api::compile::{Backend, Explanation, Stage};
 use crate::backend::Listing;
 use crate::base::arguments::Input;
@@ -38,16 +38,15 @@ impl Compiled {
 
     /// Of each loop, whether it runs in vectors and on threads, or what prevents that.
     fn loops(&self) -> String {
-        let (Composite { procedure, runs, .. }, mut text) = (&*self.composite, String::new());
+        let (procedure, sharing, mut text) =
+            (self.procedure(Form::Dense), Sharing::Open(&self.composite.runs), String::new());
         let line = |span: Option<Span>| span?.line_in(self.source.as_deref()?);
-        for own in (0..procedure.routines.len()).flat_map(|routine| Survey::of(procedure, Some(runs), routine).loops) {
+        for own in (0..procedure.routines.len()).flat_map(|routine| Survey::of(procedure, sharing, routine).loops) {
+            if procedure.blocks[own.shape.head].role == Role::Elements {
+                continue;
+            }
             let top = line(procedure.blocks[own.shape.head].span);
-            let _ = writeln!(
-                text,
-                "loop at block {}{}",
-                own.shape.head,
-                top.map_or(String::new(), |top| format!(", line {top}"))
-            );
+            let _ = writeln!(text, "loop{}", top.map_or(String::new(), |top| format!(" at line {top}")));
             for (way, obstacle) in [("in vectors", own.vectors.err()), ("on threads", own.threads.err())] {
                 let _ = match obstacle
                     .map(|Obstacle { reason, span }| (reason, line(span).filter(|&own| Some(own) != top)))
@@ -63,7 +62,7 @@ impl Compiled {
 
     pub(super) fn listing(&self) -> Result<Listing> {
         let mut listing = Listing::default();
-        self.machine_code(true, Some(&mut listing)).map(|_| listing)
+        self.machine_code(Form::Dense, Some(&mut listing)).map(|_| listing)
     }
 
     /// Its own text or code, and then that of each run. Only without a loop is it run, to find what `inputs` give those.

@@ -5,7 +5,8 @@ mod inspect;
 mod outputs;
 mod run;
 
-use crate::base::tensor::Address;
+use crate::passes::loops::{Sharing, with_free_totals};
+use crate::passes::small::with_small_forms;
 use std::cell::{Cell, RefCell};
 use std::sync::{Arc, OnceLock};
 
@@ -31,14 +32,26 @@ use crate::runtime::{
 
 pub(super) struct Compiled {
     pub composite: Arc<Composite>,
-    /// For any inputs, and for those whose last axes have no gaps. `None` where the interpreter runs the blocks.
-    native: [OnceLock<Result<Option<MachineCode>>>; 2],
+    /// What the machine code is made of, if that is not the procedure as it was written.
+    tuned: OnceLock<Option<Procedure>>,
+    /// For each [`Form`]. `None` where the interpreter runs the blocks.
+    native: [OnceLock<Result<Option<MachineCode>>>; 3],
     runs: Vec<Run>,
     /// For each result, the run that gives it and its place among that one's outputs, if it comes straight from one.
     origins: Vec<Option<(usize, usize)>>,
     /// What compiles a run, when that is first reached.
     compiler: Compiler,
     source: Option<Arc<[Source]>>,
+}
+
+/// What a procedure's machine code is for.
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    /// Inputs whose last axes have no gaps.
+    Dense,
+    Strided,
+    /// A call in which every run is a step, and so can be watched.
+    Watched,
 }
 
 /// What a caller has a say in while a call runs.
@@ -101,6 +114,7 @@ impl Compiled {
             composite.is_typed && procedure.routines.len() == 1 && matches!(step.action, Action::Return { .. })
         };
         let compiled = Box::new(Compiled {
+            tuned: OnceLock::new(),
             native: Default::default(),
             runs: steps.iter().filter_map(run).collect(),
             origins: steps.iter().filter(is_the_end).flat_map(|step| &step.inputs).map(origin).collect(),
@@ -110,23 +124,38 @@ impl Compiled {
         });
         // Beside a straight graph, it is seldom needed.
         if !signature.is_straight() {
-            compiled.native(true)?;
+            compiled.native(Form::Dense)?;
         }
         Ok(compiled)
     }
 
-    fn native(&self, is_dense: bool) -> Result<Option<&MachineCode>> {
-        let compile = || match self.compiler.options().backend {
-            Backend::Jit if self.composite.procedure.needs_code() => self.machine_code(is_dense, None).map(Some),
-            _ => self.composite.procedure.verify().map(|()| None),
+    fn procedure(&self, form: Form) -> &Procedure {
+        let Composite { procedure, runs, .. } = &*self.composite;
+        let tune = || {
+            let loosened = with_free_totals(procedure);
+            with_small_forms(loosened.as_ref().unwrap_or(procedure), runs).or(loosened)
         };
-        self.native[usize::from(is_dense)].get_or_init(compile).as_ref().map(Option::as_ref).map_err(Clone::clone)
+        let is_tuned = form != Form::Watched && self.compiler.options().backend == Backend::Jit;
+        is_tuned.then(|| self.tuned.get_or_init(tune).as_ref()).flatten().unwrap_or(procedure)
     }
 
-    fn machine_code(&self, is_dense: bool, listing: Option<&mut Listing>) -> Result<MachineCode> {
-        let Composite { procedure, runs, .. } = &*self.composite;
+    fn native(&self, form: Form) -> Result<Option<&MachineCode>> {
+        let compile = || match self.compiler.options().backend {
+            Backend::Jit if self.composite.procedure.needs_code() => self.machine_code(form, None).map(Some),
+            _ => self.composite.procedure.verify().map(|()| None),
+        };
+        self.native[form as usize].get_or_init(compile).as_ref().map(Option::as_ref).map_err(Clone::clone)
+    }
+
+    fn machine_code(&self, form: Form, listing: Option<&mut Listing>) -> Result<MachineCode> {
+        let (procedure, runs) = (self.procedure(form), &self.composite.runs);
         let linker = Linker { target: Target::host(self.compiler.options().isa), find: built_in_symbol };
-        MachineCode::new(procedure, (Some(runs), procedure.dense_slots(runs, |_| is_dense)), linker, listing)
+        MachineCode::new(
+            procedure,
+            (Sharing::Open(runs), procedure.dense_slots(runs, |_| form == Form::Dense)),
+            linker,
+            listing,
+        )
     }
 
     fn runner<'a>(&'a self, limits: Limits<'a>) -> Runner<'a> {
@@ -163,10 +192,17 @@ impl Runner<'_> {
     }
 
     fn call(&self, inputs: &[Datum]) -> Result<Vec<Option<Datum>>> {
-        let (Compiled { composite, source, .. }, _mode) = (self.compiled, DefaultFloatMode::enter());
+        let (Compiled { source, .. }, _mode) = (self.compiled, DefaultFloatMode::enter());
         let is_dense = inputs.iter().all(|input| !matches!(input, Datum::Array(array) if !array.has_dense_rows()));
-        self.code.set(with_room(|| self.compiled.native(is_dense))?);
-        Frame::call(&composite.procedure, self, inputs).map_err(|error| match source {
+        let form = if self.observe.is_some() {
+            Form::Watched
+        } else if is_dense {
+            Form::Dense
+        } else {
+            Form::Strided
+        };
+        self.code.set(with_room(|| self.compiled.native(form))?);
+        Frame::call(self.compiled.procedure(form), self, inputs).map_err(|error| match source {
             Some(source) => with_room_if_any(|| error.clone().in_source(source)),
             None => error,
         })
@@ -190,14 +226,6 @@ impl Engine for Runner<'_> {
     ) -> Result<()> {
         self.observe.map_or(Ok(()), |observe| observe(kernel, inputs))?;
         self.compiled.runs[kernel].call((self, kernel), inputs, target, made)
-    }
-
-    unsafe fn run_again(&self, kernel: usize, addresses: &[Address]) -> Option<Result<()>> {
-        let leases = &mut *self.leases.borrow_mut();
-        let (graph, lease) =
-            leases[kernel].as_mut().filter(|_| self.compiled.runs[kernel].is_repeatable && self.observe.is_none())?;
-        // SAFETY: passed on from the caller. Such a run gives its operands to its kernel as they are.
-        unsafe { lease.call_again(graph, addresses, self.crew().0) }
     }
 
     fn crew(&self) -> (Option<usize>, &dyn Crew) {

@@ -80,12 +80,12 @@ impl Compiled {
         let input = procedure.inputs[param];
         let (is_parts, is_scalar) = (procedure.input_dtype(param) != view.dtype(), matches!(input, Place::Scalar(_)));
         let array = match if is_parts { view.as_complex() } else { Ok(view) } {
-            Ok(view) if is_scalar && let Some(number) = view.get(&[]) => return Ok(Datum::Scalar(number)),
+            Ok(view) if is_scalar && let Some(number) = view.get(&[]) => return Ok(Datum::scalar(number)),
             // SAFETY: passed on from the caller.
             Ok(view) => unsafe { Array::of_argument(place, view, is_writable) },
             Err(_) => Array::new(view.to_tensor()?.into_complex()?),
         };
-        Ok(array.view().get(&[]).filter(|_| is_scalar).map_or(Datum::Array(array), Datum::Scalar))
+        Ok(array.view().get(&[]).filter(|_| is_scalar).map_or(Datum::Array(array), Datum::scalar))
     }
 
     /// Runs it, and gives all its outputs. A parameter is updated in place if its input is its item of `updated`, and

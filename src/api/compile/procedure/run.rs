@@ -20,8 +20,7 @@ pub(super) struct Run {
     /// Whether it may fail after it has begun to write.
     may_fail: bool,
     is_straight: bool,
-    /// Whether its sizes follow from its arrays alone, and its kernel writes straight to its outputs.
-    pub is_repeatable: bool,
+
     kernel: OnceLock<Result<Kernel>>,
 }
 
@@ -55,7 +54,7 @@ impl Run {
             outputs,
             may_fail: graph.may_fail(),
             is_straight: graph.is_straight(),
-            is_repeatable: graph.is_straight() && !graph.may_fail() && graph.size_params.is_empty(),
+
             kernel: OnceLock::new(),
             graph,
         }
@@ -91,7 +90,11 @@ impl Run {
             let data = self.kernel(&runner.compiled.compiler)?.data(inputs, runner.limits);
             let data = data.map_err(|error| if self.graph.is_signature() { error.without_place() } else { error })?;
             results.extend(data.into_iter().zip(&self.outputs).map(|(datum, made)| match datum {
-                Datum::Scalar(number) if *made != Made::Scalar => Datum::Array(Array::new(number.into())),
+                _ if *made != Made::Scalar
+                    && let Some((number, _)) = datum.as_number() =>
+                {
+                    Datum::Array(Array::new(number.into()))
+                }
                 datum => datum,
             }));
         }
@@ -118,7 +121,7 @@ impl Run {
             .and_then(|rooms| rooms.offer(&runner.compiled.origins, place, (graph, &sizes)));
         for output in first..self.outputs.len() {
             results.push(match self.outputs[output] {
-                Made::Scalar => Datum::Scalar(false.into()),
+                Made::Scalar => Datum::scalar(false.into()),
                 _ => Datum::Array(self.allocate(
                     output,
                     &sizes,
@@ -151,8 +154,8 @@ impl Run {
             }
         }
         for ((result, cell), dtype) in results.iter_mut().zip(&cells).zip(dtypes()) {
-            if let Datum::Scalar(value) = result {
-                *value = Scalar::from_word(dtype, *cell);
+            if let Datum::Real(_) = result {
+                *result = Datum::scalar(Scalar::from_word(dtype, *cell));
             }
         }
         Ok(())

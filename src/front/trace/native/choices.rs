@@ -239,7 +239,7 @@ impl<'p> Machine<'p> {
                     {
                         Reach::None
                     }
-                    Value::Function(Some(Module::Python), "range")
+                    Value::Function(Some(Module::Python), "range" | "prange")
                     | Value::Function(
                         Some(Module::Math),
                         "sqrt" | "exp" | "log" | "sin" | "cos" | "floor" | "ceil" | "fabs",

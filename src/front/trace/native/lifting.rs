@@ -136,7 +136,7 @@ impl Lifter<'_, '_> {
             }
             &Computation::Part(z, part) => builder.op(["real", "imag"][part], &all(&[z])),
             Computation::Complex(parts) => builder.op("complex", &all(parts)).and_then(|z| builder.cast(&z, dtype)),
-            Computation::Size(..) => return None,
+            Computation::Size(..) | Computation::Spares(_) => return None,
         }
         .ok()
     }

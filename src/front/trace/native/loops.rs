@@ -17,7 +17,7 @@ use crate::front::trace::iterable::Iterable;
 use crate::front::trace::machine::{Machine, Scope};
 use crate::front::trace::value::Value;
 use crate::ir::graph::Size;
-use crate::ir::procedure::{Block, BlockId, Place, Progress, Variable};
+use crate::ir::procedure::{Block, BlockId, Place, Progress, Role, Variable};
 
 /// Types that still grow after this many rounds are nesting without end.
 pub(super) const MOST_ROUNDS: usize = 24;
@@ -270,6 +270,10 @@ impl<'p> Machine<'p> {
         let values = Vec::from_iter(types.iter().map(|own| self.receive(own, &mut params)));
         params.push(Place::Scalar(position));
         let top = self.native.writer.new_block(params);
+        if matches!(head, Head::Items(iterable) if iterable.is_parallel.get()) {
+            self.native.writer.procedure.blocks[top].role =
+                Role::Parallel { is_trusted: self.program.manner.trusts_prange };
+        }
         self.jump_to_head(top, types, initial, None)?;
         self.native.writer.block = top;
         self.set_variables(names, values);

@@ -14,10 +14,15 @@ use smallvec::SmallVec;
 
 pub(crate) use self::tape::{Lifted, Source};
 use self::tape::{Made, Tape};
+use super::vectors::cost_of;
 use super::{Carried, Vectors};
 use crate::ir::graph::Monoid;
 use crate::ir::lane::{Features, Lane, Lanes};
 use crate::ir::procedure::{BlockId, End, Loop, Place, Procedure, Variable};
+
+/// A cheap loop inside goes round several times in each segment, up to this cost, to pay for its columns and its call.
+const COST_OF_A_SEGMENT: usize = 128;
+const MOST_ROUNDS_AT_ONCE: usize = 4;
 
 type Parts<'a> = SmallVec<[Made<'a>; 2]>;
 
@@ -186,12 +191,8 @@ impl<'a> Lifter<'a> {
     /// The term that changes no bit of a total.
     fn identity(&self, at: usize) -> Made<'a> {
         let (variable, kind) = self.vectors.carried[at];
-        let zero = self.tape.zero(self.procedure.variables[variable])[0];
-        match kind {
-            Carried::Total { monoid: Monoid::Product, .. } => self.tape.made(zero.lane.constant(1.0)),
-            _ if zero.lane.ty.is_float() => self.tape.made(zero.lane.sign_bit()),
-            _ => zero,
-        }
+        let monoid = if let Carried::Total { monoid, .. } = kind { monoid } else { Monoid::Sum };
+        self.tape.constant(monoid.neutral(self.procedure.variables[variable]))[0]
     }
 
     fn inner_loop(&mut self, shape: &'a Loop) -> Option<()> {
@@ -202,21 +203,30 @@ impl<'a> Lifter<'a> {
             columns.push(Vec::from_iter(first.iter().map(|&part| self.tape.keep(part))));
             *arg = Some(Held::Number(columns.last()?.iter().map(|column| column.value).collect()));
         }
-        let first = self.tape.cut();
-        self.pending.insert(shape.head, way);
-        self.blocks(shape, true)?;
-        let back = self.pending.remove(&shape.head)?;
-        let again = back.mask.map_or_else(|| self.tape.lanes.boolean(true), |mask| self.tape.here(mask));
-        for (columns, arg) in columns.iter().zip(back.args) {
-            match arg {
-                Some(Held::Number(next)) => {
-                    columns.iter().zip(next).for_each(|(column, part)| self.tape.update(column, again, part));
+        let is_nest = self.vectors.inner.iter().any(|own| own.head != shape.head && shape.contains(own.head));
+        let cost = shape.statements(self.procedure).map(cost_of).sum::<usize>();
+        let (first, pending, mut again) = (self.tape.cut(), self.pending.clone(), None);
+        for _ in 0..if is_nest { 1 } else { (COST_OF_A_SEGMENT / cost.max(1)).clamp(1, MOST_ROUNDS_AT_ONCE) } {
+            // Only the ways out of the last of these rounds count.
+            self.pending.clone_from(&pending);
+            self.pending.insert(shape.head, way.clone());
+            self.blocks(shape, true)?;
+            let back = self.pending.remove(&shape.head)?;
+            let goes_on = back.mask.map_or_else(|| self.tape.lanes.boolean(true), |mask| self.tape.here(mask));
+            for pair in way.args.iter_mut().zip(back.args) {
+                match pair {
+                    (Some(Held::Number(own)), Some(Held::Number(next))) => *own = self.tape.select(goes_on, &next, own),
+                    (_, Some(_)) => return None,
+                    (_, None) => {}
                 }
-                Some(Held::Total(..)) => return None,
-                None => {}
             }
+            again = Some(goes_on);
         }
-        self.tape.repeat(first, again);
+        for (columns, arg) in columns.iter().zip(way.args) {
+            let Some(Held::Number(next)) = arg else { return None };
+            columns.iter().zip(next).for_each(|(column, part)| self.tape.update(column, part));
+        }
+        self.tape.repeat(first, again?);
         Some(())
     }
 
@@ -230,9 +240,15 @@ impl<'a> Lifter<'a> {
             };
             match (kind, arg) {
                 (Carried::Total { is_exact, .. }, Some(Held::Total(at, terms))) => {
-                    self.tape.total(at, self.procedure.variables[variable], &terms, is_exact);
+                    let dtype = self.procedure.variables[variable];
+                    match dtype.is_float() && !self.vectors.unordered.contains(&variable) {
+                        true => (0..)
+                            .zip(terms)
+                            .for_each(|(place, term)| self.tape.store(Source::Terms(at, place), dtype, term)),
+                        false => self.tape.total(at, &terms, is_exact),
+                    }
                 }
-                (Carried::Kept, Some(Held::Number(next))) => {
+                (Carried::Kept(_), Some(Held::Number(next))) => {
                     for (old, new) in self.number(variable)?.into_iter().zip(next) {
                         let new = self.tape.here(new);
                         self.alarm(if old.ty.is_mask() { old ^ new } else { old.to_bits().ne(new.to_bits()) });

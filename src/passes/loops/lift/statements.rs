@@ -86,12 +86,13 @@ impl<'a> Lifter<'a> {
                 let is_checked = self.vectors.indices.contains(&to)
                     && *arithmetic != Arithmetic::Multiply
                     && (is_small(self.number(*a)?[0]) || is_small(self.number(*b)?[0]));
-                if to != self.vectors.counter.next && !is_checked {
+                if !self.vectors.tallies.contains(&to) && !is_checked {
                     self.alarm(may_overflow);
                 }
                 result
             }
             Computation::Size(slot, axis) => self.tape.load_integer(Source::Size(*slot, *axis)),
+            Computation::Spares(_) => return None,
             Computation::Complex(parts) => return parts.iter().map(|&part| Some(self.number(part)?[0])).collect(),
             Computation::Part(z, part) => self.number(*z)?[*part],
         };

@@ -31,7 +31,7 @@ pub(crate) enum Source {
     Column(usize),
     /// Holds the terms for the float at this place among the carried variables. Its columns are in the terms' order.
     Terms(usize, usize),
-    /// The sum of the terms for such an integer.
+    /// The sum of the terms for such a total, if their order is free.
     Sum(usize),
     /// Minus the number of lanes that raise the alarm, or go round again, in its low 32 bits.
     Alarms,
@@ -174,10 +174,13 @@ impl<'a> Tape<'a> {
         Column { operand, value: Made { lane, segment: self.current() + 1 } }
     }
 
-    pub fn update(&mut self, column: &Column<'a>, mask: Lane<'a>, next: Made<'a>) {
-        let (old, next) = (self.here(column.value), self.here(next));
-        let next = if old.ty.is_mask() { next.convert(old.ty) } else { next };
-        self.put(self.current(), column.operand, mask.select(next, old));
+    pub fn update(&mut self, column: &Column<'a>, next: Made<'a>) {
+        let next = self.here(next);
+        self.put(
+            self.current(),
+            column.operand,
+            if next.ty.is_mask() { next.convert(column.value.lane.ty) } else { next },
+        );
     }
 
     pub fn store(&mut self, source: Source, dtype: DType, value: Made<'a>) {
@@ -228,19 +231,13 @@ impl<'a> Tape<'a> {
         self.draft.segments[segment].1.push(Store { operand, value: value.id, sink });
     }
 
-    /// Gives a carried variable its terms.
-    pub fn total(&mut self, at: usize, dtype: DType, terms: &[Made<'a>], is_exact: bool) {
-        for (place, &term) in terms.iter().enumerate() {
-            if dtype.is_float() {
-                self.store(Source::Terms(at, place), dtype, term);
-                continue;
-            }
-            let term = self.here(term);
-            if is_exact && !is_small(term) {
-                self.alarm(term.gt(LARGEST_TERM) | term.lt(-LARGEST_TERM));
-            }
-            self.sum(Source::Sum(at), term);
+    /// Adds up the terms of a carried variable, in any order.
+    pub fn total(&mut self, at: usize, terms: &[Made<'a>], is_exact: bool) {
+        let terms = Vec::from_iter(terms.iter().map(|&term| self.here(term)));
+        for term in terms.iter().filter(|&&term| is_exact && !is_small(term)) {
+            self.alarm(term.gt(LARGEST_TERM) | term.lt(-LARGEST_TERM));
         }
+        terms.into_iter().reduce(|sum, term| sum + term).into_iter().for_each(|sum| self.sum(Source::Sum(at), sum));
     }
 
     /// Ends a segment, and gives the number of the next.

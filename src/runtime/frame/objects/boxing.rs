@@ -49,7 +49,7 @@ impl Boxer<'_, '_> {
             Sketch::Scalar(_, is_weak) => {
                 let number = self.scalar()?;
                 let is_weak = is_weak.map_or_else(|| self.scalar().map(|flag| flag.to_bits() != 0), Ok)?;
-                Ok(if is_weak { Datum::Number(number) } else { Datum::Scalar(number) })
+                Ok(Datum::number(number, is_weak))
             }
             Sketch::Array(..) | Sketch::Container(..) | Sketch::Opaque(_) => {
                 self.places.next().and_then(|&place| self.frame.datum(place)).ok_or_else(misplaced)
@@ -66,9 +66,8 @@ impl Boxer<'_, '_> {
     fn other(&mut self, sketch: &Sketch) -> Result<Datum> {
         Ok(match *sketch {
             Sketch::None => Datum::None,
-            Sketch::Int(value) if let Ok(value) = i64::try_from(value) => Datum::Number(value.into()),
-            Sketch::Number(number, true) => Datum::Number(number),
-            Sketch::Number(number, false) => Datum::Scalar(number),
+            Sketch::Int(value) if let Ok(value) = i64::try_from(value) => Datum::python(value),
+            Sketch::Number(number, is_weak) => Datum::number(number, is_weak),
             Sketch::Items(ref holder, ref items) => {
                 let items = items.iter().map(|item| self.value(item)).collect::<Result<Vec<_>>>()?;
                 match holder {
@@ -103,11 +102,10 @@ pub(in crate::runtime::frame) fn unbox(
     give: &mut dyn FnMut(Option<Datum>) -> Result<()>,
 ) -> Result<()> {
     match (sketch, datum) {
-        (&Sketch::Scalar(dtype, Some(true)), Datum::Number(number))
-        | (&Sketch::Scalar(dtype, Some(false)), Datum::Scalar(number))
-            if number.dtype() == dtype =>
+        (&Sketch::Scalar(dtype, Some(is_weak)), Datum::Real(real))
+            if (real.dtype, real.is_weak) == (dtype, is_weak) =>
         {
-            give(Some(Datum::Scalar(number)))
+            give(Some(Datum::Real(real)))
         }
         (Sketch::None, _) => Ok(()),
         (_, datum) if fits(sketch, &datum) => take_apart(sketch, &datum, give),
@@ -117,8 +115,9 @@ pub(in crate::runtime::frame) fn unbox(
 
 fn fits(sketch: &Sketch, datum: &Datum) -> bool {
     match (sketch, datum) {
-        (&Sketch::Scalar(dtype, None | Some(true)), Datum::Number(number))
-        | (&Sketch::Scalar(dtype, None | Some(false)), Datum::Scalar(number)) => number.dtype() == dtype,
+        (&Sketch::Scalar(dtype, wanted), _) => {
+            datum.as_number().is_some_and(|(number, is_weak)| number.dtype() == dtype && wanted != Some(!is_weak))
+        }
         (Sketch::Array(dtype, lengths), Datum::Array(array)) => {
             (array.dtype(), array.shape().len()) == (*dtype, lengths.len())
                 && lengths.iter().zip(array.shape()).all(|(length, &size)| length.allows(size))
@@ -146,10 +145,9 @@ fn fits(sketch: &Sketch, datum: &Datum) -> bool {
 /// `datum` fits.
 fn take_apart(sketch: &Sketch, datum: &Datum, give: &mut dyn FnMut(Option<Datum>) -> Result<()>) -> Result<()> {
     match (sketch, datum) {
-        (Sketch::Scalar(_, is_weak), &(Datum::Scalar(number) | Datum::Number(number))) => {
-            give(Some(Datum::Scalar(number)))?;
-            let flag = Datum::Scalar(matches!(datum, Datum::Number(_)).into());
-            if is_weak.is_none() { give(Some(flag)) } else { Ok(()) }
+        (Sketch::Scalar(_, wanted), _) if let Some((_, is_weak)) = datum.as_number() => {
+            give(Some(datum.clone()))?;
+            if wanted.is_none() { give(Some(Datum::scalar(is_weak.into()))) } else { Ok(()) }
         }
         (Sketch::Items(_, items), Datum::Tuple(tuple)) => {
             items.iter().zip(&tuple.items).try_for_each(|(sketch, item)| take_apart(sketch, item, give))
@@ -163,7 +161,7 @@ fn take_apart(sketch: &Sketch, datum: &Datum, give: &mut dyn FnMut(Option<Datum>
             let tag = (0..options.len())
                 .filter(|&tag| fits(&options[tag], datum))
                 .min_by_key(|&tag| vagueness(&options[tag]));
-            give(tag.map(|tag| Datum::Scalar(Scalar::from_i128(DType::I64, tag as i128))))?;
+            give(tag.map(|tag| Datum::scalar(Scalar::from_i128(DType::I64, tag as i128))))?;
             options.iter().enumerate().try_for_each(|(place, option)| match Some(place) == tag {
                 true => take_apart(option, datum, give),
                 false => (0..width(option)).try_for_each(|_| give(None)),

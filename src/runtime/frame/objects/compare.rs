@@ -42,11 +42,7 @@ pub(super) fn is_one(a: &Datum, b: &Datum) -> bool {
 #[inline]
 pub(super) fn are_equal(a: &Datum, b: &Datum) -> Result<bool> {
     match (a, b) {
-        (Datum::Scalar(x) | Datum::Number(x), Datum::Scalar(y) | Datum::Number(y))
-            if x.dtype() == y.dtype() && x.dtype().is_integer() =>
-        {
-            Ok(x.to_bits() == y.to_bits())
-        }
+        (Datum::Real(x), Datum::Real(y)) if x.dtype == y.dtype && x.dtype.is_integer() => Ok(x.bits == y.bits),
         _ => are_others_equal(a, b),
     }
 }
@@ -55,12 +51,12 @@ fn are_others_equal(a: &Datum, b: &Datum) -> Result<bool> {
     let all = |a: &[Datum], b: &[Datum]| Ok::<_, Error>(a.len() == b.len() && first_difference(a, b)?.is_none());
     Ok(match (a, b) {
         _ if is_one(a, b) => true,
-        (&(Datum::Scalar(x) | Datum::Number(x)), &(Datum::Scalar(y) | Datum::Number(y))) => {
+        _ if let Some(((x, x_is_weak), (y, y_is_weak))) = a.as_number().zip(b.as_number()) => {
             let ([x, x_imaginary], [y, y_imaginary]) = (parts(x), parts(y));
             if x.to_f64().is_nan() && y.to_f64().is_nan() {
                 return Err(nan_has_no_place());
             }
-            let are_weak = [a, b].map(|number| matches!(number, Datum::Number(_)));
+            let are_weak = [x_is_weak, y_is_weak];
             [(x, y), (x_imaginary, y_imaginary)]
                 .into_iter()
                 .all(|(x, y)| order_of_reals([x, y], are_weak) == Some(Ordering::Equal))
@@ -105,10 +101,8 @@ fn first_difference<'d>(a: &'d [Datum], b: &'d [Datum]) -> Result<Option<(&'d Da
 #[inline]
 pub(super) fn order(a: &Datum, b: &Datum) -> Result<Option<Ordering>> {
     match (a, b) {
-        (&(Datum::Scalar(x) | Datum::Number(x)), &(Datum::Scalar(y) | Datum::Number(y)))
-            if !x.dtype().is_complex() && !y.dtype().is_complex() =>
-        {
-            Ok(order_of_reals([x, y], [a, b].map(|number| matches!(number, Datum::Number(_)))))
+        (Datum::Real(x), Datum::Real(y)) => {
+            Ok(order_of_reals([x, y].map(|own| Scalar::of_real(own.dtype, own.bits)), [x.is_weak, y.is_weak]))
         }
         _ => order_of_others(a, b),
     }
@@ -117,7 +111,7 @@ pub(super) fn order(a: &Datum, b: &Datum) -> Result<Option<Ordering>> {
 /// That of two tuples or lists, which the first items that are not equal decide.
 fn order_of_items(a: &[Datum], b: &[Datum]) -> Result<Option<Ordering>> {
     for (a, b) in a.iter().zip(b) {
-        let is_real = |item: &Datum| matches!(item, Datum::Scalar(x) | Datum::Number(x) if !x.dtype().is_complex());
+        let is_real = |item: &Datum| matches!(item, Datum::Real(_));
         match (is_real(a) && is_real(b)).then(|| order(a, b)).transpose()?.flatten() {
             Some(Ordering::Equal) => {}
             None if are_equal(a, b)? => {}
@@ -176,7 +170,7 @@ fn whole(number: Scalar) -> Option<i128> {
 /// The value of a number that equals an `i64`.
 #[inline]
 pub(super) fn as_whole(key: &Datum) -> Option<i64> {
-    let &(Datum::Scalar(number) | Datum::Number(number)) = key else { return None };
+    let (number, _) = key.as_number()?;
     let [real, imaginary] = parts(number);
     whole(real).filter(|_| whole(imaginary) == Some(0))?.try_into().ok()
 }
@@ -185,9 +179,7 @@ pub(super) fn as_whole(key: &Datum) -> Option<i64> {
 #[inline]
 pub(super) fn hash(key: &Datum, state: &mut impl Hasher) -> Result<()> {
     match key {
-        Datum::Scalar(number) | Datum::Number(number) if number.dtype() == DType::I64 => {
-            state.write_u64(number.to_bits())
-        }
+        Datum::Real(real) if real.dtype == DType::I64 => state.write_u64(real.bits),
         _ => hash_other(key, state)?,
     }
     Ok(())
@@ -195,7 +187,7 @@ pub(super) fn hash(key: &Datum, state: &mut impl Hasher) -> Result<()> {
 
 fn hash_other(key: &Datum, state: &mut impl Hasher) -> Result<()> {
     match key {
-        &(Datum::Scalar(number) | Datum::Number(number)) => match parts(number) {
+        _ if let Some((number, _)) = key.as_number() => match parts(number) {
             parts if parts.iter().any(|part| part.to_f64().is_nan()) => return Err(nan_has_no_place()),
             [real, _] => state.write_u64(whole(real).map_or(real.to_f64().to_bits(), |whole| whole as u64)),
         },

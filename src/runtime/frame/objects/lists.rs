@@ -67,7 +67,7 @@ fn apply_to_many(operation: &Operation, list: &List, args: &[Datum]) -> Result<D
                 .iter()
                 .map(|item| compare::are_equal(item, wanted))
                 .find(|is_it| !matches!(is_it, Ok(false)));
-            return Ok(Datum::Number(found.transpose()?.is_some().into()));
+            return Ok(Datum::python(found.transpose()?.is_some()));
         }
         (Operation::Clear, []) => list.borrow_mut().clear(),
         (Operation::Copy, []) => return sliced(&list.borrow(), [None; 3]),

@@ -26,10 +26,10 @@ use crate::ir::procedure::Operation;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Datum {
-    /// One of NumPy's numbers. It also stands for one of Python's where [`Returned`](crate::host::Returned) says so.
-    Scalar(Scalar),
-    /// One of Python's numbers.
-    Number(Scalar),
+    /// A real number. [`Datum::number`] makes one, and [`Datum::as_number`] reads it.
+    Real(Real),
+    /// The same for a complex one, which would double the size of every item.
+    Complex(Rc<(Scalar, bool)>),
     /// An array, which may have rank 0.
     Array(Array),
     /// `None`.
@@ -43,7 +43,17 @@ pub enum Datum {
     /// A string, a dtype, or what else a sketch says all of.
     Constant(Rc<Sketch>),
     /// An object of the host's.
-    Opaque(Rc<dyn Any>),
+    Opaque(Rc<Box<dyn Any>>),
+}
+
+const _: () = assert!(size_of::<Datum>() <= 16);
+
+/// What [`Datum::Real`] holds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Real {
+    dtype: DType,
+    is_weak: bool,
+    bits: u64,
 }
 
 /// The parts of a tuple.
@@ -82,6 +92,35 @@ pub trait Host {
 pub type Quick = Rc<dyn Fn(DType, &[Scalar]) -> Option<u64>>;
 
 impl Datum {
+    /// One of Python's numbers if it `is_weak`, and else one of NumPy's.
+    #[inline]
+    pub fn number(number: Scalar, is_weak: bool) -> Self {
+        match number.dtype() {
+            dtype if dtype.is_complex() => Datum::Complex(Rc::new((number, is_weak))),
+            dtype => Datum::Real(Real { dtype, is_weak, bits: number.to_bits() }),
+        }
+    }
+
+    /// What [`Datum::number`] has made it of. A result is one of Python's where [`Returned`](crate::host::Returned) says so.
+    #[inline]
+    pub fn as_number(&self) -> Option<(Scalar, bool)> {
+        match self {
+            Datum::Real(real) => Some((Scalar::of_real(real.dtype, real.bits), real.is_weak)),
+            Datum::Complex(complex) => Some(**complex),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn scalar(number: Scalar) -> Self {
+        Datum::number(number, false)
+    }
+
+    #[inline]
+    fn python(number: impl Into<Scalar>) -> Self {
+        Datum::number(number.into(), true)
+    }
+
     /// A new list.
     pub fn list(items: Vec<Datum>) -> Self {
         Datum::List(Rc::new(RefCell::new(items)))
@@ -93,13 +132,13 @@ impl Datum {
 
     #[inline]
     fn count(count: usize) -> Self {
-        Datum::Number((count as i64).into())
+        Datum::python(count as i64)
     }
 
     /// A result that only a number or an array can be, as an array.
     pub(crate) fn into_array(self) -> Result<Array> {
         match self {
-            Datum::Scalar(number) | Datum::Number(number) => Ok(Array::new(number.into())),
+            _ if let Some((number, _)) = self.as_number() => Ok(Array::new(number.into())),
             Datum::Array(array) => Ok(array),
             _ => bail!(Type, "a result must be a number or a tensor, but this is a `{}`", self.class()),
         }
@@ -108,28 +147,29 @@ impl Datum {
     #[inline(always)]
     fn index(&self) -> Result<i64> {
         match self {
-            Datum::Scalar(number) | Datum::Number(number) if number.dtype() == DType::I64 => {
-                Ok(number.to_bits() as i64)
-            }
+            Datum::Real(Real { dtype: DType::I64, bits, .. }) => Ok(*bits as i64),
             _ => self.other_index(),
         }
     }
 
     fn other_index(&self) -> Result<i64> {
         match self {
-            Datum::Scalar(number) | Datum::Number(number) if number.dtype().is_integer() => {
+            _ if let Some((number, _)) = self.as_number()
+                && number.dtype().is_integer() =>
+            {
                 Ok(number.to_i128().min(i64::MAX.into()) as i64)
             }
-            Datum::Number(flag) if flag.dtype() == DType::Bool => Ok(flag.to_bits() as i64),
+            Datum::Real(Real { dtype: DType::Bool, is_weak: true, bits }) => Ok(*bits as i64),
             _ => bail!(Type, "a list takes an integer here, not a `{}`", self.class()),
         }
     }
 
     fn class(&self) -> &'static str {
         match self {
-            Datum::Number(number) if number.dtype().is_integer() => "int",
-            Datum::Number(number) if number.dtype().is_float() => "float",
-            Datum::Scalar(number) | Datum::Number(number) => number.dtype().numpy_name(),
+            Datum::Real(Real { dtype, is_weak: true, .. }) if dtype.is_integer() => "int",
+            Datum::Real(Real { dtype, is_weak: true, .. }) if dtype.is_float() => "float",
+            Datum::Real(real) => real.dtype.numpy_name(),
+            Datum::Complex(complex) => complex.0.dtype().numpy_name(),
             Datum::Array(_) => "ndarray",
             Datum::None => "NoneType",
             Datum::Tuple(_) => "tuple",
@@ -145,7 +185,7 @@ impl fmt::Display for Datum {
     /// Enough to tell which key is missing.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Datum::Scalar(number) | Datum::Number(number) => write!(f, "{number}"),
+            _ if let Some((number, _)) = self.as_number() => write!(f, "{number}"),
             Datum::None => write!(f, "None"),
             Datum::Tuple(tuple) => {
                 write!(f, "({})", Vec::from_iter(tuple.items.iter().map(Datum::to_string)).join(", "))
@@ -166,11 +206,10 @@ pub(super) fn apply(operation: &Operation, args: &mut [Datum], host: &dyn Host) 
         (Operation::Make, [made]) => Ok(std::mem::replace(made, Datum::None)),
         (Operation::Argument(place), _) => host.argument(*place),
         (Operation::Host { name, keywords, .. }, args) => host.call(name, args, keywords),
-        (Operation::Compare(op), [a, b]) => compare::holds(op, a, b).map(|holds| Datum::Number(holds.into())),
-        (Operation::Is, [a, b]) => Ok(Datum::Number(compare::is_one(a, b).into())),
+        (Operation::Compare(op), [a, b]) => compare::holds(op, a, b).map(|holds| Datum::python(holds)),
+        (Operation::Is, [a, b]) => Ok(Datum::python(compare::is_one(a, b))),
         (Operation::Strides, [Datum::Array(array)]) => {
-            let bytes =
-                |stride: &isize| Datum::Number((stride.wrapping_mul(array.dtype().size() as isize) as i64).into());
+            let bytes = |stride: &isize| Datum::python(stride.wrapping_mul(array.dtype().size() as isize) as i64);
             Ok(Datum::Tuple(Rc::new(Tuple { record: None, items: array.strides().iter().map(bytes).collect() })))
         }
         (Operation::Stack(dtype, promote), [items]) => stack::array_of(items, *dtype, *promote).map(Datum::Array),

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 
-use super::{Datum, Quick};
+use super::{Datum, Quick, Real};
 use crate::base::sketch::Sketch;
 use crate::base::tensor::{DType, Scalar};
 use crate::ir::procedure::{Action, ObjectId, Operation, Place, Step};
@@ -25,8 +25,13 @@ pub(in crate::runtime::frame) struct Shortcut {
 #[derive(Clone, Copy)]
 enum Operand {
     /// With its place among the step's scalars. If only the call knows whether it is weak, the next says so.
-    Variable(usize, DType, Option<bool>),
-    Constant(Scalar, bool),
+    Variable {
+        place: usize,
+        dtype: DType,
+        is_weak: Option<bool>,
+        mask: u64,
+    },
+    Constant(Real),
 }
 
 /// The bits of a result, and whether it is one of Python's numbers.
@@ -34,11 +39,19 @@ type Given = (u64, bool);
 
 impl Operand {
     #[inline(always)]
-    fn number(self, word: impl Fn(usize) -> u64) -> Scalar {
+    fn real(self, word: impl Fn(usize) -> u64) -> Real {
         match self {
-            Operand::Variable(place, dtype, _) => Scalar::from_bits(dtype, word(place)),
-            Operand::Constant(number, _) => number,
+            Operand::Variable { place, dtype, is_weak, mask } => {
+                Real { dtype, is_weak: is_weak.unwrap_or_else(|| word(place + 1) as u8 != 0), bits: word(place) & mask }
+            }
+            Operand::Constant(real) => real,
         }
+    }
+
+    #[inline(always)]
+    fn number(self, word: impl Fn(usize) -> u64) -> Scalar {
+        let real = self.real(word);
+        Scalar::of_real(real.dtype, real.bits)
     }
 
     #[inline(always)]
@@ -48,15 +61,6 @@ impl Operand {
             DType::I64 => Some(number.to_bits() as i64),
             dtype => number.to_i128().try_into().ok().filter(|_| dtype.is_integer()),
         }
-    }
-
-    #[inline(always)]
-    fn datum(self, word: impl Fn(usize) -> u64 + Copy) -> Datum {
-        let is_weak = match self {
-            Operand::Variable(place, _, is_weak) => is_weak.unwrap_or_else(|| word(place + 1) as u8 != 0),
-            Operand::Constant(_, is_weak) => is_weak,
-        };
-        if is_weak { Datum::Number(self.number(word)) } else { Datum::Scalar(self.number(word)) }
     }
 }
 
@@ -72,11 +76,22 @@ impl Shortcut {
         let (mut numbers, mut place) = (SmallVec::new(), 0);
         for arg in &application.args[first..] {
             numbers.push(match *arg {
-                Sketch::Int(value) => Operand::Constant(i64::try_from(value).ok()?.into(), true),
-                Sketch::Number(number, is_weak) => Operand::Constant(number, is_weak),
+                Sketch::Int(value) => Operand::Constant(Real {
+                    dtype: DType::I64,
+                    is_weak: true,
+                    bits: i64::try_from(value).ok()? as u64,
+                }),
+                Sketch::Number(number, is_weak) if let Datum::Real(real) = Datum::number(number, is_weak) => {
+                    Operand::Constant(real)
+                }
                 Sketch::Scalar(dtype, is_weak) if !dtype.is_complex() => {
                     let next = place + 1 + usize::from(is_weak.is_none());
-                    Operand::Variable(std::mem::replace(&mut place, next), dtype, is_weak)
+                    Operand::Variable {
+                        place: std::mem::replace(&mut place, next),
+                        dtype,
+                        is_weak,
+                        mask: u64::MAX >> (64 - 8 * dtype.size()),
+                    }
                 }
                 _ => return None,
             });
@@ -91,15 +106,8 @@ impl Shortcut {
 
     #[inline(always)]
     fn given(&self, item: &Datum) -> Option<Given> {
-        match (self.result?, item) {
-            ((dtype, None | Some(true)), Datum::Number(number)) if number.dtype() == dtype => {
-                Some((number.to_bits(), true))
-            }
-            ((dtype, None | Some(false)), Datum::Scalar(number)) if number.dtype() == dtype => {
-                Some((number.to_bits(), false))
-            }
-            _ => None,
-        }
+        let (&Datum::Real(real), (dtype, is_weak)) = (item, self.result?) else { return None };
+        (real.dtype == dtype && is_weak != Some(!real.is_weak)).then_some((real.bits, real.is_weak))
     }
 
     #[inline(always)]
@@ -128,14 +136,14 @@ impl Shortcut {
             (Operation::Set, Some(Datum::List(list)), [index, item]) => {
                 let items = &mut *list.borrow_mut();
                 let place = place(index, items.len())?;
-                *items.get_mut(place)? = item.datum(word);
+                *items.get_mut(place)? = Datum::Real(item.real(word));
             }
             (Operation::Set, Some(Datum::Table(table)), [key, value]) => {
-                *table.borrow_mut().value_of_whole_mut(key.integer(word)?)? = value.datum(word)
+                *table.borrow_mut().value_of_whole_mut(key.integer(word)?)? = Datum::Real(value.real(word))
             }
             (Operation::Add, Some(Datum::List(list)), [item]) => {
                 let items = &mut *list.borrow_mut();
-                (items.len() < items.capacity()).then(|| items.extend(std::iter::once_with(|| item.datum(word))))?;
+                (items.len() < items.capacity()).then(|| items.push(Datum::Real(item.real(word))))?;
             }
             (Operation::Host { .. }, _, numbers) => {
                 return self.call_host(frame.quick.get(step)?.as_ref()?, object, numbers, word);

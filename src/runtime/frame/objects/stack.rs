@@ -15,7 +15,7 @@ pub(super) fn array_of(items: &Datum, dtype: Option<DType>, promote: fn(DType, D
     find_shape(items, &mut shape);
     each_leaf(items, &shape, &mut |leaf| {
         let own = match leaf {
-            Datum::Scalar(number) | Datum::Number(number) => number.dtype(),
+            _ if let Some((number, _)) = leaf.as_number() => number.dtype(),
             Datum::Array(array) => array.dtype(),
             _ => bail!(Type, "an array cannot hold a `{}`", leaf.class()),
         };
@@ -31,8 +31,9 @@ pub(super) fn array_of(items: &Datum, dtype: Option<DType>, promote: fn(DType, D
     };
     each_leaf(items, &shape, &mut |leaf| {
         match leaf {
-            &Datum::Number(number) => push(&mut bytes, fitting(number, dtype)?),
-            &Datum::Scalar(number) => push(&mut bytes, number),
+            _ if let Some((number, is_weak)) = leaf.as_number() => {
+                push(&mut bytes, if is_weak { fitting(number, dtype)? } else { number })
+            }
             Datum::Array(array) if array.dtype() == dtype => {
                 bytes.extend_from_slice(array.view().to_tensor()?.as_bytes())
             }
@@ -46,19 +47,16 @@ pub(super) fn array_of(items: &Datum, dtype: Option<DType>, promote: fn(DType, D
 
 /// The commonest case: numbers of 64 bits that have the dtype already.
 fn plain_vector(items: &[Datum], dtype: Option<DType>) -> Result<Option<Array>> {
-    let number =
-        |item: &Datum| if let Datum::Scalar(number) | Datum::Number(number) = *item { Some(number) } else { None };
-    let dtype = dtype.or_else(|| items.first().and_then(number).map(Scalar::dtype));
+    let dtype = dtype.or_else(|| Some(items.first()?.as_number()?.0.dtype()));
     let Some(dtype @ (DType::I64 | DType::F64)) = dtype else { return Ok(None) };
-    let mut bits = Vec::new();
-    bits.try_reserve_exact(items.len()).map_err(too_large)?;
-    bits.extend(items.iter().map_while(|item| number(item).filter(|own| own.dtype() == dtype)).map(Scalar::to_bits));
-    let vector = match dtype {
-        _ if bits.len() < items.len() => return Ok(None),
-        DType::I64 => Tensor::new(Vec::from_iter(bits.into_iter().map(u64::cast_signed)), &[items.len()]),
-        _ => Tensor::new(Vec::from_iter(bits.into_iter().map(f64::from_bits)), &[items.len()]),
-    };
-    vector.map(Array::new).map(Some)
+    let mut vector = Tensor::zeros(dtype, &[items.len()])?;
+    for (word, item) in vector.view_mut().as_mut_words::<u64>()?.iter_mut().zip(items) {
+        match item {
+            Datum::Real(real) if real.dtype == dtype => *word = real.bits,
+            _ => return Ok(None),
+        }
+    }
+    Ok(Some(Array::new(vector)))
 }
 
 /// NumPy wraps its own numbers, but not Python's.

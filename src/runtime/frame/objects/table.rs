@@ -161,7 +161,7 @@ pub(super) fn apply(operation: &Operation, table: &RefCell<Table>, args: &mut [D
     let (table, take) = (&mut *table.borrow_mut(), |arg: &mut Datum| std::mem::replace(arg, Datum::None));
     Ok(match (operation, args) {
         (Operation::Len, []) => Datum::count(table.len()),
-        (Operation::Contains, [key]) => Datum::Number(table.find(key)?.1.is_some().into()),
+        (Operation::Contains, [key]) => Datum::python(table.find(key)?.1.is_some()),
         (Operation::Get, [key]) => table.get(key)?.ok_or_else(|| missing(key))?.clone(),
         (Operation::Set, [key, value]) => table.set(take(key), take(value)).map(|()| Datum::None)?,
         (Operation::Add, [key]) => table.set(take(key), Datum::None).map(|()| Datum::None)?,

@@ -18,8 +18,8 @@ impl Line {
 
     /// That of the real or the imaginary parts, which have `size` bytes.
     #[inline]
-    pub fn part(self, part: usize, size: usize) -> Line {
-        Line { first: self.first.wrapping_add(part * size), size, ..self }
+    pub fn part(self, offset: usize, size: usize) -> Line {
+        Line { first: self.first.wrapping_add(offset), size, ..self }
     }
 
     /// How many elements on the next one is, if a strip can load them where they lie.
@@ -35,17 +35,13 @@ impl Line {
         first.min(last)..first.max(last) + self.size
     }
 
-    /// Whether they share no byte: since they lie apart, or take turns as the columns of a table do.
-    #[inline]
-    pub fn avoids(self, other: Line, count: usize) -> bool {
-        let takes_turns = || {
-            let period = self.advance.unsigned_abs();
-            let gap =
-                (other.first.addr().wrapping_sub(self.first.addr()) as isize).rem_euclid(period as isize) as usize;
-            gap >= self.size && period - gap >= other.size
-        };
-        are_apart(&self.addresses(count), &other.addresses(count))
-            || (self.advance == other.advance && self.advance != 0 && takes_turns())
+    /// Whether they share no byte, since they take turns as the columns of a table do.
+    #[inline(never)]
+    pub fn takes_turns(self, other: Line) -> bool {
+        let period = self.advance.unsigned_abs();
+        let gap = (other.first.addr().wrapping_sub(self.first.addr()) as isize).checked_rem_euclid(period as isize);
+        self.advance == other.advance
+            && gap.is_some_and(|gap| gap as usize >= self.size && period - gap as usize >= other.size)
     }
 
     /// Copies the elements of some rounds to the start of `column`, or back.

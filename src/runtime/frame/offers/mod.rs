@@ -1,8 +1,10 @@
 //! Takes the rounds that a loop offers, in vectors or on threads, once the arrays have shown that they are independent.
 //!
-//! Neither changes a bit of any result. So each is compiled only when the loop has done enough work to pay for that.
+//! Neither changes a bit of any result, so each is compiled only when the loop has done enough work to pay for that. The
+//! exception is a sum of floats in free order: its offer is always taken.
 
 mod chunks;
+mod crew;
 mod lines;
 mod threads;
 mod vectors;
@@ -21,7 +23,7 @@ const IS_EAGER: bool = cfg!(debug_assertions);
 /// What one call remembers of each loop between its offers.
 #[derive(Default)]
 pub(super) struct Memo {
-    workspaces: Vec<Option<Box<chunks::Workspace>>>,
+    workspaces: Vec<Option<Box<vectors::Workspace>>>,
     probes: Vec<Option<threads::Probe>>,
 }
 

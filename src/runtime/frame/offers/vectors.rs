@@ -8,14 +8,14 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use smallvec::SmallVec;
 
-use super::chunks::{CHUNK, Outcome, Stretch, Workspace};
+use super::chunks::{Binding, CHUNK, Outcome};
 use super::lines::{Line, are_apart};
 use super::{IS_EAGER, entry, has_settled, last_rounds};
 use crate::backend::{Access, Imports, Module, Order, Variant, Width};
 use crate::base::error::Result;
 
 use crate::ir::procedure::BlockId;
-use crate::passes::loops::{Lifted, Source, Vectors};
+use crate::passes::loops::{Lifted, Source, Track, Vectors};
 use crate::passes::lower::{Sink, Strip};
 use crate::runtime::frame::words::Words;
 use crate::runtime::frame::{Frame, Linker, MachineCode};
@@ -31,22 +31,51 @@ const COPY_COST: usize = 4;
 const MOST_LAYOUTS: usize = 8;
 
 /// The step of each operand that is loaded from a track.
-pub(super) type Steps = SmallVec<[i8; 16]>;
+type Steps = SmallVec<[i8; 16]>;
 
 pub(in crate::runtime::frame) struct VectorLoop {
     vectors: Vectors,
     first_track: usize,
+    /// The places of the tracks that it stores to.
+    stored: Vec<usize>,
+    last_rounds: usize,
     /// The rounds that it has been offered before it is lifted.
     seen: AtomicUsize,
     lifted: OnceLock<Option<Lifted>>,
     modules: Mutex<Vec<(Steps, Arc<Module>)>>,
 }
 
+/// What one call keeps of a loop between its offers.
+#[derive(Default)]
+pub(super) struct Workspace {
+    lines: Vec<Line>,
+    /// What `way` was found for, beside the advances of `lines`: the words, and the tracks that are updated and direct.
+    occasion: Option<(*mut u8, u32, u32)>,
+    way: Option<Way>,
+    /// How many chunks in a row have not paid.
+    misses: u32,
+    /// A position, and the rounds from there that the scalar code is to take.
+    rest: Option<(i64, usize)>,
+}
+
+struct Way {
+    binding: Binding,
+    /// The most rounds at a time.
+    chunk: usize,
+    /// Keeps the bits of a number of rounds that may be taken.
+    mask: usize,
+    lanes: usize,
+}
+
 impl VectorLoop {
     pub fn new(vectors: Vectors) -> Self {
         let (first_track, seen, lifted, modules) =
             (vectors.handed().count(), 0.into(), OnceLock::new(), Mutex::default());
-        VectorLoop { vectors, first_track, seen, lifted, modules }
+        let (stored, last_rounds) = (
+            (0..vectors.tracks.len()).filter(|&at| vectors.tracks[at].is_stored).collect(),
+            last_rounds(&vectors.carried),
+        );
+        VectorLoop { vectors, first_track, stored, last_rounds, seen, lifted, modules }
     }
 
     pub fn head(&self) -> BlockId {
@@ -57,17 +86,12 @@ impl VectorLoop {
     #[inline]
     pub fn take(&self, (code, place): (&MachineCode, usize), frame: &mut Frame<'_>, words: &Words) -> Result<()> {
         let offer = code.exchange.offer;
-        if let Some(Some(workspace)) = frame.memo.workspaces.get_mut(place)
-            && workspace.repeat(words, offer).is_some()
-        {
-            return Ok(());
-        }
         let Some(lifted) = self.lifted(frame, &code.linker, words.get(offer.rounds()) as usize) else { return Ok(()) };
         if !has_settled(frame.procedure, &self.vectors.carried, (words, offer)) {
             words.set(offer.rounds(), 1);
             return Ok(());
         }
-        let mut workspace = entry(&mut frame.memo.workspaces, place).take().unwrap_or_else(|| Workspace::new(lifted));
+        let mut workspace = entry(&mut frame.memo.workspaces, place).take().unwrap_or_else(|| self.workspace());
         let outcome = self.run((code, lifted), frame, words, &mut workspace);
         frame.memo.workspaces[place] = Some(workspace);
         outcome
@@ -78,15 +102,25 @@ impl VectorLoop {
         if let Some(lifted) = self.lifted.get() {
             return lifted.as_ref();
         }
-        let seen = self.seen.fetch_add(rounds, Ordering::Relaxed) + rounds;
+        let (seen, is_eager) = (self.seen.fetch_add(rounds, Ordering::Relaxed) + rounds, self.is_eager());
         let pays = |lifted: &Lifted| {
             lifted.strips.iter().map(|strip| strip.cost).sum::<usize>() < width(linker).lanes() * self.vectors.cost * 2
         };
-        let lift = || self.vectors.lift(frame.procedure, linker.target.features()).filter(|own| IS_EAGER || pays(own));
-        (IS_EAGER || seen * self.vectors.cost >= WARM_COST).then(|| self.lifted.get_or_init(lift).as_ref())?
+        let lift = || self.vectors.lift(frame.procedure, linker.target.features()).filter(|own| is_eager || pays(own));
+        (is_eager || seen * self.vectors.cost >= WARM_COST).then(|| self.lifted.get_or_init(lift).as_ref())?
     }
 
-    #[inline(never)]
+    fn is_eager(&self) -> bool {
+        IS_EAGER || !self.vectors.unordered.is_empty()
+    }
+
+    #[cold]
+    fn workspace(&self) -> Box<Workspace> {
+        let line = |track: &Track| Line { first: std::ptr::null_mut(), advance: 0, size: track.dtype.size() };
+        Box::new(Workspace { lines: self.vectors.tracks.iter().map(line).collect(), ..Workspace::default() })
+    }
+
+    #[inline]
     fn run(
         &self,
         (code, lifted): (&MachineCode, &Lifted),
@@ -94,75 +128,44 @@ impl VectorLoop {
         words: &Words,
         workspace: &mut Workspace,
     ) -> Result<()> {
-        let (vectors, offer, lanes) = (&self.vectors, code.exchange.offer, width(&code.linker).lanes());
+        let (Workspace { lines, occasion, way, misses, rest }, offer) = (workspace, code.exchange.offer);
         let (position, offered) = (words.get(offer.position) as i64, words.get(offer.rounds()) as usize);
-        if let Some((_, rest)) = workspace.rest.take().filter(|rest| rest.0 == position) {
+        if let Some((_, rest)) = rest.take().filter(|rest| rest.0 == position) {
             words.set(offer.rounds(), rest.min(offered) as u64);
             return Ok(());
         }
-        workspace.habit = None;
-        let mut lines = SmallVec::<[Line; 8]>::new();
-        for (at, track) in (self.first_track..).zip(&vectors.tracks) {
-            let first = std::ptr::with_exposed_provenance_mut(words.get(offer.item(at)) as usize);
-            lines.push(Line { first, advance: words.get(offer.item(at) + 1) as isize, size: track.dtype.size() });
-        }
-        let Some(updated) = self.check(frame, &lines, offered) else { return Ok(()) };
-        let may_alarm = lifted.segments[lifted.segments.len() - 1].has_alarm;
-        let (mut steps, mut direct, mut copies, mut needs_chunks) = (Steps::new(), 0, 0, lifted.segments.len() > 1);
-        for &(_, source, dtype) in &lifted.operands {
-            match source {
-                Source::Loaded(track, part) if vectors.tracks[track].moves => {
-                    let step = lines[track].part(part, dtype.size()).step();
-                    steps.push(step.unwrap_or(1));
-                    copies += usize::from(step.is_none());
-                }
-                Source::Stored(track, _) => {
-                    // After an error, the scalar code does the chunk again, up to the round that fails.
-                    let may_spoil =
-                        || updated >> track & 1 == 0 && frame.dies_with_call(code, vectors.tracks[track].slot);
-                    let is_dense = lines[track].advance == dtype.size() as isize;
-                    let is_direct = is_dense && (!may_alarm || (!vectors.speculates && may_spoil()));
-                    (direct, copies) = (direct | u32::from(is_direct) << track, copies + usize::from(!is_dense));
-                }
-                Source::Lane | Source::Terms(..) | Source::Alarms => needs_chunks = true,
-                _ => {}
+        for (at, line) in (self.first_track..).zip(&mut *lines) {
+            line.first = std::ptr::with_exposed_provenance_mut(words.get(offer.item(at)) as usize);
+            let advance = words.get(offer.item(at) + 1) as isize;
+            if std::mem::replace(&mut line.advance, advance) != advance {
+                *occasion = None;
             }
         }
-        if (copies * COPY_COST > vectors.cost && !IS_EAGER) || !self.link(workspace, steps, (lifted, &code.linker))? {
-            return Ok(());
+        let Some(updated) = self.check(frame, lines, offered) else { return Ok(()) };
+        let now = (words.address(0), updated, self.direct((code, lifted), frame, updated));
+        if *occasion != Some(now) {
+            *occasion = None;
+            (*way, *occasion) = (self.way((code, lifted), words, lines, (updated, now.2))?, Some(now));
         }
-        // A strip's last vector goes back over elements that it has already done.
-
-        let (mut count, has_loops) = (offered - last_rounds(&vectors.carried), lifted.segments.len() > 1);
-        if has_loops || direct & updated != 0 {
-            count &= !(lanes - 1);
-        }
-        let chunk = match () {
-            _ if has_loops => VECTORS_IN_STEP * lanes,
-            _ if vectors.speculates => SPECULATIVE_CHUNK,
-            _ if needs_chunks || copies > 0 => CHUNK,
-            _ => count,
-        };
-        let (stretch, mut done) = (Stretch { vectors, lifted, code, words, lines: &lines, direct, lanes }, 0);
-        let is_one_call = !needs_chunks && copies == 0 && vectors.carried.is_empty() && vectors.tables.is_empty();
-        let is_aliased = || (0..lines.len()).any(|at| updated >> at & 1 == 1 && !vectors.tracks[at].is_loaded);
-        workspace.habit = (is_one_call && !is_aliased()).then(|| stretch.habit(self.first_track));
-        while count - done >= lanes {
+        let Some(Way { binding, chunk, mask, lanes }) = way else { return Ok(()) };
+        let (count, mut done) = ((offered - self.last_rounds) & *mask, 0);
+        while count - done >= *lanes {
             let left = count - done;
-            let rounds = done..done + if left > chunk { chunk.min(left - lanes) } else { left };
-            let outcome = stretch.chunk(rounds.clone(), frame, workspace)?;
+            let rounds = done..done + if left > *chunk { (*chunk).min(left - *lanes) } else { left };
+            // SAFETY: the loop's code has checked its tracks for the rounds that it offers, and `way` is for this occasion.
+            let outcome = unsafe { binding.run(lifted, (lines, rounds.clone()), frame, words) }?;
             if !matches!(outcome, Outcome::Alarm) {
                 done = rounds.end;
                 words.set(offer.position, position.wrapping_add(done as i64) as u64);
             }
             if matches!(outcome, Outcome::Done) {
-                workspace.misses = 0;
+                *misses = 0;
                 continue;
             }
-            let rest = rounds.len() << workspace.misses;
-            workspace.misses = (workspace.misses + 1).min(8);
-            workspace.rest = (done > 0).then_some((position.wrapping_add(done as i64), rest));
-            words.set(offer.rounds(), rest.min(offered) as u64);
+            let skipped = rounds.len() << *misses;
+            *misses = if self.vectors.unordered.is_empty() { (*misses + 1).min(8) } else { 0 };
+            *rest = (done > 0).then_some((position.wrapping_add(done as i64), skipped));
+            words.set(offer.rounds(), skipped.min(offered) as u64);
             break;
         }
         Ok(())
@@ -172,13 +175,15 @@ impl VectorLoop {
     #[inline]
     fn check(&self, frame: &Frame<'_>, lines: &[Line], count: usize) -> Option<u32> {
         let (tracks, mut updated) = (&self.vectors.tracks, 0);
-        let stored = || (0..lines.len()).filter(|&at| tracks[at].is_stored);
-        for at in stored() {
-            (lines[at].advance.unsigned_abs() >= lines[at].size).then_some(())?;
+        for &at in &self.stored {
+            let (line, addresses) = (lines[at], lines[at].addresses(count));
+            (line.advance.unsigned_abs() >= line.size).then_some(())?;
             updated |= u32::from(tracks[at].is_loaded) << at;
-            for other in (0..lines.len()).filter(|&other| other != at && !lines[at].avoids(lines[other], count)) {
-                (lines[at] == lines[other] && tracks[other].is_early && !tracks[other].is_stored).then_some(())?;
-                updated |= 1 << at;
+            for (place, &other) in lines.iter().enumerate() {
+                if place != at && !are_apart(&addresses, &other.addresses(count)) && !line.takes_turns(other) {
+                    (line == other && tracks[place].is_early && !tracks[place].is_stored).then_some(())?;
+                    updated |= 1 << at;
+                }
             }
         }
         for &slot in &self.vectors.tables {
@@ -187,24 +192,71 @@ impl VectorLoop {
                 u32::try_from(size).is_ok_and(|size| size > 0)
                     && (size == 1 || u32::try_from(stride.saturating_mul(table.dtype().size() as isize)).is_ok())
             };
-            let is_apart = |at: usize| are_apart(&table.raw().addresses(), &lines[at].addresses(count));
-            (table.layout().axes().all(fits) && stored().all(is_apart)).then_some(())?;
+            let is_apart = |&at: &usize| are_apart(&table.raw().addresses(), &lines[at].addresses(count));
+            (table.layout().axes().all(fits) && self.stored.iter().all(is_apart)).then_some(())?;
         }
         Some(updated)
     }
 
-    /// Finds the code for these steps, unless it has had too many.
+    /// The tracks that a strip may store to before it knows of an alarm, as bits. After an error, the scalar code does the
+    /// chunk again, up to the round that fails.
     #[inline]
-    fn link(&self, workspace: &mut Workspace, steps: Steps, (lifted, linker): (&Lifted, &Linker)) -> Result<bool> {
-        if workspace.code.as_ref().is_some_and(|known| known.0.iter().eq(&steps)) {
-            return Ok(true);
+    fn direct(&self, (code, lifted): (&MachineCode, &Lifted), frame: &Frame<'_>, updated: u32) -> u32 {
+        if !lifted.segments[lifted.segments.len() - 1].has_alarm {
+            return u32::MAX;
+        }
+        let may_spoil = |at: &&usize| {
+            !self.vectors.speculates
+                && updated >> **at & 1 == 0
+                && frame.dies_with_call(code, self.vectors.tracks[**at].slot)
+        };
+        self.stored.iter().filter(may_spoil).fold(0, |bits, at| bits | 1 << at)
+    }
+
+    /// `None` if the tracks lie so that vectors would not pay.
+    #[cold]
+    fn way(
+        &self,
+        (code, lifted): (&MachineCode, &Lifted),
+        words: &Words,
+        lines: &[Line],
+        (updated, mut direct): (u32, u32),
+    ) -> Result<Option<Way>> {
+        let (vectors, lanes, has_loops) = (&self.vectors, width(&code.linker).lanes(), lifted.segments.len() > 1);
+        let (mut steps, mut copies, mut has_columns) = (Steps::new(), 0, false);
+        for &(_, source, dtype) in &lifted.operands {
+            match source {
+                Source::Loaded(track, _) if vectors.tracks[track].moves => {
+                    let step = lines[track].part(0, dtype.size()).step();
+                    steps.push(step.unwrap_or(1));
+                    copies += usize::from(step.is_none());
+                }
+                Source::Stored(track, _) if lines[track].advance != dtype.size() as isize => {
+                    (direct, copies) = (direct & !(1 << track), copies + 1)
+                }
+                Source::Lane | Source::Terms(..) | Source::Alarms => has_columns = true,
+                _ => {}
+            }
+        }
+        if copies * COPY_COST > vectors.cost && !self.is_eager() {
+            return Ok(None);
         }
         let modules = &mut *self.modules.lock().unwrap_or_else(PoisonError::into_inner);
-        if modules.len() < MOST_LAYOUTS && modules.iter().all(|known| known.0 != steps) {
-            modules.push((steps.clone(), Arc::new(with_room(|| self.compile(lifted, &steps, linker))?)));
+        if (modules.len() < MOST_LAYOUTS || self.is_eager()) && modules.iter().all(|known| known.0 != steps) {
+            modules.push((steps.clone(), Arc::new(with_room(|| self.compile(lifted, &steps, &code.linker))?)));
         }
-        workspace.code = modules.iter().find(|known| known.0 == steps).cloned();
-        Ok(workspace.code.is_some())
+        let Some((_, module)) = modules.iter().find(|known| known.0 == steps) else { return Ok(None) };
+        let binding =
+            Binding::new((vectors, lifted), (module.clone(), lanes), (&code.exchange, words), (lines, direct));
+        let chunk = match () {
+            _ if has_loops => VECTORS_IN_STEP * lanes,
+            _ if vectors.speculates => SPECULATIVE_CHUNK,
+            _ if has_columns || binding.copies() => CHUNK,
+            _ => usize::MAX,
+        };
+        // A strip's last vector goes back over elements that it has already done.
+        let mask = if has_loops || direct & updated != 0 { !(lanes - 1) } else { !0 };
+        Ok(Some(Way { binding, chunk, mask, lanes }))
     }
 
     #[cold]
