@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use cranelift_codegen::Context;
-use cranelift_codegen::ir::{AbiParam, InstBuilder, Signature, types};
+use cranelift_codegen::ir::{AbiParam, Function, InstBuilder, Signature, types};
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
@@ -34,6 +34,18 @@ pub(crate) type Imports = HashMap<String, usize>;
 pub(crate) struct Listing {
     pub clif: String,
     pub asm: String,
+}
+
+impl Listing {
+    /// Adds a function, under the name by which others call it.
+    pub(super) fn add(&mut self, id: FuncId, clif: &Function, asm: &str) {
+        self.clif += &format!("; {}\n{}\n", Listing::name(id), clif.display());
+        self.asm += &format!("{}:\n{asm}; end of {0}\n\n", Listing::name(id));
+    }
+
+    pub(super) fn name(id: FuncId) -> String {
+        format!("function{}", id.as_u32())
+    }
 }
 
 pub(crate) struct Module {
@@ -292,8 +304,11 @@ fn define(jit: &mut JITModule, id: FuncId, context: &mut Context, listing: Optio
     context.set_disasm(listing.is_some());
     jit.define_function(id, context).map_err(refused)?;
     if let Some(listing) = listing {
-        listing.clif += &format!("{}\n", context.func.display());
-        listing.asm += context.compiled_code().and_then(|code| code.vcode.as_deref()).unwrap_or_default();
+        listing.add(
+            id,
+            &context.func,
+            context.compiled_code().and_then(|code| code.vcode.as_deref()).unwrap_or_default(),
+        );
     }
     Ok(())
 }

@@ -38,7 +38,7 @@ fn instructions(source: &str, isa: Isa) -> Vec<(Vec<u8>, String)> {
         let bytes = (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap());
         (bytes.collect(), mnemonic.to_string())
     };
-    listing.asm.lines().map(parse).collect()
+    listing.asm.lines().filter(|line| line.starts_with("  0x")).map(parse).collect()
 }
 
 #[test]

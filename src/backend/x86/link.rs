@@ -1,5 +1,6 @@
 //! Puts a wide strip into the module, behind a packed entry.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::sync::OnceLock;
 
@@ -9,7 +10,7 @@ use cranelift_codegen::{Context, FinalizedMachReloc};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_jit::JITModule;
 use cranelift_module::{FuncId, Module, ModuleReloc};
-use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
+use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter, OpKind};
 
 use super::Emitted;
 use crate::backend::module::{Listing, entry_signature, internal, refused};
@@ -74,13 +75,12 @@ pub(in crate::backend) fn define(
     let bytes = [front, &code.bytes].concat();
     jit.define_function_bytes(id, ALIGNMENT as u64, &bytes, &relocations).map_err(refused)?;
     if let Some(listing) = listing {
-        listing.clif += &format!("{}\n", entry.clif.display());
-        listing.asm += &disassemble(code);
+        listing.add(id, &entry.clif, &disassemble(jit, code));
     }
     Ok(())
 }
 
-fn disassemble(code: &Emitted) -> String {
+fn disassemble(jit: &JITModule, code: &Emitted) -> String {
     let mut formatter = IntelFormatter::new();
     let options = formatter.options_mut();
     options.set_hex_prefix("0x");
@@ -88,16 +88,30 @@ fn disassemble(code: &Emitted) -> String {
     options.set_uppercase_hex(false);
     options.set_branch_leading_zeros(false);
     options.set_space_after_operand_separator(true);
+    let decode =
+        |start: usize| Decoder::with_ip(64, &code.bytes[start..], start as u64, DecoderOptions::NONE).into_iter();
+    // The first jump leads over the constants.
+    let instructions = Vec::from_iter(decode(0).take(1).chain(decode(code.code_start)));
+    let target = |own: &iced_x86::Instruction| (own.op0_kind() == OpKind::NearBranch64).then(|| own.near_branch64());
+    let labels = Vec::from_iter(BTreeSet::from_iter(instructions.iter().filter_map(target)));
     let mut text = String::new();
-    for instruction in
-        Decoder::with_ip(64, &code.bytes[code.code_start..], code.code_start as u64, DecoderOptions::NONE)
-    {
-        let bytes: String = code.bytes[instruction.ip() as usize..][..instruction.len()]
-            .iter()
-            .map(|byte| format!("{byte:02x}"))
-            .collect();
+    for instruction in &instructions {
+        if let Ok(label) = labels.binary_search(&instruction.ip()) {
+            let _ = writeln!(text, "label{label}:");
+        }
+        let range = instruction.ip() as usize..instruction.next_ip() as usize;
+        let bytes = String::from_iter(code.bytes[range.clone()].iter().map(|byte| format!("{byte:02x}")));
         let _ = write!(text, "  {:#06x}  {bytes:24}", instruction.ip());
-        formatter.format(&instruction, &mut text);
+        if let Some(label) = target(instruction).and_then(|target| labels.binary_search(&target).ok()) {
+            formatter.format_mnemonic(instruction, &mut text);
+            let _ = write!(text, " label{label}");
+        } else {
+            formatter.format(instruction, &mut text);
+        }
+        if let Some(&(_, callee)) = code.relocations.iter().find(|relocation| range.contains(&relocation.0)) {
+            let name = jit.declarations().get_function_decl(callee).name.clone();
+            let _ = write!(text, "  ; the address of {}", name.unwrap_or_else(|| Listing::name(callee)));
+        }
         text.push('\n');
     }
     text
