@@ -78,6 +78,6 @@ fn what_finds_a_size_is_not_computed_again() -> Result<()> {
     let explanation = kernel.explain();
     let ops = Vec::from_iter(explanation.groups().iter().flat_map(|group| group.ops()));
     assert_eq!(["matmul", "greater"].map(|name| ops.iter().filter(|op| **op == name).count()), [1, 1], "{explanation}");
-    assert_eq!(explanation.groups().last().unwrap().ops(), ["add", "getitem.compress"]);
+    assert_eq!(explanation.groups().last().unwrap().ops(), ["add", "getitem"]);
     Ok(())
 }

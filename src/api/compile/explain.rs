@@ -82,12 +82,13 @@ impl Explanation {
             };
             numbers[id] = Some(groups.len());
             let kind = passes().map(|pass| pass.kind).max().unwrap_or(OpPatternKind::ElementWise);
-            // A sweep's label is a list, since it has its producers in it.
-            let labels = Vec::from_iter(nodes.into_iter().filter(|&&id| is_op(id)).map(name));
-            groups.push(Group {
-                kind,
-                ops: labels.iter().flat_map(|label| label.split(", ")).map(String::from).collect(),
-            });
+            let absorbed = |id: &usize| {
+                let form = graph.nodes[*id].form.clone();
+                graph.absorbed.iter().filter(move |own| form == Form::Host(own.0)).map(|own| graph.label(&own.1))
+            };
+            let ops =
+                nodes.into_iter().filter(|&&id| is_op(id)).flat_map(|id| absorbed(id).chain([name(id)])).collect();
+            groups.push(Group { kind, ops });
         }
         let mut edges: Vec<_> = fusion.cuts.iter().collect();
         edges.sort_by_key(|cut| cut.to);

@@ -161,13 +161,19 @@ impl Builder {
             return self.apply_found(name, function, &args, &keywords.collect::<Result<Vec<_>>>()?);
         }
         let mut op = self.counted(name, function, depth)?;
+        let named = op.id;
         if let Some(name) = op.for_complex(args, keywords) {
             self.registries().ops.find_with_steps(&name).ok_or_else(|| op.undefined_for_complex())?;
             op = self.counted(&name, None, depth + 1)?;
         }
         let _outer = Scope::enter(&op, if depth == 0 { self.draft().span.is_some() } else { Scope::is_from_text() });
         let call = Call { builder: self, args, keywords, op: &op };
-        let result = crate::base::threads::with_room(|| op.rule.apply(&call))?;
+        if depth == 0 {
+            self.draft().begin_call(named);
+        }
+        let result = crate::base::threads::with_room(|| op.rule.apply(&call));
+        self.draft().call.take_if(|_| depth == 0);
+        let result = result?;
         if op.replaces_elementwise && is_step_of_built_in {
             check_broadcast_shape(&call, &result)?;
         }

@@ -260,7 +260,7 @@ impl Call<'_> {
             _ => OpPatternKind::ElementWise,
         };
         let kind = Scope::kind_of_node(needs).max(self.op.caution);
-        let id = draft.push(Node { op: self.op.id, kind, form, inputs, dtype, shape });
+        let id = draft.push(Node::new(self.op.id, kind, form, &inputs, dtype, shape));
         Ok(self.builder.wrap(Value::Node { id, dtype, rank, weak: false }))
     }
 

@@ -60,7 +60,7 @@ impl Builder {
             return Ok(self.node(id));
         }
         let (op, kind, form) = (OpId::LEAF, OpPatternKind::ElementWise, Form::Part(part));
-        let id = self.draft().push(Node { op, kind, form, inputs: [id][..].into(), dtype, shape: node.shape });
+        let id = self.draft().push(Node::new(op, kind, form, &[id], dtype, node.shape));
         Ok(self.node(id).weakened(z.is_weak()))
     }
 

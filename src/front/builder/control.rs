@@ -177,7 +177,7 @@ impl Builder {
 
     pub(super) fn result(&self, of: NodeId, place: usize, dtype: DType, shape: Shape) -> Expr {
         let (op, kind, form, rank) = (OpId::LEAF, OpPatternKind::NonFusible, Form::HostResult(place), shape.len());
-        let id = self.draft().push(Node { op, kind, form, inputs: [of][..].into(), dtype, shape });
+        let id = self.draft().push(Node::new(op, kind, form, &[of], dtype, shape));
         self.wrap(Value::Node { id, dtype, rank, weak: false })
     }
 

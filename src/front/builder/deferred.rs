@@ -144,9 +144,8 @@ impl Builder {
         });
         // These belong to no op that is being applied, and so leave its kind as it is.
         let (kind, form) = (OpPatternKind::NonFusible, Form::Host(draft.graph.host_calls.len() - 1));
-        let host = draft.push(Node { op, kind, form, inputs: inputs.into(), dtype, shape: Shape::new() });
-        let (form, inputs) = (Form::HostResult(0), [host][..].into());
-        let id = draft.push(Node { op, kind, form, inputs, dtype, shape: Shape::new() });
+        let host = draft.push(Node::new(op, kind, form, &inputs, dtype, Shape::new()));
+        let id = draft.push(Node::new(op, kind, Form::HostResult(0), &[host], dtype, Shape::new()));
         draft.terms.evaluated.insert((term, dtype), id);
         Ok(node(id))
     }

@@ -12,7 +12,7 @@ use super::deferred::Terms;
 use crate::base::error::{Error, Exception, Result, Span, bail, error, shorten};
 use crate::base::tensor::{DType, MAX_RANK};
 use crate::ir::graph::{
-    Control, Form, Graph, Node, NodeId, OpId, OpInfo, OpPatternKind, Param, Requirement, Shape, Size, Variable,
+    Control, Form, Graph, Node, NodeId, OpId, OpInfo, OpPatternKind, Origin, Param, Requirement, Shape, Size, Variable,
 };
 use crate::ir::procedure::Place;
 
@@ -33,6 +33,8 @@ pub(crate) enum Condition {
 pub(crate) struct Draft {
     pub graph: Graph,
     pub span: Option<Span>,
+    /// As in the [`Origin`] of the nodes that are being added.
+    pub(super) call: Option<(OpId, u32)>,
     /// The ops used so far, by name and by alias.
     pub(super) ops: HashMap<Arc<str>, Op>,
     /// The ops that the user applied, and those with everything that they expanded into.
@@ -106,7 +108,7 @@ impl Draft {
     }
 
     /// Adds `node`, unless an equal one is there. Only a `Map` takes its meaning from its op.
-    pub(super) fn push(&mut self, node: Node) -> NodeId {
+    pub(super) fn push(&mut self, mut node: Node) -> NodeId {
         fn key(node: &Node) -> impl std::hash::Hash + PartialEq {
             let op = (node.form == Form::Map).then_some(node.op);
             let shape = (node.form != Form::Map).then_some(&node.shape);
@@ -118,19 +120,20 @@ impl Draft {
             return *id;
         }
         self.nodes.insert_unique(hash, (hash, nodes.len()), |entry| entry.0);
+        if !matches!(node.form, Form::Param(_)) {
+            node.origin = Origin { call: self.call, span: self.span, name: None };
+        }
         nodes.push(node);
         nodes.len() - 1
     }
 
+    /// Counts the nodes from here on as those of one use of `op`.
+    pub(super) fn begin_call(&mut self, op: OpId) {
+        self.call = Some((op, self.applied as u32));
+    }
+
     pub(super) fn leaf(&mut self, form: Form, dtype: DType, shape: Shape) -> NodeId {
-        self.push(Node {
-            op: OpId::LEAF,
-            kind: OpPatternKind::ElementWise,
-            form,
-            inputs: Default::default(),
-            dtype,
-            shape,
-        })
+        self.push(Node::new(OpId::LEAF, OpPatternKind::ElementWise, form, &[], dtype, shape))
     }
 
     pub(super) fn declare(&mut self, name: &str, dtype: DType, dims: &[Dim]) -> Result<NodeId> {
@@ -191,7 +194,7 @@ impl Draft {
     /// It is never taken for an earlier node, since it may give other values.
     pub(super) fn control(&mut self, control: Control, inputs: &[NodeId]) -> NodeId {
         let (op, kind, form) = (OpId::LEAF, OpPatternKind::NonFusible, Form::Control(control));
-        self.graph.nodes.push(Node { op, kind, form, inputs: inputs.into(), dtype: DType::Bool, shape: Shape::new() });
+        self.graph.nodes.push(Node::new(op, kind, form, inputs, DType::Bool, Shape::new()));
         self.graph.nodes.len() - 1
     }
 

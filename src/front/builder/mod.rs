@@ -41,7 +41,7 @@ pub(crate) use rule::{Elementwise, Results, Rule, RuleOfMany, RuleOfOne, Signatu
 use crate::base::error::{Exception, Result, Span, bail, error};
 use crate::base::tensor::{DType, Scalar};
 use crate::cinn::registry::{KernelRegistry, OpRegistry, RuntimeSymbols};
-use crate::ir::graph::{Form, Graph, IndexMap, Node, OpId, OpPatternKind, Shape, Size};
+use crate::ir::graph::{Form, Graph, IndexMap, Node, OpId, OpPatternKind, Origin, Shape, Size};
 
 /// Where a kernel's names are looked up.
 #[derive(Clone)]
@@ -167,6 +167,15 @@ impl Builder {
         self.draft().span = span;
     }
 
+    /// Lets `change` say more about where `x` comes from, if that is a node.
+    pub(crate) fn with_origin(&self, x: &Expr, change: impl FnOnce(&mut Origin)) {
+        if let Value::Node { id, .. } = x.value
+            && let Some(node) = self.draft().graph.nodes.get_mut(id)
+        {
+            change(&mut node.origin);
+        }
+    }
+
     /// Makes what `require` requires raise `exception`, whether it fails now or at the call.
     pub(crate) fn raising(&self, exception: Exception, require: impl FnOnce() -> Result<()>) -> Result<()> {
         let outer = self.draft().exception.replace(exception);
@@ -189,7 +198,7 @@ impl Builder {
         let (&Value::Node { id, rank: 2.., .. }, true) = (&x.value, is_python) else { return self.row_major(x) };
         let Node { dtype, shape, .. } = self.draft().graph.nodes[id].clone();
         let (op, kind, form) = (OpId::LEAF, OpPatternKind::Injective, Form::View(IndexMap::identity(&shape)));
-        let copy = self.draft().push(Node { op, kind, form, inputs: [id][..].into(), dtype, shape });
+        let copy = self.draft().push(Node::new(op, kind, form, &[id], dtype, shape));
         self.row_major(self.node(copy))
     }
 

@@ -85,7 +85,7 @@ impl Builder {
     pub(crate) fn map_by(&self, op: &OpInfo, inputs: &[Expr], dtype: DType) -> Result<Expr> {
         let inputs = inputs.iter().map(|x| self.strong(&self.inner(x)?)).collect::<Result<Vec<_>>>()?;
         let shape = inputs.iter().map(Expr::sizes).max_by_key(Shape::len).unwrap_or_default();
-        let inputs = inputs.iter().map(|x| self.node_of(x)).collect::<Result<_>>()?;
+        let inputs = inputs.iter().map(|x| self.node_of(x)).collect::<Result<Vec<_>>>()?;
         let mut draft = self.draft();
         let ops = &mut draft.graph.ops;
         let place =
@@ -94,14 +94,7 @@ impl Builder {
                 ops.len() - 1
             });
         let rank = shape.len();
-        let id = draft.push(Node {
-            op: OpId(place as u32),
-            kind: OpPatternKind::Broadcast,
-            form: Form::Map,
-            inputs,
-            dtype,
-            shape,
-        });
+        let id = draft.push(Node::new(OpId(place as u32), OpPatternKind::Broadcast, Form::Map, &inputs, dtype, shape));
         Ok(self.wrap(Value::Node { id, dtype, rank, weak: false }))
     }
 

@@ -94,6 +94,22 @@ impl<'p> Machine<'p> {
         value
     }
 
+    /// Keeps the name of the variable that gets `value`, for errors and explanations.
+    pub fn note_name(&mut self, value: &Value<'p>, name: &str) {
+        let computed = match value {
+            &Value::Array(slot) if self.is_native() => {
+                self.label(slot, name);
+                self.value_in_run(slot)
+            }
+            &Value::Array(array) => Some(&self.arrays.0[array].value),
+            Value::Data(Arg::Expr(x)) => Some(x),
+            _ => None,
+        };
+        if let Some(x) = computed.filter(|_| !self.is_op && !self.program.is_prelude && !name.contains(' ')) {
+            self.builder.with_origin(x, |origin| _ = origin.name.get_or_insert_with(|| name.into()));
+        }
+    }
+
     /// What an array holds now.
     pub fn read(&mut self, array: ArrayId) -> Result<Expr> {
         self.note_for_generators(array, false);

@@ -386,9 +386,7 @@ impl<'p> Machine<'p> {
                 if let Some(&(_, dtype)) = self.program.manner.locals.iter().find(|local| local.0 == *name) {
                     value = self.call_prelude("_as_type", &[value, Value::Class(dtype)], &[])?;
                 }
-                if let (&Value::Array(slot), true) = (&value, self.is_native()) {
-                    self.label(slot, name);
-                }
+                self.note_name(&value, name);
                 self.generators.note_change(Watched::Variable(self.env, name));
                 self.variables().insert(name, value);
             }

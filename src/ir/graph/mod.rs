@@ -10,6 +10,7 @@ mod index;
 mod node;
 mod op;
 mod order;
+mod origin;
 mod print;
 mod size;
 mod trim;
@@ -22,5 +23,6 @@ pub(crate) use node::{Axes, Form, Graph, Monoid, Node, NodeId, Param, Requiremen
 pub use op::OpPatternKind;
 pub(crate) use op::{Accepts, Function, HostCall, Leeway, OpId, OpInfo, Reference, Variable};
 pub(crate) use order::Orders;
+pub(crate) use origin::Origin;
 pub(crate) use size::{Operation, Size, fold_sizes};
 pub(crate) use trim::retain;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Control, Dot, Function, HostCall, IndexMap, OpId, OpInfo, OpPatternKind, Size, Variable};
+use super::{Control, Dot, Function, HostCall, IndexMap, OpId, OpInfo, OpPatternKind, Origin, Size, Variable};
 use crate::base::error::{Error, ErrorKind, Exception, Result, Span};
 use crate::base::source::Source;
 use crate::base::tensor::{DType, Scalar};
@@ -195,9 +195,15 @@ pub(crate) struct Node {
     pub inputs: SmallVec<[NodeId; 3]>,
     pub dtype: DType,
     pub shape: Shape,
+    pub origin: Origin,
 }
 
 impl Node {
+    /// One that has no origin yet.
+    pub fn new(op: OpId, kind: OpPatternKind, form: Form, inputs: &[NodeId], dtype: DType, shape: Shape) -> Self {
+        Node { op, kind, form, inputs: inputs.into(), dtype, shape, origin: Origin::default() }
+    }
+
     /// Every size that it depends on.
     pub fn sizes(&self) -> impl Iterator<Item = &Size> {
         let (maps, size) = match &self.form {
@@ -301,6 +307,10 @@ pub(crate) struct Graph {
     pub functions: Vec<Function>,
     pub variables: Vec<Arc<Variable>>,
     pub host_calls: Vec<HostCall>,
+    /// The nodes that a sweep has taken with it, each with the place of that among the host calls. Their inputs mean nothing.
+    pub absorbed: Vec<(usize, Node)>,
+    /// In a run whose first output is written to an array: that array, as if it were a parameter.
+    pub target: Origin,
     /// The signatures of the ops that are procedures.
     pub callees: Vec<Arc<Graph>>,
     /// The procedure that it is the signature of. In a straight graph, it is one that computes the same, for a call whose

@@ -63,6 +63,7 @@ impl Cutter<'_> {
                         format!("%{id}")
                     };
                     node = add_param(&mut graph, name, node.dtype, node.shape);
+                    node.origin.name.clone_from(&whole.nodes[id].origin.name);
                     inputs.push(place);
                 }
                 None => node.inputs.iter_mut().for_each(|input| *input = moved[input]),
@@ -106,5 +107,5 @@ fn add_param(graph: &mut Graph, name: String, dtype: DType, shape: Shape) -> Nod
     let param = Param { name, dtype, shape: shape.iter().map(declared).collect() };
     graph.params.push(param);
     let form = Form::Param(graph.params.len() - 1);
-    Node { op: OpId::LEAF, kind: OpPatternKind::ElementWise, form, inputs: Default::default(), dtype, shape }
+    Node::new(OpId::LEAF, OpPatternKind::ElementWise, form, &[], dtype, shape)
 }

@@ -10,7 +10,7 @@ use super::sink::sink;
 use super::{compress, scan, scatter};
 use crate::base::error::{Result, error};
 use crate::base::tensor::{TensorView, TensorViewMut};
-use crate::ir::graph::{Form, Graph, HostCall, Node, NodeId, OpId, OpInfo, OpPatternKind, Param, Shape, Size};
+use crate::ir::graph::{Form, Graph, HostCall, Node, NodeId, OpPatternKind, Param, Shape, Size};
 use crate::passes::simplify::simplify;
 
 /// `compile` makes the kernel of a sweep's producers. Without `merge`, they stay where they are.
@@ -96,11 +96,8 @@ fn host_call(
     let results = vec![(node.dtype, node.shape.clone())];
     graph.host_calls.push(HostCall { run: Arc::new(run), results, takes_strides: true });
 
-    // `explain` lists a group's ops by their names, so this one's stands for all of them.
-    let labels = Vec::from_iter(absorbed.iter().chain([&id]).map(|&id| graph.label(&graph.nodes[id])));
-    graph.ops.push(OpInfo::without_body(&labels.join(", ")));
+    graph.absorbed.extend(absorbed.iter().map(|&id| (graph.host_calls.len() - 1, graph.nodes[id].clone())));
     Ok(Node {
-        op: OpId(graph.ops.len() as u32 - 1),
         form: Form::Host(graph.host_calls.len() - 1),
         inputs: whole.into_iter().chain(leaves).collect(),
         shape: Shape::new(),

@@ -10,13 +10,13 @@ use hashbrown::{HashMap, HashSet};
 
 use super::extents::{Extent, Extents};
 use super::scalars::Source;
-use crate::base::error::{Result, bail};
+use crate::base::error::{Result, Span, bail};
 use crate::base::tensor::DType;
 use crate::front::builder::{Arg, Dim, Draft, Expr};
 use crate::front::trace::generators;
 use crate::front::trace::machine::Machine;
 use crate::front::trace::views::View;
-use crate::ir::graph::{Form, Graph, NodeId, retain};
+use crate::ir::graph::{Form, Graph, NodeId, Origin, retain};
 use crate::ir::procedure::{Action, Pick, Place, Sharing, Slot, Statement, StepId, Variable};
 
 /// A run ends before it has as many parameters as a kernel may.
@@ -41,6 +41,8 @@ pub(super) struct Array {
     /// The array and the key that it is a view of.
     pub picked: Option<(Slot, Vec<Pick>, Vec<Expr>)>,
     has_views: bool,
+    /// The array that it is any kind of view of, and the text that makes it.
+    parent: Option<(Slot, Option<Span>)>,
 }
 
 #[derive(Default)]
@@ -71,7 +73,7 @@ impl<'p> Machine<'p> {
     pub(super) fn new_slot(&mut self, dtype: DType, extents: Extents, root: Option<Root>) -> Slot {
         let slot = self.native.writer.slot(dtype, extents.len());
         let root = root.unwrap_or(Root::Own(slot));
-        self.native.arrays.push(Array { extents, root, label: None, picked: None, has_views: false });
+        self.native.arrays.push(Array { extents, root, label: None, picked: None, has_views: false, parent: None });
         slot
     }
 
@@ -98,6 +100,21 @@ impl<'p> Machine<'p> {
         Ok(param)
     }
 
+    /// The same, if the run has used or made it.
+    pub fn value_in_run(&self, slot: Slot) -> Option<&Expr> {
+        self.native.run.arrays.get(&slot)
+    }
+
+    /// The name of an array, or else of the one that it is a view of.
+    fn origin_of(&self, slot: Slot) -> Origin {
+        let (mut array, mut span) = (&self.native.arrays[slot], None);
+        while let (None, Some((parent, text))) = (&array.label, array.parent) {
+            // No one text makes a view of a view.
+            (array, span) = (&self.native.arrays[parent], text.filter(|_| span.is_none()).or(Some(Span::NOWHERE)));
+        }
+        Origin { call: None, span, name: array.label.as_deref().map(Arc::from) }
+    }
+
     fn declare_array(&self, slot: Slot) -> Result<Expr> {
         let Array { extents, label, .. } = &self.native.arrays[slot];
         let is_free = |label: &&String| self.builder.draft().graph.params.iter().all(|param| param.name != **label);
@@ -112,6 +129,7 @@ impl<'p> Machine<'p> {
         };
         let dims = Vec::from_iter(extents.iter().enumerate().map(dim));
         let param = self.builder.declare(&name, self.type_of_slot(slot).0, &dims)?;
+        self.builder.with_origin(&param, |origin| *origin = self.origin_of(slot));
         let short = param.sizes().into_iter().zip(extents).filter(|axis| *axis.1 == Extent::AtMostOne);
         let draft = &mut *self.builder.draft();
         draft.at_most_one.extend(short.map(|axis| axis.0));
@@ -130,6 +148,7 @@ impl<'p> Machine<'p> {
         let Place::Array(parent) = inputs[0] else { unreachable!("a view is of an array") };
         let slot = self.new_slot(view.0, view.1, Some(self.native.arrays[parent].root));
         self.native.arrays[parent].has_views = true;
+        self.native.arrays[slot].parent = Some((parent, self.position.span));
         let (run, writer) = (&mut self.native.run, &mut self.native.writer);
         let waits = inputs.iter().any(|&input| run.is_pending(input));
         let step = writer.step(action, inputs, vec![Place::Array(slot)]);
@@ -277,6 +296,7 @@ impl<'p> Machine<'p> {
         let mut inputs = self.builder.draft().inputs.clone();
         retain(&mut inputs, &graph.trim());
         inputs.extend(target.map(Place::Array));
+        graph.target = target.map(|slot| self.origin_of(slot)).unwrap_or_default();
         let action =
             Action::Run { kernel: self.native.graphs.len(), has_target: target.is_some(), windows: Vec::new() };
         self.native.writer.take(action, inputs, outputs);
