@@ -22,13 +22,11 @@ use crate::{
 ///
 /// ```
 /// use cinn_jit::testkit::Check;
-/// use cinn_jit::{CinnValuePack, Compiler, DType, Expr, OpPatternKind, OpRegistry, Operator};
+/// use cinn_jit::{Compiler, DType, OpPatternKind, OpRegistry, Operator};
 ///
 /// let ops = OpRegistry::with_builtins();
-/// ops.register(Operator::new("mish").set_pattern(OpPatternKind::ElementWise).set_expansion(|args| {
-///     let x: Expr = args.get(0)?.get()?;
-///     CinnValuePack::make([&x * x.apply("softplus").apply("tanh")])
-/// }))?;
+/// let mish = Operator::new("mish").set_formula(|x| &x[0] * x[0].apply("softplus").apply("tanh"));
+/// ops.register(mish.set_pattern(OpPatternKind::ElementWise))?;
 /// Check::op("mish", &[DType::F32]).compiler(&Compiler::new().with_ops(ops)).assert();
 /// # Ok::<(), cinn_jit::Error>(())
 /// ```
@@ -50,7 +48,8 @@ type Build<'a> = dyn Fn(&Builder) -> Vec<Expr> + 'a;
 enum Subject<'a> {
     Text(String),
     Built(Box<Build<'a>>),
-    Op(String, Vec<DType>),
+    /// With the operand that is no matrix, if any: its place and its sizes.
+    Op(String, Vec<DType>, Option<(usize, &'static [&'static str])>),
     Call(Box<Example>),
     Runs(Vec<Example>),
 }
@@ -67,6 +66,15 @@ pub struct Report {
 #[error("{0}")]
 pub struct Failure(pub(super) String);
 
+struct Findings {
+    name: String,
+    cases: usize,
+    observation: Option<Observation>,
+}
+
+/// An op has two checks of broadcasting for each operand, so they get fewer elements than its matrices do.
+const MOST_BROADCAST: usize = 2500;
+
 /// Shrinking a failing case stops after this many runs.
 const MOST_SHRINKING_RUNS: usize = 400;
 
@@ -82,10 +90,12 @@ impl<'a> Check<'a> {
         Check::of(Subject::Built(Box::new(build)))
     }
 
-    /// Checks an op on one matrix of each of `dtypes`, all of one shape, and that it behaves as its declared kind says.
+    /// Checks an op on one matrix of each of `dtypes`, and that it behaves as its declared kind says. For an
+    /// `ElementWise` or `Broadcast` op, each operand is also tried as a row and as a column, if the op takes that.
+    ///
     /// For other arguments, write a kernel that calls it, and use [`Check::behaves_as`].
     pub fn op(name: &str, dtypes: &[DType]) -> Self {
-        Check::of(Subject::Op(name.into(), dtypes.to_vec()))
+        Check::of(Subject::Op(name.into(), dtypes.to_vec(), None))
     }
 
     /// Checks the kernel that a [`Function`](crate::Function) has for this call, on the call's own arguments too. Its
@@ -123,7 +133,8 @@ impl<'a> Check<'a> {
         Check { workload: Some(workload), ..self }
     }
 
-    /// Expects groups of these kinds, in the order in which they run.
+    /// Expects groups of these kinds, in the order in which they run. A `Broadcast` group in which no tensor is
+    /// broadcast, such as `x * x + 1`, is `ElementWise` too.
     pub fn groups(self, kinds: impl IntoIterator<Item = OpPatternKind>) -> Self {
         Check { groups: Some(kinds.into_iter().collect()), ..self }
     }
@@ -188,6 +199,19 @@ impl<'a> Check<'a> {
         if !fixture.check_compile(&self.compiler)? {
             return Ok(Report { cases: 0, observed_kind: None });
         }
+        let mut findings = self.try_out(&fixture)?;
+        // The builder lets an ElementWise op broadcast its operands, so for that only the values count.
+        let shapes_count = [self.kind, self.declared_kind()].contains(&Some(OpPatternKind::Broadcast));
+        for check in self.broadcasts() {
+            let Findings { cases, observation, .. } = check.try_out(&fixture)?;
+            findings.cases += cases;
+            findings.observation = findings.observation.max(observation.filter(|_| shapes_count));
+        }
+        Ok(Report { cases: findings.cases, observed_kind: self.check_kind(findings)? })
+    }
+
+    /// Checks the groups and the values, and observes the kind if one is expected.
+    fn try_out(&self, fixture: &Fixture<'_>) -> Result<Findings, Failure> {
         let interpreter = self.compile(Options::default().backend(Backend::Interp))?;
         let workload = match (&self.workload, &self.subject) {
             (Some(workload), _) => workload.clone(),
@@ -204,8 +228,35 @@ impl<'a> Check<'a> {
         let contest = Contest { interpreter, variants };
         let calls = fixture.check_calls(&contest)?;
         let cases = self.check_values(&contest, &mut Cases::new(&contest.interpreter, &workload), calls)?;
-        let observed_kind = self.check_kind(&mut Cases::new(&contest.interpreter, &workload))?;
-        Ok(Report { cases, observed_kind })
+        let observes = self.expected_kind().map(|_| pattern::observe(&mut Cases::new(&contest.interpreter, &workload)));
+        Ok(Findings { cases, name: contest.interpreter.name().into(), observation: observes.transpose()?.flatten() })
+    }
+
+    fn declared_kind(&self) -> Option<OpPatternKind> {
+        let Subject::Op(name, ..) = &self.subject else { return None };
+        self.compiler.ops().find(name)?.pattern()
+    }
+
+    fn expected_kind(&self) -> Option<OpPatternKind> {
+        self.kind.or(self.declared_kind())
+    }
+
+    /// The checks of an op with one operand that the others broadcast.
+    fn broadcasts(&self) -> Vec<Check<'a>> {
+        let Subject::Op(name, dtypes, _) = &self.subject else { return vec![] };
+        if dtypes.len() < 2 || self.expected_kind().is_none_or(|kind| kind > OpPatternKind::Broadcast) {
+            return vec![];
+        }
+        let smaller = (0..dtypes.len()).flat_map(|place| [(place, &["n"][..]), (place, &["rows", "1"])]);
+        let checks = smaller.map(|smaller| Check {
+            compiler: self.compiler.clone(),
+            workload: self.workload.clone(),
+            kind: self.kind,
+            attributes: self.attributes.clone(),
+            most_elements: self.most_elements.min(MOST_BROADCAST),
+            ..Check::of(Subject::Op(name.clone(), dtypes.clone(), Some(smaller)))
+        });
+        checks.filter(|check| check.compile(Options::default().backend(Backend::Interp)).is_ok()).collect()
     }
 
     fn compile(&self, options: Options) -> Result<Kernel, Error> {
@@ -218,9 +269,10 @@ impl<'a> Check<'a> {
                 let builder = compiler.builder("kernel");
                 compiler.build(&builder, &build(&builder))
             }
-            Subject::Op(name, dtypes) => {
+            Subject::Op(name, dtypes, smaller) => {
                 let builder = compiler.builder(name);
-                let param = |(at, &dtype)| builder.tensor(&format!("x{at}"), dtype, ["rows", "n"]).into();
+                let shape = |at| smaller.filter(|own| own.0 == at).map_or(&["rows", "n"][..], |own| own.1).to_vec();
+                let param = |(at, &dtype)| builder.tensor(&format!("x{at}"), dtype, shape(at)).into();
                 let args = Vec::from_iter(dtypes.iter().enumerate().map(param));
                 let keywords = Vec::from_iter(self.attributes.iter().map(|(name, value)| (&name[..], value.clone())));
                 compiler.build(&builder, &builder.call_many(name, &args, &keywords)?)
@@ -232,7 +284,7 @@ impl<'a> Check<'a> {
     fn check_groups(&self) -> Result<(), Failure> {
         let Some(expected) = &self.groups else { return Ok(()) };
         let explanation = self.compile(self.compiler.options().clone())?.explain();
-        if explanation.groups().iter().map(|group| group.kind()).eq(expected.iter().copied()) {
+        if pattern::are_of_kinds(explanation.groups(), expected) {
             return Ok(());
         }
         Err(Failure(format!("expected the groups {expected:?}, but got:\n{}", explanation.to_string().trim_end())))
@@ -260,16 +312,9 @@ impl<'a> Check<'a> {
         Ok(agreed)
     }
 
-    fn check_kind(&self, cases: &mut Cases<'_>) -> Result<Option<OpPatternKind>, Failure> {
-        let name = cases.kernel.name();
-        let declared = match (self.kind, &self.subject) {
-            (Some(kind), _) => kind,
-            (None, Subject::Op(op, _)) if let Some(kind) = self.compiler.ops().find(op).and_then(|op| op.pattern()) => {
-                kind
-            }
-            _ => return Ok(None),
-        };
-        match pattern::observe(cases)? {
+    fn check_kind(&self, Findings { name, observation, .. }: Findings) -> Result<Option<OpPatternKind>, Failure> {
+        let Some(declared) = self.expected_kind() else { return Ok(None) };
+        match observation {
             Some(Observation { kind, .. }) if self.is_exact && kind < declared.min(OpPatternKind::Reduction) => {
                 Err(Failure(format!("`{name}` should be exactly {declared}, but behaves as {kind}")))
             }

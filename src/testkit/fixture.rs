@@ -2,8 +2,11 @@
 
 use super::Failure;
 use super::compare::{Contest, describe};
+use super::pattern::are_of_kinds;
 use super::values::same;
-use crate::{Backend, Compiler, DType, Error, Explanation, Input, Kernel, Options, Result, Scalar, Tensor};
+use crate::{
+    Backend, Compiler, DType, Error, Explanation, Input, Kernel, OpPatternKind, Options, Result, Scalar, Tensor,
+};
 
 const MARK: &str = "#@";
 const KEYS: [&str; 7] = ["call", "gives", "near", "error", "groups", "explain", "options"];
@@ -50,6 +53,14 @@ impl<'a> Line<'a> {
         Failure(format!("{}: {message}", self.number))
     }
 
+    /// Whether it lists the kinds of these groups.
+    fn lists(&self, explanation: &Explanation) -> bool {
+        let kind = |word: &str| OpPatternKind::ALL.into_iter().find(|kind| kind.to_string() == word);
+        let kinds =
+            self.text.split([',', ' ', '\t']).filter(|word| !word.is_empty()).map(kind).collect::<Option<Vec<_>>>();
+        kinds.is_some_and(|kinds| are_of_kinds(explanation.groups(), &kinds))
+    }
+
     /// Whether `outcome` is an error whose message has every word of this line.
     fn check_error<T>(&self, outcome: Result<T>, what: &str) -> Result<(), Failure> {
         let Err(error) = outcome else { return Err(self.fail(format!("expected an error, but {what} succeeded"))) };
@@ -59,20 +70,38 @@ impl<'a> Line<'a> {
         }
     }
 
-    /// The values of the expressions on this line, as arrays of `dtypes` if there are any.
-    fn values(&self, dtypes: Option<&[DType]>) -> Result<Vec<Tensor>, Failure> {
-        let body = match dtypes {
-            None => format!("return {}", self.text),
-            Some([]) if self.text.is_empty() => return Ok(vec![]),
-            Some(dtypes) => {
-                let names = String::from_iter((0..dtypes.len()).map(|at| format!("arg{at}, ")));
-                let arrays = dtypes.iter().enumerate().map(|(at, dtype)| format!("array(arg{at}, {dtype}), "));
-                format!("{names} = {},\n  return {}", self.text.trim_end_matches(','), String::from_iter(arrays))
-            }
-        };
+    /// What a def with this body gives.
+    fn evaluate(&self, body: &str) -> Result<Vec<Tensor>, Failure> {
         let interpreter = Compiler::new().with_options(Options::default().backend(Backend::Interp));
         let values = interpreter.compile(&format!("def values():\n  {body}")).and_then(|kernel| kernel.call(&[]));
         values.map_err(|error| self.fail(format!("cannot read `{MARK} {}:`: {}", self.key, error.message())))
+    }
+
+    /// The values of the expressions on this line, as arrays of `dtypes`.
+    fn arguments(&self, dtypes: &[DType]) -> Result<Vec<Tensor>, Failure> {
+        if dtypes.is_empty() && self.text.is_empty() {
+            return Ok(vec![]);
+        }
+        let names = String::from_iter((0..dtypes.len()).map(|at| format!("arg{at}, ")));
+        let arrays =
+            String::from_iter(dtypes.iter().enumerate().map(|(at, dtype)| format!("array(arg{at}, {dtype}), ")));
+        self.evaluate(&format!("{names} = [{}\n]\n  return {arrays}", self.text))
+    }
+
+    /// The same for the results of a kernel that gives `dtypes`. Only a bare list takes its dtype from there.
+    fn results(&self, dtypes: &[DType]) -> Result<Vec<Tensor>, Failure> {
+        // Several results may come from one expression, such as `divmod(7, 2)`.
+        let given = if dtypes.len() == 1 { format!("[{}\n]", self.text) } else { self.text.into() };
+        let pair = "(array(value), True) if isinstance(value, list) else (value, False)";
+        let body = format!(
+            "given = {given}\n  if not isinstance(given, (list, tuple)): given = [given]\n  \
+             return [part for value in given for part in ({pair})]"
+        );
+        let typed = |(at, pair): (usize, &[Tensor])| match dtypes.get(at) {
+            Some(&dtype) if pair[1].item()? => converted(&pair[0], dtype),
+            _ => Ok(pair[0].clone()),
+        };
+        Ok(self.evaluate(&body)?.chunks(2).enumerate().map(typed).collect::<Result<_>>()?)
     }
 
     fn check_outputs(&self, found: &[Tensor], expected: &[Tensor], how: &str) -> Result<(), Failure> {
@@ -91,6 +120,16 @@ impl<'a> Line<'a> {
         }
         Ok(())
     }
+}
+
+/// `list` as `dtype`. It stays as it is, and so matches nothing, if that would change more than a float's rounding.
+fn converted(list: &Tensor, dtype: DType) -> Result<Tensor> {
+    let values = Vec::from_iter(list.scalars());
+    let fits = |value: &Scalar| {
+        let cast = value.cast(dtype);
+        !value.dtype().is_complex() && (dtype.is_float() || cast.to_f64() == value.to_f64())
+    };
+    if values.iter().all(fits) { Tensor::from_fn(dtype, list.shape(), |at| values[at]) } else { Ok(list.clone()) }
 }
 
 /// The tolerance is relative, and absolute around an expected 0.
@@ -156,9 +195,7 @@ impl<'a> Fixture<'a> {
             return Ok(true);
         }
         let explanation = self.compile(compiler)?.explain();
-        let (text, kinds) = (explanation.to_string(), kinds(&explanation));
-        let squeezed = |text: &str| text.replace(char::is_whitespace, "");
-        let wrong_groups = self.groups.filter(|line| squeezed(line.text) != squeezed(&kinds));
+        let (text, wrong_groups) = (explanation.to_string(), self.groups.filter(|line| !line.lists(&explanation)));
         let is_explained = self.explain.iter().map(|line| line.text).eq(text.lines().map(str::trim));
         match wrong_groups.or(self.explain.first().copied().filter(|_| !is_explained)) {
             Some(line) => Err(line.fail(format!(
@@ -173,9 +210,10 @@ impl<'a> Fixture<'a> {
     pub fn check_calls(&self, contest: &Contest) -> Result<usize, Failure> {
         let dtypes = Vec::from_iter(contest.interpreter.params().iter().map(|param| param.dtype()));
         for [call, result] in &self.calls {
-            let arguments = call.values(Some(&dtypes))?;
+            let arguments = call.arguments(&dtypes)?;
             let inputs = Vec::from_iter(arguments.iter().map(Input::from));
-            let expected = (result.key != "error").then(|| result.values(None)).transpose()?;
+            let expected =
+                (result.key != "error").then(|| result.results(contest.interpreter.output_dtypes())).transpose()?;
             let variants = contest.variants.iter().map(|variant| (&variant.options[..], &variant.kernel));
             for (how, kernel) in [("the interpreter", &contest.interpreter)].into_iter().chain(variants) {
                 match (kernel.call_on_copies(&inputs), &expected) {
@@ -200,6 +238,7 @@ pub fn bless(source: &str, compiler: &Compiler) -> Result<String, Failure> {
     let newline = if source.contains("\r\n") { "\r\n" } else { "\n" };
     let rewrite = |(text, number): (&str, usize)| {
         let (key, snapshot) = match Line::parse(number, text).map(|line| line.key) {
+            Some("groups") if fixture.groups.is_some_and(|line| line.lists(&explanation)) => return text.into(),
             Some(key @ "groups") => (key, kinds(&explanation)),
             Some(key @ "explain") if number == fixture.explain[0].number => (key, explanation.to_string()),
             Some("explain") => return String::new(),

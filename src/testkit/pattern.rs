@@ -6,7 +6,7 @@ use super::cases::{Cases, Fill};
 use super::layout::indices;
 use super::values::same;
 use crate::OpPatternKind::{self, Broadcast, ElementWise, Injective, Reduction};
-use crate::{ErrorKind, Input, Result, Scalar, Tensor};
+use crate::{ErrorKind, Group, Input, Result, Scalar, Tensor};
 
 /// The boldest kind that fits what was seen, and the evidence against any bolder one.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,6 +19,10 @@ pub(super) struct Observation {
 const PROBES: [f64; 5] = [0.0, 1.0, 100.0, -100.0, 0.25];
 /// The most elements of one input that are changed.
 const MOST_PROBED: usize = 64;
+
+pub(super) fn are_of_kinds(groups: &[Group], kinds: &[OpPatternKind]) -> bool {
+    groups.len() == kinds.len() && groups.iter().zip(kinds).all(|(group, &kind)| group.is(kind))
+}
 
 pub(super) fn observe(cases: &mut Cases<'_>) -> Result<Option<Observation>> {
     let mut worst = None;

@@ -89,7 +89,7 @@ impl Workload {
         let size = |dim: &Dim| match dim {
             Dim::Fixed(size) => *size,
             Dim::Named(name)
-                if name.contains(' ')
+                if dim.is_formula()
                     && let Some(size) = formula(name) =>
             {
                 size

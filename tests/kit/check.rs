@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use cinn_jit::OpPatternKind::{self, Broadcast, ElementWise, Injective, NonFusible, Reduction};
 use cinn_jit::testkit::Check;
-use cinn_jit::{CinnValuePack, Compiler, DType, Expr, Isa, OpRegistry, Operator, Result, RuntimeSymbols};
+use cinn_jit::{Compiler, DType, Expr, Isa, OpRegistry, Operator, Result, RuntimeSymbols};
 
 #[track_caller]
 fn fails(check: Check<'_>, words: &[&str]) {
@@ -20,8 +20,7 @@ fn with_function(function: extern "C" fn(f32) -> f32) -> Result<Compiler> {
 
 fn with_op(kind: OpPatternKind, body: fn(Expr) -> Expr) -> Result<Compiler> {
     let ops = OpRegistry::with_builtins();
-    let op = Operator::new("mine").set_pattern(kind);
-    ops.register(op.set_expansion(move |args| CinnValuePack::make([body(args.get(0)?.get()?)])))?;
+    ops.register(Operator::new("mine").set_pattern(kind).set_formula(move |args| body(args[0].clone())))?;
     Ok(Compiler::new().with_ops(ops))
 }
 
@@ -135,5 +134,84 @@ fn bounds_are_as_tight_as_the_language() -> Result<()> {
     assert_eq!(allows("sum(x)", &[1.0, f32::INFINITY], [f32::INFINITY, f32::NAN])?, [true, false]);
     assert_eq!(allows("f32(argmax(exp(x)))", &[0.0, 1.0, 0.5], [0.0, 1.0, 2.0])?, [false, true, false]);
     assert_eq!(allows("softmax(x)", &[1.0; 4], above(0.25, [4, 100]))?, [true, false]);
+    Ok(())
+}
+
+fn with_binary_op(kind: OpPatternKind, body: fn(&[Expr]) -> Result<Expr>) -> Result<Check<'static>> {
+    let ops = OpRegistry::with_builtins();
+    ops.register(Operator::new("mine").set_num_inputs(2).set_pattern(kind).set_formula(body))?;
+    Ok(Check::op("mine", &[DType::F32; 2]).compiler(&Compiler::new().with_ops(ops)).most_elements(100))
+}
+
+#[test]
+fn an_op_is_tried_on_operands_that_broadcast() -> Result<()> {
+    let add = || Check::op("add", &[DType::F32; 2]).most_elements(100);
+    assert_eq!(add().behaves_exactly_as(Broadcast).assert().observed_kind(), Some(Broadcast));
+    fails(add().behaves_as(ElementWise), &["should be ElementWise, but behaves as Broadcast"]);
+    fails(
+        Check::op("exp", &[DType::F32]).most_elements(100).behaves_exactly_as(Broadcast),
+        &["behaves as ElementWise"],
+    );
+    with_binary_op(ElementWise, |x| Ok(&x[0] * &x[1]))?.behaves_exactly_as(ElementWise).assert();
+
+    let flips_a_row = |x: &[Expr]| Ok(&x[0] + if x[1].shape()?.len() == 1 { x[1].apply("flip") } else { x[1].clone() });
+    fails(with_binary_op(Injective, flips_a_row)?.behaves_as(Broadcast), &["behaves as Injective", "x1["]);
+
+    let needs_one_shape = |x: &[Expr]| match format!("{:?}", x[0]) == format!("{:?}", x[1]) {
+        true => Ok(&x[0] + &x[1]),
+        false => Err(cinn_jit::Error::new(cinn_jit::ErrorKind::Type, "the shapes differ")),
+    };
+    with_binary_op(Broadcast, needs_one_shape)?.assert();
+    fails(with_binary_op(Broadcast, needs_one_shape)?.behaves_exactly_as(Broadcast), &["behaves as ElementWise"]);
+    Ok(())
+}
+
+#[test]
+fn a_group_that_broadcasts_nothing_is_elementwise() -> Result<()> {
+    let square = with_op(ElementWise, |x| &x * &x)?;
+    Check::op("mine", &[DType::F32]).compiler(&square).groups([ElementWise]).most_elements(100).assert();
+    let check =
+        |body: &str| Check::new(&format!("def k(x: f32[m, n], row: f32[n], s: f32): return {body}")).most_elements(100);
+    check("x * x + s\n#@ groups: ElementWise").groups([ElementWise]).assert();
+    check("x * x + s\n#@ groups: Broadcast").groups([Broadcast]).assert();
+    fails(check("exp(x)").groups([Broadcast]), &["expected the groups"]);
+    for body in ["x * row", "broadcast_to(row, (m, n))", "x[::-1] * x", "sum(x * x)"] {
+        fails(check(body).groups([ElementWise]), &["expected the groups"]);
+        fails(check(&format!("{body}\n#@ groups: ElementWise")), &["--bless"]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_formula_refuses_what_is_no_value() -> Result<()> {
+    let error = with_op(ElementWise, |x| x)?.compile("def k(x: f32[n]): return mine('x')").unwrap_err();
+    assert!(error.message().contains("only tensors and numbers, but got a string"), "{error}");
+    Ok(())
+}
+
+#[test]
+fn a_builders_size_may_be_a_formula() -> Result<()> {
+    let masked = |size: &'static str| {
+        move |builder: &cinn_jit::Builder| {
+            let (bits, x) = (builder.tensor("bits", DType::U8, [size]), builder.tensor("x", DType::F32, ["n"]));
+            vec![x * bits.apply("unpackbits").index(..builder.size("n"))]
+        }
+    };
+    let build = |size| {
+        let (compiler, builder) = (Compiler::new(), Compiler::new().builder("masked"));
+        compiler.build(&builder, &masked(size)(&builder))
+    };
+    for size in ["(n + 7) // 8", "(n+7)//8"] {
+        let kernel = build(size)?;
+        let results = kernel.call(&cinn_jit::inputs![&[0xffu8, 0x80], &[2f32; 10]])?;
+        assert_eq!(results[0].as_slice::<f32>()?[7..], [2.0, 2.0, 0.0]);
+        let error = kernel.call(&cinn_jit::inputs![&[0u8; 3], &[2f32; 10]]).unwrap_err();
+        assert!(error.message().contains(&format!("`bits` must have the size {size}")), "{error}");
+        assert!(Check::built(masked(size)).most_elements(300).assert().cases() > 10);
+    }
+    for (size, words) in [("(m + 7) // 8", "`m`"), ("n / 8", "must be an integer"), ("n +", "expected")] {
+        let error = build(size).unwrap_err().to_string();
+        assert!(error.contains(&format!("the size `{size}` of `bits`")) && error.contains(words), "{error}");
+    }
     Ok(())
 }

@@ -123,3 +123,35 @@ fn blessing_rewrites_the_snapshots_alone() {
     assert!(Check::new(&blessed).run().unwrap_err().to_string().starts_with("5: output 0 at [0] is -1.0"));
     Check::new(&blessed.replace("[7]", "[-1]")).most_elements(8).assert();
 }
+
+#[test]
+fn a_bare_list_is_one_result_of_that_results_dtype() {
+    let run = |body: &str, gives: &str| {
+        let text = format!("def k(x: i32[n]): return {body}\n#@ call: [1, 2] # a remark\n#@ gives: {gives}");
+        Check::new(&text).most_elements(8).run().map(drop).map_err(|failure| failure.to_string())
+    };
+    for (body, gives) in [
+        ("x * 2", "[2,4]"),
+        ("x * 2", "[2, 4], # a remark"),
+        ("f32(x) / 10", "[0.1, 0.2]"),
+        ("x[:, None] > 1", "[[False], [True]]"),
+        ("x[:0]", "[]"),
+        ("x, sum(x)", "[1, 2], 3"),
+        ("sum(x), sum(x * x)", "[3, 5]"),
+        ("sum(x), sum(x * x)", "divmod(23, 6)"),
+    ] {
+        assert_eq!(run(body, gives), Ok(()), "{body}: {gives}");
+    }
+    for (body, gives, message) in [
+        ("x * 2", "[2, 5]", "output 0 at [1] is 4"),
+        ("x * 2", "[2, 4.5]", "expected f64[2], but the kernel gives i32[2]"),
+        ("u8(x)", "[1, 258]", "expected i64[2], but the kernel gives u8[2]"),
+        ("x > 0", "[1, 2]", "expected i64[2], but the kernel gives bool[2]"),
+        ("x * 2", "i64([2, 4])", "expected i64[2], but the kernel gives i32[2]"),
+        ("x * 2", "2, 4", "expected i64[], i64[], but"),
+        ("x[0], x[1]", "i32([1, 2])", "expected i32[2], but"),
+    ] {
+        let failure = run(body, gives).expect_err(gives);
+        assert!(failure.contains(message), "{body}: {gives}\n{failure}");
+    }
+}

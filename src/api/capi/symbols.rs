@@ -5,8 +5,7 @@ use std::ffi::{c_char, c_void};
 use super::arguments::scalar;
 use super::pointers::{borrow, list, text};
 use super::{guarded, refusal};
-use crate::OpPatternKind::{Broadcast, ElementWise, Injective, NonFusible, OutFusible, Reduction};
-use crate::{OpRegistry, Operator, PodValue, Result, RuntimeSymbols, TypeCode};
+use crate::{OpPatternKind, OpRegistry, Operator, PodValue, Result, RuntimeSymbols, TypeCode};
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cinn_jit_register_function(
@@ -42,8 +41,7 @@ unsafe extern "C" fn cinn_jit_register_op(name: *const c_char, source: *const c_
     guarded(|| {
         // SAFETY: the header asks for C strings.
         let (name, source) = unsafe { (text(name, "name")?, text(source, "source")?) };
-        let kinds = [ElementWise, Broadcast, Injective, Reduction, OutFusible, NonFusible];
-        let kind = kinds
+        let kind = OpPatternKind::ALL
             .into_iter()
             .find(|own| *own as i32 == kind)
             .ok_or_else(|| refusal(format!("no pattern kind is {kind}")))?;

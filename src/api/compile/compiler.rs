@@ -174,7 +174,7 @@ impl Compiler {
     /// Compiles the kernel that takes the builder's parameters and gives `outputs`.
     pub fn build(&self, builder: &Builder, outputs: &[Expr]) -> Result<Kernel> {
         let _mode = DefaultFloatMode::enter();
-        with_room(|| self.pipeline(builder.finish(outputs)?))
+        with_room(|| trace::hold_to_formulas(builder).and_then(|()| self.pipeline(builder.finish(outputs)?)))
     }
 
     /// The kernel for a bare expression, or a tuple of them, typed from `inputs`. A size of 1 broadcasts.

@@ -23,6 +23,8 @@ pub struct Explanation {
 #[derive(Clone, Debug)]
 pub struct Group {
     kind: OpPatternKind,
+    /// Whether some op of it spreads a tensor over a larger shape.
+    broadcasts: bool,
     ops: Vec<String>,
 }
 
@@ -38,6 +40,12 @@ impl Group {
     /// The highest kind of its ops.
     pub fn kind(&self) -> OpPatternKind {
         self.kind
+    }
+
+    /// Whether a test may call it `kind`. `x * x` has a Broadcast op, and is ElementWise all the same.
+    pub(crate) fn is(&self, kind: OpPatternKind) -> bool {
+        self.kind == kind
+            || (self.kind, kind, self.broadcasts) == (OpPatternKind::Broadcast, OpPatternKind::ElementWise, false)
     }
 
     /// The names of its ops, in order. An op that is an expansion appears as what it expands to, and a step that
@@ -82,13 +90,17 @@ impl Explanation {
             };
             numbers[id] = Some(groups.len());
             let kind = passes().map(|pass| pass.kind).max().unwrap_or(OpPatternKind::ElementWise);
+            let broadcasts = nodes.iter().any(|&&id| {
+                let mut operands = graph.nodes[id].inputs.iter().map(|&input| &graph.nodes[input].shape);
+                operands.any(|shape| !shape.is_empty() && *shape != graph.nodes[id].shape)
+            });
             let absorbed = |id: &usize| {
                 let form = graph.nodes[*id].form.clone();
                 graph.absorbed.iter().filter(move |own| form == Form::Host(own.0)).map(|own| graph.label(&own.1))
             };
             let ops =
                 nodes.into_iter().filter(|&&id| is_op(id)).flat_map(|id| absorbed(id).chain([name(id)])).collect();
-            groups.push(Group { kind, ops });
+            groups.push(Group { kind, broadcasts, ops });
         }
         let mut edges: Vec<_> = fusion.cuts.iter().collect();
         edges.sort_by_key(|cut| cut.to);

@@ -276,7 +276,7 @@ fn check_broadcast_shape(call: &Call<'_>, result: &Arg) -> Result<()> {
 fn snapshot(operator: &Operator, id: OpId) -> Result<(Op, OpInfo)> {
     let name: Arc<str> = operator.name().into();
     let Some(rule) = operator.attr::<Rule>(Rule::ATTRIBUTE).cloned() else {
-        bail!(Name, "the op `{name}` has no body; give it one with `set_expansion` or `set_symbol`");
+        bail!(Name, "the op `{name}` has no body; give it one with `set_def`, `set_formula` or `set_symbol`");
     };
     let declared = operator.pattern();
     let caution = match (declared, rule.needs()) {

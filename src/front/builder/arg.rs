@@ -12,8 +12,14 @@ use crate::base::tensor::DType;
 pub enum Dim {
     /// Known at compile time.
     Fixed(usize),
-    /// Bound at each call.
+    /// Bound at each call. One with an operator in it is a formula of the other sizes, as in `(n + 7) // 8`.
     Named(String),
+}
+
+impl Dim {
+    pub(crate) fn is_formula(&self) -> bool {
+        matches!(self, Dim::Named(text) if text.contains(|letter| "+-*/%(<>&|^~".contains(letter)))
+    }
 }
 
 impl From<usize> for Dim {

@@ -81,6 +81,7 @@ impl Builder {
     }
 
     /// Adds a tensor parameter. Its sizes are fixed, or named and bound at each call: `[8, 3]`, `["rows", "3"]`.
+    /// One may be a formula of the others, such as `"(rows + 7) // 8"`, to which each call is then held.
     pub fn tensor(&self, name: &str, dtype: DType, shape: impl IntoIterator<Item = impl Into<Dim>>) -> Expr {
         self.declare(name, dtype, &Vec::from_iter(shape.into_iter().map(Into::into))).into()
     }

@@ -11,18 +11,38 @@ use crate::front::builder::{Arg, Call, Expr, Rule, Var};
 impl Operator {
     /// Defines the op in terms of others, so that it fuses as they do.
     ///
-    /// `expand` runs while a kernel is built. It gets the op's `num_inputs` arguments: each tensor or number as an
-    /// [`Expr`], a dtype or a string as a string, and a tuple as a pack. It gives one `Expr`, or several for a tuple.
+    /// `formula` runs while a kernel is built. It gets the op's `num_inputs` tensors or numbers, and gives an [`Expr`] or a
+    /// `Result` of one.
     ///
     /// ```
-    /// use cinn_jit::{CinnValuePack, Expr, OpPatternKind, OpRegistry, Operator};
+    /// use cinn_jit::{OpPatternKind, OpRegistry, Operator};
     ///
-    /// let mish = Operator::new("mish").set_pattern(OpPatternKind::ElementWise).set_expansion(|args| {
-    ///     let x: Expr = args.get(0)?.get()?;
-    ///     CinnValuePack::make([&x * x.apply("softplus").apply("tanh")])
-    /// });
-    /// OpRegistry::with_builtins().register(mish)?;
+    /// let mish = Operator::new("mish").set_formula(|x| &x[0] * x[0].apply("softplus").apply("tanh"));
+    /// OpRegistry::with_builtins().register(mish.set_pattern(OpPatternKind::ElementWise))?;
     /// # Ok::<(), cinn_jit::Error>(())
+    /// ```
+    #[must_use]
+    pub fn set_formula<R: Into<Expr>>(self, formula: impl Fn(&[Expr]) -> R + Send + Sync + 'static) -> Self {
+        self.set_expansion(move |args| {
+            let operand = |arg: &CinnValue| {
+                arg.get()
+                    .map_err(|_| error!(Type, "this op takes only tensors and numbers, but got {}", arg.type_code()))
+            };
+            CinnValuePack::make([formula(&args.to_vec().iter().map(operand).collect::<Result<Vec<_>>>()?).into()])
+        })
+    }
+
+    /// Like [`Operator::set_formula`], in CINN's packed values, for an op with other arguments or several results.
+    ///
+    /// `expand` gets each tensor or number as an [`Expr`], a dtype or a string as a string, and a tuple as a pack.
+    ///
+    /// ```
+    /// use cinn_jit::{CinnValuePack, Expr, Operator};
+    ///
+    /// let sincos = Operator::new("sincos").set_expansion(|args| {
+    ///     let x: Expr = args.get(0)?.get()?;
+    ///     CinnValuePack::make([x.apply("sin"), x.apply("cos")])
+    /// });
     /// ```
     #[must_use]
     pub fn set_expansion(

@@ -31,6 +31,7 @@ mod tests;
 
 mod defs;
 mod dispatch;
+mod formulas;
 mod gaps;
 mod hosted;
 mod position;
@@ -45,5 +46,6 @@ mod views;
 pub(crate) use self::entry::{
     Entry, ExpressionParam, Outline, Traced, Untraced, outline, parse, parse_expression, trace,
 };
+pub(crate) use self::formulas::hold_to_formulas;
 pub(crate) use self::op::{expand, required_params};
 pub(crate) use self::read::{Data, Read, ReadId, Reader, Role, SCOPE};

@@ -27,6 +27,11 @@ pub enum OpPatternKind {
     NonFusible = 8,
 }
 
+impl OpPatternKind {
+    pub(crate) const ALL: [Self; 6] =
+        [Self::ElementWise, Self::Broadcast, Self::Injective, Self::Reduction, Self::OutFusible, Self::NonFusible];
+}
+
 impl fmt::Display for OpPatternKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&format!("{self:?}"))
