@@ -3,7 +3,7 @@
 //! The compiler asks an [`Object`] only for what the text uses, and remembers what it asked. Each later call asks the
 //! same again, so a kernel is reused exactly while the answers are of the same [`Kind`], dtype and rank.
 
-pub use crate::api::compile::ProcedureCall;
+pub use crate::api::compile::{ProcedureCall, profile};
 pub use crate::base::objects::{Conversion, Items, Key, Kind, Object, Returned, Sequence};
 pub use crate::base::sketch::{Answer, Container, Effect, Holder, Length, Question, Record, Sketch};
 pub use crate::base::source::{Manner, Source};

@@ -113,8 +113,8 @@ pub use api::capi::{Buffers, PackedEntry};
 #[doc(hidden)]
 pub use api::compile::LendAsInput;
 pub use api::compile::{
-    Argument, Backend, BoundCall, Compiler, Cut, Explanation, Function, Group, Kernel, Options, OutputLayout,
-    Parameter, Stage, compile, eval, eval_into,
+    Argument, Backend, Benchmark, BenchmarkPart, BoundCall, Compiler, Cut, Explanation, Function, Group, Kernel,
+    Options, OutputLayout, Parameter, Stage, compile, eval, eval_into,
 };
 pub use backend::Isa;
 pub use base::arguments::{Input, Output};

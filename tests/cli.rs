@@ -142,10 +142,11 @@ fn every_dtype_survives_every_format() {
 #[test]
 fn complex_numbers_are_read_and_saved() {
     let folder = Folder::new();
-    for (dtype, file) in [("complex64", "y.npy"), ("complex128", "y.npz")] {
+    for (dtype, file) in [("complex64", "y.npy"), ("complex64", "y.safetensors"), ("complex128", "y.npz")] {
         folder.prints(&format!("eval {dtype}(z*w) z=complex.npy w=1-2j -o {file}"));
         assert_eq!(folder.prints(&format!("eval y.real-y.imag y={file}")), "[[ 3.  6.  9.]\n [12. 15. 18.]]\n");
     }
+    folder.fails("eval z z=[1j] -o y.safetensors", 1, "has no complex128");
     folder.write("big.npy", npy(">c8", "()", &[3f32.to_be_bytes(), 4f32.to_be_bytes()].concat()));
     folder.write("k.cinn", "def k(z: complex128[n], w: complex128): return imag(z * w)");
     assert_eq!(folder.prints("run k.cinn z=[1,2j,1e-1+1e+0j] w=big.npy"), "[4.  6.  3.4]\n");
@@ -371,4 +372,50 @@ fn runs_a_def_without_types() {
     assert_eq!(folder.prints("run total.py x=[[1,2],[3,4]] axis=None scale=0.5"), "5.0\n");
     let (status, _, error) = folder.outcome("run total.py x=[1] axes=0");
     assert!(status == Some(1) && error.contains("there is no parameter `axes`"), "{error}");
+}
+
+#[test]
+fn bench_says_which_sizes_it_has_used() {
+    let folder = Folder::new();
+    folder.write("pair.cinn", "# sizes: m=7\ndef pair(x: f32[rows, n], w: f32[n, m]): return x @ w");
+    for (arguments, sizes) in [
+        ("scale.cinn", serde_json::json!({"rows": 4, "n": 8})),
+        ("scale.cinn n=5 scale=2", serde_json::json!({"rows": 4, "n": 5})),
+        ("pair.cinn x=plain.npy", serde_json::json!({"rows": 2, "n": 3, "m": 7})),
+    ] {
+        assert_eq!(folder.json(&format!("bench {arguments} --json"))[0]["sizes"], sizes);
+    }
+    let table = folder.prints("bench scale.cinn stored.npz");
+    assert!(table.contains("rows=2 n=3") && table.contains("group 0: multiply"), "{table}");
+    folder.fails("bench pair.cinn x=plain.npy n=4", 1, "`n` is 4, but is 3 in `x`");
+    folder.fails("bench scale.cinn x=bfloat16.npy", 1, "bf16");
+}
+
+#[test]
+fn bench_explain_and_check_take_the_arguments_of_run() {
+    let folder = Folder::new();
+    folder.write("total.py", "def total(x, axis=0):\n    x[0] += 1\n    return exp(x).sum(axis)\n");
+    let report = folder.json("bench total.py x=plain.npy axis=None --json");
+    assert_eq!(report[0]["sizes"], serde_json::json!({"x.shape[0]": 2, "x.shape[1]": 3}));
+    assert!(folder.prints("explain total.py x=plain.npy axis=1").contains("exp"));
+    assert!(folder.prints("explain scale.cinn x=plain.npy --emit plan").contains("[6,"));
+    for line in ["check total.py x=plain.npy", "check scale.cinn x=plain.npy", "check total.py scale.cinn stored.npz"] {
+        assert!(folder.prints(line).contains(": ok ("), "{line}");
+    }
+    for command in ["bench", "explain", "check"] {
+        folder.fails(&format!("{command} total.py"), 1, "`x`");
+        folder.fails(&format!("{command} total.py x=plain.npy axes=1"), 1, "`axes`");
+    }
+    folder.write("expects.py", "def k(x): return x\n#@ groups: Reduction\n");
+    folder.fails("check expects.py x=plain.npy", 1, "with types");
+}
+
+#[test]
+fn help_names_every_option() {
+    let (_, _, refusal) = Folder::new().outcome("ops --options none=1");
+    let names = refusal.split("the options are ").nth(1).unwrap().lines().next().unwrap().replace(" and ", ", ");
+    let help = Folder::new().prints("--help");
+    for name in names.split(", ") {
+        assert!(help.contains(&format!(" {name}=")), "{name}");
+    }
 }

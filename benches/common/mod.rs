@@ -1,7 +1,7 @@
 //! The workloads and the clock that the benchmarks share.
 #![allow(dead_code)] // Each benchmark uses a part.
 
-#[path = "../../src/bin/cinn-jit/timing.rs"]
+#[path = "../../src/base/timing.rs"]
 pub mod timing;
 
 use std::path::Path;

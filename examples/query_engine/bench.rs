@@ -2,7 +2,7 @@
 //!
 //! All allocate their result, and must give the same one. A time is the best of several rounds, for one batch.
 
-#[path = "../../src/bin/cinn-jit/timing.rs"]
+#[path = "../../src/base/timing.rs"]
 #[allow(dead_code, reason = "only `best` is needed here")]
 mod timing;
 

@@ -11,6 +11,7 @@ array([0.22222222, 0.33333333, 0.44444444])
 import os
 
 from . import _native
+from ._bench import Benchmark, bench
 from ._check import check
 from ._errors import Error, Warning
 from ._evaluate import evaluate, get_num_threads, re_evaluate, set_num_threads, validate
@@ -24,10 +25,12 @@ njit = jit
 """Numba's name for it."""
 
 __all__ = [
+    "Benchmark",
     "Error",
     "Jitted",
     "Kernel",
     "Warning",
+    "bench",
     "check",
     "compile",
     "evaluate",

@@ -67,15 +67,19 @@ def _compare(ours: _Values, numpys: _Values, is_allowed: Callable[[Array, Array]
             raise named("AssertionError", f"{label} has {found[at]} at {list(at)}, but in NumPy {wanted[at]}")
 
 
-def _outcome(run: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Iterator[tuple[str, Array]]:
-    # A file or a module cannot be copied, and both runs share it.
+def copies(args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """A file or a module cannot be copied, and so is shared."""
     shared: dict[int, Any] = {}
     for value in (*args, *keywords.values()):
         try:
             copy.deepcopy(value)
         except TypeError:
             shared[id(value)] = value
-    args, keywords = copy.deepcopy((args, keywords), shared)
+    return copy.deepcopy((args, keywords), shared)
+
+
+def _outcome(run: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Iterator[tuple[str, Array]]:
+    args, keywords = copies(args, keywords)
     yield from _leaves("the result", run(*args, **keywords))
     for name, value in (*enumerate(args), *keywords.items()):
         yield from _arrays_in(f"argument {name}", value, set())

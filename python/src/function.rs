@@ -2,7 +2,7 @@
 
 use cinn_jit::host::Kind;
 use cinn_jit::testkit::Check;
-use cinn_jit::{Allowed, BoundCall, Compiler, Isa, Options};
+use cinn_jit::{Allowed, BenchmarkPart, BoundCall, Compiler, Isa, Options};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
@@ -124,6 +124,7 @@ pub struct Caller {
     scope: Option<Scope>,
 }
 
+type Part = (String, Vec<usize>, f64, f64, String);
 type Keywords<'a, 'py> = Option<&'a Bound<'py, PyDict>>;
 
 #[pymethods]
@@ -161,6 +162,18 @@ impl Caller {
             let listing =
                 call.procedure().map(|procedure| procedure?.cranelift_ir()).transpose().or_raise(args.py())?;
             Ok(call.explain() + &listing.unwrap_or_default())
+        })
+    }
+
+    /// Makes the call, and says where its time has gone: each part's name, lines, seconds, share and printed row.
+    fn _profile<'py>(&self, args: &Bound<'py, PyTuple>, keywords: Keywords<'_, 'py>) -> PyResult<Vec<Part>> {
+        self.bind(args, keywords, |call, objects| {
+            let run = || run::into_new(args.py(), call, Order::Keep, self.function.get().threads(), objects);
+            let (result, parts) = cinn_jit::host::profile(call.kernel(), run);
+            let part = |part: &BenchmarkPart| {
+                (part.name.clone(), part.lines.clone(), part.seconds, part.share, part.to_string())
+            };
+            result.map(|_| parts.iter().map(part).collect())
         })
     }
 

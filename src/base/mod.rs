@@ -8,3 +8,5 @@ pub(crate) mod sketch;
 pub(crate) mod source;
 pub(crate) mod tensor;
 pub(crate) mod threads;
+#[allow(dead_code, reason = "the command and the benchmarks use the rest")]
+pub(crate) mod timing;

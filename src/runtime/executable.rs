@@ -7,7 +7,7 @@ use super::execute::{DefaultFloatMode, Executor, Shelf};
 use super::library::Library;
 use super::plan::{self, Aliasing, Argument, Drafts, Plan, Request};
 use super::sizes::evaluate;
-use super::{Sizes, bind_inputs};
+use super::{Sizes, bind_inputs, stopwatch};
 use crate::backend::{Imports, Listing, Target};
 use crate::base::arguments::{Input, Output};
 use crate::base::error::Result;
@@ -185,9 +185,13 @@ impl Workspace {
             self.replan(owner)?;
         }
         self.is_planned = true;
+        let outer = stopwatch::enter(graph);
         // SAFETY: the plan was proved for the binding's layouts, and the arguments borrow the memory at its addresses.
         let outcome = unsafe { self.executor.run(&self.binding.addresses, &mut self.scratch, graph, threads) };
         self.scratch.release();
+        if let Some(outer) = outer {
+            stopwatch::switch(outer);
+        }
         outcome
     }
 

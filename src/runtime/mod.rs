@@ -11,6 +11,7 @@ mod frame;
 mod library;
 mod plan;
 mod sizes;
+pub(crate) mod stopwatch;
 
 pub(crate) use bind::{
     bind_inputs, check_disjoint, check_output, check_outputs, check_updates, may_overlap, ordered, output_shapes,

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "ndarray")]
 mod arrays;
+mod bench;
 mod cache;
 mod calls;
 mod complex;

@@ -69,7 +69,7 @@ impl Compiler {
     }
 
     /// The stages of a straight graph, in order. The producers of a sweep become a kernel of their own.
-    fn fused(&self, written: Graph) -> Result<Fused> {
+    pub(super) fn fused(&self, written: Graph) -> Result<Fused> {
         let Options { isa, backend, fuse, contract, .. } = self.options;
         written.verify()?;
         let mut graph = Box::new(sweep::absorb(simplify::simplify(written), fuse, &|producers| {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::complex::ComplexSignature;
 use super::fused::Fused;
 use super::procedure::{self, Fit, Limits};
-use super::{Backend, Explanation, Stage};
+use super::{Backend, Compiler, Explanation, Stage};
 use crate::base::arguments::{Input, Output};
 use crate::base::error::{Result, bail, error, excerpt};
 use crate::base::tensor::{DType, Tensor, scratch};
@@ -112,6 +112,27 @@ impl Kernel {
         let output_dtypes = graph.outputs.iter().map(|&output| graph.nodes[output].dtype).collect();
         let shared = Arc::new(Compiled { written, fused, procedure, backend, params, output_dtypes });
         Kernel { shared, threads, poll: None, complex: complex.map(Arc::new) }
+    }
+
+    /// What `compiler` makes of the same graph.
+    pub(super) fn again_by(&self, compiler: &Compiler) -> Result<Kernel> {
+        let Compiled { written, fused, procedure, .. } = &*self.shared;
+        let again = |old: &procedure::Compiled| procedure::Compiled::new(compiler, old.composite.clone(), written);
+        let parts = with_room(|| {
+            let _mode = DefaultFloatMode::enter();
+            let fused = fused.as_ref().map(|_| compiler.fused(written.clone())).transpose()?;
+            Ok((fused, procedure.as_deref().map(again).transpose()?))
+        })?;
+        let Kernel { shared, .. } = Kernel::new(written.clone(), parts, None, (compiler.options().backend, None));
+        Ok(Kernel { shared, ..self.clone() })
+    }
+
+    pub(super) fn backend(&self) -> Backend {
+        self.shared.backend
+    }
+
+    pub(super) fn fused_graph(&self) -> Option<&Graph> {
+        self.shared.fused.as_ref().map(|fused| &*fused.graph)
     }
 
     /// The same kernel, with each complex argument as a real one whose last axis is 2.

@@ -1,5 +1,6 @@
 //! Text or a builder in, a callable kernel out.
 
+mod bench;
 mod cache;
 mod compiler;
 mod complex;
@@ -13,6 +14,7 @@ mod macros;
 mod options;
 mod procedure;
 
+pub use bench::{Benchmark, BenchmarkPart, profile};
 pub use compiler::{Compiler, compile, eval, eval_into};
 pub use explain::{Cut, Explanation, Group, Stage};
 pub use function::{Argument, BoundCall, Function, OutputLayout};

@@ -51,8 +51,22 @@ impl FromStr for Argument {
     }
 }
 
+impl Argument {
+    /// Whether `text` has the form of one.
+    pub fn is_meant_by(text: &str) -> bool {
+        split_name(text).is_some() || Format::of(Path::new(text)).is_some()
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        match self {
+            Argument::Literal { name, .. } | Argument::Word { name, .. } | Argument::File { name, .. } => Some(name),
+            Argument::Pool(_) => None,
+        }
+    }
+}
+
 /// Splits `NAME=VALUE`. A path such as `runs/lr=0.1/x.npy` has no name.
-pub fn split_name(text: &str) -> Option<(&str, &str)> {
+fn split_name(text: &str) -> Option<(&str, &str)> {
     text.split_once('=').filter(|(name, _)| !name.is_empty() && name.chars().all(is_in_name))
 }
 

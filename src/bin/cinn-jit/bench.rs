@@ -1,36 +1,34 @@
 //! `bench`.
 
 use std::io::Write;
-use std::path::PathBuf;
-use std::str::FromStr;
 
-use cinn_jit::{Backend, Compiler, Input, Kernel, Options, Output, Tensor};
-use clap::error::ErrorKind;
-use clap::{Args, Command};
+use cinn_jit::{Backend, Benchmark, BenchmarkPart, Compiler, Function, Options};
+use clap::Args;
 use serde_json::{Value, json};
 
 use crate::Result;
-use crate::arguments::split_name;
-use crate::sizes::{self, NamedSize};
+use crate::arguments::Argument;
+use crate::call::{self, Call, Item};
 use crate::source::Source;
 use crate::terminal::Align::{Left, Right};
 use crate::terminal::{Progress, table};
-use crate::timing::{best, median, samples, seconds};
+use crate::timing::{duration, median, samples, seconds};
 
 const COMPILES: usize = 31;
 
 #[derive(Args)]
 #[command(after_help = "\
-The inputs are made up, from comments in the file such as
+A parameter with a type is made up unless it is given, from comments in the file such as
   # sizes: rows=512 n=768
   # values: x=-1:1 eps=1e-5
 
 Examples:
   cinn-jit bench *.cinn
-  cinn-jit bench swiglu.cinn n=1000000 --options threads=1 --json")]
+  cinn-jit bench swiglu.cinn n=1000000 --options threads=1 --json
+  cinn-jit bench untyped.py x=x.npy axis=0")]
 pub struct Bench {
-    /// .cinn files, and NAME=SIZE to set a named size
-    #[arg(required = true, value_name = "KERNEL|NAME=SIZE")]
+    /// .cinn files, NAME=SIZE to set a named size, and arguments as for `run`
+    #[arg(required = true, value_name = "KERNEL|ARGUMENT")]
     items: Vec<Item>,
 
     /// Print JSON
@@ -38,104 +36,89 @@ pub struct Bench {
     json: bool,
 }
 
-#[derive(Clone)]
-enum Item {
-    Kernel(PathBuf),
-    Size(NamedSize),
-}
-
-impl FromStr for Item {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
-        match split_name(text).filter(|_| !text.ends_with(".cinn")) {
-            Some(_) => text.parse().map(Item::Size),
-            None => Ok(Item::Kernel(text.into())),
-        }
-    }
-}
-
-/// In seconds.
 struct Timing {
     name: String,
-    compile: f64,
-    jit: f64,
-    interp: f64,
+    sizes: Vec<(String, usize)>,
+    compile_seconds: f64,
+    calls: Benchmark,
 }
 
 impl Bench {
     pub fn execute(self, options: Options, out: &mut impl Write) -> Result<()> {
-        let (mut sources, mut sizes) = (Vec::new(), Vec::new());
-        for item in &self.items {
-            match item {
-                Item::Kernel(path) => sources.push(Source::read(path)?),
-                Item::Size(size) => sizes.push(size.clone()),
-            }
-        }
-        if sources.is_empty() {
-            Command::new("cinn-jit bench").error(ErrorKind::MissingRequiredArgument, "no kernel file is given").exit();
-        }
-        let options = options.backend(Backend::Jit);
-        let kernels = sources.iter().map(|source| source.compile(options.clone())).collect::<Result<Vec<_>>>()?;
-        sizes::check(&sizes, &kernels)?;
+        let ((paths, arguments), options) = (Item::split(self.items), options.backend(Backend::Jit));
+        let sources = paths.iter().map(|path| Source::read(path)).collect::<Result<Vec<_>>>()?;
+        let functions = sources.iter().map(|source| source.function(options.clone())).collect::<Result<Vec<_>>>()?;
+        call::check_names(&arguments, &functions)?;
         let mut timings = Vec::new();
-        for (source, kernel) in sources.iter().zip(&kernels) {
-            source.warn(kernel);
-            let _progress = Progress::show(format_args!("{}/{} {}", timings.len() + 1, sources.len(), kernel.name()));
-            timings.push(measure(source, kernel, &sizes, &options).map_err(|error| source.locate(error))?);
+        for (source, function) in sources.iter().zip(&functions) {
+            let place = format!("{}/{} {}", timings.len() + 1, sources.len(), source.path.display());
+            timings.push(measure(source, function, &arguments, &options, &place)?);
         }
         if self.json { write_json(&timings, out) } else { write_table(&timings, out) }
     }
 }
 
-fn measure(source: &Source<'_>, kernel: &Kernel, sizes: &[NamedSize], options: &Options) -> Result<Timing> {
-    let tensors = sizes::inputs(source, kernel, sizes)?;
-    let inputs = Vec::from_iter(tensors.iter().map(Input::from));
-    let compiler = Compiler::new().with_options(options.clone());
-    let interpreted = Compiler::new().with_options(options.clone().backend(Backend::Interp)).compile(&source.text)?;
-    Ok(Timing {
-        name: source.path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
-        compile: median(samples(COMPILES, || seconds(|| compiler.compile(&source.text)))?),
-        jit: best_call(kernel, &inputs)?,
-        interp: best_call(&interpreted, &inputs)?,
+fn measure(
+    source: &Source<'_>,
+    function: &Function,
+    arguments: &[Argument],
+    options: &Options,
+    place: &str,
+) -> Result<Timing> {
+    let (call, compiler) =
+        (Call::completed(source, function, arguments)?, Compiler::new().with_options(options.clone()));
+    let compile = || match function.kernel() {
+        Some(_) => seconds(|| compiler.compile(&source.text)),
+        None => seconds(|| call.bind(&compiler.function(&source.text)?, |bound| bound.kernel().clone())),
+    };
+    call.with_kernel(source, |kernel, inputs| {
+        let _progress = Progress::show(place);
+        Ok(Timing {
+            name: source.path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+            sizes: call.sizes(),
+            compile_seconds: median(samples(COMPILES, compile)?),
+            calls: kernel.bench(inputs).map_err(|error| source.locate(error))?,
+        })
     })
 }
 
-fn best_call(kernel: &Kernel, inputs: &[Input<'_>]) -> Result<f64> {
-    let types = kernel.output_dtypes().iter().zip(kernel.output_shapes(inputs)?);
-    let mut tensors =
-        types.map(|(&dtype, shape)| Tensor::zeros(dtype, &shape)).collect::<cinn_jit::Result<Vec<_>>>()?;
-    let mut outputs = Vec::from_iter(tensors.iter_mut().map(Output::from));
-    Ok(best(|| kernel.call_into(inputs, &mut outputs))?)
-}
-
 fn write_json(timings: &[Timing], out: &mut impl Write) -> Result<()> {
-    let entries = timings.iter().map(|Timing { name, compile, jit, interp }| {
-        json!({"name": name, "compile_seconds": compile, "jit_seconds": jit, "interp_seconds": interp})
+    let part = |part: &BenchmarkPart| json!({"name": part.name, "lines": part.lines, "seconds": part.seconds, "share": part.share});
+    let entries = timings.iter().map(|Timing { name, sizes, compile_seconds, calls }| {
+        json!({
+            "name": name,
+            "sizes": Value::from_iter(sizes.iter().cloned()),
+            "compile_seconds": compile_seconds,
+            "jit_seconds": calls.jit_seconds,
+            "interp_seconds": calls.interp_seconds,
+            "parts": Value::from_iter(calls.parts.iter().map(part)),
+        })
     });
     Ok(writeln!(out, "{:#}", Value::from_iter(entries))?)
 }
 
+/// One kernel is followed by its parts, and several by their averages.
 fn write_table(timings: &[Timing], out: &mut impl Write) -> Result<()> {
-    let rows = Vec::from_iter(timings.iter().map(|Timing { name, compile, jit, interp }| {
-        [name.clone(), duration(*compile), duration(*jit), duration(*interp), format!("{:.1}x", interp / jit)]
+    let speed_up = |timing: &Timing| timing.calls.interp_seconds / timing.calls.jit_seconds;
+    let rows = Vec::from_iter(timings.iter().map(|timing @ Timing { name, sizes, compile_seconds, calls }| {
+        let [compile, jit, interp] = [*compile_seconds, calls.jit_seconds, calls.interp_seconds].map(duration);
+        let sizes = Vec::from_iter(sizes.iter().map(|(name, size)| format!("{name}={size}"))).join(" ");
+        [name.clone(), compile, jit, interp, format!("{:.1}x", speed_up(timing)), sizes]
     }));
-    let columns = [("kernel", Left), ("compile", Right), ("JIT", Right), ("interpreter", Right), ("speed-up", Right)];
+    let columns = [
+        ("kernel", Left),
+        ("compile", Right),
+        ("JIT", Right),
+        ("interpreter", Right),
+        ("speed-up", Right),
+        ("sizes", Left),
+    ];
     table(out, columns, &rows)?;
-    if timings.len() > 1 {
-        let compile = duration(median(timings.iter().map(|timing| timing.compile).collect()));
-        let logs: f64 = timings.iter().map(|timing| (timing.interp / timing.jit).ln()).sum();
-        let speed_up = (logs / timings.len() as f64).exp();
-        writeln!(out, "\nmedian compile {compile}, geometric mean speed-up {speed_up:.1}x")?;
+    writeln!(out)?;
+    if let [only] = timings {
+        return Ok(only.calls.parts.iter().try_for_each(|part| writeln!(out, "{part}"))?);
     }
-    Ok(())
-}
-
-/// Three digits and a unit.
-fn duration(seconds: f64) -> String {
-    let units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")];
-    let (scale, unit) = units.into_iter().find(|(scale, _)| seconds >= 0.9995 * scale).unwrap_or((1e-9, "ns"));
-    let value = seconds / scale;
-    let digits = usize::from(value < 99.95) + usize::from(value < 9.995);
-    format!("{value:.digits$} {unit}")
+    let compile = duration(median(timings.iter().map(|timing| timing.compile_seconds).collect()));
+    let mean = (timings.iter().map(|timing| speed_up(timing).ln()).sum::<f64>() / timings.len() as f64).exp();
+    Ok(writeln!(out, "median compile {compile}, geometric mean speed-up {mean:.1}x")?)
 }

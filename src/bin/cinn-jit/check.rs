@@ -2,12 +2,14 @@
 
 use std::fs;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use cinn_jit::testkit::{self, Report};
-use cinn_jit::{Compiler, Options};
+use cinn_jit::{Compiler, Function, Options};
 use clap::Args;
 
+use crate::arguments::Argument;
+use crate::call::{self, Call, Item};
 use crate::source::Source;
 use crate::terminal::{self, Progress};
 use crate::{Context, Result};
@@ -23,11 +25,12 @@ A file may carry expectations in comments:
 
 Examples:
   cinn-jit check kernels/*.cinn
+  cinn-jit check untyped.py x=x.npy axis=0
   cinn-jit check --bless softmax.cinn")]
 pub struct Check {
-    /// .cinn files, whose last `def` is the kernel
-    #[arg(required = true)]
-    kernels: Vec<PathBuf>,
+    /// .cinn files, whose last `def` is the kernel, and the arguments of one more call to check, as for `bench`
+    #[arg(required = true, value_name = "KERNEL|ARGUMENT")]
+    items: Vec<Item>,
 
     /// First rewrite the `#@ groups:` and `#@ explain:` comments to what the compiler does now
     #[arg(long)]
@@ -37,9 +40,14 @@ pub struct Check {
 impl Check {
     pub fn execute(self, options: Options, out: &mut impl Write) -> Result<()> {
         let (compiler, mut failed) = (Compiler::new().with_options(options), 0);
-        for path in &self.kernels {
+        let (paths, arguments) = Item::split(self.items);
+        if !arguments.is_empty() {
+            let functions = paths.iter().map(|path| Source::read(path)?.function(compiler.options().clone()));
+            call::check_names(&arguments, &functions.collect::<Result<Vec<_>>>()?)?;
+        }
+        for path in &paths {
             let progress = Progress::show(path.display());
-            let outcome = self.check(path, &compiler);
+            let outcome = check(path, &compiler, &arguments, self.bless);
             drop(progress);
             match outcome {
                 Ok((report, was_blessed)) => {
@@ -53,19 +61,41 @@ impl Check {
                 }
             }
         }
-        if failed == 0 { Ok(()) } else { Err(format!("{failed} of {} failed", self.kernels.len()).into()) }
+        if failed == 0 { Ok(()) } else { Err(format!("{failed} of {} failed", paths.len()).into()) }
     }
+}
 
-    fn check(&self, path: &Path, compiler: &Compiler) -> Result<(Report, bool)> {
-        let (mut source, mut was_blessed) = (Source::read(path)?, false);
-        let bless = |text: &str| testkit::bless(text, compiler).map_err(|failure| source.locate(failure));
-        if self.bless && bless(&source.text)? != source.text {
-            // Read as it is, so that a byte-order mark stays, and a file that is not UTF-8 is refused.
-            let blessed = bless(&fs::read_to_string(path).context(format!("cannot rewrite {}", path.display()))?)?;
-            fs::write(path, blessed).context(path.display())?;
-            (source, was_blessed) = (Source::read(path)?, true);
+/// The report, and whether the file has been rewritten.
+fn check(path: &Path, compiler: &Compiler, arguments: &[Argument], blesses: bool) -> Result<(Report, bool)> {
+    let (mut source, mut was_blessed) = (Source::read(path)?, false);
+    // A text that does not compile may expect just that.
+    let function = compiler.function(&source.text).ok();
+    let has_expectations = source.text.lines().any(|line| line.trim_start().starts_with("#@"));
+    if let Some(function) = function.as_ref().filter(|function| function.kernel().is_none())
+        && (!arguments.is_empty() || !has_expectations)
+    {
+        if has_expectations {
+            return Err(source.locate("`#@` comments need a `def` with types; add those, or remove these").into());
         }
-        let report = testkit::Check::new(&source.text).compiler(compiler).run();
-        Ok((report.map_err(|failure| source.locate(failure))?, was_blessed))
+        return Ok((check_call(&source, function, compiler, arguments)?, false));
     }
+    let bless = |text: &str| testkit::bless(text, compiler).map_err(|failure| source.locate(failure));
+    if blesses && bless(&source.text)? != source.text {
+        // Read as it is, so that a byte-order mark stays, and a file that is not UTF-8 is refused.
+        let blessed = bless(&fs::read_to_string(path).context(format!("cannot rewrite {}", path.display()))?)?;
+        fs::write(path, blessed).context(path.display())?;
+        (source, was_blessed) = (Source::read(path)?, true);
+    }
+    let report =
+        testkit::Check::new(&source.text).compiler(compiler).run().map_err(|failure| source.locate(failure))?;
+    match function.filter(|_| !arguments.is_empty()) {
+        Some(function) => Ok((check_call(&source, &function, compiler, arguments)?, was_blessed)),
+        None => Ok((report, was_blessed)),
+    }
+}
+
+fn check_call(source: &Source<'_>, function: &Function, compiler: &Compiler, arguments: &[Argument]) -> Result<Report> {
+    let check = Call::completed(source, function, arguments)?.bind(function, testkit::Check::call);
+    let check = check.flatten().map_err(|error| source.locate(error))?;
+    Ok(check.compiler(compiler).run().map_err(|failure| source.locate(failure))?)
 }

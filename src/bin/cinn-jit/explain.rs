@@ -3,12 +3,13 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use cinn_jit::{Input, Options};
+use cinn_jit::{Input, Kernel, Options};
 use clap::Args;
 use serde_json::{Map, Value, json};
 
 use crate::Result;
-use crate::sizes::{self, NamedSize};
+use crate::arguments::Argument;
+use crate::call::{self, Call};
 use crate::source::Source;
 
 #[derive(Args)]
@@ -22,9 +23,9 @@ pub struct Explain {
     /// A .cinn file, whose last `def` is the kernel
     kernel: PathBuf,
 
-    /// The sizes of the call whose plan and code to print. Others come from a `# sizes:` comment, as for `bench`
-    #[arg(value_name = "NAME=SIZE")]
-    sizes: Vec<NamedSize>,
+    /// The call to explain, as for `bench`: NAME=SIZE, or the arguments of `run`, which a `def` without types needs
+    #[arg(value_name = "ARGUMENT")]
+    arguments: Vec<Argument>,
 
     /// Print these stages of the compiler instead, separated by commas
     #[arg(long, value_name = "STAGES", value_delimiter = ',', value_parser = ["graph", "lanes", "plan", "clif", "asm", "dot"])]
@@ -37,15 +38,24 @@ pub struct Explain {
 
 impl Explain {
     pub fn execute(self, options: Options, out: &mut impl Write) -> Result<()> {
-        let source = Source::read(&self.kernel)?;
-        let kernel = source.compile(options)?;
-        source.warn(&kernel);
+        let path = self.kernel.clone();
+        let source = Source::read(&path)?;
+        let function = source.function(options)?;
+        call::check_names(&self.arguments, std::slice::from_ref(&function))?;
+        match function.kernel() {
+            Some(kernel) if self.arguments.is_empty() && self.emit.iter().all(|stage| stage != "plan") => {
+                source.warn(kernel);
+                self.write(kernel, None, out)
+            }
+            _ => Call::completed(&source, &function, &self.arguments)?
+                .with_kernel(&source, |kernel, inputs| self.write(kernel, Some(inputs), out)),
+        }
+    }
+
+    fn write(self, kernel: &Kernel, inputs: Option<&[Input<'_>]>, out: &mut impl Write) -> Result<()> {
         let explanation = kernel.explain();
-        sizes::check(&self.sizes, std::slice::from_ref(&kernel))?;
-        let has_call = !self.sizes.is_empty() || self.emit.iter().any(|stage| stage == "plan");
-        let tensors = has_call.then(|| sizes::inputs(&source, &kernel, &self.sizes)).transpose()?;
-        let emit = |stage: &String| match &tensors {
-            Some(tensors) => kernel.emit_for(stage.parse()?, &Vec::from_iter(tensors.iter().map(Input::from))),
+        let emit = |stage: &String| match inputs {
+            Some(inputs) => kernel.emit_for(stage.parse()?, inputs),
             None => kernel.emit(stage.parse()?),
         };
         let texts = self.emit.iter().map(emit).collect::<cinn_jit::Result<Vec<_>>>()?;

@@ -3,14 +3,16 @@
 mod arguments;
 mod arrays;
 mod bench;
+mod call;
 mod check;
 mod explain;
 mod literal;
 mod ops;
 mod run;
-mod sizes;
 mod source;
 mod terminal;
+#[path = "../../base/timing.rs"]
+#[allow(dead_code, reason = "the library times the calls")]
 mod timing;
 
 use std::fmt::Display;
@@ -18,7 +20,8 @@ use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
 use cinn_jit::Options;
-use clap::{Parser, Subcommand};
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Why a command failed. A bare `io::Error` comes from stdout, since those of files are given their path.
 type Failure = Box<dyn std::error::Error>;
@@ -51,6 +54,7 @@ struct Cli {
     command: Command,
 
     /// Compile options, separated by spaces: threads=N isa=cranelift|avx2|avx512 backend=jit|interp fuse=true|false
+    /// contract=true|false
     #[arg(long, global = true, display_order = 100)]
     options: Option<Options>,
 }
@@ -93,6 +97,11 @@ fn execute(cli: Cli) -> Result<()> {
         Command::Ops(command) => command.execute(out),
     }?;
     Ok(out.flush()?)
+}
+
+/// Ends the command as for any other wrong usage.
+fn wrong_usage(message: impl Display) -> ! {
+    Cli::command().error(ErrorKind::InvalidValue, message).exit()
 }
 
 fn is_closed_pipe(error: &io::Error) -> bool {

@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use cinn_jit::{Compiler, Input, Kernel, Options, Output, Parameter, Tensor};
 use clap::Args;
 
-use crate::arguments::{Argument, Arguments, Value, is_in_name};
+use crate::arguments::{Argument, Arguments, is_in_name};
 use crate::arrays::{Destination, output_name};
-use crate::literal::{Literal, Number};
+use crate::call::Call;
 use crate::source::Source;
 use crate::{Context, Result, terminal};
 
@@ -55,32 +55,14 @@ struct Data {
 impl Run {
     pub fn execute(self, options: Options, out: &mut impl Write) -> Result<()> {
         let source = Source::read(&self.kernel)?;
-        let function = source.function(options)?;
-        let Some(kernel) = function.kernel() else {
-            let results = source.bind(&function, self.data.arguments, |call| {
-                if let Some(destination) = &self.data.output {
-                    destination.check_room(call.kernel().output_dtypes().len())?;
-                }
-                outputs(call.kernel(), call.inputs()).map_err(|error| source.locate(error).into())
-            })?;
-            return deliver(&results, self.data.output, out);
-        };
-        source.warn(kernel);
-        if let Some(destination) = &self.data.output {
-            destination.check_room(kernel.output_dtypes().len())?;
-        }
-        let params: Vec<_> = kernel.params().iter().map(Parameter::to_string).collect();
-        let signature = format!("the kernel is {}({})", kernel.name(), params.join(", "));
-        let mut arguments = Arguments::load(self.data.arguments)?;
-        if let Some(name) = arguments.names().find(|name| kernel.params().iter().all(|param| param.name() != *name)) {
-            return Err(format!("there is no parameter `{name}`; {signature}").into());
-        }
-        let tensor = |param: &Parameter| match arguments.take(param.name())? {
-            Some(value) => typed(value, param).context(format_args!("parameter `{param}`")),
-            None => Err(format!("nothing is given for `{}`; {signature}", param.name()).into()),
-        };
-        let tensors = kernel.params().iter().map(tensor).collect::<Result<Vec<_>>>()?;
-        deliver(&outputs(kernel, &Vec::from_iter(tensors.iter().map(Input::from)))?, self.data.output, out)
+        let call = Call::given(&source.function(options)?, self.data.arguments)?;
+        let results = call.with_kernel(&source, |kernel, inputs| {
+            if let Some(destination) = &self.data.output {
+                destination.check_room(kernel.output_dtypes().len())?;
+            }
+            outputs(kernel, inputs).map_err(|error| source.locate(error).into())
+        })?;
+        deliver(&results, self.data.output, out)
     }
 }
 
@@ -94,18 +76,6 @@ fn outputs(kernel: &Kernel, inputs: &[Input<'_>]) -> cinn_jit::Result<Vec<Tensor
         types.map(|(shape, &dtype)| Tensor::zeros(dtype, &shape)).collect::<cinn_jit::Result<Vec<_>>>()?;
     kernel.call_into(inputs, &mut Vec::from_iter(tensors.iter_mut().map(Output::from)))?;
     Ok(tensors)
-}
-
-/// Numbers take the parameter's dtype. So does a saved scalar, which NumPy stores as 64 bits wide.
-fn typed(value: Value, param: &Parameter) -> Result<Tensor> {
-    match value {
-        Value::Word(_) => Err(Value::NOT_DATA.into()),
-        Value::Literal(literal) => literal.to_tensor(param.dtype()),
-        Value::Array(tensor) => match tensor.view().get(&[]) {
-            Some(scalar) if param.shape().is_empty() => Literal::from(Number::from(scalar)).to_tensor(param.dtype()),
-            _ => Ok(tensor),
-        },
-    }
 }
 
 impl Eval {

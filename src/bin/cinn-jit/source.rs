@@ -5,9 +5,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use cinn_jit::{BoundCall, Compiler, Function, Kernel, Options};
+use cinn_jit::{Compiler, Function, Kernel, Options};
 
-use crate::arguments::{Argument, Arguments};
 use crate::{Context, Result, terminal};
 
 /// Enough to pass the compiler's limit in any encoding, so that it reports a file that is too long.
@@ -26,37 +25,9 @@ impl<'a> Source<'a> {
         Ok(Source { path, text: encoding_rs::UTF_8.decode(&bytes).0.into_owned() })
     }
 
-    pub fn compile(&self, options: Options) -> Result<Kernel> {
-        Compiler::new().with_options(options).compile(&self.text).map_err(|error| self.locate(error).into())
-    }
-
     /// Its last `def`, which needs no types.
     pub fn function(&self, options: Options) -> Result<Function> {
         Compiler::new().with_options(options).function(&self.text).map_err(|error| self.locate(error).into())
-    }
-
-    /// Hands `then` the kernel that `function` has for these arguments, once its warnings are shown.
-    pub fn bind<T>(
-        &self,
-        function: &Function,
-        arguments: Vec<Argument>,
-        then: impl FnOnce(&BoundCall<'_>) -> Result<T>,
-    ) -> Result<T> {
-        let (mut arguments, mut values) = (Arguments::load(arguments)?, Vec::new());
-        if let Some(name) = arguments.names().find(|name| function.params().iter().all(|param| param != name)) {
-            return Err(
-                format!("there is no parameter `{name}`; the `def` takes ({})", function.params().join(", ")).into()
-            );
-        }
-        for name in function.params() {
-            values.extend(arguments.take_untyped(name)?.map(|value| (name.as_str(), value)));
-        }
-        let keywords = Vec::from_iter(values.iter().map(|(name, value)| (*name, value.argument())));
-        let bound = function.bind(None, &[], &keywords, |call| {
-            self.warn(call.kernel());
-            then(call)
-        });
-        bound.map_err(|error| self.locate(error))?
     }
 
     pub fn warn(&self, kernel: &Kernel) {

@@ -22,6 +22,7 @@ use self::symbols::Status;
 use self::walk::{Bases, Worker};
 use super::library::{Entries, Library};
 use super::plan::{Argument, Base, CheckedPlan, Checker, Known, Origin, Plan, PlannedTask, Request};
+use super::stopwatch;
 use crate::backend::{CACHE_LINE, HEADER_VALUES};
 use crate::base::error::Result;
 use crate::base::tensor::Address;
@@ -121,7 +122,13 @@ impl Executor {
         }
         self.addresses[..arguments.len()].copy_from_slice(arguments);
         let (plan, branches) = (&self.plan, self.branches);
+        let mut groups = 0..;
         for task in &plan.tasks {
+            match task {
+                PlannedTask::Group(_) | PlannedTask::Host { .. } => stopwatch::turn_to(graph, groups.next()),
+                PlannedTask::Copy { .. } => stopwatch::turn_to(graph, None),
+                PlannedTask::Set { .. } => {}
+            }
             let bases = Bases { table: &self.addresses, status: &self.status, tile: Address::NULL };
             match task {
                 PlannedTask::Group(group) => {

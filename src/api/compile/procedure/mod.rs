@@ -4,6 +4,7 @@ mod call;
 mod inspect;
 mod outputs;
 mod run;
+mod timed;
 
 use crate::passes::loops::{Sharing, with_free_totals};
 use crate::passes::small::with_small_forms;
@@ -27,7 +28,7 @@ use crate::interp::{self, Ledger};
 use crate::ir::graph::Graph;
 use crate::ir::procedure::{Action, Composite, Place, Procedure, Step};
 use crate::runtime::{
-    self, Crew, Datum, DefaultFloatMode, Engine, Frame, Host, Lease, Linker, MachineCode, Results, Spare,
+    self, Crew, Datum, DefaultFloatMode, Engine, Frame, Host, Lease, Linker, MachineCode, Results, Spare, stopwatch,
 };
 
 pub(super) struct Compiled {
@@ -36,6 +37,8 @@ pub(super) struct Compiled {
     tuned: OnceLock<Option<Procedure>>,
     /// For each [`Form`]. `None` where the interpreter runs the blocks.
     native: [OnceLock<Result<Option<MachineCode>>>; 3],
+    /// For each form that a call is measured in.
+    timed: [OnceLock<Result<Box<timed::Timed>>>; 3],
     runs: Vec<Run>,
     /// For each result, the run that gives it and its place among that one's outputs, if it comes straight from one.
     origins: Vec<Option<(usize, usize)>>,
@@ -116,6 +119,7 @@ impl Compiled {
         let compiled = Box::new(Compiled {
             tuned: OnceLock::new(),
             native: Default::default(),
+            timed: Default::default(),
             runs: steps.iter().filter_map(run).collect(),
             origins: steps.iter().filter(is_the_end).flat_map(|step| &step.inputs).map(origin).collect(),
             compiler: compiler.lazy(),
@@ -148,7 +152,11 @@ impl Compiled {
     }
 
     fn machine_code(&self, form: Form, listing: Option<&mut Listing>) -> Result<MachineCode> {
-        let (procedure, runs) = (self.procedure(form), &self.composite.runs);
+        self.code_of(self.procedure(form), form, listing)
+    }
+
+    fn code_of(&self, procedure: &Procedure, form: Form, listing: Option<&mut Listing>) -> Result<MachineCode> {
+        let runs = &self.composite.runs;
         let linker = Linker { target: Target::host(self.compiler.options().isa), find: built_in_symbol };
         MachineCode::new(
             procedure,
@@ -201,8 +209,16 @@ impl Runner<'_> {
         } else {
             Form::Strided
         };
-        self.code.set(with_room(|| self.compiled.native(form))?);
-        Frame::call(self.compiled.procedure(form), self, inputs).map_err(|error| match source {
+        let (procedure, code) = if stopwatch::claim_for_procedure()
+            && let Some((marked, code)) = with_room(|| self.compiled.timed(form))?
+        {
+            (marked, Some(code))
+        } else {
+            let code = with_room(|| self.compiled.native(form))?;
+            (self.compiled.procedure(form), code)
+        };
+        self.code.set(code);
+        Frame::call(procedure, self, inputs).map_err(|error| match source {
             Some(source) => with_room_if_any(|| error.clone().in_source(source)),
             None => error,
         })
@@ -264,10 +280,13 @@ impl Host for Runner<'_> {
     }
 
     fn call(&self, name: &str, args: &[Datum], keywords: &[Arc<str>]) -> Result<Datum> {
+        if name == timed::MARK {
+            return Ok(timed::pass_mark(args));
+        }
         on_hosts_stack(|| self.limits.host.call(name, args, keywords))
     }
 
     fn quick(&self, name: &str, args: &[Datum], keywords: &[Arc<str>]) -> Option<runtime::Quick> {
-        self.limits.host.quick(name, args, keywords)
+        if name == timed::MARK { None } else { self.limits.host.quick(name, args, keywords) }
     }
 }

@@ -10,7 +10,7 @@ use safetensors::{Dtype, SafeTensorError, SafeTensors};
 use super::output_name;
 use crate::Result;
 
-const TYPES: [(DType, Dtype); 13] = [
+const TYPES: [(DType, Dtype); 14] = [
     (DType::Bool, Dtype::BOOL),
     (DType::I8, Dtype::I8),
     (DType::I16, Dtype::I16),
@@ -24,6 +24,7 @@ const TYPES: [(DType, Dtype); 13] = [
     (DType::BF16, Dtype::BF16),
     (DType::F32, Dtype::F32),
     (DType::F64, Dtype::F64),
+    (DType::C64, Dtype::C64),
 ];
 
 pub struct Archive {
@@ -62,8 +63,10 @@ impl Archive {
 pub fn write(file: &mut impl Write, outputs: &[Tensor]) -> Result<()> {
     let mut arrays = Vec::new();
     for (place, tensor) in outputs.iter().enumerate() {
-        let (_, dtype) =
-            TYPES.iter().find(|(dtype, _)| *dtype == tensor.dtype()).ok_or("the format lacks this dtype")?;
+        let (_, dtype) = TYPES
+            .iter()
+            .find(|(dtype, _)| *dtype == tensor.dtype())
+            .ok_or_else(|| format!("the format has no {}; use .npy or .npz", tensor.dtype()))?;
         arrays.push((output_name(place), *dtype, tensor));
     }
     // With the widest dtypes first, and a header of whole words, every array is aligned.

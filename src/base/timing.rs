@@ -1,4 +1,4 @@
-//! The clock of `cinn-jit bench`. The benchmarks include this file too, so that all figures are taken alike.
+//! The clock of `Kernel::bench`. The command and the benchmarks include this file too, so that all figures are taken alike.
 
 use std::hint::black_box;
 use std::time::Instant;
@@ -38,4 +38,13 @@ pub fn samples<E>(count: usize, mut measure: impl FnMut() -> Result<f64, E>) -> 
 pub fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
     (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0
+}
+
+/// Three digits and a unit.
+pub fn duration(seconds: f64) -> String {
+    let units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")];
+    let (scale, unit) = units.into_iter().find(|(scale, _)| seconds >= 0.9995 * scale).unwrap_or((1e-9, "ns"));
+    let value = seconds / scale;
+    let digits = usize::from(value < 99.95) + usize::from(value < 9.995);
+    format!("{value:.digits$} {unit}")
 }
