@@ -3,6 +3,9 @@
 Pickle would store a module, a class or a function as its name, which may mean something else where it is loaded, or
 nothing. So each travels as a stand-in, with those of its attributes that any of the functions names. Pickles refer to
 the functions at the end of this file, whose names and parameters must therefore stay.
+
+A property is read when the pickle is made. A function of Python's own library travels as its name, and so does an
+installed package's that has `*args` or a `try`. An installed library's array pickles by its own rules.
 """
 
 import builtins

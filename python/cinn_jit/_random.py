@@ -1,4 +1,7 @@
-"""Which random draws the native part makes itself, through the C functions that NumPy exports for that."""
+"""Which random draws the native part makes itself, through the C functions that NumPy exports for that.
+
+Such a draw holds the generator's lock in place of the GIL, and lets go of it at least every 50 ms.
+"""
 
 import ctypes
 import functools

@@ -1,4 +1,8 @@
-"""pandas' Series, whose labels a kernel does not see."""
+"""pandas' Series, whose labels a kernel does not see.
+
+Operators and ufuncs on Series with equal indexes give a Series. There is no `+=`, and it is an error where pandas would
+not give NumPy's values, as for an integer `//` by 0.
+"""
 
 import sys
 from typing import Any

@@ -1,7 +1,20 @@
-//! The math functions, against their bounds in docs/language.md. docs/accuracy.md describes the method.
+//! The math functions, against their bounds in docs/accuracy.md. After a change to one, sweep it and update its row there.
 //!
 //! Each has a quick `sample`, and a `sweep` that includes every `f32`:
-//! `cargo test --test accuracy -- --ignored --nocapture`.
+//! `cargo test --test accuracy -- --ignored --nocapture`. It prints the argument at which a function is worst.
+//!
+//! A sweep has every half float too, and 2^19 random `f64`s beside 2^19 that are spread over the `f32` values. A function of
+//! two arguments gets 2^19 random pairs. These mix arbitrary bits, ranges around 0, whole numbers, and values near 1 and near
+//! the multiples of π/2. Zeros, infinities, NaN, each format's ends and the thresholds of `exp` are added, in every pair.
+//!
+//! 1. **Search.** Kernels compare an `f32` function with its own `f64` version, in blocks of 512 consecutive inputs. Most
+//!    blocks are cleared by their distance from the chord between their ends. The worst goes on to the next step.
+//! 2. **Judge.** The compiled function is compared with the interpreter's `f64` result, which comes from `libm` and shares no
+//!    code with it. That also checks the version that the search relies on. A wrong NaN, infinity, sign or limit counts as an
+//!    infinite error.
+//! 3. **Confirm.** The 512 worst results are measured again at 192 bits. Those are the page's figures, for a CPU with FMA.
+//!
+//! The unit tests in `src/ir/lane/math` add the hardest angles, and hold the code without FMA to the same bounds.
 
 mod bound;
 mod division;

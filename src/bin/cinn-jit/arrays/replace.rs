@@ -1,4 +1,6 @@
 //! Writing a file so that a failure, or the end of the process, leaves its folder as it was.
+//!
+//! That needs Linux and a file system with `O_TMPFILE`. Elsewhere a process that is killed may leave a hidden `.tmp` file.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};

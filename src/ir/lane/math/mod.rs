@@ -5,7 +5,17 @@
 //! the CPU has FMA. Only without FMA does any call the host: `tan`, and the rare lanes of `sin`, `cos` and `fmod`.
 //!
 //! Many CPUs take over a hundred cycles to produce a subnormal. With FMA, no step does so unless an argument or the
-//! result is nearly subnormal itself.
+//! result is nearly subnormal itself, which `cliffs` tests.
+//!
+//! Hard arguments take a rare path, which is vector code too. `scripts/fit_polynomials.py` fits the polynomials.
+//!
+//! | Function | Its rare path is for |
+//! |---|---|
+//! | `sin`, `cos`, `tan` | `f32` angles past 2^20 (2^18 for `tan`), which are reduced in `f64`; by a longer way, any past 2^40 |
+//! | `fmod`, `%`, `//` | quotients from 2^23, or 2^52 in `f64`; 64-bit integers past 2^51 |
+//! | the logarithms, `power` | an argument or base that is not positive and normal; a power far out of range |
+//! | `cbrt` | zeros, subnormals, infinities and NaN |
+//! | `sinh` | magnitudes past 86, or 707 in `f64` |
 
 mod activation;
 mod algebraic;
