@@ -142,6 +142,19 @@ typedef struct cinn_jit_kernel cinn_jit_kernel;
  * for the defaults. After a failure, *out is null. */
 int32_t cinn_jit_compile(const char* source, const char* options, cinn_jit_kernel** out);
 
+/* The same for a def whose parameters need no types, and for a bare expression such as "a * b + 1".
+ *
+ * The inputs are examples, and are not kept. Each call passes as many in the same order, of any dtypes and shapes, and
+ * compiles whatever new kernel it needs. The outputs must stay the same in number. The signature, the output types, the
+ * warnings and the explanations are those for the examples.
+ *
+ * names has one name for each input. A def gets those inputs by keyword; its first names, or names itself, may be null for
+ * inputs that go by position. */
+int32_t cinn_jit_compile_function(const char* source, const char* options, const char* const* names,
+                                  const cinn_pod_value_t* inputs, int32_t num_inputs, cinn_jit_kernel** out);
+int32_t cinn_jit_compile_expression(const char* source, const char* options, const char* const* names,
+                                    const cinn_pod_value_t* inputs, int32_t num_inputs, cinn_jit_kernel** out);
+
 /* Runs a kernel on n arguments: its inputs, then its outputs, which the caller allocates.
  *
  * The parameters that the kernel assigns to are its first outputs: pass each one's tensor in both places.
@@ -171,6 +184,7 @@ typedef struct cinn_jit_param {
   int32_t type_code; /* the tag of a scalar of its dtype */
   cinn_type_t type;
   int32_t rank;                             /* 0 for a scalar */
+  int32_t is_updated;                       /* 1 if the kernel assigns to it, so that it is an output too */
   int64_t dims[CINN_JIT_MAX_RANK];          /* -1 for a named size */
   const char* dim_names[CINN_JIT_MAX_RANK]; /* null for a fixed size */
 } cinn_jit_param;
@@ -184,13 +198,23 @@ int32_t cinn_jit_get_signature(const cinn_jit_kernel* kernel, cinn_jit_signature
 int32_t cinn_jit_get_param(const cinn_jit_kernel* kernel, int32_t index, cinn_jit_param* out);
 int32_t cinn_jit_get_output_type(const cinn_jit_kernel* kernel, int32_t index, cinn_type_t* out);
 
+/* What looks like a mistake, such as an unintended f64, each with its line; or "". */
+int32_t cinn_jit_get_warnings(const cinn_jit_kernel* kernel, const char** out);
+
+/* For the stage "", the fused groups and the reason for each cut. Other stages are those of the command's explain --emit,
+ * such as "graph" and "asm". The text is for people, and may change between releases. */
+int32_t cinn_jit_explain(const cinn_jit_kernel* kernel, const char* stage, const char** out);
+
 /* The shape of each output for these inputs, which are checked as in a call. The counts must be the signature's. */
 int32_t cinn_jit_get_output_shapes(const cinn_jit_kernel* kernel, const cinn_pod_value_t* inputs, int32_t num_inputs,
                                    cinn_jit_shape* out, int32_t num_outputs);
 
+enum { CINN_JIT_TOO_SMALL = 2 };
+
 /* Like cinn_jit_call, for outputs that may be larger than the results, as they must be for the likes of x[mask]. Each
  * result is written at the start of its output, and its shape to shapes, which has room for one for each output. If an
- * output is too small, nothing is written. */
+ * output is too small, no output is written: the result is CINN_JIT_TOO_SMALL, and shapes holds what is needed. Finding
+ * that out may take a second run. */
 int32_t cinn_jit_call_within(const cinn_jit_kernel* kernel, const cinn_pod_value_t* args, int32_t num_args,
                              cinn_jit_shape* shapes);
 
@@ -226,6 +250,18 @@ enum {
  * types, and may have defaults and keywords. */
 int32_t cinn_jit_register_op(const char* name, const char* source, int32_t kind);
 
+/* Gets the inputs and then the outputs: scalars by value, and the rest as cinn_buffer_t. It may write only the outputs,
+ * which start as zeros. Any result but 0 makes the kernel's call fail. */
+typedef int32_t (*cinn_jit_host_kernel)(const cinn_pod_value_t* args, int32_t n, void* state);
+
+/* Registers an op whose body is C code over whole tensors, and which fuses with nothing. A name can be taken only once.
+ *
+ * params are written as in a def, "x: f32[rows, n], bins: i64", and are passed by position. body only ever gets arguments
+ * that fit them. results is an expression of those, or a tuple, that has the dtypes and shapes of the outputs:
+ * "x, zeros((rows, bins), i64)". body must be pure and safe to call from any thread; it and state must stay valid. */
+int32_t cinn_jit_register_host_op(const char* name, const char* params, const char* results, cinn_jit_host_kernel body,
+                                  void* state);
+
 /* ---- Layouts. C99 has no static_assert, so a false one declares an array of negative size. ---- */
 
 #define CINN_JIT_SIZE(type, bytes) typedef char cinn_jit_size_of_##type[sizeof(type) == (bytes) ? 1 : -1]
@@ -255,6 +291,7 @@ CINN_JIT_OFFSET(cinn_jit_dltensor, shape, 24);
 CINN_JIT_OFFSET(cinn_jit_dltensor, byte_offset, 40);
 CINN_JIT_SIZE(cinn_jit_signature, 16);
 CINN_JIT_SIZE(cinn_jit_param, 160);
+CINN_JIT_OFFSET(cinn_jit_param, is_updated, 28);
 CINN_JIT_SIZE(cinn_jit_shape, 72);
 
 #undef CINN_JIT_SIZE

@@ -329,8 +329,16 @@ static void ops_and_selections(void) {
   REFUSED(cinn_jit_call(kernel, args, 2), "must be f32[2]");
   data[1] = data[3] = 5;
   REFUSED(cinn_jit_call_within(kernel, args, 2, &shape), "has room for [3]");
+  shape.dims[0] = 0;
+  EXPECT(cinn_jit_call_within(kernel, args, 2, &shape) == CINN_JIT_TOO_SMALL && shape.rank == 1 && shape.dims[0] == 4);
   REFUSED(cinn_jit_call_within(kernel, args, 2, NULL), "`shapes` is null");
   SAME(room, 3, 4, 9);
+  cinn_jit_free(kernel);
+
+  kernel = compile("def f(x: f32[n]): return tile(x, 2)");
+  EXPECT(cinn_jit_call_within(kernel, args, 2, &shape) == CINN_JIT_TOO_SMALL && shape.dims[0] == 8);
+  x.type.code = cinn_type_int;
+  EXPECT(cinn_jit_call_within(kernel, args, 2, &shape) == 1);
   cinn_jit_free(kernel);
 
   REFUSED(cinn_jit_register_op("g", "def g(x): return x +", CINN_JIT_ELEMENTWISE), "expected an expression");
@@ -371,6 +379,166 @@ static void cancelling(void) {
   cinn_jit_free(kernel);
 }
 
+static void expressions(void) {
+  float data[3] = {1, 2, 3}, result[3] = {0};
+  int32_t whole[3] = {1, 2, 3};
+  cinn_buffer_t a = vector(data, 3), b = vector(data, 3), y = vector(result, 3);
+  const cinn_buffer_t integers = {.memory = (uint8_t*)whole, .type = {cinn_type_int, 32, 1, 0}, .dimensions = 1, .dims = {3}};
+  const char* names[] = {"a", "b"};
+  const cinn_pod_value_t args[] = {BUFFER(&a), BUFFER(&b), BUFFER(&y)};
+  cinn_jit_kernel* kernel;
+  cinn_jit_param param;
+  OK(cinn_jit_compile_expression("a * b + 1", "", names, args, 2, &kernel));
+  OK(cinn_jit_get_param(kernel, 1, &param));
+  EXPECT(strcmp(param.name, "b") == 0 && param.type_code == CINN_JIT_F32 && param.rank == 1 && !param.is_updated);
+  OK(cinn_jit_call(kernel, args, 3));
+  SAME(result, 2, 5, 10);
+  b = vector(data + 1, 1);
+  OK(cinn_jit_call(kernel, args, 3));
+  SAME(result, 3, 5, 7);
+  a = b = integers;
+  REFUSED(cinn_jit_call(kernel, args, 3), "i32");
+  y = integers;
+  OK(cinn_jit_call(kernel, args, 3));
+  EXPECT(whole[0] == 2 && whole[2] == 10);
+  REFUSED(cinn_jit_call(kernel, args, 2), "2 in (a, b), then 1 out");
+  cinn_jit_free(kernel);
+
+  REFUSED(cinn_jit_compile_expression("a * c", "", names, args, 2, &kernel), "`c`");
+  EXPECT(kernel == NULL);
+  REFUSED(cinn_jit_compile_expression("a", "", NULL, args, 2, &kernel), "`names` is null");
+  REFUSED(cinn_jit_compile_expression("a", "", (const char*[]){NULL, "a"}, args, 2, &kernel), "`a name` is null");
+  REFUSED(cinn_jit_compile_expression("a", "", (const char*[]){"a", "a"}, args, 2, &kernel), "two parameters");
+  REFUSED(cinn_jit_compile_expression("a", "", names, NULL, 2, &kernel), "`inputs` is null");
+  REFUSED(cinn_jit_compile_expression("a", "", names, args, -1, &kernel), "negative");
+  REFUSED(cinn_jit_compile_expression("a", "", names, (cinn_pod_value_t[]){BUFFER(NULL)}, 1, &kernel), "parameter `a`");
+}
+
+static void untyped_functions(void) {
+  float data[4] = {1, 2, 3, 4}, other[2] = {0}, result[2] = {0};
+  cinn_buffer_t x = {.memory = (uint8_t*)data, .type = F32, .dimensions = 2, .dims = {2, 2}}, y = vector(result, 2);
+  cinn_pod_value_t args[] = {BUFFER(&x), cinn_jit_int(CINN_JIT_I64, 0), BUFFER(&y)};
+  const char* total = "def total(x, scale=10, axis=0): return scale * x.sum(axis)";
+  cinn_jit_kernel* kernel;
+  cinn_jit_signature signature;
+  cinn_jit_param param;
+  cinn_jit_shape shape;
+  OK(cinn_jit_compile_function(total, "", (const char*[]){NULL, "axis"}, args, 2, &kernel));
+  OK(cinn_jit_get_signature(kernel, &signature) || cinn_jit_get_param(kernel, 1, &param));
+  EXPECT(signature.num_params == 2 && signature.num_outputs == 1 && strcmp(param.name, "axis") == 0);
+  OK(cinn_jit_call(kernel, args, 3));
+  SAME(result, 40, 60);
+  args[1].value.v_int64 = 1;
+  OK(cinn_jit_call(kernel, args, 3));
+  SAME(result, 30, 70);
+  x.dims[0] = 1;
+  OK(cinn_jit_get_output_shapes(kernel, args, 2, &shape, 1));
+  EXPECT(shape.rank == 1 && shape.dims[0] == 1);
+  cinn_jit_free(kernel);
+  REFUSED(cinn_jit_compile_function(total, "", (const char*[]){"x", NULL}, args, 2, &kernel), "is null");
+  REFUSED(cinn_jit_compile_function(total, "", (const char*[]){NULL, "axes"}, args, 2, &kernel), "axes");
+  REFUSED(cinn_jit_compile_function(total, "", NULL, NULL, 0, &kernel), "`x`");
+
+  /* The updated outputs are in the order of the inputs, whichever the text comes to first. */
+  cinn_buffer_t first = vector(result, 2), second = vector(other, 2);
+  const cinn_pod_value_t pair[] = {BUFFER(&first), args[1], BUFFER(&second), BUFFER(&first), BUFFER(&second)};
+  const char* fills[] = {"def f(a, k, b):\n  b[:] = k\n  a[:] = 2 * k",
+                         "def f(b, k, a):\n  for i in range(len(a)):\n    b[i] = k\n    a[i] = 2 * k"};
+  for (int at = 0; at < 2; at++) {
+    result[0] = result[1] = other[0] = other[1] = 0;
+    OK(cinn_jit_compile_function(fills[at], "", (const char*[]){"a", "k", "b"}, pair, 3, &kernel));
+    for (int32_t index = 0; index < 3; index++) {
+      OK(cinn_jit_get_param(kernel, index, &param));
+      EXPECT(param.is_updated == (index != 1));
+    }
+    OK(cinn_jit_call(kernel, pair, 5));
+    SAME(result, 2, 2);
+    SAME(other, 1, 1);
+    cinn_jit_free(kernel);
+  }
+
+  OK(cinn_jit_compile_function("def f(x): return (x, x) if x.ndim == 2 else x", "", NULL, pair, 1, &kernel));
+  REFUSED(cinn_jit_get_output_shapes(kernel, args, 1, &shape, 1), "other outputs");
+  cinn_jit_free(kernel);
+}
+
+static void explaining(void) {
+  cinn_jit_kernel* kernel = compile("def f(x: f32[n]): return sort(x + 1)");
+  const char *groups, *graph, *again, *warnings;
+  OK(cinn_jit_explain(kernel, "", &groups) || cinn_jit_explain(kernel, "graph", &graph));
+  OK(cinn_jit_explain(kernel, "", &again) || cinn_jit_get_warnings(kernel, &warnings));
+  EXPECT(strstr(groups, "NonFusible") && strstr(groups, "cut 0 -> 1") && again == groups);
+  EXPECT(strstr(graph, "add") && !strstr(graph, "cut 0") && *warnings == 0);
+  REFUSED(cinn_jit_explain(kernel, "poem", &again), "unknown stage");
+  REFUSED(cinn_jit_explain(kernel, NULL, &again), "`stage` is null");
+  REFUSED(cinn_jit_explain(NULL, "", &again), "`kernel` is null");
+  REFUSED(cinn_jit_get_warnings(kernel, NULL), "`out` is null");
+  cinn_jit_free(kernel);
+
+  kernel = compile("def f(x: f32[n]): return x * arange(n)");
+  OK(cinn_jit_get_warnings(kernel, &warnings));
+  EXPECT(strstr(warnings, "f64") && strstr(warnings, "x * arange(n)"));
+  cinn_jit_free(kernel);
+}
+
+/* The first `count` elements of x * y * by, and the status that state holds. */
+static int32_t head(const cinn_pod_value_t* args, int32_t n, void* state) {
+  const cinn_buffer_t *x = args[0].value.v_handle, *y = args[1].value.v_handle, *out = args[4].value.v_handle;
+  EXPECT(n == 5 && args[2].type_code == CINN_JIT_F32 && args[3].type_code == CINN_JIT_U8);
+  EXPECT(x->dims[0] == y->dims[0] && out->dims[0] == args[3].value.v_int64);
+  for (int32_t at = 0; at < out->dims[0] && at < x->dims[0]; at++) {
+    ((float*)out->memory)[at] = ((float*)x->memory)[at] * ((float*)y->memory)[at] * (float)args[2].value.v_float64;
+  }
+  return *(int32_t*)state;
+}
+
+static void host_ops(void) {
+  static int32_t status;
+  const char *params = "x: f32[n], y: f32[n], by: f32, count: u8", *options[] = {"", "backend=interp"};
+  float data[3] = {1, 2, 3}, result[2] = {0};
+  cinn_buffer_t x = vector(data, 3), y = vector(result, 2);
+  cinn_jit_kernel* kernel;
+  OK(cinn_jit_register_host_op("head", params, "zeros(count, f32)", head, &status));
+  for (int at = 0; at < 2; at++) {
+    OK(cinn_jit_compile("def f(x: f32[m]): return head(x[::-1], x + 1, 0.5, 2) + 1", options[at], &kernel));
+    status = 0;
+    OK(call(kernel, BUFFER(&x), BUFFER(&y)));
+    SAME(result, 4, 4);
+    status = 7;
+    REFUSED(call(kernel, BUFFER(&x), BUFFER(&y)), "`head` failed: it gave the status 7");
+    cinn_jit_free(kernel);
+  }
+  status = 0;
+
+  const char* misuses[][2] = {
+      {"head(f64(x), x, 1, 2)", "`x: f32[n]` cannot take f64"}, {"head(x[None], x, 1, 2)", "cannot take f32[1, m]"},
+      {"head(x, x, 1, 2.5)", "`count: u8` cannot take"},         {"head(x, x, x, 2)", "`by: f32` cannot take"},
+      {"head(x, x[1:], 1, 2)", "cannot take this shape"},        {"head(x, x, 1, 258)", "258"},
+      {"head(x, x, 1)", "4 input"},                              {"head(x, x, 1, 2, by=3)", "no attribute `by`"},
+  };
+  for (size_t at = 0; at < sizeof misuses / sizeof *misuses; at++) {
+    char source[80];
+    snprintf(source, sizeof source, "def f(x: f32[m]): return %s", misuses[at][0]);
+    REFUSED(cinn_jit_compile(source, "", &kernel) || call(kernel, BUFFER(&x), BUFFER(&y)), misuses[at][1]);
+    cinn_jit_free(kernel);
+  }
+
+  OK(cinn_jit_register_host_op("halves", "x: f32[n], y: f32[(n + 1) // 2]", "x, sum(i64(y)), zeros((n, 2), u8)", head, NULL));
+  kernel = compile("def f(x: f32[m]): return halves(x, x[::2])");
+  cinn_jit_shape shapes[3];
+  OK(cinn_jit_get_output_shapes(kernel, (cinn_pod_value_t[]){BUFFER(&x)}, 1, shapes, 3));
+  EXPECT(shapes[0].dims[0] == 3 && shapes[1].rank == 0 && shapes[2].dims[0] == 3 && shapes[2].dims[1] == 2);
+  cinn_jit_free(kernel);
+  REFUSED(cinn_jit_compile("def f(x: f32[3]): return halves(x, x)", "", &kernel), "cannot take this shape");
+
+  REFUSED(cinn_jit_register_host_op("head", params, "x", head, NULL), "already registered");
+  REFUSED(cinn_jit_register_host_op("g", params, "z", head, NULL), "`z`");
+  REFUSED(cinn_jit_register_host_op("g", "x", "x", head, NULL), "needs a type");
+  REFUSED(cinn_jit_register_host_op("g", "", "1", head, NULL), "at least one parameter");
+  REFUSED(cinn_jit_register_host_op("g", params, NULL, head, NULL), "`results` is null");
+  REFUSED(cinn_jit_register_host_op("g", params, "x", NULL, NULL), "`body` is null");
+}
+
 int main(void) {
   EXPECT(strcmp(cinn_jit_version(), CINN_JIT_VERSION) == 0);
   compiling();
@@ -384,6 +552,10 @@ int main(void) {
   ops_and_selections();
   complex_numbers();
   cancelling();
+  expressions();
+  untyped_functions();
+  explaining();
+  host_ops();
   printf("%s %s\n", cinn_jit_version(), failures ? "failed" : "passed");
   return failures != 0;
 }

@@ -1,5 +1,7 @@
 //! Packed values as a kernel's arguments.
 
+use std::fmt::Display;
+
 use smallvec::SmallVec;
 
 use super::dlpack::DlTensor;
@@ -28,17 +30,25 @@ pub(super) unsafe fn unpack_inputs<'a>(
 ) -> Result<()> {
     for (value, param) in values.iter().zip(params) {
         // SAFETY: passed on from the caller.
-        let input = unsafe {
-            match value.type_code() {
-                TypeCode::BUFFER => pointee::<Buffer>(value).and_then(|buffer| buffer.view()).map(Input::from),
-                DLTENSOR => pointee::<DlTensor>(value).and_then(|tensor| tensor.view()).map(Input::from),
-                tag if tag.dtype().is_none() && !param.shape().is_empty() => Err(not_a_tensor(tag)),
-                _ => scalar(value).map(Input::from),
-            }
-        };
-        inputs.push(input.map_err(|error| refusal(format!("parameter `{param}`: {error}")))?);
+        inputs.push(unsafe { unpack_input(value, param, !param.shape().is_empty()) }?);
     }
     Ok(())
+}
+
+/// # Safety
+/// As for [`unpack_inputs`].
+#[inline]
+pub(super) unsafe fn unpack_input<'a>(value: &PodValue, param: &dyn Display, is_tensor: bool) -> Result<Input<'a>> {
+    // SAFETY: passed on from the caller.
+    let input = unsafe {
+        match value.type_code() {
+            TypeCode::BUFFER => pointee::<Buffer>(value).and_then(|buffer| buffer.view()).map(Input::from),
+            DLTENSOR => pointee::<DlTensor>(value).and_then(|tensor| tensor.view()).map(Input::from),
+            tag if tag.dtype().is_none() && is_tensor => Err(not_a_tensor(tag)),
+            _ => scalar(value).map(Input::from),
+        }
+    };
+    input.map_err(|error| refusal(format!("parameter `{param}`: {error}")))
 }
 
 /// # Safety

@@ -3,6 +3,8 @@
 mod arguments;
 mod describe;
 mod dlpack;
+mod handle;
+mod host_op;
 mod packed;
 mod pointers;
 mod symbols;
@@ -13,16 +15,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use smallvec::SmallVec;
 
-use self::describe::{Names, Shape, write_shapes};
+use self::describe::{Shape, write_shapes};
+use self::handle::Handle;
 pub use self::packed::{Buffers, PackedEntry};
-use self::pointers::{borrow, list, slot, text};
-use crate::{Compiler, Error, ErrorKind, Input, Kernel, Output, PodValue, Result};
+use self::pointers::{borrow, list, slot};
+use crate::{Error, ErrorKind, Input, Kernel, Output, Parameter, PodValue, Result};
 
-/// `cinn_jit_kernel`.
-struct Handle {
-    kernel: Kernel,
-    names: Names,
-}
+/// `CINN_JIT_TOO_SMALL`.
+const TOO_SMALL: i32 = 2;
 
 thread_local! {
     static LAST_ERROR: RefCell<CString> = RefCell::default();
@@ -48,29 +48,16 @@ fn guarded(body: impl FnOnce() -> Result<()>) -> i32 {
     1
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn cinn_jit_compile(source: *const c_char, options: *const c_char, out: *mut *mut Handle) -> i32 {
-    guarded(|| {
-        // SAFETY: the header asks for a writable pointer.
-        let out = unsafe { slot(out, "out") }?.write(std::ptr::null_mut());
-        // SAFETY: the header asks for C strings.
-        let (source, options) = unsafe { (text(source, "source")?, text(options, "options")?) };
-        let kernel = Compiler::new().with_options(options.parse()?).compile(source)?;
-        *out = Box::into_raw(Box::new(Handle { names: Names::of(&kernel), kernel }));
-        Ok(())
-    })
-}
-
 /// # Safety
 /// `args` must hold `count` values, whose tensors describe memory that the call may use.
 #[inline]
 unsafe fn with_arguments<R>(
-    kernel: &Kernel,
+    (kernel, params): (&Kernel, &[Parameter]),
     args: *const PodValue,
     count: i32,
     call: impl FnOnce(&[Input<'_>], &mut [Output<'_>]) -> Result<R>,
 ) -> Result<R> {
-    let (params, results) = (kernel.params(), kernel.output_dtypes().len());
+    let results = kernel.output_dtypes().len();
     if usize::try_from(count) != Ok(params.len() + results) {
         let names = params.iter().take(20).map(|param| param.name()).collect::<Vec<_>>().join(", ");
         let wanted = format!("{} arguments: {} in ({names}), then {results} out", params.len() + results, params.len());
@@ -86,13 +73,28 @@ unsafe fn with_arguments<R>(
     call(&inputs, &mut outputs)
 }
 
+/// # Safety
+/// As for [`with_arguments`], and `handle` must be null or alive.
+#[inline]
+unsafe fn with_call<R>(
+    handle: *const Handle,
+    args: *const PodValue,
+    count: i32,
+    call: impl FnOnce(&Kernel, &[Input<'_>], &mut [Output<'_>]) -> Result<R>,
+) -> Result<R> {
+    // SAFETY: this function's own condition.
+    unsafe {
+        let handle = borrow(handle, "kernel")?;
+        with_arguments((&handle.kernel, &handle.params), args, count, |inputs, outputs| {
+            handle.with_kernel(inputs, |kernel, inputs| call(kernel, inputs, outputs))
+        })
+    }
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cinn_jit_call(handle: *const Handle, args: *const PodValue, count: i32) -> i32 {
     // SAFETY: the header asks for a live kernel, and for `count` values that describe memory which the call may use.
-    guarded(|| unsafe {
-        let kernel = &borrow(handle, "kernel")?.kernel;
-        with_arguments(kernel, args, count, |inputs, outputs| kernel.call_into(inputs, outputs))
-    })
+    guarded(|| unsafe { with_call(handle, args, count, Kernel::call_into) })
 }
 
 #[unsafe(no_mangle)]
@@ -107,14 +109,25 @@ unsafe extern "C" fn cinn_jit_call_polled(
     // SAFETY: as for `cinn_jit_call`, and the header asks for a function that takes this state.
     guarded(|| unsafe {
         let poll = poll.ok_or_else(|| refusal("`poll` is null"))?;
-        let kernel = borrow(handle, "kernel")?.kernel.with_poll(move || {
-            match poll(std::ptr::with_exposed_provenance_mut(state)) {
-                0 => Ok(()),
-                status => Err(Error::new(ErrorKind::Host, format!("the call was cancelled: its poll gave {status}"))),
-            }
-        });
-        with_arguments(&kernel, args, count, |inputs, outputs| kernel.call_into(inputs, outputs))
+        let poll = move || match poll(std::ptr::with_exposed_provenance_mut(state)) {
+            0 => Ok(()),
+            status => Err(Error::new(ErrorKind::Host, format!("the call was cancelled: its poll gave {status}"))),
+        };
+        with_call(handle, args, count, |kernel, inputs, outputs| kernel.with_poll(poll).call_into(inputs, outputs))
     })
+}
+
+/// The shapes of the results, if a call has failed with `error` since one is larger than its output.
+fn shapes_beyond(
+    kernel: &Kernel,
+    inputs: &[Input<'_>],
+    outputs: &[Output<'_>],
+    error: &Error,
+) -> Option<Vec<Vec<usize>>> {
+    let shapes = (error.kind() == ErrorKind::Argument).then(|| kernel.output_shapes(inputs).ok())??;
+    let is_beyond =
+        |(at, (output, shape)): (usize, (&Output<'_>, &Vec<usize>))| output.front_view(at, Some(shape)).is_err();
+    outputs.iter().zip(&shapes).enumerate().any(is_beyond).then_some(shapes)
 }
 
 #[unsafe(no_mangle)]
@@ -124,22 +137,22 @@ unsafe extern "C" fn cinn_jit_call_within(
     count: i32,
     shapes: *mut Shape,
 ) -> i32 {
+    let mut is_too_small = false;
     // SAFETY: as for `cinn_jit_call`, and the header asks for room for a shape for each output.
-    guarded(|| unsafe {
-        let (kernel, _) = (&borrow(handle, "kernel")?.kernel, slot(shapes, "shapes")?);
-        write_shapes(
-            &with_arguments(kernel, args, count, |inputs, outputs| kernel.call_within(inputs, outputs))?,
-            shapes,
-        )
-    })
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn cinn_jit_free(handle: *mut Handle) {
-    if !handle.is_null() {
-        // SAFETY: the header asks for a kernel from `cinn_jit_compile` that nothing uses any more.
-        drop(unsafe { Box::from_raw(handle) });
-    }
+    let status = guarded(|| unsafe {
+        slot(shapes, "shapes")?;
+        with_call(handle, args, count, |kernel, inputs, outputs| match kernel.call_within(inputs, outputs) {
+            Ok(found) => write_shapes(&found, shapes),
+            Err(error) => {
+                if let Some(needed) = shapes_beyond(kernel, inputs, outputs, &error) {
+                    write_shapes(&needed, shapes)?;
+                    is_too_small = true;
+                }
+                Err(error)
+            }
+        })
+    });
+    if is_too_small { TOO_SMALL } else { status }
 }
 
 #[unsafe(no_mangle)]

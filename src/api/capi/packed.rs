@@ -90,7 +90,11 @@ impl Kernel {
         }
         let count = i32::try_from(args.len()).map_err(|_| refusal("there are too many arguments"))?;
         // SAFETY: each pointer has just been found among `buffers`, which borrow that memory, mutably for an output.
-        unsafe { with_arguments(self, args.as_ptr(), count, |inputs, outputs| self.call_into(inputs, outputs)) }
+        unsafe {
+            with_arguments((self, self.params()), args.as_ptr(), count, |inputs, outputs| {
+                self.call_into(inputs, outputs)
+            })
+        }
     }
 
     /// The same with the values of a pack.
@@ -126,7 +130,9 @@ impl Kernel {
 unsafe extern "C" fn enter(args: *const PodValue, count: i32, callee: &Callee) {
     let kernel = &callee.kernel;
     // SAFETY: passed on from the caller.
-    let call = || unsafe { with_arguments(kernel, args, count, |inputs, outputs| kernel.call_into(inputs, outputs)) };
+    let call = || unsafe {
+        with_arguments((kernel, kernel.params()), args, count, |inputs, outputs| kernel.call_into(inputs, outputs))
+    };
     let outcome = catch_unwind(AssertUnwindSafe(call));
     if let Err(error) = outcome.unwrap_or_else(|panic| Err(Error::from_panic(ErrorKind::Host, "a call", &*panic))) {
         callee.error.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);

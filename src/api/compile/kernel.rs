@@ -70,6 +70,13 @@ impl Parameter {
             .collect()
     }
 
+    /// One that takes just such an argument.
+    pub(crate) fn like(name: &str, argument: &Input<'_>) -> Result<Parameter> {
+        let view = argument.view(&[])?;
+        let shape = view.shape().iter().map(|&size| Dim::Fixed(size)).collect();
+        Ok(Parameter { name: name.into(), dtype: view.dtype(), shape, is_updated: false, is_size: false })
+    }
+
     /// Its name.
     pub fn name(&self) -> &str {
         &self.name

@@ -46,6 +46,6 @@ mod views;
 pub(crate) use self::entry::{
     Entry, ExpressionParam, Outline, Traced, Untraced, outline, parse, parse_expression, trace,
 };
-pub(crate) use self::formulas::hold_to_formulas;
+pub(crate) use self::formulas::{evaluate, hold_to_formulas, size_formula};
 pub(crate) use self::op::{expand, required_params};
 pub(crate) use self::read::{Data, Read, ReadId, Reader, Role, SCOPE};
