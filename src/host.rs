@@ -1,4 +1,5 @@
 //! For a binding to a language whose functions and values a [`Function`](crate::Function) is to use as they are.
+//! The Python package is built on it. It is left out of the reference, and may change in any release.
 //!
 //! The compiler asks an [`Object`] only for what the text uses, and remembers what it asked. Each later call asks the
 //! same again, so a kernel is reused exactly while the answers are of the same [`Kind`], dtype and rank.

@@ -58,18 +58,13 @@
 //!
 //! # Ops of your own
 //!
-//! An op is an expansion into other ops ([`Operator::set_expansion`]), an `extern "C"` function ([`RuntimeSymbols`]) or a
-//! host kernel ([`Operator::set_host_kernel`]). The [`testkit`] checks it against the interpreter.
+//! An op is a `def` ([`Operator::set_def`]), a formula of other ops ([`Operator::set_formula`]), an `extern "C"` function
+//! ([`RuntimeSymbols`]) or a host kernel ([`Operator::set_host_kernel`]). The [`testkit`] checks it against the interpreter.
 //!
 //! ```
-//! use cinn_jit::{CinnValuePack, DType, Expr, OpPatternKind, Result, eval, register_op, testkit::Check};
+//! use cinn_jit::{DType, OpPatternKind, eval, register_op, testkit::Check};
 //!
-//! fn cube(args: &CinnValuePack) -> Result<CinnValuePack> {
-//!     let x: Expr = args.get(0)?.get()?;
-//!     CinnValuePack::make([&x * &x * &x])
-//! }
-//!
-//! register_op!("cube", set_pattern(OpPatternKind::ElementWise), set_expansion(cube))?;
+//! register_op!("cube", set_pattern(OpPatternKind::ElementWise), set_formula(|x| &x[0] * &x[0] * &x[0]))?;
 //! assert_eq!(eval!("sum(cube(x))", x = &[1.0, 2.0])?.item::<f64>()?, 9.0);
 //! Check::op("cube", &[DType::F32]).assert();
 //! # Ok::<(), cinn_jit::Error>(())
@@ -103,6 +98,7 @@ mod interp;
 
 mod api;
 
+#[doc(hidden)]
 pub mod host;
 pub mod testkit;
 
@@ -110,11 +106,12 @@ pub mod testkit;
 mod manual;
 
 pub use api::capi::{Buffers, PackedEntry};
+// These serve the macros, the command and the Python binding, and may change in any release.
 #[doc(hidden)]
-pub use api::compile::LendAsInput;
+pub use api::compile::{Argument, BoundCall, LendAsInput, OutputLayout};
 pub use api::compile::{
-    Argument, Backend, Benchmark, BenchmarkPart, BoundCall, Compiler, Cut, Explanation, Function, Group, Kernel,
-    Options, OutputLayout, Parameter, Stage, compile, eval, eval_into,
+    Backend, Benchmark, BenchmarkPart, Compiler, Cut, Explanation, Function, Group, Kernel, Options, Parameter, Stage,
+    compile, eval, eval_into,
 };
 pub use backend::Isa;
 pub use base::arguments::{Input, Output};

@@ -34,10 +34,22 @@ fn the_checks_pass_in_c() {
 }
 
 #[test]
-fn the_example_runs_as_c_and_as_cpp() {
+fn the_examples_run_as_c_and_as_cpp() {
     for language in [C99, CPP11] {
         assert_eq!(build_and_run(language, "examples/from_c.c"), "row_energy gives 3 values: 8.5 14.5 20\n");
+        assert_eq!(build_and_run(language, "examples/host_op.c"), "16 8 6\n");
     }
+}
+
+#[test]
+fn the_manuals_programs_run() {
+    let blocks = include_str!("../docs/embedding.md").split("```c\n").skip(1);
+    let run = |(number, block): (usize, &str)| {
+        let source = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("manual{number}.c"));
+        std::fs::write(&source, block.split("```").next().unwrap()).unwrap();
+        build_and_run(C99, source.to_str().unwrap())
+    };
+    assert_eq!(Vec::from_iter(blocks.enumerate().map(run)), ["11 21 31\n"]);
 }
 
 #[test]

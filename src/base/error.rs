@@ -184,6 +184,7 @@ impl Error {
 
     /// The name of the exception that Python or NumPy raises for the same mistake, such as `ValueError`. It is
     /// `NotImplementedError` for what they allow and the language leaves out.
+    #[doc(hidden)]
     pub fn python_exception(&self) -> String {
         format!("{:?}", self.0.exception)
     }

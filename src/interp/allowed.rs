@@ -54,7 +54,7 @@ impl Allowed {
 
     /// Whether the element is the same, a NaN's bits aside, whatever the fusion, the strides and the instruction set.
     /// What depends on a float sum is not, since those change the order of its terms.
-    pub fn is_reproducible(&self) -> bool {
+    pub(crate) fn is_reproducible(&self) -> bool {
         self.reproducible
     }
 

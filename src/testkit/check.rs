@@ -20,6 +20,19 @@ use crate::{
 /// and have the same bits in all of those runs unless it depends on the order of a float sum. The inputs are the same
 /// every time.
 ///
+/// | Varied | Over |
+/// |---|---|
+/// | values | uniform ones, random bits, and edges: both zeros, subnormals, infinities, NaN, ties, the ends of each integer. The first two parameters meet in every pair of edges |
+/// | sizes | 0, 1, those around each vector width, and large odd ones, as far as the kernel takes them |
+/// | strides | dense, padded, reversed, spaced, column-major and repeated, for outputs too. A write between or beside an output's elements is a failure |
+///
+/// A bad index must fail in the JIT as in the interpreter, and the case is then run again with good ones.
+///
+/// The interpreter runs the graph before anything is simplified or fused. An `f64` math function gets twice its bound,
+/// since its reference is rounded too. Any NaN matches any other, `maximum` and its kin may give either zero, and
+/// `sigmoid` and `silu` may flush to 0. Where an error has no useful bound, as in `sin(exp(x))` for a large `x` or in a
+/// host kernel that is given rounded values, the interpreter allows anything, and the runs are only held to each other.
+///
 /// ```
 /// use cinn_jit::testkit::Check;
 /// use cinn_jit::{Compiler, DType, OpPatternKind, OpRegistry, Operator};
@@ -102,6 +115,7 @@ impl<'a> Check<'a> {
     /// integer scalars keep their values throughout, since they may be counts or indices.
     ///
     /// A host's own def that is a procedure is run on copies, and each of its runs of array statements is checked from its first arguments.
+    #[doc(hidden)]
     pub fn call(call: &BoundCall<'_>) -> Result<Self, Error> {
         let Some(procedure) = call.procedure().filter(|_| call.graph().composite().is_some_and(|own| !own.is_typed))
         else {

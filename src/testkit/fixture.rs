@@ -229,6 +229,7 @@ impl<'a> Fixture<'a> {
 
 /// `source`, with its `#@ groups:` and `#@ explain:` comments rewritten to what `compiler` does now. All else is kept,
 /// the expected values too.
+#[doc(hidden)]
 pub fn bless(source: &str, compiler: &Compiler) -> Result<String, Failure> {
     let fixture = Fixture::parse(source)?;
     if fixture.groups.is_none() && fixture.explain.is_empty() {

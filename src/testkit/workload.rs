@@ -35,6 +35,7 @@ impl Workload {
 
     /// Uses the second figure of each size.
     #[must_use]
+    #[doc(hidden)]
     pub fn beyond_cache(mut self) -> Self {
         self.sizes.values_mut().for_each(|figures| figures[0] = figures[1]);
         self

@@ -1,6 +1,6 @@
 //! Defs without types.
 
-use cinn_jit::{Argument, Compiler, ErrorKind, Function, Input, TensorView, inputs};
+use cinn_jit::{Compiler, DType, ErrorKind, Function, Input, TensorView, inputs, outputs};
 
 fn function(text: &str) -> Function {
     Compiler::new().function(text).unwrap()
@@ -36,8 +36,8 @@ fn a_size_of_one_is_pinned_only_where_it_broadcasts() {
 #[test]
 fn takes_strings_tuples_and_keywords() {
     let pick = function("def pick(x, at, *, mode='raise'): return take(x, at, mode=mode)");
-    let (x, at) = (Argument::from(Input::from(&[10, 20, 30])), [Input::weak(0).into(), Input::weak(4).into()]);
-    let args = [x, Argument::tuple(&at)];
+    let at = [Input::weak(0), Input::weak(4)];
+    let args = inputs![&[10, 20, 30], Input::tuple(&at)];
     assert_eq!(pick.call(&args, &[("mode", "wrap".into())]).unwrap()[0].as_slice::<i32>().unwrap(), [10, 20]);
     assert_eq!(pick.call(&args, &[("mode", "clip".into())]).unwrap()[0].as_slice::<i32>().unwrap(), [10, 30]);
     assert_eq!(pick.call(&args, &[]).unwrap_err().kind(), ErrorKind::Index);
@@ -52,4 +52,26 @@ fn holds_arguments_to_the_annotations_that_there_are() {
     assert_eq!(mean.call(&inputs![&[1f32, 3.0], Input::weak(1)], &[]).unwrap()[0].item::<f32>().unwrap(), 3.0);
     assert!(mean.call(&inputs![&[1f64], Input::weak(1)], &[]).unwrap_err().message().contains("must be f32[n]"));
     assert!(function("def typed(x: f32[n]): return x").kernel().is_some());
+}
+
+#[test]
+fn an_array_in_a_tuple_is_updated() -> cinn_jit::Result<()> {
+    let fill = function("def fill(pair, dtype): pair[0][:] = dtype(pair[1])");
+    let (mut x, pair) = ([0f32; 2], inputs![Input::output(0), 2.5]);
+    fill.call_mut(&inputs![Input::tuple(&pair), DType::I32], &[], &mut outputs![&mut x])?;
+    assert_eq!(x, [2.0; 2]);
+    Ok(())
+}
+
+#[test]
+fn only_a_function_takes_what_is_no_data() -> cinn_jit::Result<()> {
+    let texts = ["def k(x: f32): return x", "def k(x: f32[n]):\n  while x[0] > 0: x = x - 1\n  return x"];
+    for input in inputs!["wrap", DType::F32, Input::NONE, Input::tuple(&[])] {
+        for text in texts {
+            let error = cinn_jit::compile(text)?.call(&[input]).unwrap_err();
+            assert!(error.message().contains("only a `Function`"), "{error}");
+        }
+        assert!(cinn_jit::eval!("x", x = input).unwrap_err().message().contains("only a `Function`"));
+    }
+    Ok(())
 }

@@ -179,7 +179,8 @@ impl Compiler {
 
     /// The kernel for a bare expression, or a tuple of them, typed from `inputs`. A size of 1 broadcasts.
     ///
-    /// The latest few hundred are kept, so asking again for the same text and types takes only a lookup.
+    /// The 256 that were used last are kept, for all threads. The key is the text, the names, the dtypes, the ranks, which
+    /// sizes are 1, which numbers are weak, and the state of the registries.
     pub fn expression(&self, text: &str, inputs: &[(&str, Input<'_>)]) -> Result<Kernel> {
         self.cached(text, inputs, &[])
     }

@@ -19,6 +19,13 @@ use crate::runtime::{self, Datum, DefaultFloatMode, Executable, Sizes};
 /// A compiled kernel, for all sizes and strides.
 ///
 /// It can be called from many threads at once. Clones share the code, which is freed with the last of them.
+///
+/// Results do not depend on a thread's rounding or flush-to-zero mode, which is left as it was. If the system refuses
+/// threads, the caller does all the work. Scratch memory comes from one pool, which keeps at most 64 MiB for the whole
+/// process, and no piece over 16 MiB.
+///
+/// A thread's stack may be as small as 32 KiB. With under 384 KiB left, compiling and running move to a 2 MiB stack, which
+/// the thread keeps until it ends. A poll is still called on the thread's own stack.
 #[derive(Clone)]
 pub struct Kernel {
     shared: Arc<Compiled>,

@@ -12,7 +12,8 @@ use crate::base::tensor::{DType, Element, Layout, MAX_RANK, RawView, Scalar, Ten
 
 /// An argument of a kernel: a borrowed slice, `Vec`, tensor or `ndarray` array, a view, or a number.
 ///
-/// Make one with `.into()`, or a list of them with [`inputs!`](crate::inputs).
+/// Make one with `.into()`, or a list of them with [`inputs!`](crate::inputs). A [`Function`](crate::Function) also takes
+/// a string, a dtype, [`Input::NONE`] and an [`Input::tuple`].
 #[derive(Clone, Copy, Debug)]
 pub struct Input<'a>(Source<'a>);
 
@@ -33,9 +34,19 @@ enum Source<'a> {
         weak: bool,
     },
     Output(usize),
+    Setting(Setting<'a>),
     /// An array that no view can describe. `From` cannot fail, so the call does.
     #[cfg_attr(not(feature = "ndarray"), expect(dead_code))]
     TooLarge,
+}
+
+/// An argument that is no data. A function is specialised on it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Setting<'a> {
+    None,
+    Text(&'a str),
+    DType(DType),
+    Tuple(&'a [Input<'a>]),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -68,6 +79,18 @@ impl<'a> Input<'a> {
     #[inline]
     pub(crate) unsafe fn borrowing(raw: &'a RawView) -> Self {
         Input(Source::Borrowed(raw))
+    }
+
+    /// Python's `None`.
+    pub const NONE: Self = Input(Source::Setting(Setting::None));
+
+    /// A tuple.
+    pub fn tuple(items: &'a [Input<'a>]) -> Self {
+        Input(Source::Setting(Setting::Tuple(items)))
+    }
+
+    pub(crate) fn as_setting(&self) -> Option<Setting<'a>> {
+        if let Source::Setting(setting) = self.0 { Some(setting) } else { None }
     }
 }
 
@@ -120,7 +143,16 @@ impl Input<'_> {
 
     #[inline(never)]
     fn among<'s>(&self, outputs: &'s [Output<'_>]) -> Result<&'s RawView> {
-        let Source::Output(index) = self.0 else { return Err(too_large()) };
+        let index = match self.0 {
+            Source::Output(index) => index,
+            Source::Setting(_) => {
+                bail!(
+                    Argument,
+                    "an input must be a tensor or a number; only a `Function` takes a string, a dtype, `None` or a tuple"
+                )
+            }
+            _ => return Err(too_large()),
+        };
         match outputs.get(index) {
             Some(Output { raw, memory: Memory::Initialised, .. }) => Ok(raw),
             Some(output) => {
@@ -169,6 +201,18 @@ impl<'a> From<&'a Tensor> for Input<'a> {
     #[inline]
     fn from(tensor: &'a Tensor) -> Self {
         tensor.view().into()
+    }
+}
+
+impl<'a> From<&'a str> for Input<'a> {
+    fn from(text: &'a str) -> Self {
+        Input(Source::Setting(Setting::Text(text)))
+    }
+}
+
+impl From<DType> for Input<'_> {
+    fn from(dtype: DType) -> Self {
+        Input(Source::Setting(Setting::DType(dtype)))
     }
 }
 

@@ -45,6 +45,7 @@ macro_rules! dtypes {
             }
 
             /// NumPy's name, such as `float32`.
+            #[doc(hidden)]
             pub fn numpy_name(self) -> &'static str {
                 match self { $(DType::$variant => $long,)+ DType::C64 | DType::C128 => self.name() }
             }

@@ -23,6 +23,7 @@ impl Tensor {
     }
 
     /// A tensor whose elements `element` gives, by their place in row-major order. They are cast to `dtype`.
+    #[doc(hidden)]
     pub fn from_fn(dtype: DType, shape: &[usize], mut element: impl FnMut(usize) -> Scalar) -> Result<Self> {
         fn fill<T: Element>(slots: &mut [T], element: &mut dyn FnMut(usize) -> Scalar) {
             for (at, slot) in slots.iter_mut().enumerate() {
@@ -179,6 +180,7 @@ impl Tensor {
     }
 
     /// The elements in row-major order, whatever their dtype.
+    #[doc(hidden)]
     pub fn scalars(&self) -> impl ExactSizeIterator<Item = Scalar> + '_ {
         self.as_bytes().chunks_exact(self.dtype().size()).map(|element| Scalar::from_bytes(self.dtype(), element))
     }

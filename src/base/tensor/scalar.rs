@@ -29,6 +29,7 @@ impl Scalar {
     }
 
     /// The real and the imaginary part. A real number is the first, and the second is then 0.
+    #[doc(hidden)]
     pub fn parts(self) -> [Scalar; 2] {
         [self.bits, self.imaginary].map(|bits| Scalar { dtype: self.dtype.part(), bits, imaginary: 0 })
     }
@@ -67,6 +68,7 @@ impl Scalar {
 
     /// The element's bytes, zero-extended. Of a complex number, they are the real part's.
     #[inline]
+    #[doc(hidden)]
     pub fn to_bits(self) -> u64 {
         self.bits
     }
@@ -79,6 +81,7 @@ impl Scalar {
 
     /// The element of `dtype` in the low bytes of `bits`.
     #[inline]
+    #[doc(hidden)]
     pub fn from_bits(dtype: DType, bits: u64) -> Self {
         if matches!(dtype, DType::I64 | DType::F64) {
             return Scalar { dtype, bits, imaginary: 0 };
@@ -111,6 +114,7 @@ impl Scalar {
     }
 
     /// Converts as the kernel language does: integers wrap, floats saturate to integers, and rounding happens once.
+    #[doc(hidden)]
     pub fn cast(self, dtype: DType) -> Self {
         match self.dtype {
             from if from == dtype => self,

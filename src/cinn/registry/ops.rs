@@ -13,6 +13,9 @@ use crate::base::error::{Result, bail, error};
 use crate::ir::graph::OpPatternKind;
 
 /// The ops that kernels may use, by name or alias.
+///
+/// Built-in ops apply each other by name, so a new body for `astype` or `multiply` also serves `matmul` and `var`. If it
+/// gives another dtype or shape than they need, compiling fails and names it.
 #[derive(Debug)]
 pub struct OpRegistry {
     ops: Registry<Operator>,

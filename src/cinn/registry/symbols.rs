@@ -11,7 +11,8 @@ use crate::base::tensor::{DType, Scalar};
 use crate::ir::graph::{Function, Variable};
 
 /// A table of host functions and variables, which kernels use by name. They share one namespace.
-/// The functions that the library itself calls are kept elsewhere, so any name is free.
+/// The functions that the library itself calls are kept elsewhere, so any name is free. A symbol called `exp` or `tau`
+/// hides the built-in one where a kernel uses the bare name, while `np.exp`, operators and other built-in ops keep theirs.
 ///
 /// ```
 /// use cinn_jit::RuntimeSymbols;

@@ -151,6 +151,7 @@ impl Definition {
 impl Operator {
     /// Whether this op's own code calls the host for some lanes of some dtype on some CPU, rather than being wholly
     /// inline.
+    #[doc(hidden)]
     pub fn may_call_host(&self) -> bool {
         match (self.attr(Rule::ATTRIBUTE), self.attr::<Elementwise>(Elementwise::ATTRIBUTE)) {
             (Some(Rule::Custom { needs, .. }), _) => *needs == Some(OpPatternKind::ElementWise),

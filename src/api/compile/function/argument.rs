@@ -1,20 +1,11 @@
 //! The arguments that Rust can give a function, beyond tensors and numbers.
 
-use crate::base::arguments::{Input, Output};
+use crate::base::arguments::{Input, Output, Setting};
 use crate::base::error::Result;
 use crate::base::objects::{Key, Kind, Object};
 use crate::base::tensor::DType;
 
-/// An argument of a [`Function`](crate::Function): an [`Input`], a string, a dtype, `None`, or a tuple of these.
-///
-/// ```
-/// use cinn_jit::{Argument, Compiler, DType, Input};
-///
-/// let total = Compiler::new().function("def total(x, axis, dtype): return x.sum(axis, dtype)")?;
-/// let args = [Input::from(&[200u8, 100]).into(), Argument::NONE, DType::U8.into()];
-/// assert_eq!(total.call(&args, &[])?[0].item::<u8>()?, 44);
-/// # Ok::<(), cinn_jit::Error>(())
-/// ```
+/// An [`Input`] as an [`Object`], which has to hold its [`Kind`].
 #[derive(Clone, Debug)]
 pub struct Argument<'a> {
     kind: Kind,
@@ -38,7 +29,14 @@ impl<'a> Argument<'a> {
 
 impl<'a> From<Input<'a>> for Argument<'a> {
     fn from(input: Input<'a>) -> Self {
-        Argument { kind: Kind::Data, input: Some(input), items: &[] }
+        let kind = match input.as_setting() {
+            None => Kind::Data,
+            Some(Setting::None) => Kind::None,
+            Some(Setting::Text(text)) => Kind::Str(text.into()),
+            Some(Setting::DType(dtype)) => Kind::DType(dtype),
+            Some(Setting::Tuple(items)) => Kind::Tuple(items.len()),
+        };
+        Argument { kind, input: Some(input), items: &[] }
     }
 }
 
@@ -60,11 +58,15 @@ impl Object for Argument<'_> {
     }
 
     fn input(&self) -> Option<&Input<'_>> {
-        self.input.as_ref()
+        self.input.as_ref().filter(|_| matches!(self.kind, Kind::Data))
     }
 
     fn member(&self, key: &Key) -> Result<Option<Self>> {
-        Ok(if let Key::Item(place) = key { self.items.get(*place).cloned() } else { None })
+        let Key::Item(place) = *key else { return Ok(None) };
+        Ok(match self.input.and_then(|input| input.as_setting()) {
+            Some(Setting::Tuple(items)) => items.get(place).map(|&item| item.into()),
+            _ => self.items.get(place).cloned(),
+        })
     }
 }
 

@@ -9,6 +9,8 @@ use std::fmt;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use smallvec::SmallVec;
+
 pub use self::argument::Argument;
 use self::argument::Lent;
 pub use self::bound::{BoundCall, OutputLayout};
@@ -74,12 +76,14 @@ impl Compiler {
 
     /// One `def` or `lambda` of a [`host`](crate::host), whose defaults and outer names come from each call's scope.
     /// A mistake in it shows only when it is called.
+    #[doc(hidden)]
     pub fn host_function(&self, source: &Source) -> Function {
         let params = trace::outline(source, Entry::Def).map(|outline| outline.params).unwrap_or_default();
         Function::new(self, source.clone(), Entry::Def, params, None)
     }
 
     /// A bare expression, whose variables come from each call's scope.
+    #[doc(hidden)]
     pub fn host_expression(&self, text: &str) -> Result<Function> {
         let source = Source::unnamed(text);
         trace::outline(&source, Entry::Expression)?;
@@ -99,13 +103,22 @@ impl Function {
     }
 
     /// What [`Compiler::compile`] gives, if every parameter has a type after all.
+    #[doc(hidden)]
     pub fn kernel(&self) -> Option<&Kernel> {
         self.0.typed.as_ref()
     }
 
-    /// Runs it into new tensors. The arguments are [`Input`](crate::Input)s, or [`Argument`]s if some are not data.
-    pub fn call<O: Object>(&self, args: &[O], keywords: &[(&str, O)]) -> Result<Vec<Tensor>> {
-        self.bind(None, args, keywords, |call| call.call())?
+    /// Runs it into new tensors. The arguments are [`Input`](crate::Input)s.
+    ///
+    /// ```
+    /// use cinn_jit::{Compiler, DType, Input, inputs};
+    ///
+    /// let total = Compiler::new().function("def total(x, axis, dtype): return x.sum(axis, dtype)")?;
+    /// assert_eq!(total.call(&inputs![&[200u8, 100], Input::NONE, DType::U8], &[])?[0].item::<u8>()?, 44);
+    /// # Ok::<(), cinn_jit::Error>(())
+    /// ```
+    pub fn call<'a, A: Clone + Into<Argument<'a>>>(&self, args: &[A], keywords: &[(&str, A)]) -> Result<Vec<Tensor>> {
+        self.call_mut(args, keywords, &mut [])
     }
 
     /// The same for a function that assigns to some arguments. Each of those is an
@@ -125,12 +138,13 @@ impl Function {
     {
         let lend = |arg: &A| Lent::new(arg.clone().into(), arrays);
         let keywords = keywords.iter().map(|(name, arg)| Ok((*name, lend(arg)?))).collect::<Result<Vec<_>>>()?;
-        self.call(&args.iter().map(lend).collect::<Result<Vec<_>>>()?, &keywords)
+        self.bind(None, &args.iter().map(lend).collect::<Result<SmallVec<[_; 4]>>>()?, &keywords, |call| call.call())?
     }
 
     /// Finds or compiles the kernel for a call, checks the sizes, and hands it to `then`. Nothing is run.
     ///
     /// Only the function or expression of a [`host`](crate::host) has a `scope`.
+    #[doc(hidden)]
     pub fn bind<O: Object, R>(
         &self,
         scope: Option<&O>,
@@ -143,6 +157,7 @@ impl Function {
 
     /// The same, where `then` also gets a function that gives the object at each place that [`BoundCall::returned`]
     /// names.
+    #[doc(hidden)]
     pub fn bind_objects<O: Object, R>(
         &self,
         scope: Option<&O>,
@@ -169,7 +184,7 @@ impl Function {
         Ok(then(&call, &|place| objects.get(SCOPE + 1 + place)))
     }
 
-    /// [`BoundCall::explain`] for each kernel that it keeps.
+    /// For each kernel that it keeps: its parameters, what it is specialised on, and how it is fused.
     pub fn explain(&self) -> String {
         let kept = self.kept().clone();
         Vec::from_iter(kept.variants.iter().map(|variant| variant.explain())).join("\n")
