@@ -19,10 +19,10 @@ const IS_LONG_WIDE: bool = size_of::<c_long>() == 8;
 const TYPES: [(NPY_TYPES, DType); 16] = [
     (NPY_TYPES::NPY_DOUBLE, DType::F64),
     (NPY_TYPES::NPY_FLOAT, DType::F32),
-    (NPY_TYPES::NPY_INT, DType::I32),
-    (NPY_TYPES::NPY_UINT, DType::U32),
     (NPY_TYPES::NPY_LONG, if IS_LONG_WIDE { DType::I64 } else { DType::I32 }),
     (NPY_TYPES::NPY_ULONG, if IS_LONG_WIDE { DType::U64 } else { DType::U32 }),
+    (NPY_TYPES::NPY_INT, DType::I32),
+    (NPY_TYPES::NPY_UINT, DType::U32),
     (NPY_TYPES::NPY_BOOL, DType::Bool),
     (NPY_TYPES::NPY_UBYTE, DType::U8),
     (NPY_TYPES::NPY_BYTE, DType::I8),

@@ -7,6 +7,7 @@ mod bridge;
 mod code;
 mod errors;
 mod errstate;
+mod fork;
 mod function;
 mod ops;
 mod random;
@@ -16,18 +17,21 @@ mod sketch;
 mod threads;
 mod value;
 
-#[pyo3::pymodule]
+// Every class is frozen and `Sync`, and the library has locks of its own.
+#[pyo3::pymodule(gil_used = false)]
 mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
     use crate::code::{Code, Import};
     #[pymodule_export]
+    use crate::fork::{after_fork_in_child, after_fork_in_parent, before_fork};
+    #[pymodule_export]
     use crate::function::{Caller, Function};
     #[pymodule_export]
     use crate::ops::register_op;
     #[pymodule_export]
-    use crate::threads::{get_threads, set_threads, wait_for_calls};
+    use crate::threads::{get_threads, set_threads};
     #[pymodule_export]
     use crate::value::Sort;
 

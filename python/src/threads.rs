@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
 
+use crate::fork::Running;
+
 /// 0 until it is set.
 static LIMIT: AtomicUsize = AtomicUsize::new(0);
-/// The calls that are running without the GIL.
-static DETACHED: AtomicUsize = AtomicUsize::new(0);
 
 /// Each look may have to wait for the GIL.
 const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
@@ -34,15 +34,6 @@ pub fn set_threads(count: usize) {
     LIMIT.store(count, Ordering::Relaxed);
 }
 
-/// Runs before `fork`. Another thread's call may hold a lock, which nobody would release in the child. No new call can
-/// start meanwhile, since this keeps the GIL.
-#[pyfunction]
-pub fn wait_for_calls() {
-    while DETACHED.load(Ordering::Acquire) > 0 {
-        std::thread::sleep(Duration::from_micros(100));
-    }
-}
-
 /// Whether a call that runs without the GIL had better let Python handle its signals, so that Ctrl-C ends a long loop.
 pub fn is_time_to_look() -> bool {
     let now = Instant::now();
@@ -51,30 +42,15 @@ pub fn is_time_to_look() -> bool {
 
 /// Runs `work` with the GIL, from inside [`detach`].
 pub fn attach<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> cinn_jit::Result<T> {
-    // Between steps no lock of ours is held, and a thread that forks keeps the GIL until no call is counted.
-    DETACHED.fetch_sub(1, Ordering::Release);
-    let outcome = Python::attach(|py| {
-        let outcome = work(py);
-        DETACHED.fetch_add(1, Ordering::Relaxed);
-        outcome
-    });
-    outcome.map_err(crate::errors::from_python)
+    // Between steps no lock of ours is held.
+    Running::pause(|| Python::attach(work)).map_err(crate::errors::from_python)
 }
 
 /// Runs `work` without the GIL.
 pub fn detach<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> T {
-    struct Counted;
-
-    impl Drop for Counted {
-        fn drop(&mut self) {
-            DETACHED.fetch_sub(1, Ordering::Release);
-        }
-    }
-
     LAST_LOOK.set(None);
-    DETACHED.fetch_add(1, Ordering::Relaxed);
     py.detach(|| {
-        let _counted = Counted;
+        let _running = Running::start();
         work()
     })
 }

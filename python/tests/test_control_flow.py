@@ -2,6 +2,7 @@
 
 import signal
 import threading
+import threading
 
 import cinn_jit
 import numpy as np
@@ -559,14 +560,9 @@ def spins_in_calls(x):
 def test_a_signal_ends_an_endless_call(function, options):
     jitted = jit(function, **options)
     jitted.explain(X)
-    old = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            signal.setitimer(signal.ITIMER_REAL, 0.05)
-            jitted(X.copy())
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, old)
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+        jitted(X.copy())
 
 
 @pytest.mark.parametrize("masked", [False, True])

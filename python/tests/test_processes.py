@@ -50,7 +50,7 @@ def test_errors_pickle():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
 def test_multiprocessing_after_threads_have_run(method):
     x = np.arange(1e6)
     expected = energy(x)
@@ -80,5 +80,6 @@ def test_the_gil_is_released():
 
 
 def test_the_dask_example():
+    pytest.importorskip("distributed")
     output = subprocess.check_output([sys.executable, ROOT / "examples/dask_cluster.py"], text=True, timeout=300)
     assert "agree with NumPy" in output

@@ -260,6 +260,7 @@ def test_the_basic_repl(tmp_path):
 
 
 @needs_kept_input
+@pytest.mark.skipif(not hasattr(os, "openpty"), reason="it needs a pseudo-terminal")
 def test_the_repl_of_a_terminal(tmp_path):
     keyboard, terminal = os.openpty()
     settings = {"TERM": "xterm", "PYTHON_HISTORY": str(tmp_path / "history")}

@@ -2,6 +2,7 @@
 
 import math
 import signal
+import threading
 
 import cinn_jit
 import numpy as np
@@ -365,17 +366,11 @@ def test_refused(function, error, words):
 
 
 def test_a_signal_ends_a_long_loop():
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    jitted, old = cinn_jit.jit(heat), signal.signal(signal.SIGALRM, interrupt)
+    jitted = cinn_jit.jit(heat)
     jitted(matrix(), 0.1, 20)
-    try:
-        signal.setitimer(signal.ITIMER_REAL, 0.2)
-        with pytest.raises(KeyboardInterrupt):
-            jitted(matrix(), 0.1, 10**15)
-    finally:
-        signal.signal(signal.SIGALRM, old)
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
+        jitted(matrix(), 0.1, 10**15)
 
 
 def test_check_takes_a_function_that_assigns():

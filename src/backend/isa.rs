@@ -32,7 +32,7 @@ impl Isa {
     pub fn is_available(self) -> bool {
         match self {
             Isa::Cranelift => true,
-            Isa::Avx2 => cfg!(all(feature = "wide", unix)) && cpu_has!("avx2", "fma", "f16c"),
+            Isa::Avx2 => cfg!(feature = "wide") && cpu_has!("avx2", "fma", "f16c"),
             Isa::Avx512 => Isa::Avx2.is_available() && cpu_has!("avx512f", "avx512bw", "avx512dq", "avx512vl"),
         }
     }

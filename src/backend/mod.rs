@@ -16,7 +16,7 @@ mod schedule;
 mod steps;
 mod target;
 mod variant;
-#[cfg(all(feature = "wide", target_arch = "x86_64", unix))]
+#[cfg(all(feature = "wide", target_arch = "x86_64"))]
 mod x86;
 
 pub(crate) use body::BAD_INDEX_SYMBOL;

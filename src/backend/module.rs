@@ -6,7 +6,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::{AbiParam, Function, InstBuilder, Signature, types};
-use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_jit::{JITBuilder, JITModule};
@@ -18,6 +18,7 @@ use super::procedure::{Exchange, POLLER_SYMBOL, Unit, emit_poller, poller_signat
 use super::steps::Steps;
 use super::{Target, Variant, Width, cranelift, schedule};
 use crate::base::error::{Error, ErrorKind, Result, error};
+use crate::base::system;
 use crate::cinn::value::PodValue;
 use crate::ir::lane::Fragment;
 use crate::ir::procedure::Procedure;
@@ -89,7 +90,9 @@ fn host(optimises: bool) -> Result<OwnedTargetIsa> {
         ] {
             flags.set(name, value).map_err(internal)?;
         }
-        cranelift_native::builder().map_err(internal)?.finish(settings::Flags::new(flags)).map_err(internal)
+        let mut builder = isa::lookup(system::triple()).map_err(internal)?;
+        cranelift_native::infer_native_flags(&mut builder).map_err(internal)?;
+        builder.finish(settings::Flags::new(flags)).map_err(internal)
     };
     HOST[usize::from(optimises)].get_or_init(detect).clone()
 }
@@ -254,7 +257,7 @@ pub(super) struct Links {
 pub(super) struct Defined {
     pub id: FuncId,
     /// The vector and mask registers that it may change, as our own emitter numbers them.
-    #[cfg_attr(not(all(feature = "wide", target_arch = "x86_64", unix)), expect(dead_code))]
+    #[cfg_attr(not(all(feature = "wide", target_arch = "x86_64")), expect(dead_code))]
     pub clobbers: u64,
 }
 
@@ -285,7 +288,7 @@ impl Definer<'_> {
             links.callees.push(jit.declare_function(&callee.name, Linkage::Import, &signature).map_err(internal)?);
         }
         let id = jit.declare_anonymous_function(&entry_signature(jit)).map_err(internal)?;
-        #[cfg(all(feature = "wide", target_arch = "x86_64", unix))]
+        #[cfg(all(feature = "wide", target_arch = "x86_64"))]
         if !steps.width.is_cranelift() {
             let code = super::x86::emit(steps, &body.code.callees, &links)?;
             return super::x86::define(jit, id, &code, self.listing.as_deref_mut())

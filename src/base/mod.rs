@@ -6,6 +6,7 @@ pub(crate) mod objects;
 pub(crate) mod quicksort;
 pub(crate) mod sketch;
 pub(crate) mod source;
+pub(crate) mod system;
 pub(crate) mod tensor;
 pub(crate) mod threads;
 #[allow(dead_code, reason = "the command and the benchmarks use the rest")]

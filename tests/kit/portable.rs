@@ -1,7 +1,9 @@
 //! Every primitive and every tail, in so few kernels and calls that an emulator can run them.
 
 use cinn_jit::OpPatternKind::{Broadcast, ElementWise};
-use cinn_jit::{Backend, Compiler, DType, Input, Isa, Kernel, OpRegistry, Operator, Options, Result, Scalar, Tensor};
+use cinn_jit::{
+    Backend, Compiler, DType, Input, Isa, Kernel, OpRegistry, Operator, Options, Result, RuntimeSymbols, Scalar, Tensor,
+};
 
 /// An op of this cost is a math function, which has code only for `f32` and `f64`.
 const MATH_COST: u32 = 10;
@@ -106,4 +108,33 @@ fn every_form_of_product() -> Result<()> {
     let results = ["conv2d(x, w, padding=1)", "softmax(x @ x.mT) @ x", "x[..., :2, :3] @ x[..., :3, :2]"];
     let calls = [vec![images(&[2, 17, 9, 11])?, images(&[5, 17, 3, 3])?]];
     check("x: f32[b, c, h, v], w: f32[o, c, 3, 3]", &results.map(String::from), &calls)
+}
+
+/// Each calling convention has its own places for these, and Windows puts the last two on the stack.
+#[test]
+fn a_symbol_gets_six_arguments_of_any_types() -> Result<()> {
+    extern "C" fn mixed(a: f32, b: i64, c: f64, d: i32, e: f32, f: i64) -> f64 {
+        digits([a.into(), b as f64, c, d.into(), e.into(), f as f64])
+    }
+    extern "C" fn reversed(a: i32, b: f64, c: i64, d: f32, e: i32, f: f64) -> i64 {
+        digits([a.into(), b, c as f64, d.into(), e.into(), f]) as i64
+    }
+    fn digits(all: [f64; 6]) -> f64 {
+        all.iter().fold(0.0, |number, digit| 100.0 * number + digit)
+    }
+    let calls = "mixed(f32(x), i64(x + 1), f64(x + 2), x + 3, f32(x + 4), i64(x + 5)) \
+                 + 2 * reversed(x, f64(x + 1), i64(x + 2), f32(x + 3), x + 4, f64(x + 5))";
+    let in_a_loop = format!("\n y = zeros(n)\n for i in range(n):\n  x = v[i]\n  y[i] = {calls}\n return y");
+    let given = Vec::from_iter(-20..47);
+    let wanted = Vec::from_iter(given.iter().map(|&x| 3.0 * digits([0, 1, 2, 3, 4, 5].map(|k| f64::from(x + k)))));
+    for &isa in Isa::ALL.iter().filter(|isa| isa.is_available()) {
+        let compiler = Compiler::new().with_symbols(RuntimeSymbols::new()).with_options(Options::default().isa(isa));
+        compiler.symbols().register_fn("mixed", mixed as extern "C" fn(f32, i64, f64, i32, f32, i64) -> f64)?;
+        compiler.symbols().register_fn("reversed", reversed as extern "C" fn(i32, f64, i64, f32, i32, f64) -> i64)?;
+        for source in [format!("def k(x: i32[n]): return {calls}"), format!("def k(v: i32[n]):{in_a_loop}")] {
+            let found = compiler.compile(&source)?.call(&[(&given).into()])?;
+            assert_eq!(found[0].as_slice::<f64>()?, wanted, "{isa}: {source}");
+        }
+    }
+    Ok(())
 }

@@ -45,8 +45,8 @@ fn one_thread_means_that_none_is_started() {
 }
 
 #[test]
-fn a_forked_child_compiles_and_calls_without_its_parents_threads() {
-    alone("process::a_forked_child_compiles_and_calls_without_its_parents_threads", || {
+fn a_forked_child_compiles_and_calls_on_threads_of_its_own() {
+    alone("process::a_forked_child_compiles_and_calls_on_threads_of_its_own", || {
         let given = [whole(F32, &[600, 600])];
         for compiler in compilers() {
             let kernel = compiler.compile(LARGE).unwrap().with_threads(4);
@@ -62,7 +62,7 @@ fn a_forked_child_compiles_and_calls_without_its_parents_threads() {
                 if child == 0 {
                     libc::alarm(120);
                     let is_right = in_child().is_ok_and(|results| results.iter().all(|found| *found == wanted));
-                    libc::_exit(if is_right && thread_count() == 1 { 42 } else { 1 });
+                    libc::_exit(if is_right && thread_count() > 1 { 42 } else { 1 });
                 }
                 assert_eq!(libc::waitpid(child, &mut status, 0), child);
                 assert!(libc::WIFEXITED(status) && libc::WEXITSTATUS(status) == 42, "status {status}");

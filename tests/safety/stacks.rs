@@ -18,7 +18,25 @@ fn on_a_small_stack(work: impl FnOnce() + Send) {
 }
 
 fn on_a_stack(bytes: usize, work: impl FnOnce() + Send) {
+    #[cfg(windows)]
+    let work = || leaving(bytes, work);
     thread::scope(|scope| thread::Builder::new().stack_size(bytes).spawn_scoped(scope, work).unwrap().join().unwrap());
+}
+
+/// Windows gives a thread no less than a megabyte, so the rest is used up first.
+#[cfg(windows)]
+fn leaving(bytes: usize, work: impl FnOnce()) {
+    /// Its guard pages, and what Rust keeps for reporting an overflow.
+    const UNUSABLE: usize = 40 << 10;
+    let (mut start, mut end, ballast) = (0, 0, [0u8; 4096]);
+    // SAFETY: it writes those two words.
+    unsafe { windows_sys::Win32::System::Threading::GetCurrentThreadStackLimits(&mut start, &mut end) };
+    if stack_address() - start > UNUSABLE + bytes {
+        leaving(bytes, work)
+    } else {
+        work()
+    }
+    std::hint::black_box(&ballast);
 }
 
 fn sources() -> Vec<String> {

@@ -9,12 +9,16 @@ use iced_x86::{MemoryOperand, Register};
 use smallvec::SmallVec;
 
 use super::Emitter;
-use super::assembler::{Label, Operand, Vector, beyond};
+use super::assembler::{Label, Operand, Vector, at, beyond};
 use super::registers::{Set, members};
 use crate::backend::steps::{Step, part_count};
 
 const INTEGER_ARGS: [Register; 6] =
     [Register::RDI, Register::RSI, Register::RDX, Register::RCX, Register::R8, Register::R9];
+/// Windows gives each of the first four arguments a register by its position, and every argument a word on the stack.
+const WINDOWS_ARGS: [Register; 4] = [Register::RCX, Register::RDX, Register::R8, Register::R9];
+/// What a call to the host needs below the frame. It keeps the stack aligned.
+const OUTGOING_BYTES: usize = if cfg!(windows) { 8 * INTEGER_ARGS.len() } else { 0 };
 /// The lane that is being called for. The host keeps it.
 const LANE: Register = Register::RBX;
 const OTHERS_TO_SAVE: [Register; 3] = [Register::R10, Register::R11, LANE];
@@ -139,20 +143,35 @@ impl Emitter<'_> {
         // The host may use SSE, which is slow while the upper halves are in use.
         self.asm.op0(VEX_Vzeroupper);
         self.asm.op2(Xor_r32_rm32, Register::EBX, Register::EBX);
+        self.move_stack(Sub_rm64_imm32);
         let top = self.asm.position();
-        let in_lane = |memory: MemoryOperand, bits: u32| MemoryOperand { index: LANE, scale: bits / 8, ..memory };
+        let in_lane = |memory: MemoryOperand, bits: u32| MemoryOperand {
+            index: LANE,
+            scale: bits / 8,
+            ..beyond(memory, OUTGOING_BYTES)
+        };
         let (mut offset, mut floats, mut integers) = (0, (0..).map(Vector), INTEGER_ARGS.into_iter());
-        for param in &callee.params {
+        for (position, param) in callee.params.iter().enumerate() {
             let value = in_lane(beyond(arguments, offset), param.bits());
             offset += width * param.bits() as usize / 32;
-            let register = if param.is_float() { floats.next().map(Vector::xmm) } else { integers.next() };
-            let opcode = match (param.is_float(), param.is_64()) {
+            let is_stacked = cfg!(windows) && position >= WINDOWS_ARGS.len();
+            let is_float = param.is_float() && !is_stacked;
+            let register = match (cfg!(windows), is_float) {
+                (false, true) => floats.next().map(Vector::xmm),
+                (false, false) => integers.next(),
+                (true, true) => floats.clone().nth(position).map(Vector::xmm),
+                (true, false) => Some(WINDOWS_ARGS.get(position).copied().unwrap_or(Register::RAX)),
+            };
+            let opcode = match (is_float, param.is_64()) {
                 (true, false) => VEX_Vmovss_xmm_m32,
                 (true, true) => VEX_Vmovsd_xmm_m64,
                 (false, false) => Movsxd_r64_rm32,
                 (false, true) => Mov_r64_rm64,
             };
             self.asm.op2(opcode, register.expect("a symbol has six arguments at most"), value);
+            if is_stacked {
+                self.asm.op2(Mov_rm64_r64, at(Register::RSP, 8 * position as i32), Register::RAX);
+            }
         }
         self.call_function(self.links.callees[index]);
         let (opcode, register) = match (callee.result.is_float(), callee.result.is_64()) {
@@ -165,5 +184,12 @@ impl Emitter<'_> {
         self.asm.op1(Inc_rm64, LANE);
         self.asm.op2(Cmp_rm64_imm32, LANE, width as i32 / 4);
         self.asm.jump(Jl_rel32_64, top);
+        self.move_stack(Add_rm64_imm32);
+    }
+
+    fn move_stack(&mut self, opcode: iced_x86::Code) {
+        if OUTGOING_BYTES != 0 {
+            self.asm.op2(opcode, Register::RSP, OUTGOING_BYTES as i32);
+        }
     }
 }

@@ -5,7 +5,8 @@ use std::fmt::Write;
 use std::sync::OnceLock;
 
 use cranelift_codegen::binemit::Reloc;
-use cranelift_codegen::ir::{AbiParam, Function, InstBuilder, MemFlagsData, types};
+use cranelift_codegen::ir::{AbiParam, Function, InstBuilder, MemFlagsData, Signature, types};
+use cranelift_codegen::isa::CallConv;
 use cranelift_codegen::{Context, FinalizedMachReloc};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_jit::JITModule;
@@ -29,7 +30,8 @@ struct PackedEntry {
 fn compile_entry(jit: &mut JITModule) -> Result<PackedEntry> {
     let mut context = Context::new();
     context.func.signature = entry_signature(jit);
-    let mut signature = jit.make_signature();
+    // On Windows, the entry so saves the registers that only its own convention keeps.
+    let mut signature = Signature::new(CallConv::SystemV);
     signature.params.extend([AbiParam::new(types::I64); 3]);
     let strip = jit.declare_anonymous_function(&signature).map_err(internal)?;
     let callee = jit.declare_func_in_func(strip, &mut context.func);

@@ -1,8 +1,8 @@
 //! Emits a strip for AVX2 or AVX-512, which Cranelift's 128-bit vectors cannot reach.
 //!
-//! The code is a System V function of `(args, rows, run)`, called by a packed entry that Cranelift compiles. Its bytes
-//! are a jump, the constants, the loops, and then whatever is cold: calls to the host, and the prologue, which comes
-//! last because it needs the size of the frame.
+//! On every system, the code is a System V function of `(args, rows, run)`, called by a packed entry that Cranelift
+//! compiles. Its bytes are a jump, the constants, the loops, and then whatever is cold: calls to the host, and the
+//! prologue, which comes last because it needs the size of the frame.
 
 mod assembler;
 mod calls;

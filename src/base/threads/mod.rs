@@ -3,50 +3,38 @@
 //! The caller starts at once, and never waits for a helper that has not started. So a call is no slower for a pool
 //! that is asleep or busy, and cannot deadlock on it.
 
-mod float_mode;
 mod host;
-mod stack;
+mod pool;
 
-use std::error::Error;
+// Cargo.toml has the same condition.
+cfg_select! {
+    all(
+        any(target_arch = "x86_64", all(target_arch = "aarch64", not(windows))),
+        target_endian = "little",
+        target_pointer_width = "64"
+    ) => {
+        mod float_mode;
+        mod stack;
+        pub(crate) use self::float_mode::DefaultFloatMode;
+        pub(crate) use self::stack::{on_hosts_stack, with_room, with_room_if_any};
+    }
+    _ => {
+        mod unsupported;
+        pub(crate) use self::unsupported::{DefaultFloatMode, on_hosts_stack, with_room, with_room_if_any};
+    }
+}
+
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::thread::ThreadId;
 
-pub(crate) use self::float_mode::DefaultFloatMode;
 pub(crate) use self::host::{each, with_limit, worth};
-pub(crate) use self::stack::{on_hosts_stack, with_room, with_room_if_any};
+pub(crate) use self::pool::available;
 
 /// The nanoseconds of work that make another thread worth waking.
 pub(crate) const WORK_PER_THREAD: usize = 20_000;
-
-/// How many threads may work on a call: no more than `limit`, the pool or the CPUs.
-pub(crate) fn available(limit: Option<usize>) -> usize {
-    /// The process that started the pool, whose threads a forked child does not have; and the CPUs that it may use.
-    static OWNER: OnceLock<(u32, usize)> = OnceLock::new();
-    if limit == Some(1) {
-        return 1;
-    }
-    let (process, cpus) =
-        *OWNER.get_or_init(|| (std::process::id(), std::thread::available_parallelism().map_or(1, usize::from)));
-    let inside_pool = rayon::current_thread_index().is_some();
-    let wanted = limit.unwrap_or(if inside_pool { usize::MAX } else { cpus });
-    if wanted == 1 || process != std::process::id() {
-        return 1;
-    }
-    if inside_pool || has_pool() { wanted.min(rayon::current_num_threads() + usize::from(!inside_pool)) } else { 1 }
-}
-
-/// Starts rayon's pool, unless the host has. Left to start by itself, it would panic if it could not.
-fn has_pool() -> bool {
-    static HAS_POOL: OnceLock<bool> = OnceLock::new();
-    *HAS_POOL.get_or_init(|| match rayon::ThreadPoolBuilder::new().build_global() {
-        Ok(()) => true,
-        // An error with no cause says that it was started before, though not whether that worked.
-        Err(error) => error.source().is_none() && catch_unwind(rayon::current_num_threads).is_ok(),
-    })
-}
 
 const CLOSED: usize = 1 << (usize::BITS - 1);
 
@@ -130,16 +118,14 @@ pub(crate) fn share_listening<W: Send>(
     let erased = unsafe { std::mem::transmute::<&(dyn Fn() + Sync), *const (dyn Fn() + Sync)>(&work) };
     let job = Arc::new(Job { body: erased, state: AtomicUsize::new(0), panic: Mutex::new(None) });
     job.run(&|| {
-        for _ in 1..threads {
-            let job = job.clone();
-            // A helper that finds no stack to work on leaves its share to the others.
-            rayon::spawn(move || {
-                _ = with_room(|| {
-                    job.help();
-                    Ok(())
-                })
-            });
-        }
+        let job = job.clone();
+        // A helper that finds no stack to work on leaves its share to the others.
+        pool::spawn(threads.saturating_sub(1), move || {
+            _ = with_room(|| {
+                job.help();
+                Ok(())
+            })
+        });
         work();
     });
     job.state.fetch_or(CLOSED, Ordering::Relaxed);

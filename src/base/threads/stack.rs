@@ -10,6 +10,7 @@ use corosensei::stack::{DefaultStack, Stack};
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 
 use crate::base::error::{Result, error};
+use crate::base::system::own_stack;
 
 /// More than any step takes before it looks again, even without optimisation.
 const ROOM_BYTES: usize = 384 << 10;
@@ -112,21 +113,4 @@ fn go_back<R>(back: &Yielder<(), Infallible>, outer: Place, body: impl FnOnce() 
 
     let (body, _inner) = (Unsent(body), Restore(PLACE.replace(outer)));
     back.on_parent_stack(|| on_hosts_stack({ body }.0))
-}
-
-#[cfg(target_os = "linux")]
-fn own_stack() -> Option<Range<usize>> {
-    let (mut attributes, mut start, mut bytes) = (std::mem::MaybeUninit::uninit(), std::ptr::null_mut(), 0);
-    // SAFETY: the attributes are read and destroyed only once they have been initialised.
-    unsafe {
-        (libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0).then_some(())?;
-        let is_known = libc::pthread_attr_getstack(attributes.as_ptr(), &mut start, &mut bytes) == 0;
-        libc::pthread_attr_destroy(attributes.as_mut_ptr());
-        is_known.then(|| start.addr()..start.addr() + bytes)
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn own_stack() -> Option<Range<usize>> {
-    None
 }
