@@ -15,6 +15,7 @@ from ._bench import Benchmark, bench
 from ._check import check
 from ._errors import Error, Warning
 from ._evaluate import evaluate, get_num_threads, re_evaluate, set_num_threads, validate
+from ._explanation import Explanation
 from ._functions import Jitted, Kernel, compile, jit
 from ._manners import prange
 from ._ops import register_op
@@ -27,6 +28,7 @@ njit = jit
 __all__ = [
     "Benchmark",
     "Error",
+    "Explanation",
     "Jitted",
     "Kernel",
     "Warning",

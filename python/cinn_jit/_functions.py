@@ -11,6 +11,7 @@ import numpy as np
 
 from . import _arrays, _manners, _native, _objects, _ops, _pickling, _plain, _signatures
 from ._errors import named
+from ._explanation import Explanation
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -54,14 +55,18 @@ class Jitted(_Uncopied, Generic[P, R]):
         # The native method is called with no Python in between.
         def __call__(self, *args: P.args, **keywords: P.kwargs) -> R: ...
 
-    def explain(self, *args: Any, **keywords: Any) -> str:
-        """What the kernel for these arguments is specialised on, and how it is fused. Nothing is run.
+    def explain(self, *args: Any, **keywords: Any) -> Explanation:
+        """What the kernel for these arguments is specialised on, and how it fuses and loops. Nothing is run.
 
         Without arguments, it says that of each kernel that has been compiled.
         """
         if args or keywords:
-            return self._explain(args, keywords)
-        return _objects.code_of(self.__wrapped__).compiled(self._options).explain()
+            return Explanation(*self._explain(args, keywords))
+        return Explanation(*_objects.code_of(self.__wrapped__).compiled(self._options).explain())
+
+    def emit(self, stage: str, /, *args: Any, **keywords: Any) -> str:
+        """One stage of the compile for these arguments: `graph`, `lanes`, `plan`, `clif`, `asm`, `dot` or `svg`."""
+        return self._emit(stage, args, keywords)
 
     @property
     def py_func(self) -> Any:
@@ -139,9 +144,15 @@ class Kernel(_Uncopied):
         self._call_into(args, keywords, out)
         return out
 
-    def explain(self, *args: Any, **keywords: Any) -> str:
+    def explain(self, *args: Any, **keywords: Any) -> Explanation:
         """How the kernel is fused. A `def` without types needs arguments, or to have been called."""
-        return self._explain(*self._typed(args, keywords)) if args or keywords else self._function.explain()
+        if args or keywords:
+            return Explanation(*self._explain(*self._typed(args, keywords)))
+        return Explanation(*self._function.explain())
+
+    def emit(self, stage: str, /, *args: Any, **keywords: Any) -> str:
+        """As for a jitted function."""
+        return self._emit(stage, *self._typed(args, keywords))
 
     def _typed(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """A list has no dtype, and so takes its parameter's."""

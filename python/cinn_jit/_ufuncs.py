@@ -10,6 +10,7 @@ import numpy as np
 
 from . import _functions, _manners, _native, _objects, _signatures
 from ._errors import named
+from ._explanation import Explanation
 
 _REDUCE: Any = _native.Import("cinn_jit._reduce")
 _ACCUMULATE: Any = _native.Import("cinn_jit._accumulate")
@@ -52,9 +53,10 @@ class _Broadcasting:
     def ntypes(self) -> int:
         return len(self.types)
 
-    def explain(self, *args: Any, **keywords: Any) -> str:
+    def explain(self, *args: Any, **keywords: Any) -> Explanation:
         """As for a jitted function."""
-        return str(self._run.explain(self, *args, **keywords))
+        explanation: Explanation = self._run.explain(self, *args, **keywords)
+        return explanation
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = {name: value for name, value in vars(self).items() if name not in ("_run", "py_func", "__wrapped__")}

@@ -2,7 +2,7 @@
 
 use cinn_jit::host::Kind;
 use cinn_jit::testkit::Check;
-use cinn_jit::{Allowed, BenchmarkPart, BoundCall, Compiler, Isa, Options};
+use cinn_jit::{Allowed, BenchmarkPart, BoundCall, Compiler, Isa, Options, Stage};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
@@ -55,13 +55,14 @@ impl Function {
         self.inner.params().to_vec()
     }
 
-    /// That of its typed kernel, or else of each that it has compiled.
-    fn explain(&self) -> String {
+    /// The text and the picture of its typed kernel, or else the text of each that it has compiled.
+    fn explain(&self, py: Python<'_>) -> PyResult<(String, Option<String>)> {
         let typed = |kernel: &cinn_jit::Kernel| {
             let params = Vec::from_iter(kernel.params().iter().map(ToString::to_string));
             format!("{}({})\n{}", kernel.name(), params.join(", "), kernel.explain())
         };
-        self.inner.kernel().map_or_else(|| self.inner.explain(), typed)
+        let picture = self.inner.kernel().map(|kernel| kernel.emit(Stage::Svg)).transpose().or_raise(py)?;
+        Ok((self.inner.kernel().map_or_else(|| self.inner.explain(), typed), picture))
     }
 
     /// Evaluates an expression on the variables of two mappings. Unless it is to `run`, it only checks, and gives `None`.
@@ -157,12 +158,16 @@ impl Caller {
         self.bind(args, keywords, |call, _| run::into_given(call, out, None, self.function.get().threads()))
     }
 
-    fn _explain<'py>(&self, args: &Bound<'py, PyTuple>, keywords: Keywords<'_, 'py>) -> PyResult<String> {
+    /// The text and the picture.
+    fn _explain<'py>(&self, args: &Bound<'py, PyTuple>, keywords: Keywords<'_, 'py>) -> PyResult<(String, String)> {
         self.bind(args, keywords, |call, _| {
-            let listing =
-                call.procedure().map(|procedure| procedure?.cranelift_ir()).transpose().or_raise(args.py())?;
-            Ok(call.explain() + &listing.unwrap_or_default())
+            Ok((call.explain(), call.kernel().emit_for(Stage::Svg, call.inputs()).or_raise(args.py())?))
         })
+    }
+
+    fn _emit<'py>(&self, stage: &str, args: &Bound<'py, PyTuple>, keywords: Keywords<'_, 'py>) -> PyResult<String> {
+        let stage = stage.parse().or_raise(args.py())?;
+        self.bind(args, keywords, |call, _| call.kernel().emit_for(stage, call.inputs()).or_raise(args.py()))
     }
 
     /// Makes the call, and says where its time has gone: each part's name, lines, seconds, share and printed row.

@@ -165,7 +165,7 @@ def test_it_fuses(make):
     function = jit(lambda x: (leaky(x * 2 + 1, 0.5) ** 2).sum())
     assert function(X) == function.py_func(X)
     text = function.explain(X)
-    assert text.count("group ") == 1 and "go to" not in text, text
+    assert text.count("group ") == 1 and "go to" not in function.emit("graph", X), text
 
 
 def test_numpys_vectorize(behaves_as_python):

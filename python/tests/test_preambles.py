@@ -346,7 +346,7 @@ def test_a_preamble_costs_no_procedure():
             raise TypeError("no")
         return sum(map(np.square, (x, *rest))) if mode.upper() == "A" else x
 
-    assert "routine" not in jit(f).explain(X, X)
+    assert "routine" not in jit(f).emit("graph", X, X)
 
 
 def test_what_fails_at_run_time_is_not_caught(refuses):

@@ -111,6 +111,15 @@ impl Span {
         self.place_in(sources).map(|place| place.1)
     }
 
+    /// All of the line that it starts in.
+    pub fn whole_line(self, sources: &[Source]) -> Option<&str> {
+        let (source, _, [before, after]) = self.place_in(sources)?;
+        let (text, ends) = (source.text(), ['\n', '\r']);
+        let start = text.len() - after.len();
+        let length = |part: Option<&str>| part.map_or(0, str::len);
+        text.get(start - length(before.rsplit(ends).next())..start + length(after.split(ends).next()))
+    }
+
     /// Its source and its line, and the text before its start and from there on.
     fn place_in(self, sources: &[Source]) -> Option<(&Source, usize, [&str; 2])> {
         let mut start = self.start as usize;

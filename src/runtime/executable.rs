@@ -5,9 +5,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use super::bind::{Binding, Change};
 use super::execute::{DefaultFloatMode, Executor, Shelf};
 use super::library::Library;
-use super::plan::{self, Aliasing, Argument, Drafts, Plan, Request};
+use super::plan::{self, Aliasing, Argument, Drafts, Legend, Plan, Request};
 use super::sizes::evaluate;
-use super::{Sizes, bind_inputs, stopwatch};
+use super::{Sizes, stopwatch};
 use crate::backend::{Imports, Listing, Target};
 use crate::base::arguments::{Input, Output};
 use crate::base::error::Result;
@@ -17,7 +17,7 @@ use crate::ir::graph::Graph;
 use crate::passes::lower::Program;
 
 /// Every named size of the call whose code is compiled up front: long enough for the widest vectors, with many divisors.
-const TYPICAL_SIZE: i64 = 192;
+pub(crate) const TYPICAL_SIZE: i64 = 192;
 
 pub(crate) struct Executable {
     pub program: Program,
@@ -27,6 +27,13 @@ pub(crate) struct Executable {
     /// Enough for calls from one thread at a time, at the cost of one lock.
     first: Mutex<Workspace>,
     spare: Mutex<Vec<Workspace>>,
+}
+
+/// All that a plan needs to know of a call.
+pub(crate) struct Layouts<'a> {
+    pub sizes: &'a [i64],
+    /// The inputs, then the outputs. One that is missing is in row-major order.
+    pub arguments: Vec<Option<Layout>>,
 }
 
 /// All that one call needs, kept for the next: if that has the same shapes, it only puts in its addresses.
@@ -66,13 +73,16 @@ impl Executable {
         }
         let mut target = self.library.target.clone();
         target.cache_bytes = usize::MAX;
-        self.plan_apart(graph, &target, &sizes, vec![])
+        self.plan_apart(graph, &target, &Layouts { sizes: &sizes, arguments: Vec::new() })
     }
 
-    /// The plan for a call with `arguments`, then row-major ones, of which none shares memory with another.
-    fn plan_apart(&self, graph: &Graph, target: &Target, sizes: &[i64], mut arguments: Vec<Argument>) -> Result<Plan> {
-        for buffer in &self.program.buffers[arguments.len()..graph.params.len() + graph.outputs.len()] {
-            arguments.push(Argument { dtype: buffer.dtype, layout: evaluate(buffer.dtype, &buffer.shape, sizes)? });
+    /// The plan for a call in which no argument shares memory with another.
+    fn plan_apart(&self, graph: &Graph, target: &Target, call: &Layouts<'_>) -> Result<Plan> {
+        let (sizes, mut arguments) = (call.sizes, Vec::new());
+        for (at, buffer) in self.program.buffers[..graph.params.len() + graph.outputs.len()].iter().enumerate() {
+            let dense = evaluate(buffer.dtype, &buffer.shape, sizes)?;
+            let given = call.arguments.get(at).copied().flatten().filter(|given| given.shape() == dense.shape());
+            arguments.push(Argument { dtype: buffer.dtype, layout: given.unwrap_or(dense) });
         }
         let (aliasing, mut plan) = (&vec![Aliasing::None; graph.params.len()], Plan::default());
         let request = Request { program: &self.program, target, sizes, arguments: &arguments, aliasing };
@@ -80,27 +90,18 @@ impl Executable {
         Ok(plan)
     }
 
-    /// The plan for a call on `inputs` into new tensors, or without them for a typical call.
-    fn plan_for(&self, graph: &Graph, inputs: Option<&[Input<'_>]>) -> Result<Plan> {
-        let Some(inputs) = inputs else { return self.typical_plan(graph) };
-        let mut sizes = Sizes::new();
-        bind_inputs(graph, inputs, &[], &mut sizes)?;
-        let argument = |input: &Input<'_>| {
-            input
-                .resolve(&[])
-                .map(|found| Argument { dtype: found.dtype, layout: Layout::from_parts(found.shape, found.strides) })
-        };
-        self.plan_apart(graph, &self.library.target, &sizes, inputs.iter().map(argument).collect::<Result<_>>()?)
+    /// The plan for `call`, or else for a typical one.
+    fn plan_for(&self, graph: &Graph, call: Option<Layouts<'_>>) -> Result<Plan> {
+        let Some(call) = call else { return self.typical_plan(graph) };
+        self.plan_apart(graph, &self.library.target, &call)
     }
 
-    pub fn show_plan(&self, graph: &Graph, inputs: Option<&[Input<'_>]>) -> Result<String> {
-        let outputs = (0..graph.outputs.len()).map(|output| format!("out{output}"));
-        let names = Vec::from_iter(graph.params.iter().map(|param| param.name.clone()).chain(outputs));
-        Ok(self.plan_for(graph, inputs)?.show(&names))
+    pub fn show_plan(&self, graph: &Graph, call: Option<Layouts<'_>>, legend: Legend<'_>) -> Result<String> {
+        Ok(self.plan_for(graph, call)?.show(graph, legend))
     }
 
-    pub fn listing(&self, graph: &Graph, inputs: Option<&[Input<'_>]>) -> Result<Listing> {
-        self.library.listing(&self.program.strips, &self.plan_for(graph, inputs)?)
+    pub fn listing(&self, graph: &Graph, call: Option<Layouts<'_>>) -> Result<Listing> {
+        self.library.listing(&self.program.strips, &self.plan_for(graph, call)?)
     }
 
     pub fn call(

@@ -15,7 +15,7 @@ fn each_group_has_a_part_under_its_own_number() {
     let benchmark = cinn_jit::compile(text).unwrap().bench(&inputs![x]).unwrap();
     let names = names(&benchmark);
     assert!(names[0].starts_with("group 0: exp"), "{benchmark}");
-    assert_eq!(names[1..], ["group 1: sort", "group 2: sum", "copies", "the rest"]);
+    assert_eq!(names[1..], ["group 1: transpose, reshape, sort", "group 2: sum", "copies", "the rest"]);
     assert!(benchmark.to_string().starts_with("JIT "));
 }
 

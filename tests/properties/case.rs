@@ -208,7 +208,7 @@ impl Generator<'_, '_> {
             let inputs: Vec<_> = self.case.params.iter().map(input).collect::<Option<_>>()?;
             let lengths = kernel.output_shapes(&inputs).ok()?.remove(0);
             // What a loop requires is checked only as it runs.
-            if kernel.explain().to_string().contains("routine") {
+            if kernel.emit(cinn_jit::Stage::Graph).is_ok_and(|text| text.contains("routine")) {
                 kernel.call(&inputs).ok()?;
             }
             shape.resize(lengths.len(), ONE);

@@ -9,7 +9,6 @@ use crate::base::arguments::{Input, Output};
 use crate::base::error::{Result, bail};
 use crate::base::tensor::Tensor;
 use crate::base::timing::{best, duration, samples, seconds};
-use crate::ir::graph::Graph;
 use crate::runtime::stopwatch::{self, Account, Times};
 
 /// A call that takes longer than this is timed only once.
@@ -94,25 +93,15 @@ impl Kernel {
         let mut parts =
             Vec::from_iter(loops.into_iter().map(|(line, time)| part("loop".into(), Vec::from_iter(line), time)));
         let explanation = self.explain();
-        for (id, (group, account)) in explanation.groups().iter().zip(self.accounts()).enumerate() {
-            parts.extend(times.remove(&account).map(|time| part(name_of(id, group), lines_of(group), time)));
+        for (id, group) in explanation.groups().iter().enumerate() {
+            let account = Account::Group(std::ptr::without_provenance(group.home.0), group.home.1);
+            parts.extend(times.remove(&account).map(|time| part(name_of(id, group), group.lines().to_vec(), time)));
         }
         parts.sort_by_key(|part| part.lines.first().copied().unwrap_or(usize::MAX));
         let copies = times.extract_if(|account, _| matches!(account, Account::Copies(_))).map(|(_, time)| time);
         parts.extend(copies.reduce(|sum, time| sum + time).map(|time| part("copies".into(), Vec::new(), time)));
         parts.push(part("the rest".into(), Vec::new(), times.values().sum()));
         parts
-    }
-
-    /// One for each group of its explanation.
-    fn accounts(&self) -> Vec<Account> {
-        match (self.procedure(), self.fused_graph()) {
-            (Some(procedure), _) => procedure.kernels().flat_map(Kernel::accounts).collect(),
-            (_, graph) => {
-                let graph: *const Graph = graph.map_or(std::ptr::null(), |graph| graph);
-                (0..self.explain().groups().len()).map(|group| Account::Group(graph, group)).collect()
-            }
-        }
     }
 }
 
@@ -126,10 +115,6 @@ pub fn profile<R>(kernel: &Kernel, call: impl FnOnce() -> R) -> (R, Vec<Benchmar
 fn warm_seconds(mut call: impl FnMut() -> Result<()>) -> Result<f64> {
     let first = seconds(&mut call)?;
     if first > SLOW_SECONDS { Ok(first) } else { best(call) }
-}
-
-fn lines_of(_group: &Group) -> Vec<usize> {
-    Vec::new()
 }
 
 fn name_of(id: usize, group: &Group) -> String {

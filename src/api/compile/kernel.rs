@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::complex::ComplexSignature;
+use super::explain::{Explainer, Setting, ValueId};
 use super::fused::Fused;
 use super::procedure::{self, Fit, Limits};
 use super::{Backend, Compiler, Explanation, Stage};
@@ -143,10 +144,6 @@ impl Kernel {
 
     pub(super) fn backend(&self) -> Backend {
         self.shared.backend
-    }
-
-    pub(super) fn fused_graph(&self) -> Option<&Graph> {
-        self.shared.fused.as_ref().map(|fused| &*fused.graph)
     }
 
     /// The same kernel, with each complex argument as a real one whose last axis is 2.
@@ -527,40 +524,37 @@ impl Kernel {
 
     /// The groups that the ops were fused into, and why each cut between them was made.
     pub fn explain(&self) -> Explanation {
-        with_room_if_any(|| match (&self.shared.fused, &self.shared.procedure) {
-            (Some(fused), _) => fused.explain(),
-            (_, procedure) => procedure.as_ref().map_or_else(Explanation::empty, |procedure| procedure.explain()),
-        })
+        // Only the text of a stage, and inputs, can fail.
+        with_room_if_any(|| Explainer::of(self, None, None).map(Explainer::into_explanation).unwrap_or_default())
     }
 
     /// One stage of the compile, as text for people. Its form may change between releases.
     ///
     /// The plan and the machine code are those for row-major arguments whose named sizes are all 192.
     pub fn emit(&self, stage: Stage) -> Result<String> {
-        with_room(|| self.listing(stage, None))
+        with_room(|| Ok(Explainer::of(self, Some(stage), None)?.into_text(self)))
     }
 
-    /// Like [`Kernel::emit`], with the plan and the machine code of a [`Kernel::call`] on these inputs. Nothing is run, but
-    /// for what finds a size that depends on values.
+    /// Like [`Kernel::emit`], with the shapes, the plan and the machine code of a [`Kernel::call`] on these inputs. Nothing
+    /// is run: a statement in a loop gets the sizes of the first round, and one whose sizes depend on elements says so.
     pub fn emit_for(&self, stage: Stage, inputs: &[Input<'_>]) -> Result<String> {
         with_room(|| {
-            if let Some(complex) = &self.complex {
-                return self.on_parts().emit_for(stage, &complex.inputs(inputs, &[])?);
-            }
-
-            self.listing(stage, Some(inputs))
+            self.sizes(&self.complex.as_ref().map_or_else(|| Ok(inputs.into()), |own| own.inputs(inputs, &[]))?, &[])?;
+            Ok(Explainer::of(self, Some(stage), Some(inputs))?.into_text(self))
         })
     }
 
-    fn listing(&self, stage: Stage, inputs: Option<&[Input<'_>]>) -> Result<String> {
+    /// Tells `explainer` what it does, and gives the values that each output may be.
+    pub(super) fn describe(&self, explainer: &mut Explainer, setting: &Setting) -> Result<Vec<Vec<ValueId>>> {
         match (&self.shared.fused, &self.shared.procedure) {
-            (Some(fused), _) => fused.emit(stage, inputs),
-            (_, Some(procedure)) if stage != Stage::Dot => {
-                inputs.map(|inputs| self.sizes(inputs, &[])).transpose()?;
-                procedure.emit(stage, self.written(), inputs)
-            }
-            _ => Ok(self.explain().dot()),
+            (Some(fused), _) => explainer.straight(fused, setting),
+            (_, Some(procedure)) => procedure.describe(self.written(), explainer, setting),
+            _ => Ok(Vec::new()),
         }
+    }
+
+    pub(super) fn thread_limit(&self) -> Option<usize> {
+        self.threads
     }
 }
 

@@ -18,7 +18,7 @@ Examples:
   cinn-jit explain softmax.cinn
   cinn-jit explain softmax.cinn rows=1000 n=10 --emit plan
   cinn-jit explain softmax.cinn --emit lanes,asm --options isa=avx2
-  cinn-jit explain layer.cinn --emit dot | dot -Tsvg > layer.svg")]
+  cinn-jit explain layer.cinn --emit svg > layer.svg")]
 pub struct Explain {
     /// A .cinn file, whose last `def` is the kernel
     kernel: PathBuf,
@@ -27,8 +27,8 @@ pub struct Explain {
     #[arg(value_name = "ARGUMENT")]
     arguments: Vec<Argument>,
 
-    /// Print these stages of the compiler instead, separated by commas
-    #[arg(long, value_name = "STAGES", value_delimiter = ',', value_parser = ["graph", "lanes", "plan", "clif", "asm", "dot"])]
+    /// Print these stages of the compiler instead, separated by commas. `svg` is a picture
+    #[arg(long, value_name = "STAGES", value_delimiter = ',', value_parser = ["graph", "lanes", "plan", "clif", "asm", "dot", "svg"])]
     emit: Vec<String>,
 
     /// Print JSON
@@ -61,7 +61,8 @@ impl Explain {
         let texts = self.emit.iter().map(emit).collect::<cinn_jit::Result<Vec<_>>>()?;
         if self.json {
             let groups = explanation.groups().iter();
-            let groups = groups.map(|group| json!({"kind": group.kind().to_string(), "ops": group.ops()}));
+            let groups = groups
+                .map(|group| json!({"kind": group.kind().to_string(), "ops": group.ops(), "lines": group.lines()}));
             let cuts = explanation.cuts().iter();
             let cuts = cuts.map(|cut| json!({"from": cut.from(), "to": cut.to(), "reason": cut.reason()}));
             let mut report = json!({"groups": Value::from_iter(groups), "cuts": Value::from_iter(cuts)});

@@ -12,7 +12,7 @@ use super::deferred::Terms;
 use crate::base::error::{Error, Exception, Result, Span, bail, error, shorten};
 use crate::base::tensor::{DType, MAX_RANK};
 use crate::ir::graph::{
-    Control, Form, Graph, Node, NodeId, OpId, OpInfo, OpPatternKind, Origin, Param, Requirement, Shape, Size, Variable,
+    Control, Form, Graph, Node, NodeId, OpId, OpInfo, OpPatternKind, Param, Requirement, Shape, Size, Variable,
 };
 use crate::ir::procedure::Place;
 
@@ -33,7 +33,7 @@ pub(crate) enum Condition {
 pub(crate) struct Draft {
     pub graph: Graph,
     pub span: Option<Span>,
-    /// As in the [`Origin`] of the nodes that are being added.
+    /// As in the origin of the nodes that are being added.
     pub(super) call: Option<(OpId, u32)>,
     /// The ops used so far, by name and by alias.
     pub(super) ops: HashMap<Arc<str>, Op>,
@@ -120,9 +120,11 @@ impl Draft {
             return *id;
         }
         self.nodes.insert_unique(hash, (hash, nodes.len()), |entry| entry.0);
-        if !matches!(node.form, Form::Param(_)) {
-            node.origin = Origin { call: self.call, span: self.span, name: None };
+        // A node that is made again from other inputs, as a selection may be, stays one of its own call.
+        if node.origin.call.is_none() && !matches!(node.form, Form::Param(_)) {
+            (node.origin.call, node.origin.span) = (self.call, self.span);
         }
+        node.origin.name = None;
         nodes.push(node);
         nodes.len() - 1
     }

@@ -8,7 +8,6 @@ use crate::base::error::Span;
 
 /// It is no part of what a node computes, so all origins are equal.
 #[derive(Clone, Debug, Default, Eq)]
-#[expect(dead_code)]
 pub(crate) struct Origin {
     /// The op that the user has applied, whatever that expands into, and a number for this one use of it.
     pub call: Option<(OpId, u32)>,

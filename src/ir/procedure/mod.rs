@@ -294,20 +294,6 @@ impl Procedure {
         self.type_of(self.inputs[input]).0
     }
 
-    /// Whether it only takes runs in order, as one that is cut from a graph with a mask does.
-    pub fn only_runs(&self) -> bool {
-        let writes = |own: &Statement| match own {
-            Statement::Step(step) => {
-                matches!(
-                    self.steps[*step].action,
-                    Action::Run { has_target: true, .. } | Action::Scatter | Action::Apply(_)
-                )
-            }
-            _ => matches!(own, Statement::Store(..)),
-        };
-        self.blocks.len() == 1 && !self.statements().any(writes)
-    }
-
     pub fn has_loops(&self) -> bool {
         self.blocks.iter().enumerate().any(|(id, block)| matches!(block.end, End::Jump(to, _) if to <= id))
     }

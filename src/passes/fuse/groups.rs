@@ -4,9 +4,9 @@
 
 use smallvec::SmallVec;
 
-use super::rules::{self, Bond, bond};
+use super::rules;
 use super::{Edge, Engine, Fusion, Pass, PassId, Read, Reason};
-use crate::ir::graph::{Form, Graph, OpPatternKind, Size};
+use crate::ir::graph::{Form, Graph, Node, OpPatternKind, Size};
 
 /// For each of a group's shared axes, the axis of a pass that it stands for, if any.
 type Match = SmallVec<[Option<usize>; 4]>;
@@ -20,19 +20,16 @@ pub(super) fn gather(graph: &Graph, fusion: &mut Fusion, merge: bool) {
             _ => Err(Some(Reason::Disabled)),
         };
         let group = outcome.as_ref().map_or(fusion.groups.len(), |(group, _)| *group);
-        for read in &pass.readers {
-            let to = fusion.passes[read.by].group;
-            let reason = match (&outcome, read.reason) {
-                _ if to == group => continue,
-                // The node's own kind, where that is the obstacle, and not that of a view in its pass.
-                (_, Reason::Kinds(own, reader)) if bond(own, reader) == Bond::None => read.reason,
-                (Err(Some(reason)), _) if Some(to) == earliest => *reason,
-                (_, Reason::Kinds(..)) if bond(pass.kind, fusion.passes[read.by].kind) != Bond::None => {
-                    Reason::EarlierReader
-                }
-                _ => read.reason,
-            };
-            fusion.cuts.push(Edge { from: group, to, node: read.node, reason });
+        let is_earliest = |read: &&Read| Some(fusion.passes[read.by].group) == earliest;
+        for read in pass.readers.iter().filter(|read| fusion.passes[read.by].group != group) {
+            let (reader, node) = (&fusion.passes[read.by], &graph.nodes[read.node]);
+            let reason = Reason::of_kinds(node.kind, reader.kind).unwrap_or_else(|| match outcome {
+                Err(Some(Reason::Disabled)) => Reason::Disabled,
+                Err(refusal) if is_earliest(&read) => refined(refusal.unwrap_or(read.reason), node, reader),
+                _ if pass.readers.iter().filter(is_earliest).any(|own| own.node == read.node) => Reason::EarlierReader,
+                _ => Reason::EarlierSibling,
+            });
+            fusion.cuts.push(Edge { from: group, to: reader.group, node: read.node, reader: reader.kind, reason });
         }
         fusion.passes[id].shared = match outcome {
             Ok((_, axes)) => {
@@ -57,6 +54,17 @@ pub(super) fn gather(graph: &Graph, fusion: &mut Fusion, merge: bool) {
     fusion.passes.iter_mut().for_each(|pass| pass.group = last - pass.group);
     fusion.cuts.reverse();
     fusion.cuts.iter_mut().for_each(|cut| (cut.from, cut.to) = (last - cut.from, last - cut.to));
+}
+
+/// What the reason for a whole pass, or for storing `node` at all, comes to for this node and this reader.
+fn refined(reason: Reason, node: &Node, reader: &Pass) -> Reason {
+    match reason {
+        Reason::Apart | Reason::Output if reader.engine == Engine::Product => Reason::Operand,
+        Reason::OtherAxes | Reason::NothingShared if !matches!(node.form, Form::Reduce { .. } | Form::Dot(_)) => {
+            if node.kind < OpPatternKind::Reduction { Reason::BesideReduction } else { Reason::Apart }
+        }
+        _ => reason,
+    }
 }
 
 /// The passes, each after all that read it. A pass follows its last reader at once, so that the two can meet.
@@ -94,12 +102,10 @@ fn shared_axes(graph: &Graph, fusion: &Fusion, pass: &Pass, group: usize) -> Res
     }
     // The parts of a running sum would wait for all their terms together again.
     if pass.awaited > 1 && members().any(|member| member.awaited >= rules::MAX_AWAITED) {
-        return Err(Some(Reason::TooLarge));
+        return Err(Some(Reason::Awaited));
     }
-    for reader in reads().map(|read| &fusion.passes[read.by]) {
-        if bond(pass.kind, reader.kind) == Bond::None {
-            return Err(Some(Reason::Kinds(pass.kind, reader.kind)));
-        }
+    if let Some(reason) = reads().find_map(|read| Reason::of_kinds(pass.kind, fusion.passes[read.by].kind)) {
+        return Err(Some(reason));
     }
     if members().any(|member| member.engine == Engine::Product) {
         may_precede_product(fusion, pass, group)?;
@@ -131,14 +137,7 @@ fn shared_axes(graph: &Graph, fusion: &Fusion, pass: &Pass, group: usize) -> Res
             || reader.shared.iter().zip(&axes).all(|(&axis, matched)| matched.is_some() || !moves.contains(axis))
     };
     let fits = fits && reads().all(keeps_axes);
-    if fits { Ok(axes) } else { Err(refusal.or_else(|| reads().find_map(|read| cut_by_kinds(fusion, pass, read)))) }
-}
-
-/// The reason for which a costly operand of a product is stored. Other reasons stand as they are.
-fn cut_by_kinds(fusion: &Fusion, pass: &Pass, read: &Read) -> Option<Reason> {
-    let reader = &fusion.passes[read.by];
-    (reader.engine == Engine::Product && matches!(read.reason, Reason::Kinds(..)))
-        .then_some(Reason::Kinds(pass.kind, reader.kind))
+    if fits { Ok(axes) } else { Err(refusal) }
 }
 
 /// A product is fastest on tiles of its own choice. So it gives them up only for the padding of an operand, or to
@@ -159,8 +158,8 @@ fn may_precede_product(fusion: &Fusion, pass: &Pass, group: usize) -> Result<(),
         return Ok(());
     }
     Err(match of_products().next() {
-        Some(read) => cut_by_kinds(fusion, pass, read),
-        None if pass.engine == Engine::Product => Some(Reason::Epilogue),
+        Some(_) => None,
+        None if pass.engine == Engine::Product => Some(Reason::SecondProduct),
         None => Some(Reason::BesideProduct),
     })
 }

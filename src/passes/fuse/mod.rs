@@ -72,6 +72,8 @@ pub(crate) struct Edge {
     pub from: usize,
     pub to: usize,
     pub node: NodeId,
+    /// The kind of the pass that reads it.
+    pub reader: OpPatternKind,
     pub reason: Reason,
 }
 

@@ -198,14 +198,14 @@ impl<'a> Placer<'a> {
         }
         let strictest = sites.iter().map(|site| reader(site).kind).max().unwrap_or(OpPatternKind::ElementWise);
         if bond(node.kind, strictest) != Bond::Inline || matches!(node.form, Form::Reduce { .. } | Form::Dot(_)) {
-            return Some(Reason::Kinds(node.kind, strictest));
+            return Some(Reason::Apart);
         }
         let offered = if self.fusion.is_piecewise[id] { Need::Parts } else { Need::Value };
         if sites.iter().any(|site| site.need > offered) {
             return Some(Reason::ReadFromMemory);
         }
-        if sites.iter().any(|site| self.is_full(site.pass)) {
-            return Some(Reason::TooLarge);
+        if let Some(site) = sites.iter().find(|site| self.is_full(site.pass)) {
+            return Some(if reader(site).awaited >= rules::MAX_AWAITED { Reason::Awaited } else { Reason::TooLarge });
         }
         if !sites.chunk_by(|a, b| a.pass == b.pass).all(|sites| self.can_split(id, sites)) {
             return Some(Reason::Pieces);
@@ -215,7 +215,7 @@ impl<'a> Placer<'a> {
         let is_packed = |site: &Site| reader(site).engine == Engine::Product && !node.shape.is_empty();
         // What follows a product costs no more to store than the product itself would.
         if sites.iter().any(is_packed) && cost > if follows_product { 0 } else { rules::PACKING_BUDGET } {
-            return Some(Reason::Kinds(node.kind, OpPatternKind::OutFusible));
+            return Some(if cost > rules::PACKING_BUDGET { Reason::Packed } else { Reason::Operand });
         }
         if sites.iter().any(|site| cost > budget(site) && !is_packed(site) && self.is_repeated(site)) {
             return Some(Reason::Broadcast);

@@ -44,45 +44,71 @@ pub(super) const MAX_TEMPORARIES: usize = 4;
 pub(super) const MAX_AWAITED: usize = 8;
 pub(super) const MAX_GROUP_PASSES: usize = 12;
 
-/// Why a value is stored, or why its pass is in another group than its reader.
+/// Why a value is stored, or why its pass is in another group than its reader. Only the first two come from the table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Reason {
+    Unfusible,
+    UnfusibleReader,
     Disabled,
-    Kinds(OpPatternKind, OpPatternKind),
+    /// The table lets it share a group, but not a pass; or lets it share nothing with another reader.
+    Apart,
     Output,
     ReadFromMemory,
     Reshaped,
     Broadcast,
     Reused,
+    Packed,
     Pieces,
     TooLarge,
+    Awaited,
     OtherAxes,
     NothingShared,
-    Epilogue,
+    BesideReduction,
+    Operand,
+    SecondProduct,
     BesideProduct,
     EarlierReader,
+    EarlierSibling,
+}
+
+impl Reason {
+    /// The table's own, if it keeps the two apart.
+    pub fn of_kinds(producer: OpPatternKind, consumer: OpPatternKind) -> Option<Reason> {
+        let reason =
+            if bond(producer, ElementWise) == Bond::None { Reason::Unfusible } else { Reason::UnfusibleReader };
+        (bond(producer, consumer) == Bond::None).then_some(reason)
+    }
 }
 
 impl fmt::Display for Reason {
     /// Completes a sentence that starts with the producer's name.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Reason::Kinds(producer, consumer) => {
-                return write!(f, "is {producer}, and that kind does not fuse into a consumer of kind {consumer}");
-            }
+            Reason::Unfusible => "is NonFusible, and that kind fuses with nothing",
+            Reason::UnfusibleReader => "is read by a NonFusible op, and that kind fuses with nothing",
             Reason::Disabled => "is stored because fusion is turned off",
+            Reason::Apart => "has to be stored in any case, and this reader walks it in another order",
             Reason::Output => "is an output, and its reader walks it in another order",
-            Reason::ReadFromMemory => "is read at indices that only the data gives, so it must be in memory first",
+            Reason::ReadFromMemory => {
+                "is read at indices that only the data or the sizes give, so it must be in memory first"
+            }
             Reason::Reshaped => "is reshaped by merging axes, which index arithmetic cannot express",
-            Reason::Broadcast => "is too costly to repeat under a broadcast, so it is computed once and stored",
+            Reason::Broadcast => {
+                "is too costly to repeat under a broadcast or a window, so it is computed once and stored"
+            }
             Reason::Reused => "is needed at several places, and is too costly to compute for each",
+            Reason::Packed => "is too costly to repeat for each block of a product, so it is computed once and stored",
             Reason::Pieces => "is a concatenation that its reader's loops cannot be split along",
             Reason::TooLarge => "would make its reader's group too large to compile quickly",
+            Reason::Awaited => "is one of many terms, which are combined in parts so that few are in memory at once",
             Reason::OtherAxes => "is reduced along axes that its reader's group needs whole before it can start",
             Reason::NothingShared => "is a product that its reader's group needs whole, or more than once",
-            Reason::Epilogue => "can take only one elementwise pass of its own shape as an epilogue",
-            Reason::BesideProduct => "is read after a product, whose tiles it would have to follow",
-            Reason::EarlierReader => "is also needed by an earlier group",
+            Reason::BesideReduction => "is computed in the loop of a reduction, whose tiles its reader cannot follow",
+            Reason::Operand => "is an operand of a product, which is faster on tiles of its own choice",
+            Reason::SecondProduct => "is a product, and its reader's group already follows the tiles of another",
+            Reason::BesideProduct => "is read in the group of a product, whose tiles it would have to follow",
+            Reason::EarlierReader => "is needed by an earlier group first, and can be in only one",
+            Reason::EarlierSibling => "shares its loop with a value that an earlier group needs first",
         })
     }
 }

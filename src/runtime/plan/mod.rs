@@ -30,5 +30,6 @@ pub(super) use model::{
 };
 pub(super) use occasion::{Occasion, Variables};
 pub(super) use planner::{Drafts, Request, plan};
+pub(crate) use print::Legend;
 
 pub(super) use crate::base::threads::WORK_PER_THREAD;

@@ -9,7 +9,6 @@ use super::{Compiled, Limits, Runner};
 use crate::base::arguments::Input;
 use crate::base::error::Result;
 use crate::base::objects::Returned;
-use crate::base::threads::with_room;
 use crate::ir::graph::Graph;
 use crate::runtime::{Array, Datum, Host, Sizes, bind_inputs};
 
@@ -43,11 +42,6 @@ impl ProcedureCall<'_> {
         };
         let _ = Runner { observe: Some(&observe), ..compiled.runner(Limits::NONE) }.call(&inputs);
         notes.into_iter().filter_map(OnceCell::into_inner).collect()
-    }
-
-    /// Cranelift's IR of its control flow and scalars.
-    pub fn cranelift_ir(&self) -> Result<String> {
-        with_room(|| self.compiled.listing()).map(|listing| listing.clif)
     }
 }
 

@@ -1,6 +1,8 @@
 //! A compiled procedure, and how it is run.
 
 mod call;
+mod describe;
+mod foresight;
 mod inspect;
 mod outputs;
 mod run;

@@ -60,6 +60,11 @@ impl Run {
         }
     }
 
+    /// Whether the kernel gives this output of the graph.
+    pub fn computes(&self, output: usize) -> bool {
+        self.outputs[output] != Made::Zeros
+    }
+
     pub fn kernel(&self, compiler: &Compiler) -> Result<&Kernel> {
         let compile = || {
             let mut graph = self.graph.clone();

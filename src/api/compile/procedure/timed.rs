@@ -6,7 +6,6 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Compiled, Form};
-use crate::api::compile::Kernel;
 use crate::base::error::Result;
 use crate::base::sketch::{Effect, Sketch};
 use crate::ir::procedure::{Action, Application, BlockId, Flow, Loop, Operation, Procedure, Statement, Step};
@@ -42,11 +41,6 @@ impl Compiled {
     pub fn line_of_loop(&self, head: BlockId) -> Option<usize> {
         let (sources, span) = (self.source.as_deref()?, self.procedure(Form::Dense).blocks.get(head)?.span);
         std::iter::successors(span, |span| sources.first()?.caller_of(*span)).find_map(|span| span.line_in(sources))
-    }
-
-    /// Those of its runs that compile, in the order of their groups.
-    pub fn kernels(&self) -> impl Iterator<Item = &Kernel> {
-        self.runs.iter().filter_map(|run| run.kernel(&self.compiler).ok())
     }
 }
 
