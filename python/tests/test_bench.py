@@ -22,6 +22,18 @@ def test_a_function_is_timed_against_the_interpreter_and_numpy():
     assert "group 1: sort" in str(benchmark)
 
 
+def test_parts_have_the_lines_of_the_file():
+    def smooth(x):
+        y = np.sort(x)
+        for _ in range(len(x) // 2000):
+            y[1:-1] = (y[2:] + y[:-2]) / 2
+        return y
+
+    parts, first = cinn_jit.bench(smooth, np.ones(5000)).parts, smooth.__code__.co_firstlineno
+    assert [part.lines for part in parts[:3]] == [[first + 1], [first + 2], [first + 3]]
+    assert [part.name.split(": ")[-1] for part in parts[:2]] == ["sort", "loop"]
+
+
 def test_a_kernel_with_an_op_of_ones_own_has_no_numpy():
     cinn_jit.register_op("def benched_cube(x): return x * x * x", "ElementWise")
     benchmark = cinn_jit.bench(cinn_jit.compile("def k(x: f32[n]): return sum(benched_cube(x))"), [1, 2, 3])

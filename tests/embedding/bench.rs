@@ -16,7 +16,8 @@ fn each_group_has_a_part_under_its_own_number() {
     let names = names(&benchmark);
     assert!(names[0].starts_with("group 0: exp"), "{benchmark}");
     assert_eq!(names[1..], ["group 1: transpose, reshape, sort", "group 2: sum", "copies", "the rest"]);
-    assert!(benchmark.to_string().starts_with("JIT "));
+    assert_eq!([&benchmark.parts[1].lines[..], &benchmark.parts[2].lines], [[3], [4]]);
+    assert!(benchmark.to_string().contains("line 4        group 2: sum"), "{benchmark}");
 }
 
 #[test]
