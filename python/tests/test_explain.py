@@ -69,3 +69,8 @@ def test_it_says_where_the_order_of_a_total_is_free():
 
     assert "another order" in jit(lambda x: total(x, prange)).explain(np.ones(3))
     assert "another order" not in jit(lambda x: total(x, range)).explain(np.ones(3))
+
+
+def test_a_loop_in_pythons_library_has_its_name():
+    text = jit(lambda x: sorted([value for value in x if value > 0], key=abs)).explain(np.ones(3))
+    assert "loop in `sorted` at line" in text

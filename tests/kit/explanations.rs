@@ -46,8 +46,8 @@ fn check_reasons(kernel: &Kernel, is_fused: bool) -> Vec<String> {
             (says("is NonFusible"), kinds[0] == NonFusible),
             (says("by a NonFusible"), kinds[1] == NonFusible),
             (says("is a product"), kinds[0] == OutFusible),
-            (says("of a product") || says("tiles of another"), kinds[1] == OutFusible),
-            (says("is reduced") || says("of a reduction"), kinds[0] >= Reduction),
+            (says("of a product") || says("into a product") || says("tiles of another"), kinds[1] == OutFusible),
+            (says("a reduction"), kinds[0] >= Reduction),
             (says("earlier group"), cut.to() > cut.from() + 1 || from.ops().len() > 1 || op.contains('.')),
             (says("turned off"), !is_fused),
         ] {
@@ -204,12 +204,21 @@ fn a_plan_in_a_loop_has_the_sizes_of_the_call_and_nothing_is_run() {
         (" for s in range(steps): x[:int(x[0, 0])] += 1", &[unknown]),
         (" for s in range(steps): x[0] = sort(x[1])", &["host kernel `sort`, from x[1]", "f64[70]"]),
         (" for s in range(steps):\n  if s > 0: x[:s] += 1", &[unknown]),
+        (" for s in range(steps):\n  if m > 99: x[1:] += 1", &["this call does not reach it"]),
         (" return exp(x[x > 0]).reshape(-1, 1) * x[0]", &["nest [3500", "over [192, 70]", unknown]),
     ] {
         let plan = plan(body, Options::default());
         assert!(expected.iter().all(|phrase| plan.contains(phrase)), "{body}\n{plan}");
         assert_eq!(plan.contains(unknown), expected.contains(&unknown), "{body}\n{plan}");
     }
+}
+
+/// The type of `total` changes, so the body is traced twice.
+#[test]
+fn a_loop_is_told_by_its_own_line() {
+    let source = "def k(x: f64[n]):\n total = 0\n for i in range(n):\n  t = x[i]\n  total += t\n return total";
+    let text = compile(source).unwrap().explain().to_string();
+    assert!(text.starts_with("loop at line 3: for i in range(n)\n"), "{text}");
 }
 
 #[test]

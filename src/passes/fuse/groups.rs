@@ -59,7 +59,7 @@ pub(super) fn gather(graph: &Graph, fusion: &mut Fusion, merge: bool) {
 /// What the reason for a whole pass, or for storing `node` at all, comes to for this node and this reader.
 fn refined(reason: Reason, node: &Node, reader: &Pass) -> Reason {
     match reason {
-        Reason::Apart | Reason::Output if reader.engine == Engine::Product => Reason::Operand,
+        Reason::Apart | Reason::Output | Reason::OtherAxes if reader.engine == Engine::Product => Reason::Operand,
         Reason::OtherAxes | Reason::NothingShared if !matches!(node.form, Form::Reduce { .. } | Form::Dot(_)) => {
             if node.kind < OpPatternKind::Reduction { Reason::BesideReduction } else { Reason::Apart }
         }

@@ -30,6 +30,8 @@ pub(in crate::api::compile) struct Setting {
     pub op: Option<String>,
     /// If it is a run of a procedure, its place there.
     pub run: Option<usize>,
+    /// Whether the call is known not to reach it.
+    pub is_skipped: bool,
 }
 
 #[derive(Clone, Default)]

@@ -226,6 +226,8 @@ impl Run<'_> {
         let called = node.origin.call.map(|(op, _)| self.graph.ops[op.0 as usize].name.trim_start_matches('_'));
         let label = match called {
             _ if matches!(node.form, Form::Const(_) | Form::Size(_)) => "constant".into(),
+            // Python's exact arithmetic is worked out for whichever op first needs it, and is no step of that.
+            _ if own == "int" => own.clone(),
             Some(op) if is_finished || op == step => op.into(),
             Some(op) => format!("{op}.{step}"),
             None if node.op == OpId::LEAF => step.into(),

@@ -85,7 +85,7 @@ impl Explainer {
         };
         if let Some(run) = setting.run {
             let needs_sizes = matches!(stage, Stage::Plan | Stage::Clif | Stage::Asm) && self.has_call;
-            let heading = self.heading(run, first, needs_sizes.then_some(has_sizes));
+            let heading = self.heading((run, setting.is_skipped), first, needs_sizes.then_some(has_sizes));
             self.listing += &format!("{}{heading}:\n", if self.listing.is_empty() { "" } else { "\n" });
         }
         self.listing += &text;
@@ -93,7 +93,7 @@ impl Explainer {
     }
 
     /// `has_sizes` is present if the text depends on those of the call.
-    fn heading(&self, run: usize, first: usize, has_sizes: Option<bool>) -> String {
+    fn heading(&self, (run, is_skipped): (usize, bool), first: usize, has_sizes: Option<bool>) -> String {
         let mut lines = Vec::from_iter(self.explanation.groups[first..].iter().flat_map(|group| group.lines.clone()));
         lines.sort_unstable();
         lines.dedup();
@@ -107,7 +107,9 @@ impl Explainer {
             );
         }
         if has_sizes == Some(false) {
-            let _ = write!(text, "; the inputs alone do not tell its sizes, so {TYPICAL_SIZE} stands in for some");
+            let cause =
+                if is_skipped { "this call does not reach it" } else { "the inputs alone do not tell its sizes" };
+            let _ = write!(text, "; {cause}, so {TYPICAL_SIZE} stands in for each size that is not known");
         }
         text
     }

@@ -35,10 +35,13 @@ impl Compiled {
         setting: &Setting,
     ) -> Result<Vec<Vec<ValueId>>> {
         let (written, mut listing) = (&self.composite.procedure, Listing::default());
+        let last_axis = |input: &Operand| input.known?.layout().axes().next_back();
+        let has_gaps = setting.inputs.iter().filter_map(last_axis).any(|(size, stride)| size > 1 && stride != 1);
+        let form = if has_gaps { Form::Strided } else { Form::Dense };
         match explainer.stage {
             Some(Stage::Graph) => explainer.listing += &written.to_string(),
             Some(stage @ (Stage::Clif | Stage::Asm)) if written.needs_code() => {
-                self.machine_code(Form::Dense, Some(&mut listing))?;
+                self.machine_code(form, Some(&mut listing))?;
                 explainer.listing += if stage == Stage::Clif { &listing.clif } else { &listing.asm };
             }
             _ => {}
@@ -47,7 +50,7 @@ impl Compiled {
         let foreseen = if explainer.has_call { foresee(&self.composite, &inputs) } else { Vec::new() };
         let given = |input: &Operand| input.producers.iter().map(|&value| (value, None)).collect();
         let producers = written.inputs.iter().copied().zip(setting.inputs.iter().map(given)).collect();
-        let (procedure, roots, results) = (self.procedure(Form::Dense), HashMap::new(), Vec::new());
+        let (procedure, roots, results) = (self.procedure(form), HashMap::new(), Vec::new());
         let mut describer =
             Describer { compiled: self, procedure, explainer, setting, foreseen, roots, producers, results };
         (0..procedure.routines.len()).try_for_each(|routine| describer.routine(routine))?;
@@ -66,12 +69,15 @@ impl Describer<'_> {
     }
 
     fn open(&mut self, noun: &str, span: Option<Span>, remarks: Vec<String>) {
-        let title = match (self.line(span), &self.setting.op) {
-            (Some(line), _) => format!("{noun} at line {line}"),
-            (_, Some(op)) => format!("{noun} in `{op}`"),
-            _ => noun.into(),
-        };
-        self.explainer.open_section(title, self.span(span), remarks);
+        // What Python's library does, as in `sorted`, is at the place of its name.
+        let text = self.compiled.source.as_deref().zip(span).map(|(sources, span)| span.text(sources));
+        let is_name =
+            |text: &&str| !matches!(*text, "" | "for") && text.chars().all(|own| own.is_alphanumeric() || own == '_');
+        let function = text.filter(|_| noun == "loop").filter(is_name).or(self.setting.op.as_deref());
+        let mut title = noun.to_owned();
+        title.extend(function.map(|name| format!(" in `{name}`")));
+        title.extend(self.line(span).map(|line| format!(" at line {line}")));
+        self.explainer.open_section(title, self.span(span).filter(|_| function.is_none()), remarks);
     }
 
     fn routine(&mut self, routine: usize) -> Result<()> {
@@ -223,6 +229,7 @@ impl Describer<'_> {
             outputs: computed.iter().copied().map(output).collect(),
             op: self.setting.op.clone().or(op),
             run: Some(place),
+            is_skipped: self.setting.is_skipped || self.foreseen.get(place).is_some_and(Option::is_none),
         };
         for (output, values) in computed.into_iter().zip(kernel.describe(self.explainer, &setting)?) {
             let (to, values) = match target.filter(|_| output == 0) {

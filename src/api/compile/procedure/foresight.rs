@@ -269,3 +269,49 @@ fn rearranged(graph: &Graph, inputs: &[Option<Known>]) -> Option<Layout> {
     }
     Some(view)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use super::super::{Limits, Runner};
+    use super::*;
+    use crate::{DType, Input, inputs};
+
+    /// Each run of each body has sizes that the inputs tell.
+    #[test]
+    fn a_call_gives_each_run_the_layouts_that_were_foreseen() {
+        let x = Tensor::zeros(DType::F64, &[12, 20]).unwrap();
+        let inputs = inputs![&x, 3i64];
+        for body in [
+            "for i in range(k): x[1:-1, ::-3] += x[2:, ::-3]",
+            "for i in range(k, m):\n  for j in range(i + 1, n, 2): x[i - k:, j] *= 2",
+            "y = x.T * 2\n for i in range(k): y = y[1:] + y[:-1]\n x[0, 0] = y[0, 0]",
+            "y, z = x + 1, x * 2\n for i in range(k):\n  y[1:] = z[:-1]\n  y, z = z, y\n return y.sum(axis=0)",
+            "y = x.reshape(-1)\n for i in range(k): y[i * n:(i + 1) * n] += 1",
+            "y = x.T[:, None]\n while k > 0:\n  y[k:] += 1\n  k -= 1",
+            "y = x[1:] if k > 2 else x[:3]\n y[:, k:] += 1\n x[0] = y.sum(axis=0)",
+            "y = zeros((k * 4, n))\n for i in range(m): y[i] = sort(x[i])\n return y @ x.T",
+            "for i in range(m):\n  if x[i, 0] == 0: x[int(x[i, 1]), 2:] += 1",
+        ] {
+            let kernel = crate::compile(&format!("def f(x: f64[m, n], k: i64):\n {body}")).unwrap();
+            let (compiled, known) = (kernel.procedure().unwrap(), inputs.map(|input| Known::of(&input).ok()));
+            let pending = RefCell::new(foresee(&compiled.composite, &known));
+            assert!(pending.borrow().iter().all(Option::is_some), "{body}");
+            let observe = |run: usize, inputs: &[Input<'_>]| {
+                let Some(foreseen) = pending.borrow_mut()[run].take() else { return Ok(()) };
+                assert!(sizes_for(&compiled.runs[run].graph, &foreseen.inputs, None).is_some(), "{body}");
+                for (foreseen, input) in foreseen.inputs.into_iter().zip(inputs) {
+                    let axes = |own: Known| {
+                        Vec::from_iter(own.layout().axes().map(|own| (own.0, if own.0 > 1 { own.1 } else { 0 })))
+                    };
+                    assert_eq!(foreseen.map(axes).unwrap_or_default(), axes(Known::of(input)?), "run {run} of {body}");
+                }
+                Ok(())
+            };
+            let runner = Runner { observe: Some(&observe), ..compiled.runner(Limits::NONE) };
+            runner.outputs(kernel.written(), &inputs, &[]).unwrap();
+            assert!(!compiled.runs.is_empty() && pending.borrow().iter().all(Option::is_none), "{body}");
+        }
+    }
+}

@@ -240,8 +240,10 @@ impl<'p> Machine<'p> {
             }
         };
         let mut types = Vec::from_iter(initial.iter().zip(&names).map(guess));
-        let _lists = self.hold_lists();
+        let (_lists, top) = (self.hold_lists(), self.position.span);
         for _ in 0..MOST_ROUNDS {
+            // The last try has left it at the end of the body.
+            (self.position.span, self.native.writer.span) = (top, top);
             let changes = self.native.classes.changes();
             if self.try_round(head, body, (&names, &initial), &mut types)? && changes == self.native.classes.changes() {
                 return Ok(());

@@ -68,6 +68,12 @@ impl Layout {
         self.places.get(&(value, row)).map(|&slot| &self.slots[slot])
     }
 
+    /// How far sideways any edge to these slots goes.
+    pub fn longest_reach(&self, slots: &[usize]) -> f64 {
+        let edges = slots.iter().flat_map(|&to| self.slots[to].above.iter().map(move |&from| [from, to]));
+        edges.map(|[from, to]| (self.slots[from].x - self.slots[to].x).abs()).fold(0.0, f64::max)
+    }
+
     /// A lane has no `width`.
     fn add(&mut self, value: ValueId, row: usize, width: Option<f64>, above: Vec<usize>) -> usize {
         let (id, is_lane, width) = (self.slots.len(), width.is_none(), width.unwrap_or(LANE_WIDTH));

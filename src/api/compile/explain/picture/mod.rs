@@ -155,10 +155,22 @@ impl Page<'_> {
 
     /// Writes a paragraph in the column of words, with what is in backquotes in bold.
     fn prose(&mut self, x: f64, text: &str, colour: &'static str) {
+        self.paragraph([x, WORDS_WIDTH], text, colour);
+    }
+
+    /// The same between two cards, where it may reach as far as the first edge.
+    fn remark(&mut self, x: f64, text: &str, colour: &'static str) {
+        let next = self.layout.rows.get(self.tops.len()).map_or(&[][..], |row| &row.0);
+        let edges = next.iter().flat_map(|&slot| &self.layout.slots[slot].above);
+        let end = edges.map(|&slot| self.left + self.layout.slots[slot].x - 16.0).fold(self.width - x, f64::min);
+        self.paragraph([x, WORDS_WIDTH.max(end - x)], &capitalised(text), colour);
+    }
+
+    fn paragraph(&mut self, [x, width]: [f64; 2], text: &str, colour: &'static str) {
         let (text, mut lines) = (clipped(text, 400), Vec::<String>::new());
         for word in text.split(' ').map(|word| clipped(word, 40)) {
             match lines.last_mut() {
-                Some(line) if PROSE.width(line) + PROSE.width(&word) < WORDS_WIDTH => *line += &format!(" {word}"),
+                Some(line) if PROSE.width(line) + PROSE.width(&word) < width => *line += &format!(" {word}"),
                 _ => lines.push(word),
             }
         }
@@ -194,17 +206,17 @@ impl Page<'_> {
                     self.front.text(
                         [x, self.y + 22.0],
                         Font::prose(13.0, INK).bold(),
-                        &clipped(&capitalised(title), 40),
+                        &clipped(&capitalised(title).replace('`', ""), 40),
                     );
                     self.y += 28.0;
                     for remark in remarks {
-                        self.prose(x, &capitalised(remark), if remark.starts_with("runs") { INK } else { MUTED });
+                        self.remark(x, remark, if remark.starts_with("runs") { INK } else { MUTED });
                         self.y += 3.0;
                     }
                     self.y += 8.0;
                 }
                 Item::Note(note) => {
-                    self.prose(MARGIN + INDENT * (*depth).max(1) as f64, &capitalised(note), MUTED);
+                    self.remark(MARGIN + INDENT * (*depth).max(1) as f64, note, MUTED);
                     self.y += 12.0;
                 }
             }
@@ -225,8 +237,14 @@ impl Page<'_> {
         let (explanation, x) = (self.explanation, MARGIN + INDENT * (depth + 1) as f64);
         explanation.cuts.iter().filter(|cut| cut.to == id).for_each(|cut| self.cut(cut, x));
         let (group, palette, top) = (&explanation.groups[id], Palette::of(id), self.y);
-        let rows = self.layout.rows.iter().filter(|row| row.1 == id).count();
-        self.tops.extend((0..rows).map(|row| top + 16.0 + (BOX_HEIGHT + ROW_GAP) * row as f64));
+        let mut bottom = None;
+        for (slots, _) in self.layout.rows.iter().filter(|row| row.1 == id) {
+            // Edges that go far sideways need more room to be told apart.
+            let gap = ROW_GAP + (self.layout.longest_reach(slots) / 8.0 - 8.0).clamp(0.0, ROW_GAP).round();
+            let row = bottom.map_or(top + 16.0, |bottom| bottom + gap);
+            self.tops.push(row);
+            bottom = Some(row + BOX_HEIGHT);
+        }
 
         badge(&mut self.front, [x + 8.0, top + 22.0], id);
         let title = format!("Group {id} · {}", group.kind);
@@ -239,7 +257,7 @@ impl Page<'_> {
         };
         let place = show_lines(&group.lines).map_or(String::new(), |place| place + ": ");
         self.prose(x, &capitalised(&(place + &manner)), MUTED);
-        self.y = (self.y + 12.0).max(top + 32.0 + (BOX_HEIGHT + ROW_GAP) * rows as f64 - ROW_GAP);
+        self.y = (self.y + 12.0).max(bottom.unwrap_or(top) + 16.0);
         let outline = format!(r#" stroke="{}" stroke-opacity=".35""#, palette.strong);
         self.cards.rectangle(self.across(depth, top), 10.0, palette.tint, &outline);
         self.y += 12.0;
@@ -258,7 +276,7 @@ impl Page<'_> {
             self.front.rectangle(mark, 4.0, "#fff", &format!(r#" stroke="{CUT}" stroke-width="1.6""#));
         }
         self.y += 17.0;
-        self.prose(x, &cut.reason, INK);
+        self.remark(x, &cut.reason, INK);
         self.y += 12.0;
     }
 
