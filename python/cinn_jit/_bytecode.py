@@ -151,7 +151,11 @@ def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
 
 @contextlib.contextmanager
 def _quietly() -> Iterator[None]:
-    """Python has warned about this text before. `catch_warnings` would upset the filters of other threads."""
+    """Python has warned about this text before. Where threads share their filters, `catch_warnings` upsets them."""
+    if getattr(sys.flags, "context_aware_warnings", False):
+        with warnings.catch_warnings(action="ignore"):
+            yield
+        return
     filters: Any = warnings.filters
     filters.insert(0, _SILENCE)
     try:

@@ -66,5 +66,7 @@ def is_installed_module(name: str) -> bool:
     package = name.partition(".")[0]
     if package == __package__:
         return False  # A pickle's stand-in, whose class is made when it is loaded.
+    if package == "numpy" or package in sys.stdlib_module_names:
+        return True
     file = Path(getattr(sys.modules.get(package), "__file__", None) or "")
-    return package in sys.stdlib_module_names or not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
+    return not {"site-packages", "dist-packages"}.isdisjoint(file.parts)

@@ -15,6 +15,8 @@ _LARGEST = sys.float_info.max
 _ANY, _POSITIVE = (-_LARGEST, _LARGEST), (math.ulp(0.0), _LARGEST)
 _REQUIRED = math.nan
 _LOCATED = {"loc": (0.0, _ANY), "scale": (1.0, _POSITIVE)}
+_LONG = (np.iinfo("l").min, np.iinfo("l").max)
+"""What `RandomState` draws, which on Windows has 32 bits."""
 _BOUNDED = {"low": (0.0, _ANY), "high": (1.0, _ANY)}
 
 
@@ -44,7 +46,7 @@ _RANDOM_STATE = {
     **dict.fromkeys(("random", "rand", "random_sample"), _GENERATOR["random"]),
     **dict.fromkeys(("randn", "standard_normal"), ("legacy normal", "standard_uniform", {})),
     "uniform": _GENERATOR["uniform"],
-    "randint": ("randint", "bounded_uint64_fill", _BOUNDED),
+    "randint": ("randint", "bounded_uint64_fill", {"low": (0.0, _LONG), "high": (1.0, _LONG)}),
     "normal": ("legacy normal", "standard_uniform", _LOCATED),
     "exponential": ("legacy exponential", "standard_uniform", {"scale": (1.0, _POSITIVE)}),
 }

@@ -73,7 +73,9 @@ def outcome(function, args):
             lines.append(f"{place}: {value.dtype}{list(value.shape)} {value.tolist()}, overlaps {shared}")
             arrays[place] = value
         else:
-            lines.append(f"{place}: {type(value).__name__} {value if isinstance(value, str) else repr(value)}")
+            # On Windows, NumPy has a second class for int32.
+            name = "int32" if type(value) is np.intc else type(value).__name__
+            lines.append(f"{place}: {name} {value if isinstance(value, str) else repr(value)}")
     return lines, error
 
 

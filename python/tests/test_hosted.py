@@ -96,9 +96,18 @@ def the_global_stream(seed, n):
     for i in range(n):
         drawn.append((np.random.rand(), np.random.randn(), np.random.randint(i + 1), np.random.uniform(1, 3)))
         drawn.append(
-            (np.random.normal(1, 2), np.random.exponential(3), np.random.randint(-5, 2**35), np.random.randn(1))
+            (np.random.normal(1, 2), np.random.exponential(3), np.random.randint(-5, LARGE), np.random.randn(1))
         )
     return drawn, np.random.permutation(n), np.random.poisson(3), np.random.random((2, 2))
+
+
+LARGE = min(2**35, np.iinfo("l").max)
+
+
+@on((9,), (2**31,), (2**31 + 1,), (2**35,))
+def more_than_a_long_holds_on_windows(high):
+    np.random.seed(1)
+    return [np.random.randint(high) for _ in range(3)]
 
 
 @pytest.mark.parametrize(("function", "inputs"), CASES)
@@ -132,9 +141,10 @@ def test_nothing_else_runs_in_python(refuses):
 def test_every_name_in_the_table_has_its_rule():
     from cinn_jit._questions import resolve
 
+    absent = {"*"} | ({"matvec", "vecmat"} if np.lib.NumpyVersion(np.__version__) < "2.2.0" else set())
     for rule, owners in _library.RULES.items():
         for owner, names in owners.items():
-            for name in set(names.split()) - {"*"} if owner not in ("numpy.ufunc", "numpy.dtype") else ():
+            for name in set(names.split()) - absent if owner not in ("numpy.ufunc", "numpy.dtype") else ():
                 assert _library.rule_of(resolve(f"{owner}.{name}"))[1] is rule, (owner, name)
 
 

@@ -38,6 +38,12 @@ def test_a_pickle_needs_no_module():
     assert subprocess.check_output([sys.executable, "-c", script], input=blob).split() == [b"31.0", b"False"]
 
 
+def test_a_pickle_has_its_arrays_wherever_numpy_is_installed(monkeypatch):
+    monkeypatch.setattr(np, "__file__", "/opt/python/numpy/__init__.py")
+    cinn_jit._classes.is_installed.cache_clear()
+    assert pickle.loads(pickle.dumps(make(0.5)))([-1, 1]).tolist() == [10.5, 20.5]
+
+
 def test_a_pickle_has_a_version():
     restore, (version, *rest) = cinn_jit.compile("def k(x): return x").__reduce__()
     with pytest.raises(ValueError, match="format"):

@@ -87,7 +87,7 @@ def test_a_stale_pyc_does_not_run_the_new_text(path, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", False)
     load(path, "def f(a, b): return a - b\n")
     before = path.stat()
-    path.write_text("def f(a, b): return b - a\n")
+    path.write_bytes(b"def f(a, b): return b - a\n")
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     spec = importlib.util.spec_from_file_location(path.stem, path)
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
