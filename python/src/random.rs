@@ -106,7 +106,7 @@ fn site_of<'a>(name: &str, args: &'a [Datum], keywords: &[Arc<str>]) -> Option<(
         }
         _ => return None,
     };
-    Some(((name.as_ptr().addr() ^ (args.len() << 56) ^ keywords.as_ptr().addr().rotate_left(17), own), subject))
+    Some(((name.as_ptr().addr() ^ args.len().rotate_right(8) ^ keywords.as_ptr().addr().rotate_left(17), own), subject))
 }
 
 /// The bits of a number, unless a lock must be taken first, or NumPy is to see to the arguments.

@@ -73,7 +73,7 @@ pub(crate) struct Link {
 
 impl Link {
     pub fn session(self) -> usize {
-        const { assert!(PodValue::PAYLOAD_OFFSET == 8) };
+        const { assert!(PodValue::PAYLOAD_OFFSET == 8 || usize::BITS < 64) };
         self.rounds + 1
     }
 

@@ -8,7 +8,7 @@ use crate::base::tensor::DType;
 use crate::ir::graph::{Size, fold_sizes};
 
 /// No axis of an array in a slot is longer.
-pub(crate) const LONGEST_AXIS: usize = 1 << 60;
+pub(crate) const LONGEST_AXIS: usize = 1 << (usize::BITS - 4);
 
 pub(crate) type Bounds = RangeInclusive<i128>;
 
