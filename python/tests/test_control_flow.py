@@ -2,7 +2,6 @@
 
 import signal
 import threading
-import threading
 
 import cinn_jit
 import numpy as np
