@@ -64,3 +64,29 @@ def test_einsum_chooses_its_order_at_the_call(behaves):
     # The other order would make 10**12 elements.
     tall = np.ones((10**6, 1), np.float32)
     assert cinn_jit.jit(lambda a: np.einsum("ij,kj,kl->il", a, a, a, optimize=True))(tall)[0, 0] == 10**6
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_lines_of_a_few_runs_sort_stably(dtype):
+    sort = cinn_jit.jit(lambda x: (np.sort(x), np.argsort(x)))
+    for x in samples(dtype, 700):
+        rising, distinct = np.sort(x), np.unique(x)
+        for parts in [rising], [rising, rising[::-1]], [distinct[::-1], rising, distinct], [rising] * 7:
+            line = np.concatenate(parts)
+            (values, order), wanted = sort(line), np.argsort(line, kind="stable")
+            np.testing.assert_array_equal(order, wanted)
+            np.testing.assert_array_equal(values, line[wanted])
+            np.testing.assert_array_equal(np.signbit(values[values == 0]), np.signbit(line[wanted][values == 0]))
+
+
+def test_a_mask_may_spell_true_with_any_byte(behaves):
+    draw = np.random.default_rng(0)
+    masks = [(draw.integers(0, 256, n) * (draw.random(n) < 0.01)).astype("u1").view(bool) for n in (0, 63, 9000)]
+    calls = [(own, draw.random((len(own), 3))) for own in (*masks, masks[2][::2])]
+    behaves(lambda mask, x: (np.flatnonzero(mask), x[mask], x[:, 0][mask], x.T[:, mask]), *calls)
+
+
+@pytest.mark.parametrize("mode", ["full", "same", "valid"])
+def test_convolutions_of_any_two_lengths(behaves, mode):
+    calls = [(np.arange(float(n)), np.arange(2, m + 2) % 5) for n in (1, 2, 5, 40) for m in (1, 4, 5, 41, 0)]
+    behaves(lambda a, v: (np.convolve(a, v, mode), np.correlate(a, v, mode)), *calls)

@@ -11,3 +11,4 @@ pub(crate) mod tensor;
 pub(crate) mod threads;
 #[allow(dead_code, reason = "the command and the benchmarks use the rest")]
 pub(crate) mod timing;
+pub(crate) mod widest;

@@ -146,6 +146,7 @@ fn a_host_kernel_gets_dense_inputs_and_zeroed_results() {
         run: Arc::new(body),
         results: vec![(input.dtype, input.shape.clone()); 2],
         takes_strides: false,
+        takes_mask: false,
     });
     for form in [Form::Host(0), Form::HostResult(1)] {
         graph.nodes.push(Node { form, inputs: graph.outputs[..].into(), ..input.clone() });

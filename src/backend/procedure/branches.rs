@@ -21,7 +21,14 @@ impl<'a> Emitter<'a> {
             End::Branch(condition, yes, no) => {
                 let own = self.loops.get(&id).copied().filter(|own| own.counted.is_some() || own.threads.is_ok());
                 let (condition, first) = (self.get(condition), own.map(|_| self.builder.create_block()));
-                self.branch(condition, first.unwrap_or(self.blocks[&yes]), self.blocks[&no]);
+                let (taken, passed) = (first.unwrap_or(self.blocks[&yes]), self.blocks[&no]);
+                // Cranelift puts the second of the two next, which should be the one that stays in a loop.
+                if self.loops.get(&id).is_some_and(|own| own.shape.contains(yes)) {
+                    let leaves = self.not(condition);
+                    self.branch(leaves, passed, taken);
+                } else {
+                    self.branch(condition, taken, passed);
+                }
                 if let Some((own, first)) = own.zip(first) {
                     self.builder.switch_to_block(first);
                     let until = own.threads.as_ref().ok().map(|threads| self.offer_to_threads(threads));

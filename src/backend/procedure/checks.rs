@@ -51,7 +51,7 @@ impl Emitter<'_> {
         if let Some((_, parts)) = parts.filter(|own| (own.0 == Opcode::Band) == wanted) {
             return parts.into_iter().for_each(|part| self.expect(part, wanted, other));
         }
-        let after = self.builder.create_block();
+        let after = self.next_block();
         if let Some((_, [first, second])) = parts {
             let rare = self.cold_block();
             self.expect(first, wanted, rare);

@@ -100,7 +100,7 @@ pub(crate) struct Offer {
 }
 
 impl Offer {
-    /// Holds the rounds that are offered, and then how many of them the scalar code is to take, if none were taken.
+    /// Holds the rounds that are offered, and then how many of the rest the scalar code is to take.
     pub fn rounds(self) -> usize {
         self.position + 1
     }

@@ -297,6 +297,12 @@ impl<'a> Emitter<'a> {
         }
     }
 
+    /// One that is as cold as the current one.
+    fn next_block(&mut self) -> Block {
+        let is_cold = self.builder.current_block().is_some_and(|current| self.builder.func.layout.is_cold(current));
+        if is_cold { self.cold_block() } else { self.builder.create_block() }
+    }
+
     fn cold_block(&mut self) -> Block {
         let block = self.builder.create_block();
         self.builder.set_cold_block(block);
@@ -434,7 +440,7 @@ impl<'a> Emitter<'a> {
 
     fn request(&mut self, request: Request) {
         let request = self.integer(request.encode());
-        let (has_failed, after) = (self.ask(request), self.builder.create_block());
+        let (has_failed, after) = (self.ask(request), self.next_block());
         self.builder.ins().brif(has_failed, self.exit, &[], after, &[]);
         self.builder.switch_to_block(after);
     }

@@ -48,15 +48,20 @@ impl Emitter<'_> {
         until
     }
 
-    /// It goes on if none of the `length` rounds are taken, and gives how many the scalar code is then to take.
-    pub(super) fn offer_to_vectors(&mut self, vectors: &Vectors, starts: &[Start], length: Value) -> Value {
+    /// Moves `starts` and the head's parameters past the rounds that are taken, and gives how many more the scalar code is to
+    /// take of `length`. With none, it goes back to the head.
+    pub(super) fn offer_to_vectors(&mut self, vectors: &Vectors, starts: &mut [Start], length: Value) -> Value {
         let (head, offer) = (vectors.shape.head, self.unit.exchange.offer);
-        let [taken, after] = [(); 2].map(|()| self.builder.create_block());
-        let least = self.integer(vectors.least_rounds() as i64);
-        let is_long = self.builder.ins().icmp(IntCC::UnsignedGreaterThanOrEqual, length, least);
-        let (refused, inside) = (self.builder.create_block(), starts.iter().filter_map(|own| own.is_inside));
-        [is_long].into_iter().chain(inside).for_each(|condition| self.expect(condition, true, refused));
-        self.aside(refused, |this| _ = this.builder.ins().jump(after, &[length.into()]));
+        let [refused, finished, after] = [(); 3].map(|()| self.builder.create_block());
+        let is_long = self.compare(IntCC::UnsignedGreaterThanOrEqual, length, vectors.least_rounds() as i64);
+        [is_long]
+            .into_iter()
+            .chain(starts.iter().filter_map(|own| own.is_inside))
+            .for_each(|own| self.expect(own, true, refused));
+        self.aside(refused, |this| {
+            let none = this.integer(0);
+            this.builder.ins().jump(after, &[none.into(), length.into()]);
+        });
         let position = self.get(vectors.counter.position);
         let first = self.hand_over_loop(position, length, vectors.handed());
         for (place, track) in (first..).zip(&vectors.tracks) {
@@ -67,14 +72,18 @@ impl Emitter<'_> {
         }
         self.request(Request::Vectors(head));
         let [reached, left] = [offer.position, offer.rounds()].map(|place| self.get_word(place));
-        let done = self.builder.ins().isub(reached, position);
-        self.builder.ins().brif(done, taken, &[], after, &[left.into()]);
-        self.builder.switch_to_block(taken);
+        let (done, args) = (self.builder.ins().isub(reached, position), self.resume(head, reached, &vectors.carried));
         self.count_rounds(done);
-        let args = self.resume(head, reached, &vectors.carried);
+        self.builder.ins().brif(left, after, &[done.into(), left.into()], finished, &[]);
+        self.builder.switch_to_block(finished);
         self.poll_and_go(self.blocks[&head], &args);
         self.builder.switch_to_block(after);
-        self.builder.append_block_param(after, types::I64)
+        let [done, left] = [(); 2].map(|()| self.builder.append_block_param(after, types::I64));
+        for start in starts {
+            let distance = start.advance.map(|advance| self.builder.ins().imul(advance, done));
+            start.address = distance.map_or(start.address, |distance| self.builder.ins().iadd(start.address, distance));
+        }
+        left
     }
 
     /// Gives the number of variables.

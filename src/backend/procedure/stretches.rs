@@ -102,7 +102,7 @@ impl<'a> Emitter<'a> {
             });
         }
         if let Ok(vectors) = &own.vectors {
-            length = self.offer_to_vectors(vectors, &starts, length);
+            length = self.offer_to_vectors(vectors, &mut starts, length);
         }
         let (mut streams, mut movers, mut shared, zero) = (Vec::new(), Vec::new(), Vec::new(), self.integer(0));
         let is_twin = |stream: &Stream<'_>| stream.is_store && stream.twin.is_some();
@@ -143,6 +143,7 @@ impl<'a> Emitter<'a> {
         let outside = Vec::from_iter(outside.into_iter().map(|(variable, value)| (variable, self.pin(value))));
         self.count_rounds(length);
         let rounds = own.is_innermost.then(|| self.builder.use_var(self.rounds)).map(|rounds| self.pin(rounds));
+        let position = self.get(counted.counter.position);
         let end = self.builder.ins().iadd(position, length);
         // After this store, Cranelift no longer knows what the others have left on the stack.
         let end = self.pin(end);

@@ -4,9 +4,11 @@ use std::ops::Range;
 
 use super::Sortable;
 
-/// The vectors that a partition reads at once. A network sorts twice as many.
+/// The vectors that a partition reads at once.
 const BLOCK: usize = 4;
-const MOST_LANES: usize = 16;
+/// Those that a network sorts.
+const MOST_VECTORS: usize = 16;
+
 const SAMPLES: usize = 15;
 
 /// # Safety
@@ -26,6 +28,8 @@ pub(super) trait Vector<W>: Copy {
     unsafe fn exchanged(self, bits: usize) -> Self;
     /// Takes those lanes from `other` whose number has this bit.
     unsafe fn blend(self, other: Self, bit: usize) -> Self;
+    /// The lanes of the two in turn.
+    unsafe fn zip(self, other: Self) -> [Self; 2];
     /// With the words below `pivot` first, and their number.
     unsafe fn split(self, pivot: Self) -> (Self, usize);
 }
@@ -41,7 +45,7 @@ pub(super) unsafe fn sort_lines<W: Sortable, V: Vector<W>>(words: &mut [W], len:
             let part = &mut line[range.clone()];
             // SAFETY: passed on from the caller.
             unsafe {
-                if part.len() <= 2 * BLOCK * V::LANES {
+                if part.len() <= MOST_VECTORS * V::LANES {
                     sort_short::<W, V>(part);
                 } else if tries == 0 {
                     part.sort_unstable();
@@ -75,46 +79,59 @@ pub(super) unsafe fn split<W: Sortable, V: Vector<W>>(words: &mut [W]) -> (usize
 
 /// Moves the words below `pivot` to the front, and gives their number.
 ///
-/// A block from each end is put aside, so that a whole vector can always be written at both.
+/// A block from each end is put aside, so that a whole vector can always be written at both. One more is read ahead, so that
+/// the choice of an end need not wait for the last block's comparisons.
 #[inline(always)]
 unsafe fn partition<W: Sortable, V: Vector<W>>(words: &mut [W], pivot: W) -> usize {
-    let (block, len, mut aside) = (BLOCK * V::LANES, words.len(), [pivot; 3 * BLOCK * MOST_LANES]);
-    assert!(len >= 2 * block);
-    aside[..block].copy_from_slice(&words[..block]);
-    aside[block..2 * block].copy_from_slice(&words[len - block..]);
-    let (first, mut unread, mut free) = (words.as_mut_ptr(), block..len - block, 0..len);
-    // SAFETY: the end with less room is read next, so each has a block's room before a block is written. At the last, the
-    // room is all in one piece, and as large as what is left to write.
+    let (block, len, first) = (BLOCK * V::LANES, words.len(), words.as_mut_ptr());
+    assert!(len >= 3 * block + V::LANES);
+    let (mut unread, mut free) = (2 * block..len - block, 0..len);
+    // SAFETY: the room at both ends is three blocks, and the end with less is read next, so each has a block's room before a
+    // block is written. At the last, the room is all in one piece, and as large as what is left to write.
     unsafe {
         let pivots = V::splat(pivot);
-        while unread.len() >= block {
-            let from = if unread.start - free.start <= free.end - unread.end {
-                unread.start += block;
-                unread.start - block
-            } else {
-                unread.end -= block;
-                unread.end
-            };
-            let mut vectors = [pivots; BLOCK];
-            for (at, vector) in vectors.iter_mut().enumerate() {
-                *vector = V::load(first.add(from + at * V::LANES));
+        let (aside, mut ahead) =
+            ([load_block::<W, V>(first), load_block(first.add(len - block))], load_block::<W, V>(first.add(block)));
+        // The words that fill no vector go first, and then the vectors that fill no block.
+        for _ in 0..len % V::LANES {
+            let word = first.add(unread.start).read();
+            first.add(free.start).write(word);
+            first.add(free.end - 1).write(word);
+            unread.start += 1;
+            free = free.start + usize::from(word < pivot)..free.end - usize::from(word >= pivot);
+        }
+        while unread.len() % block != 0 {
+            put(V::load(first.add(next(&mut unread, &free, V::LANES))).split(pivots), first, &mut free);
+        }
+        while !unread.is_empty() {
+            for vector in std::mem::replace(&mut ahead, load_block(first.add(next(&mut unread, &free, block)))) {
+                put(vector.split(pivots), first, &mut free);
             }
+        }
+        for vectors in [ahead, aside[0], aside[1]] {
             for vector in vectors {
                 put(vector.split(pivots), first, &mut free);
             }
         }
-        first.add(unread.start).copy_to(aside.as_mut_ptr().add(2 * block), unread.len());
-        let (whole, rest) = aside[..free.len()].split_at(free.len() / V::LANES * V::LANES);
-        for &word in rest {
-            first.add(free.start).write(word);
-            first.add(free.end - 1).write(word);
-            free = free.start + usize::from(word < pivot)..free.end - usize::from(word >= pivot);
-        }
-        for vector in whole.chunks_exact(V::LANES) {
-            put(V::load(vector.as_ptr()).split(pivots), first, &mut free);
-        }
     }
     free.start
+}
+
+/// Takes so many words from the end with less room, and says where they start.
+#[inline(always)]
+fn next(unread: &mut Range<usize>, free: &Range<usize>, count: usize) -> usize {
+    let is_front = unread.start - free.start <= free.end - unread.end;
+    let start = std::hint::select_unpredictable(is_front, unread.start, unread.end - count);
+    *unread = std::hint::select_unpredictable(is_front, start + count..unread.end, unread.start..start);
+    start
+}
+
+#[inline(always)]
+unsafe fn load_block<W, V: Vector<W>>(from: *const W) -> [V; BLOCK] {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        [V::load(from), V::load(from.add(V::LANES)), V::load(from.add(2 * V::LANES)), V::load(from.add(3 * V::LANES))]
+    }
 }
 
 /// Writes a vector that has been split at both ends of the room, where only its lesser or its greater words stay.
@@ -136,12 +153,14 @@ unsafe fn sort_short<W: Sortable, V: Vector<W>>(words: &mut [W]) {
             0 | 1 => network::<W, V, 1>(words),
             2 => network::<W, V, 2>(words),
             3 | 4 => network::<W, V, 4>(words),
-            _ => network::<W, V, 8>(words),
+            5..=8 => network::<W, V, 8>(words),
+            _ => network::<W, V, MOST_VECTORS>(words),
         }
     }
 }
 
-/// Batcher's bitonic sort, of as many words as fit `COUNT` vectors.
+/// Batcher's bitonic sort, of as many words as fit `COUNT` vectors. Neighbours are in one lane until the end, so that most
+/// steps move no lanes.
 #[inline(always)]
 unsafe fn network<W: Sortable, V: Vector<W>, const COUNT: usize>(words: &mut [W]) {
     let (first, len) = (words.as_mut_ptr(), words.len());
@@ -160,27 +179,34 @@ unsafe fn network<W: Sortable, V: Vector<W>, const COUNT: usize>(words: &mut [W]
                 }
             )+};
         }
-        merges! { 2: ; 4: 1; 8: 2 1; 16: 4 2 1; 32: 8 4 2 1; 64: 16 8 4 2 1; 128: 32 16 8 4 2 1; }
+        merges! { 2: ; 4: 1; 8: 2 1; 16: 4 2 1; 32: 8 4 2 1; 64: 16 8 4 2 1; 128: 32 16 8 4 2 1; 256: 64 32 16 8 4 2 1; }
+        for _ in 0..COUNT.ilog2() {
+            let columns = vectors;
+            for at in 0..COUNT / 2 {
+                [vectors[2 * at], vectors[2 * at + 1]] = columns[at].zip(columns[at + COUNT / 2]);
+            }
+        }
         for (at, vector) in vectors.into_iter().enumerate() {
             vector.store_first(first.wrapping_add(at * V::LANES), len.saturating_sub(at * V::LANES).min(V::LANES));
         }
     }
 }
 
-/// Orders each pair of places that differ in these bits. Between vectors, a flip leaves the greater half reversed within
-/// each, which the steps after it do not mind.
+/// Orders each pair of places that differ in these bits, of which the low ones count vectors and the others lanes.
 #[cfg_attr(not(debug_assertions), inline(always))]
 unsafe fn step<W, V: Vector<W>, const COUNT: usize>(vectors: &mut [V; COUNT], bits: usize) {
-    let (across, within) = (bits / V::LANES, bits % V::LANES);
+    let (across, within) = (bits % COUNT, bits / COUNT);
     for at in 0..COUNT {
+        let other = at ^ across;
         // SAFETY: passed on from the caller.
         unsafe {
-            if across == 0 {
-                let (lesser, greater) = vectors[at].order(vectors[at].exchanged(within));
-                vectors[at] = lesser.blend(greater, 1 << within.ilog2());
-            } else if at < at ^ across {
-                let other = if within == 0 { vectors[at ^ across] } else { vectors[at ^ across].exchanged(within) };
-                (vectors[at], vectors[at ^ across]) = vectors[at].order(other);
+            if at < other && within == 0 {
+                (vectors[at], vectors[other]) = vectors[at].order(vectors[other]);
+            } else if at <= other && within > 0 {
+                let ((lesser, greater), bit) =
+                    (vectors[at].order(vectors[other].exchanged(within)), 1 << within.ilog2());
+                vectors[other] = greater.blend(lesser, bit).exchanged(within);
+                vectors[at] = lesser.blend(greater, bit);
             }
         }
     }

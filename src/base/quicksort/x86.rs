@@ -151,6 +151,14 @@ impl<W: Sortable> Vector<W> for Avx2<W> {
             Avx2(_mm256_blendv_epi8(self.0, other.0, has_it), PhantomData)
         }
 
+        fn zip(self, other: Self) -> [Self; 2] {
+            let (low, high) = match parts::<W>() {
+                1 => (_mm256_unpacklo_epi32(self.0, other.0), _mm256_unpackhi_epi32(self.0, other.0)),
+                _ => (_mm256_unpacklo_epi64(self.0, other.0), _mm256_unpackhi_epi64(self.0, other.0)),
+            };
+            let first = Avx2(_mm256_permute2x128_si256::<0x20>(low, high), PhantomData);
+            [first, Avx2(_mm256_permute2x128_si256::<0x31>(low, high), PhantomData)]
+        }
         fn split(self, pivot: Self) -> (Self, usize) {
             let lesser = _mm256_movemask_ps(_mm256_castsi256_ps(pivot.exceeds(self))) as u8;
             let places = _mm256_cvtepu8_epi32(_mm_loadl_epi64(SET_FIRST[usize::from(lesser)].as_ptr().cast()));
@@ -210,6 +218,15 @@ impl<W: Sortable> Vector<W> for Avx512<W> {
             Avx512(_mm512_mask_blend_epi32(have_it, self.0, other.0), PhantomData)
         }
 
+        fn zip(self, other: Self) -> [Self; 2] {
+            let low = match parts::<W>() {
+                1 => _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23),
+                _ => _mm512_setr_epi32(0, 1, 16, 17, 2, 3, 18, 19, 4, 5, 20, 21, 6, 7, 22, 23),
+            };
+            let high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
+            let first = Avx512(_mm512_permutex2var_epi32(self.0, low, other.0), PhantomData);
+            [first, Avx512(_mm512_permutex2var_epi32(self.0, high, other.0), PhantomData)]
+        }
         fn split(self, pivot: Self) -> (Self, usize) {
             if parts::<W>() == 2 {
                 let lesser = _mm512_cmplt_epu64_mask(self.0, pivot.0);

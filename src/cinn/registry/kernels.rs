@@ -120,6 +120,6 @@ impl KernelRegistry {
         let run = move |args: &[TensorView<'_>], results: &mut [TensorViewMut<'_>]| {
             kernel.call(&mut KernelFrame::new(args, &attrs, results.iter_mut().map(TensorViewMut::reborrow).collect()))
         };
-        Ok(HostCall { run: Arc::new(run), results, takes_strides: false })
+        Ok(HostCall { run: Arc::new(run), results, takes_strides: false, takes_mask: false })
     }
 }

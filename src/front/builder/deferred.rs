@@ -137,6 +137,7 @@ impl Builder {
             run: Arc::new(run),
             results: vec![(dtype, Shape::new())],
             takes_strides: false,
+            takes_mask: false,
         });
         let op = *draft.terms.op.get_or_insert_with(|| {
             draft.graph.ops.push(OpInfo::without_body("int"));

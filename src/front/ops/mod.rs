@@ -30,6 +30,7 @@ mod power;
 mod quotient;
 mod reduce;
 mod reshape;
+mod runs;
 mod scan;
 mod scatter;
 mod sort;

@@ -2,6 +2,8 @@
 //!
 //! `argsort` puts the index below each element's key, so a sort of plain integers is stable without trying.
 
+use super::runs::merge_runs;
+use crate::base::widest::in_wide_vectors;
 use std::ops::Range;
 
 use super::Definition;
@@ -54,14 +56,18 @@ fn rule(call: &Call<'_>, result: Option<DType>) -> Result<Expr> {
 pub(super) fn sort(frame: &mut KernelFrame<'_>) -> Result<()> {
     let Some(lines) = Lines::of(frame)? else { return Ok(()) };
     let (x, sorted) = (frame.arg(0)?, frame.result(0)?);
-    match (x.dtype().size(), lines.step) {
-        (4, 1) if let Some(quicksort) = Quicksort::<u32>::fastest() => {
-            return with_element!(x.dtype(), T => sort_in_vectors::<T, _>(x, sorted, lines, quicksort));
+    if let Some((narrow, wide)) =
+        Quicksort::<u32>::fastest().zip(Quicksort::<u64>::fastest()).filter(|_| lines.step == 1)
+    {
+        match x.dtype() {
+            DType::F32 => return sort_in_vectors::<f32, _>(x, sorted, lines, narrow),
+            DType::I32 => return sort_in_vectors::<i32, _>(x, sorted, lines, narrow),
+            DType::U32 => return sort_in_vectors::<u32, _>(x, sorted, lines, narrow),
+            DType::F64 => return sort_in_vectors::<f64, _>(x, sorted, lines, wide),
+            DType::I64 => return sort_in_vectors::<i64, _>(x, sorted, lines, wide),
+            DType::U64 => return sort_in_vectors::<u64, _>(x, sorted, lines, wide),
+            _ => {}
         }
-        (8, 1) if let Some(quicksort) = Quicksort::<u64>::fastest() => {
-            return with_element!(x.dtype(), T => sort_in_vectors::<T, _>(x, sorted, lines, quicksort));
-        }
-        _ => {}
     }
     with_element!(x.dtype(), T => match size_of::<T>() {
         8 => lines.share(x.as_slice()?, sorted.as_mut_slice()?, COST, sort_values::<T, u64>),
@@ -75,7 +81,9 @@ pub(super) fn argsort(frame: &mut KernelFrame<'_>) -> Result<()> {
     if let Some(quicksort) = Quicksort::fastest().filter(|_| x.dtype().size() >= 4 && lines.step == 1) {
         let order = frame.result(0)?.as_mut_words()?;
         return with_element!(x.dtype(), T => {
-            lines.share(x.as_slice::<T>()?, order, COST, |x, order, _| order_in_vectors(x, order, lines.len, quicksort))
+            lines.share(x.as_slice::<T>()?, order, COST, |x, order, _| {
+                x.chunks(batch(lines)).zip(order.chunks_mut(batch(lines))).try_for_each(|(x, order)| order_in_vectors(x, order, lines.len, quicksort))
+            })
         });
     }
     let order = frame.result(0)?.as_mut_slice()?;
@@ -86,33 +94,62 @@ pub(super) fn argsort(frame: &mut KernelFrame<'_>) -> Result<()> {
     })
 }
 
+/// The elements of as many lines as stay in the first-level cache while they get their keys, are sorted, and lose those.
+fn batch(lines: Lines) -> usize {
+    lines.len * (1024 / lines.len).max(1)
+}
+
 /// The keys are sorted where the result is to be.
-fn sort_in_vectors<T: Element, W: Word + Sortable + Element>(
+fn sort_in_vectors<T: Element, W: Sortable + Element>(
     x: TensorView<'_>,
     sorted: &mut TensorViewMut<'_>,
     lines: Lines,
     quicksort: Quicksort<W>,
 ) -> Result<()> {
-    lines.share(x.as_words::<W>()?, sorted.as_mut_words::<W>()?, COST, |x, words, _| {
-        let (keys, is_float, mut has_negative_zero) = (Keys::of(T::DTYPE), T::DTYPE.is_float(), false);
-        let is_zero = |bits: &&W| bits.to_raw() & !keys.sign == 0;
-        for (word, bits) in words.iter_mut().zip(x) {
-            has_negative_zero |= is_float && *bits == W::from_raw(keys.sign);
-            *word = W::from_raw(keys.encode(bits.to_raw()));
+    let sort = |(x, words): (&[T], &mut [W])| {
+        if x.len() == lines.len && merge_runs(x, words, |at| W::from_raw(x[at].to_raw())) {
+            return Ok(());
         }
+        let has_negative_zero = in_wide_vectors(
+            #[inline(always)]
+            || {
+                let (keys, mut found) = (Keys::of(T::DTYPE), false);
+                for (word, value) in words.iter_mut().zip(x) {
+                    found |= T::DTYPE.is_float() && value.to_raw() == keys.sign;
+                    *word = W::from_raw(keys.encode(value.to_raw()));
+                }
+                found
+            },
+        );
         quicksort.sort(words, lines.len)?;
-        words.iter_mut().for_each(|word| *word = W::from_raw(keys.decode(word.to_raw())));
-        // The keys put -0 before +0, but the two are equal, and so keep their order.
+        in_wide_vectors(
+            #[inline(always)]
+            || words.iter_mut().for_each(|word| *word = W::from_raw(Keys::of(T::DTYPE).decode(word.to_raw()))),
+        );
         for (line, sorted) in x.chunks(lines.len).zip(words.chunks_mut(lines.len)).take_while(|_| has_negative_zero) {
-            let slots = sorted.iter_mut().skip_while(|slot| !is_zero(&&**slot));
-            slots.zip(line.iter().filter(is_zero)).for_each(|(slot, zero)| *slot = *zero);
+            order_zeros(line.iter(), sorted.iter_mut());
         }
         Ok(())
+    };
+    lines.share(x.as_slice()?, sorted.as_mut_words()?, COST, |x, words, _| {
+        x.chunks(batch(lines)).zip(words.chunks_mut(batch(lines))).try_for_each(sort)
     })
+}
+
+/// The keys put -0 before +0, but the two are equal, and so keep their order.
+fn order_zeros<'a, T: Element, W: Element>(line: impl Iterator<Item = &'a T>, sorted: impl Iterator<Item = &'a mut W>) {
+    let is_zero = |bits: u64| bits & !Keys::of(T::DTYPE).sign == 0;
+    let slots = sorted.skip_while(|slot| !is_zero(slot.to_raw()));
+    slots
+        .zip(line.map(|value| value.to_raw()).filter(|&bits| is_zero(bits)))
+        .for_each(|(slot, zero)| *slot = W::from_raw(zero));
 }
 
 /// A word has the index, and above that as many of the key's leading bits as fit. The few that tie are sorted again.
 fn order_in_vectors<T: Element>(x: &[T], words: &mut [u64], len: usize, quicksort: Quicksort<u64>) -> Result<()> {
+    if x.len() == len && merge_runs(x, words, |at| at as u64) {
+        return Ok(());
+    }
     let (keys, index_bits) = (Keys::of(T::DTYPE), len.ilog2() + 1);
     let (mut least, mut greatest, index) = (u64::MAX, 0, |word: u64| word & ((1 << index_bits) - 1));
     for (word, &value) in words.iter_mut().zip(x) {
@@ -141,14 +178,8 @@ fn sort_values<T: Element, W: Word>(x: &[T], sorted: &mut [T], lines: Lines) -> 
         for (slot, &word) in sorted[line.clone()].iter_mut().step_by(lines.step).zip(words) {
             *slot = T::from_raw(keys.decode(word.into() as u64));
         }
-        // The keys put -0 before +0, but the two are equal, and so keep their order.
-        if T::DTYPE.is_float()
-            && let negative_zero = W::low(keys.encode(keys.sign).into())
-            && let first = words.partition_point(|&word| word < negative_zero)
-            && words.get(first) == Some(&negative_zero)
-        {
-            let (slots, zeros) = (sorted[line.clone()].iter_mut(), values().filter(|value| **value == T::default()));
-            slots.step_by(lines.step).skip(first).zip(zeros).for_each(|(slot, zero)| *slot = *zero);
+        if T::DTYPE.is_float() && words.binary_search(&W::low(keys.encode(keys.sign).into())).is_ok() {
+            order_zeros(values(), sorted[line.clone()].iter_mut().step_by(lines.step));
         }
     }
     Ok(())

@@ -94,7 +94,12 @@ fn host_call(
         _ => Err(error!(Internal, "{form:?} is not a sweep")),
     };
     let results = vec![(node.dtype, node.shape.clone())];
-    graph.host_calls.push(HostCall { run: Arc::new(run), results, takes_strides: true });
+    graph.host_calls.push(HostCall {
+        run: Arc::new(run),
+        results,
+        takes_strides: true,
+        takes_mask: matches!(node.form, Form::Compress(_)),
+    });
 
     graph.absorbed.extend(absorbed.iter().map(|&id| (graph.host_calls.len() - 1, graph.nodes[id].clone())));
     Ok(Node {

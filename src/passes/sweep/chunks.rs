@@ -100,7 +100,7 @@ impl Chunks<'_> {
     /// Calls `visit` with the place of each of these chunks, and its elements of each operand, dense.
     pub fn visit(
         &self,
-        chunks: Range<usize>,
+        chunks: impl Iterator<Item = usize>,
         visit: &mut dyn FnMut(usize, &[TensorView<'_>]) -> Result<()>,
     ) -> Result<()> {
         let Space { operands, leaves, shape: whole } = self.space;

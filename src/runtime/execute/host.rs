@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::walk::Bases;
 use crate::base::error::Result;
-use crate::base::tensor::{DType, Tensor, TensorView, TensorViewMut};
+use crate::base::tensor::{DType, RawView, Tensor, TensorView, TensorViewMut};
 use crate::ir::graph::HostCall;
 use crate::runtime::plan::Located;
 
@@ -16,8 +16,11 @@ type Few<T> = SmallVec<[T; 4]>;
 /// The inputs must be readable and the results writable, and nothing else may touch the results meanwhile.
 pub(super) unsafe fn run(call: &HostCall, inputs: &[Located], results: &[Located], bases: Bases<'_>) -> Result<()> {
     // SAFETY: this function's own condition.
-    let inputs: Few<TensorView<'_>> =
-        inputs.iter().map(|input| unsafe { TensorView::from_raw(bases.view(input)) }).collect();
+    let view = |(at, input): (usize, &Located)| unsafe {
+        let dtype = if at == 0 && call.takes_mask && input.layout.is_dense() { DType::U8 } else { input.dtype };
+        TensorView::from_raw(RawView { dtype, ..bases.view(input) })
+    };
+    let inputs: Few<TensorView<'_>> = inputs.iter().enumerate().map(view).collect();
     let needs_copy =
         |view: &TensorView<'_>| !(call.takes_strides || view.raw().layout.is_dense()) || view.dtype() == DType::Bool;
     let copies =

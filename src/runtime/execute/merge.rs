@@ -1,5 +1,6 @@
 //! Combines two lists of partial results, place by place.
 
+use crate::base::widest::in_wide_vectors;
 use std::ops::{Add, Mul};
 
 use half::{bf16, f16};
@@ -44,20 +45,11 @@ pub(super) unsafe fn each<T: Copy>(totals: *mut u8, others: *const u8, count: us
 /// # Safety
 /// As for [`each`], with elements of `dtype`.
 pub(super) unsafe fn combine(monoid: Monoid, dtype: DType, totals: *mut u8, others: *const u8, count: usize) {
-    #[cfg(target_arch = "x86_64")]
-    #[target_feature(enable = "avx2")]
-    unsafe fn with_avx2(monoid: Monoid, dtype: DType, totals: *mut u8, others: *const u8, count: usize) {
-        // SAFETY: the condition of `combine`.
-        unsafe { combine_typed(monoid, dtype, totals, others, count) }
-    }
-    // SAFETY: this function's own condition; and the CPU is asked before AVX2 is used.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        if std::arch::is_x86_feature_detected!("avx2") {
-            return with_avx2(monoid, dtype, totals, others, count);
-        }
-        combine_typed(monoid, dtype, totals, others, count);
-    }
+    in_wide_vectors(
+        #[inline(always)]
+        // SAFETY: this function's own condition.
+        || unsafe { combine_typed(monoid, dtype, totals, others, count) },
+    );
 }
 
 #[inline(always)]

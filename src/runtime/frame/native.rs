@@ -75,7 +75,7 @@ impl MachineCode {
             linker.find,
             listing,
         )?;
-        let mut shortcuts = Vec::from_iter(procedure.steps.iter().map(Shortcut::of));
+        let mut shortcuts = Vec::from_iter(procedure.steps.iter().enumerate().map(Shortcut::of));
         while shortcuts.pop_if(|last| last.is_none()).is_some() {}
         let (mut vector_loops, mut shared_loops, lends_arrays) = (Vec::new(), Vec::new(), procedure.lends_arrays());
         let are_recursive = surveys.iter().map(|survey| survey.recursion.is_some()).collect();
@@ -111,14 +111,24 @@ unsafe extern "C" fn serve(session: *mut u8, words: *mut u64, request: u64) -> u
     let session = unsafe { &mut *session.cast::<Session<'_, '_>>() };
     // SAFETY: as above.
     let words = unsafe { Words::new(words, &session.code.exchange) };
-    let serve = || match Request::decode(request) {
-        Request::Step(step) if session.take_shortcut(step, &words).is_some() => Ok(()),
+    let request = Request::decode(request);
+    if let Request::Step(step) = request
+        && let Some(Some(shortcut)) = session.code.shortcuts.get(step)
+        && let Ok(Some(())) = catch_unwind(AssertUnwindSafe(|| shortcut.take(session.frame, &words)))
+    {
+        return 0;
+    }
+    serve_slowly(session, &words, request)
+}
 
-        Request::Vectors(head) => session.take_in_vectors(head, &words),
-        Request::Threads(head) => session.take_on_threads(head, &words),
+#[inline(never)]
+fn serve_slowly(session: &mut Session<'_, '_>, words: &Words, request: Request) -> u32 {
+    let serve = || match request {
+        Request::Vectors(head) => session.take_in_vectors(head, words),
+        Request::Threads(head) => session.take_on_threads(head, words),
         Request::Poll => session.frame.poll(),
-        Request::Pass(block) => session.pass(block, &words),
-        Request::Step(step) => session.step(step, &words),
+        Request::Pass(block) => session.pass(block, words),
+        Request::Step(step) => session.step(step, words),
     };
     match catch_unwind(AssertUnwindSafe(serve)) {
         Ok(Ok(())) => 0,
@@ -130,21 +140,7 @@ unsafe extern "C" fn serve(session: *mut u8, words: *mut u64, request: u64) -> u
 }
 
 impl Session<'_, '_> {
-    /// It needs no poll, since the loop around it counts its rounds.
-    #[inline(always)]
-    fn take_shortcut(&self, step: StepId, words: &Words) -> Option<()> {
-        let (bits, is_weak) = self
-            .code
-            .shortcuts
-            .get(step)?
-            .as_ref()?
-            .take(self.frame, step, |place| words.get(Exchange::scalar(place)))?;
-        words.set(Exchange::scalar(0), bits);
-        words.set(Exchange::scalar(1), is_weak.into());
-        Some(())
-    }
-
-    #[inline(never)]
+    #[inline]
     fn take_in_vectors(&mut self, head: BlockId, words: &Words) -> Result<()> {
         let mut loops = self.code.vector_loops.iter().enumerate().filter(|own| own.1.head() == head);
         loops.next().map_or(Ok(()), |(at, own)| own.take((self.code, at), self.frame, words))

@@ -19,6 +19,8 @@ pub struct Table {
     entries: Vec<Option<Entry>>,
     places: HashTable<(Code, usize)>,
     hasher: DefaultHashBuilder,
+    /// The whole number that was last found, and its place, since a key is often used twice in a row.
+    recent: (Code, usize),
 }
 
 #[derive(Clone, Debug)]
@@ -32,6 +34,8 @@ struct Entry {
 /// without a look at their entries.
 type Code = u64;
 
+const NO_WHOLE: (Code, usize) = (1, 0);
+
 #[inline(always)]
 fn code_of_whole(value: i64) -> Option<Code> {
     value.checked_mul(2).map(i64::cast_unsigned)
@@ -40,8 +44,13 @@ fn code_of_whole(value: i64) -> Option<Code> {
 impl Table {
     /// A set of these items, or a dict of these pairs.
     pub fn of(container: Container, items: Vec<Datum>) -> Result<Self> {
-        let mut table =
-            Table { container, entries: Vec::new(), places: HashTable::new(), hasher: DefaultHashBuilder::default() };
+        let mut table = Table {
+            container,
+            entries: Vec::new(),
+            places: HashTable::new(),
+            hasher: DefaultHashBuilder::default(),
+            recent: NO_WHOLE,
+        };
         for item in items {
             match (&item, container) {
                 (_, Container::Set) => table.set(item, Datum::None)?,
@@ -101,19 +110,19 @@ impl Table {
 
     /// `None` if only [`Table::find`] can tell.
     #[inline(always)]
-    pub(super) fn has_whole(&self, key: i64) -> Option<bool> {
-        Some(self.place_of_code(code_of_whole(key)?).is_some())
+    pub(super) fn place_of_whole(&mut self, key: i64) -> Option<Option<usize>> {
+        let code = code_of_whole(key)?;
+        if self.recent.0 != code {
+            let Some(place) = self.place_of_code(code) else { return Some(None) };
+            self.recent = (code, place);
+        }
+        Some(Some(self.recent.1))
     }
 
     #[inline(always)]
-    pub(super) fn value_of_whole(&self, key: i64) -> Option<&Datum> {
-        Some(&self.entries[self.place_of_code(code_of_whole(key)?)?].as_ref()?.value)
-    }
-
-    #[inline(always)]
-    pub(super) fn value_of_whole_mut(&mut self, key: i64) -> Option<&mut Datum> {
-        let place = self.place_of_code(code_of_whole(key)?)?;
-        Some(&mut self.entries[place].as_mut()?.value)
+    pub(super) fn value_of_whole(&mut self, key: i64) -> Option<Option<&mut Datum>> {
+        let place = self.place_of_whole(key)?;
+        Some(place.and_then(|place| self.entries[place].as_mut()).map(|entry| &mut entry.value))
     }
 
     #[inline]
@@ -139,6 +148,7 @@ impl Table {
 
     fn remove(&mut self, place: usize) -> Option<Entry> {
         let entry = self.entries[place].take()?;
+        self.recent = NO_WHOLE;
         self.places.find_entry(self.hasher.hash_one(entry.code), |own| own.1 == place).ok()?.remove();
         while self.entries.pop_if(|last| last.is_none()).is_some() {}
         Some(entry)
@@ -147,6 +157,7 @@ impl Table {
     fn close_gaps(&mut self) {
         if self.entries.len() > self.len() {
             self.entries.retain(Option::is_some);
+            self.recent = NO_WHOLE;
             self.places.clear();
             let hash = |own: &(Code, usize)| self.hasher.hash_one(own.0);
             for own in self.entries.iter().flatten().map(|entry| entry.code).zip(0..) {

@@ -32,7 +32,7 @@ impl Line {
     #[inline]
     pub fn addresses(self, count: usize) -> Range<usize> {
         let (first, last) = (self.first.addr(), self.at(count - 1).addr());
-        first.min(last)..first.max(last) + self.size
+        if self.advance < 0 { last..first + self.size } else { first..last + self.size }
     }
 
     /// Whether they share no byte, since they take turns as the columns of a table do.

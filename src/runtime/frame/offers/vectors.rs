@@ -15,7 +15,7 @@ use crate::backend::{Access, Imports, Module, Order, Variant, Width};
 use crate::base::error::Result;
 
 use crate::ir::procedure::BlockId;
-use crate::passes::loops::{Lifted, Source, Track, Vectors};
+use crate::passes::loops::{Carried, Lifted, Source, Track, Vectors};
 use crate::passes::lower::{Sink, Strip};
 use crate::runtime::frame::words::Words;
 use crate::runtime::frame::{Frame, Linker, MachineCode};
@@ -39,6 +39,8 @@ pub(in crate::runtime::frame) struct VectorLoop {
     /// The places of the tracks that it stores to.
     stored: Vec<usize>,
     last_rounds: usize,
+    /// Whether it has a variable that must have settled.
+    settles: bool,
     /// The rounds that it has been offered before it is lifted.
     seen: AtomicUsize,
     lifted: OnceLock<Option<Lifted>>,
@@ -54,8 +56,6 @@ pub(super) struct Workspace {
     way: Option<Way>,
     /// How many chunks in a row have not paid.
     misses: u32,
-    /// A position, and the rounds from there that the scalar code is to take.
-    rest: Option<(i64, usize)>,
 }
 
 struct Way {
@@ -75,7 +75,8 @@ impl VectorLoop {
             (0..vectors.tracks.len()).filter(|&at| vectors.tracks[at].is_stored).collect(),
             last_rounds(&vectors.carried),
         );
-        VectorLoop { vectors, first_track, stored, last_rounds, seen, lifted, modules }
+        let settles = vectors.carried.iter().any(|own| matches!(own.1, Carried::Settled(_)));
+        VectorLoop { vectors, first_track, stored, last_rounds, settles, seen, lifted, modules }
     }
 
     pub fn head(&self) -> BlockId {
@@ -87,7 +88,7 @@ impl VectorLoop {
     pub fn take(&self, (code, place): (&MachineCode, usize), frame: &mut Frame<'_>, words: &Words) -> Result<()> {
         let offer = code.exchange.offer;
         let Some(lifted) = self.lifted(frame, &code.linker, words.get(offer.rounds()) as usize) else { return Ok(()) };
-        if !has_settled(frame.procedure, &self.vectors.carried, (words, offer)) {
+        if self.settles && !has_settled(frame.procedure, &self.vectors.carried, (words, offer)) {
             words.set(offer.rounds(), 1);
             return Ok(());
         }
@@ -128,12 +129,9 @@ impl VectorLoop {
         words: &Words,
         workspace: &mut Workspace,
     ) -> Result<()> {
-        let (Workspace { lines, occasion, way, misses, rest }, offer) = (workspace, code.exchange.offer);
+        let (Workspace { lines, occasion, way, misses }, offer) = (workspace, code.exchange.offer);
         let (position, offered) = (words.get(offer.position) as i64, words.get(offer.rounds()) as usize);
-        if let Some((_, rest)) = rest.take().filter(|rest| rest.0 == position) {
-            words.set(offer.rounds(), rest.min(offered) as u64);
-            return Ok(());
-        }
+
         for (at, line) in (self.first_track..).zip(&mut *lines) {
             line.first = std::ptr::with_exposed_provenance_mut(words.get(offer.item(at)) as usize);
             let advance = words.get(offer.item(at) + 1) as isize;
@@ -148,7 +146,7 @@ impl VectorLoop {
             (*way, *occasion) = (self.way((code, lifted), words, lines, (updated, now.2))?, Some(now));
         }
         let Some(Way { binding, chunk, mask, lanes }) = way else { return Ok(()) };
-        let (count, mut done) = ((offered - self.last_rounds) & *mask, 0);
+        let (count, mut done, mut rest) = ((offered - self.last_rounds) & *mask, 0, offered);
         while count - done >= *lanes {
             let left = count - done;
             let rounds = done..done + if left > *chunk { (*chunk).min(left - *lanes) } else { left };
@@ -162,12 +160,11 @@ impl VectorLoop {
                 *misses = 0;
                 continue;
             }
-            let skipped = rounds.len() << *misses;
+            rest = rounds.len() << *misses;
             *misses = if self.vectors.unordered.is_empty() { (*misses + 1).min(8) } else { 0 };
-            *rest = (done > 0).then_some((position.wrapping_add(done as i64), skipped));
-            words.set(offer.rounds(), skipped.min(offered) as u64);
             break;
         }
+        words.set(offer.rounds(), rest.min(offered - done) as u64);
         Ok(())
     }
 
