@@ -2,7 +2,6 @@
 
 import builtins
 import contextlib
-import dataclasses
 import enum
 import functools
 import importlib
@@ -23,21 +22,35 @@ _named: dict[str, Any] = {}
 """The classes and the members of enums that have been given a path of their own."""
 
 
-@dataclasses.dataclass(frozen=True)
-class AnyScalar:
-    dtype: np.dtype[Any]
-    is_pythons: bool
+class _StandIn:
+    """A dataclass would take longer to define than a function does to compile."""
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash(tuple(vars(self).values()))
 
 
-@dataclasses.dataclass(frozen=True)
-class AnyArray:
-    dtype: np.dtype[Any]
-    shape: tuple[int | None, ...]
+class AnyScalar(_StandIn):
+    __match_args__ = ("dtype", "is_pythons")
+
+    def __init__(self, dtype: np.dtype[Any], is_pythons: bool) -> None:
+        self.dtype, self.is_pythons = dtype, is_pythons
 
 
-@dataclasses.dataclass(frozen=True)
-class AnyObject:
-    path: str
+class AnyArray(_StandIn):
+    __match_args__ = ("dtype", "shape")
+
+    def __init__(self, dtype: np.dtype[Any], shape: tuple[int | None, ...]) -> None:
+        self.dtype, self.shape = dtype, shape
+
+
+class AnyObject(_StandIn):
+    __match_args__ = ("path",)
+
+    def __init__(self, path: str) -> None:
+        self.path = path
 
 
 def answer(args: list[Any], keywords: list[str]) -> Answer:
@@ -59,7 +72,7 @@ def answer(args: list[Any], keywords: list[str]) -> Answer:
             "NotImplementedError",
             f"`{name}` needs an object's own class, and a pickle has only a stand-in",
         )
-    is_constant = not any(isinstance(leaf, AnyScalar | AnyArray | AnyObject) for leaf in _leaves(values))
+    is_constant = not any(isinstance(leaf, _StandIn) for leaf in _leaves(values))
     has_objects = not all(map(_is_plain, _leaves(values)))
     if rule is Rule.OF_TYPES or (
         is_constant and rule in _library.FOLDED and (rule is Rule.OF_OBJECTS or not has_objects)

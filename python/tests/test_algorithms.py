@@ -90,3 +90,15 @@ def test_a_mask_may_spell_true_with_any_byte(behaves):
 def test_convolutions_of_any_two_lengths(behaves, mode):
     calls = [(np.arange(float(n)), np.arange(2, m + 2) % 5) for n in (1, 2, 5, 40) for m in (1, 4, 5, 41, 0)]
     behaves(lambda a, v: (np.convolve(a, v, mode), np.correlate(a, v, mode)), *calls)
+
+
+def test_searches_of_masks_that_are_decided_early_or_late(behaves):
+    def masks(shape):
+        for places in [], [0], [70_000, 299_999], [299_999]:
+            mask = np.zeros(300_000, bool)
+            mask[places] = True
+            yield from [(mask.reshape(shape),), (~mask.reshape(shape).T,)]
+
+    for search in np.any, np.all, np.argmax, np.argmin:
+        behaves(lambda mask, search=search: search(mask), *masks(-1))
+        behaves(lambda mask, search=search: (search(mask), search(mask, 0), search(mask, 1)), *masks((3, -1)))

@@ -118,3 +118,19 @@ def test_a_whole_array_is_still_a_reduction():
     x = np.round(floats(20_000, 5) * 9)
     assert "runs on threads" not in str(column_sums.explain(x))
     assert np.array_equal(column_sums(x), x.sum(0))
+
+
+def test_a_total_that_starts_afresh_keeps_what_it_has_last_been_given():
+    def since_last(x):
+        total, has_begun = 5.0, 0
+        for i in prange(len(x)):
+            if has_begun == 0:
+                total = 0.0
+            for j in range(3):
+                total += x[i] * j
+            if i > 2:
+                has_begun = 1
+        return total
+
+    x = np.arange(3000.0)
+    assert cinn_jit.jit(since_last, threads=2)(x) == since_last(x)

@@ -123,3 +123,22 @@ def test_a_sum_of_many_alike_terms_stays_accurate():
         out = np.zeros(2, np.float32)
         cinn_jit.jit(sums, **options)(np.full(4096, 0.1, np.float32), out)
         assert out == pytest.approx([409.6, 409.5], rel=3e-6)
+
+
+def test_a_short_vector_that_each_round_makes_for_the_next(holds):
+    def turn(state, steps):
+        first = state
+        for _ in range(2):
+            kept = state
+            for _ in range(steps):
+                state = np.array([state[1], -state[0] + 1, state[2] * 2])
+        return first, kept, state
+
+    def remember(state, steps):
+        last = state
+        for _ in range(steps):
+            state, last = np.array([state[1], state[0] + last[1]]), state
+        return state, last
+
+    for function in turn, remember:
+        holds(function, (lambda n=n, steps=steps: (np.arange(n * 1.0), steps) for n in (2, 3, 4) for steps in (0, 1, 5)))

@@ -297,6 +297,7 @@ impl<'a> Member<'a, '_> {
         let sign = value.with_bits(1 << (8 * bytes - 1));
         let fills_sign = dtype.is_unsigned() && dtype.size() == bytes;
         let (key, least) = match (monoid == Monoid::Min, value.ty.is_float()) {
+            _ if dtype == DType::Bool => (if monoid == Monoid::Min { value ^ 1 } else { value }, sign),
             (false, true) => (value, value.constant(f64::NEG_INFINITY)),
             (true, true) => (-value, value.constant(f64::NEG_INFINITY)),
             (false, false) => (if fills_sign { value ^ sign } else { value }, sign),

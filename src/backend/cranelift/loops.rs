@@ -4,9 +4,36 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Block, InstBuilder};
 
 use super::Emitter;
-use crate::backend::steps::Loop;
+use crate::backend::steps::{Action, Loop};
+
+/// On x86, Cranelift's multiply-add overwrites a factor. So each sum of a register tile ends a turn in another register,
+/// and is moved back only once for this many.
+const TURNS_AT_ONCE: usize = 3;
 
 impl Emitter<'_> {
+    pub(super) fn all_steps(&mut self) {
+        let (list, mut innermost) = (&self.steps.list, None);
+        for (at, step) in list.iter().enumerate() {
+            match step.action {
+                Action::Begin(kind) => innermost = (kind != Loop::Narrow).then_some(at + 1),
+                Action::End(kind)
+                    if let Some(first) = innermost.take()
+                        && self.is_x86
+                        && self.steps.is_register_tile =>
+                {
+                    for _ in 1..TURNS_AT_ONCE {
+                        let next = self.builder.create_block();
+                        self.go_round(kind, next);
+                        self.builder.switch_to_block(next);
+                        list[first..at].iter().for_each(|step| self.step(step));
+                    }
+                }
+                _ => {}
+            }
+            self.step(step);
+        }
+    }
+
     fn lanes(&self) -> i64 {
         self.steps.width.lanes() as i64
     }
@@ -33,7 +60,15 @@ impl Emitter<'_> {
     }
 
     pub(super) fn end(&mut self, kind: Loop) {
-        let Some((top, after)) = self.loops.pop() else { return };
+        let Some(&(top, after)) = self.loops.last() else { return };
+        self.go_round(kind, top);
+        self.loops.pop();
+        self.builder.switch_to_block(after);
+    }
+
+    /// Ends a turn of the innermost loop, whose next one is at `top`.
+    fn go_round(&mut self, kind: Loop, top: Block) {
+        let Some(&(_, after)) = self.loops.last() else { return };
         let (counter, step) = match kind {
             Loop::Rows => (self.rows_left, -1),
             Loop::Wide(elements) => (self.position, elements.into()),
@@ -53,7 +88,6 @@ impl Emitter<'_> {
         } else {
             self.continue_while(kind, top, after);
         }
-        self.builder.switch_to_block(after);
     }
 
     /// Cranelift has no stores that bypass the cache, so it never meets a `Head` loop.

@@ -126,7 +126,7 @@ pub(super) fn emit(
         stale: run,
         loops: vec![],
     };
-    steps.list.iter().for_each(|step| emitter.step(step));
+    emitter.all_steps();
     let mut builder = emitter.builder;
     builder.ins().jump(exit, &[]);
     builder.switch_to_block(exit);

@@ -1,5 +1,6 @@
 //! The ends of blocks: jumps, the polls on the way back in a loop, and diamonds, which become straight code.
 
+use crate::passes::loops::Surveyed;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Block, BlockArg, InstBuilder, Value, types};
 use hashbrown::HashMap;
@@ -7,7 +8,7 @@ use hashbrown::HashMap;
 use super::scalars::access;
 use super::{Emitter, Parts, ROUNDS_BETWEEN_POLLS, Request};
 use crate::ir::lane::Ty;
-use crate::ir::procedure::{BlockId, Diamond, Element, End, Place, Statement};
+use crate::ir::procedure::{BlockId, Diamond, Element, End, Place, Refill, Statement};
 
 /// When a block is entered, and what its scalar parameters then get.
 type Entrance = (Value, Vec<Parts>);
@@ -40,7 +41,10 @@ impl<'a> Emitter<'a> {
             }
             End::Jump(to, ref args) => {
                 let params = &procedure.blocks[to].params;
-                if params.iter().zip(args).any(|(param, arg)| param.variable().is_none() && *arg != Some(*param)) {
+                if let Some(own) = self.loops.get(&to).copied().filter(|own| to <= id && !own.refills.is_empty()) {
+                    self.refill_vectors(own, id);
+                } else if params.iter().zip(args).any(|(param, arg)| param.variable().is_none() && *arg != Some(*param))
+                {
                     self.request(Request::Pass(id));
                 }
                 let values = self.arguments(to, args);
@@ -53,6 +57,29 @@ impl<'a> Emitter<'a> {
                 }
             }
         }
+    }
+
+    /// The first round packs its vectors and passes them on. Each later one stores to those.
+    fn refill_vectors(&mut self, own: &Surveyed<'_>, latch: BlockId) {
+        let (procedure, has_packed) = (self.unit.procedure, self.has_packed[&own.shape.head]);
+        let (first, [later, after]) = (self.cold_block(), [(); 2].map(|()| self.builder.create_block()));
+        let is_later = self.builder.use_var(has_packed);
+        self.branch(is_later, later, first);
+        self.builder.switch_to_block(first);
+        own.refills.iter().for_each(|refill| self.take_step(refill.pack));
+        self.request(Request::Pass(latch));
+        let yes = self.constant(Ty::M64, 1);
+        self.builder.def_var(has_packed, yes);
+        self.builder.ins().jump(after, &[]);
+        self.builder.switch_to_block(later);
+        for &Refill { pack, param } in &own.refills {
+            let (address, size) = (self.described(param, |home| home.address), procedure.slots[param].0.size());
+            for (place, element) in super::scalars(&procedure.steps[pack].inputs) {
+                self.store_variable(element, (address, (place * size) as i32));
+            }
+        }
+        self.builder.ins().jump(after, &[]);
+        self.builder.switch_to_block(after);
     }
 
     fn arguments(&mut self, to: BlockId, args: &[Option<Place>]) -> Vec<Parts> {
@@ -130,7 +157,9 @@ impl<'a> Emitter<'a> {
                         Statement::Store(element, value) if common.is_some() => {
                             self.check_stream(element);
                             let value = self.get(*value);
-                            stored = Some(stored.map_or(value, |other| self.select_bits(guard, value, other)));
+                            // The result takes the register of the last operand, and the later value is the likelier to be awaited.
+                            let is_other = self.not(guard);
+                            stored = Some(stored.map_or(value, |other| self.select_bits(is_other, other, value)));
                         }
                         _ => self.statement(statement),
                     }

@@ -61,6 +61,8 @@ struct Emitter<'a> {
     held: HashMap<BlockId, Rc<[(usize, Value)]>>,
     /// The same for the variables from before those, so that a call outside the loop does not get them spilled inside.
     copies: HashMap<BlockId, Rc<[(Variable, Value)]>>,
+    /// For each loop that refills vectors, whether it has made them.
+    has_packed: HashMap<BlockId, cranelift_frontend::Variable>,
     known: Known<'a>,
     /// What was known at the end of each block.
     left: HashMap<BlockId, Known<'a>>,
@@ -163,6 +165,7 @@ impl Unit<'_> {
             entered,
             held: HashMap::new(),
             copies: HashMap::new(),
+            has_packed: HashMap::new(),
             known: Known::default(),
             left: HashMap::new(),
             deferred: Vec::new(),
@@ -351,6 +354,8 @@ impl<'a> Emitter<'a> {
                 self.settle_checks();
                 self.fail_if(condition, *step, None);
             }
+            Statement::Step(id)
+                if self.loops.values().flat_map(|own| &own.refills).any(|refill| refill.pack == *id) => {}
             Statement::Step(id) => {
                 let step = &self.unit.procedure.steps[*id];
                 self.known.forget_values();

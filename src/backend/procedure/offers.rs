@@ -1,7 +1,7 @@
 //! A loop offers its next rounds to vectors or to threads, and goes on from wherever the runtime has stopped.
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{BlockArg, InstBuilder, Value, types};
+use cranelift_codegen::ir::{Block, BlockArg, InstBuilder, Value, types};
 use smallvec::SmallVec;
 
 use super::stretches::Start;
@@ -13,6 +13,11 @@ impl Emitter<'_> {
     /// Comes before each jump forwards. A loop that starts there makes its first offer at once, unless it is to skip that.
     pub(super) fn start_loop(&mut self, head: BlockId) {
         let Some(&own) = self.loops.get(&head) else { return };
+        if !own.refills.is_empty() {
+            let (has_packed, no) = (self.builder.declare_var(types::I8), self.builder.ins().iconst(types::I8, 0));
+            self.builder.def_var(has_packed, no);
+            self.has_packed.insert(head, has_packed);
+        }
         let has_one_entry = self.flow.sources(head).iter().filter(|&&source| source < head).count() == 1;
         if has_one_entry && own.counted.is_none() {
             self.hold_descriptions(&own.shape, &own.shape.blocks);
@@ -49,10 +54,15 @@ impl Emitter<'_> {
     }
 
     /// Moves `starts` and the head's parameters past the rounds that are taken, and gives how many more the scalar code is to
-    /// take of `length`. With none, it goes back to the head.
-    pub(super) fn offer_to_vectors(&mut self, vectors: &Vectors, starts: &mut [Start], length: Value) -> Value {
+    /// take of `length`. With none, it goes to `finished`.
+    pub(super) fn offer_to_vectors(
+        &mut self,
+        vectors: &Vectors,
+        starts: &mut [Start],
+        (length, finished): (Value, Block),
+    ) -> Value {
         let (head, offer) = (vectors.shape.head, self.unit.exchange.offer);
-        let [refused, finished, after] = [(); 3].map(|()| self.builder.create_block());
+        let [refused, after] = [(); 2].map(|()| self.builder.create_block());
         let is_long = self.compare(IntCC::UnsignedGreaterThanOrEqual, length, vectors.least_rounds() as i64);
         [is_long]
             .into_iter()
@@ -72,11 +82,11 @@ impl Emitter<'_> {
         }
         self.request(Request::Vectors(head));
         let [reached, left] = [offer.position, offer.rounds()].map(|place| self.get_word(place));
-        let (done, args) = (self.builder.ins().isub(reached, position), self.resume(head, reached, &vectors.carried));
+        let done = self.builder.ins().isub(reached, position);
+        self.resume(head, reached, &vectors.carried);
         self.count_rounds(done);
         self.builder.ins().brif(left, after, &[done.into(), left.into()], finished, &[]);
-        self.builder.switch_to_block(finished);
-        self.poll_and_go(self.blocks[&head], &args);
+
         self.builder.switch_to_block(after);
         let [done, left] = [(); 2].map(|()| self.builder.append_block_param(after, types::I64));
         for start in starts {

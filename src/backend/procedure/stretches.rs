@@ -5,7 +5,7 @@
 
 use crate::passes::loops::Surveyed;
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{InstBuilder, StackSlot, StackSlotData, StackSlotKind, Type, Value, types};
+use cranelift_codegen::ir::{Block, InstBuilder, StackSlot, StackSlotData, StackSlotKind, Type, Value, types};
 use cranelift_frontend::Variable as Register;
 use hashbrown::HashMap;
 use smallvec::SmallVec;
@@ -22,6 +22,8 @@ pub(super) struct Stretch<'a> {
     pub counted: &'a Counted<'a>,
     /// The position that it ends before.
     end: Pinned,
+    /// Where it joins the way on which vectors have taken all its rounds.
+    finished: Option<Block>,
     /// What is then left of the rounds before a poll, unless a loop inside counts too.
     rounds: Option<Pinned>,
     streams: Vec<Cursor>,
@@ -101,8 +103,9 @@ impl<'a> Emitter<'a> {
                 None => Start { address: first.address, advance: self.follow(stream, &first, &mut length), is_inside },
             });
         }
-        if let Ok(vectors) = &own.vectors {
-            length = self.offer_to_vectors(vectors, &mut starts, length);
+        let finished = own.vectors.is_ok().then(|| self.builder.create_block());
+        if let Some((vectors, finished)) = own.vectors.as_ref().ok().zip(finished) {
+            length = self.offer_to_vectors(vectors, &mut starts, (length, finished));
         }
         let (mut streams, mut movers, mut shared, zero) = (Vec::new(), Vec::new(), Vec::new(), self.integer(0));
         let is_twin = |stream: &Stream<'_>| stream.is_store && stream.twin.is_some();
@@ -159,7 +162,7 @@ impl<'a> Emitter<'a> {
                 register
             })
         });
-        self.stretches.push(Stretch { counted, end, rounds, streams, movers, groups, any_outside, relayed });
+        self.stretches.push(Stretch { counted, end, finished, rounds, streams, movers, groups, any_outside, relayed });
     }
 
     /// Cuts `length` to the rounds in which a stream stays as it is, inside or outside. Gives how far it moves in each.
@@ -317,6 +320,10 @@ impl<'a> Emitter<'a> {
         self.builder.def_var(self.registers[&position][0], end);
         if let Some(rounds) = self.stretches[stretch].rounds.map(|rounds| self.pinned(rounds)) {
             self.builder.def_var(self.rounds, rounds);
+        }
+        if let Some(finished) = self.stretches[stretch].finished {
+            self.builder.ins().jump(finished, &[]);
+            self.builder.switch_to_block(finished);
         }
     }
 }

@@ -2,57 +2,68 @@
 
 use smallvec::SmallVec;
 
-use super::keys::Keys;
+use super::keys::room;
+use crate::base::error::Result;
 use crate::base::tensor::Element;
 
-/// Each element is compared with the head of each run, so with more a quicksort is faster.
-const MOST_RUNS: usize = 6;
+/// Each level of merges costs about a third of a quicksort.
+const MOST_RUNS: usize = 4;
 
 /// A shorter line is sorted too quickly to be worth a look.
 const LEAST_LEN: usize = 512;
 
-#[derive(Clone, Copy)]
-struct Run {
-    /// The key at `next`, which is its least.
-    key: u64,
-    next: usize,
-    left: usize,
-    step: isize,
-}
-
-/// Fills `sorted` with what `pick` makes of the indices in their stable order, or says that the line has too many runs.
-pub(super) fn merge_runs<T: Element, U>(line: &[T], sorted: &mut [U], pick: impl Fn(usize) -> U) -> bool {
-    let key = |at: usize| Keys::of(T::DTYPE).rank(line[at]);
-    let (mut runs, mut start) = (SmallVec::<[Run; MOST_RUNS]>::new(), 0);
+/// Fills `sorted` with what `item` makes of the indices in their stable order, or says that the line has too many runs.
+/// `value` gives an item's element.
+pub(super) fn merge_runs<T: Element, U: Copy + Default>(
+    line: &[T],
+    sorted: &mut [U],
+    item: impl Fn(usize) -> U,
+    value: impl Fn(U) -> T,
+) -> Result<bool> {
+    let (mut runs, mut start) = (SmallVec::<[_; MOST_RUNS]>::new(), 0);
     while start < line.len() {
-        if runs.len() == MOST_RUNS || line.len() < LEAST_LEN {
-            return false;
-        }
         // A NaN ends a run. Equal elements rise, so that they keep their order.
         let rest = &line[start..];
+        if runs.len() == MOST_RUNS || line.len() < LEAST_LEN || rest[0].partial_cmp(&rest[0]).is_none() {
+            return Ok(false);
+        }
         let falls = rest.len() > 1 && rest[1] < rest[0];
         let len = if falls { run_length(rest, |a, b| b < a) } else { run_length(rest, |a, b| a <= b) };
-        let (next, step) = if falls { (start + len - 1, -1) } else { (start, 1) };
-        runs.push(Run { key: key(next), next, left: len, step });
+        runs.push((start..start + len, falls));
         start += len;
     }
-    let mut slots = sorted.iter_mut();
-    while runs.len() > 1 {
-        // The first of equal keys is that of the earliest run.
-        let (best, _) = (1..runs.len())
-            .fold((0, runs[0].key), |best, at| if runs[at].key < best.1 { (at, runs[at].key) } else { best });
-        let run = &mut runs[best];
-        slots.next().into_iter().for_each(|slot| *slot = pick(run.next));
-        (run.next, run.left) = (run.next.wrapping_add_signed(run.step), run.left - 1);
-        match run.left {
-            0 => _ = runs.remove(best),
-            _ => run.key = key(run.next),
+    for (run, falls) in runs.iter().cloned() {
+        let slots = sorted[run.clone()].iter_mut();
+        match falls {
+            true => slots.zip(run.rev()).for_each(|(slot, at)| *slot = item(at)),
+            false => slots.zip(run).for_each(|(slot, at)| *slot = item(at)),
         }
     }
-    for Run { next, step, .. } in runs {
-        (0..).zip(slots.by_ref()).for_each(|(at, slot)| *slot = pick(next.wrapping_add_signed(at * step)));
+    for width in [1, 2] {
+        for pair in runs.chunks(2 * width).filter(|pair| pair.len() > width) {
+            merge(
+                &mut sorted[pair[0].0.start..pair[pair.len() - 1].0.end],
+                pair[width].0.start - pair[0].0.start,
+                &value,
+            )?;
+        }
     }
-    true
+    Ok(true)
+}
+
+/// The items before `middle` are in order, and so are the others.
+fn merge<T: PartialOrd, U: Copy + Default>(items: &mut [U], middle: usize, value: impl Fn(U) -> T) -> Result<()> {
+    let mut earlier = room(middle)?;
+    earlier.copy_from_slice(&items[..middle]);
+    let mut later = middle;
+    for (done, item) in earlier.into_iter().enumerate() {
+        while later < items.len() && value(items[later]) < value(item) {
+            items[done + later - middle] = items[later];
+            later += 1;
+        }
+        items[done + later - middle] = item;
+    }
+    Ok(())
 }
 
 /// How many elements at the start each follow the one before.

@@ -107,7 +107,9 @@ fn sort_in_vectors<T: Element, W: Sortable + Element>(
     quicksort: Quicksort<W>,
 ) -> Result<()> {
     let sort = |(x, words): (&[T], &mut [W])| {
-        if x.len() == lines.len && merge_runs(x, words, |at| W::from_raw(x[at].to_raw())) {
+        if x.len() == lines.len
+            && merge_runs(x, words, |at| W::from_raw(x[at].to_raw()), |word| T::from_raw(word.to_raw()))?
+        {
             return Ok(());
         }
         let has_negative_zero = in_wide_vectors(
@@ -147,7 +149,7 @@ fn order_zeros<'a, T: Element, W: Element>(line: impl Iterator<Item = &'a T>, so
 
 /// A word has the index, and above that as many of the key's leading bits as fit. The few that tie are sorted again.
 fn order_in_vectors<T: Element>(x: &[T], words: &mut [u64], len: usize, quicksort: Quicksort<u64>) -> Result<()> {
-    if x.len() == len && merge_runs(x, words, |at| at as u64) {
+    if x.len() == len && merge_runs(x, words, |at| at as u64, |at| x[at as usize])? {
         return Ok(());
     }
     let (keys, index_bits) = (Keys::of(T::DTYPE), len.ilog2() + 1);

@@ -12,6 +12,7 @@ mod operation;
 mod print;
 mod prune;
 mod recursion;
+mod refills;
 mod streams;
 mod strides;
 mod thread;
@@ -29,6 +30,7 @@ pub(crate) use self::flow::Flow;
 pub(crate) use self::loops::{Counter, Linear, Loop, Outside};
 pub(crate) use self::operation::{Application, Operation};
 pub(crate) use self::recursion::Recursion;
+pub(crate) use self::refills::Refill;
 pub(crate) use self::streams::{Counted, Stream};
 pub(crate) use self::write::{Progress, Writer};
 use crate::base::error::{Error, Result, Span, bail, error};
@@ -177,8 +179,8 @@ pub(crate) struct Step {
 
 #[derive(Clone)]
 pub(crate) enum Action {
-    /// Gives one of the procedure's inputs.
-    Input(usize),
+    /// Gives these of the procedure's inputs.
+    Inputs(Vec<usize>),
     /// Gives those of a routine's arguments that `Call` has passed.
     Enter,
     /// Calls a routine. `present` says which of its parameters get one of the inputs.

@@ -28,7 +28,7 @@ impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let inputs = list(&self.inputs);
         match &self.action {
-            Action::Input(place) => write!(f, "input {place}"),
+            Action::Inputs(places) => write!(f, "input {}", list(places)),
             Action::Enter => write!(f, "arguments"),
             Action::Call { routine, .. } => write!(f, "routine {routine}({inputs})"),
             Action::Return { .. } => write!(f, "return {inputs}"),

@@ -62,13 +62,19 @@ impl Procedure {
         needed
     }
 
-    /// Starts each routine with those of the steps that give the inputs whose values it uses.
-    pub fn take_inputs(&mut self, inputs: &[StepId]) {
+    /// Starts each routine with the inputs whose values it uses, and with those of `containers` that give such values.
+    pub fn take_inputs(&mut self, containers: &[StepId]) {
         for routine in 0..self.routines.len() {
             let mut used = HashSet::new();
             self.blocks_of(routine).into_iter().for_each(|id| self.visit_uses(id, |place| _ = used.insert(place)));
-            let steps = inputs.iter().filter(|&&step| used.contains(&self.steps[step].outputs[0]));
-            self.blocks[self.routines[routine]].statements.splice(..0, steps.copied().map(Statement::Step));
+            let (places, outputs): (Vec<_>, _) =
+                self.inputs.iter().copied().enumerate().filter(|input| used.contains(&input.1)).unzip();
+            let inputs = (!places.is_empty()).then_some(self.steps.len());
+            self.steps.push(Step { action: Action::Inputs(places), inputs: Vec::new(), outputs, span: None });
+            let steps = containers.iter().copied().filter(|&step| used.contains(&self.steps[step].outputs[0]));
+            self.blocks[self.routines[routine]]
+                .statements
+                .splice(..0, inputs.into_iter().chain(steps).map(Statement::Step));
         }
     }
 

@@ -17,7 +17,7 @@ impl Procedure {
         let statements = || blocks.iter().flat_map(|&id| &self.blocks[id].statements);
         let step =
             |statement: &Statement| if let Statement::Step(step) = statement { Some(&self.steps[*step]) } else { None };
-        let opens = |step: &&Step| matches!(step.action, Action::Input(_) | Action::Enter);
+        let opens = |step: &&Step| matches!(step.action, Action::Inputs(_) | Action::Enter);
         let opening = Vec::from_iter(statements().map_while(step).take_while(opens));
         let params = &opening.last().filter(|last| matches!(last.action, Action::Enter))?.outputs;
         let are_scalars = |places: &[Place]| places.iter().all(|place| place.variable().is_some());

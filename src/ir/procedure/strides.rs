@@ -12,7 +12,7 @@ impl Procedure {
             for (at, &output) in step.outputs.iter().enumerate() {
                 let Place::Array(slot) = output else { continue };
                 let sources = match &step.action {
-                    Action::Input(input) => is_dense_input(*input).then(Vec::new),
+                    Action::Inputs(places) => is_dense_input(places[at]).then(Vec::new),
                     Action::Pack | Action::Zeros => Some(Vec::new()),
                     Action::Index { picks, .. } => keeps_last_axis(picks).then(|| vec![step.inputs[0]]),
                     Action::Run { kernel, .. } => self.models(&runs[*kernel], step, (at, slot)),

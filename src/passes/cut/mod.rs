@@ -70,11 +70,15 @@ impl Cutter<'_> {
     fn start(&mut self) {
         let entry = self.writer.new_block(Vec::new());
         self.writer.procedure.routines.push(entry);
-        for (param, own) in self.graph.params.iter().enumerate() {
+        for own in &self.graph.params {
             let place = self.new_place(own.dtype, own.shape.len());
-            self.writer.take(Action::Input(param), Vec::new(), vec![place]);
             self.writer.procedure.inputs.push(place);
         }
+        self.writer.take(
+            Action::Inputs((0..self.graph.params.len()).collect()),
+            Vec::new(),
+            self.writer.procedure.inputs.clone(),
+        );
         for (id, node) in self.graph.nodes.iter().enumerate() {
             if let Form::Param(param) = node.form {
                 self.placed.insert(id, self.writer.procedure.inputs[param]);

@@ -217,7 +217,15 @@ impl<'a> Placer<'a> {
         if sites.iter().any(is_packed) && cost > if follows_product { 0 } else { rules::PACKING_BUDGET } {
             return Some(if cost > rules::PACKING_BUDGET { Reason::Packed } else { Reason::Operand });
         }
-        if sites.iter().any(|site| cost > budget(site) && !is_packed(site) && self.is_repeated(site)) {
+        // A panel has all of an operand, and so repeats what lacks either its own axes or the summed ones.
+        let is_stretched = |site: &Site| {
+            let (used, reduced) = (self.fusion.indices[site.index].axes(), reader(site).reduced);
+            !used.iter().any(|axis| reduced.contains(axis)) || used.iter().all(|axis| reduced.contains(axis))
+        };
+        let is_costly = |site: &Site| {
+            if is_packed(site) { cost > rules::RECOMPUTE_BUDGET && is_stretched(site) } else { cost > budget(site) }
+        };
+        if sites.iter().any(|site| is_costly(site) && self.is_repeated(site)) {
             return Some(Reason::Broadcast);
         }
         let repeats = sites.len().saturating_sub(1) as u32;

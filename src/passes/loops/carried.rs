@@ -5,7 +5,7 @@ use hashbrown::HashSet;
 use super::{Verdict, refuse};
 use crate::base::tensor::Scalar;
 use crate::ir::graph::Monoid;
-use crate::ir::procedure::{Computation, Counter, End, Flow, Loop, Place, Procedure, Statement, Variable};
+use crate::ir::procedure::{BlockId, Computation, Counter, End, Flow, Loop, Place, Procedure, Statement, Variable};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Carried {
@@ -16,7 +16,7 @@ pub(crate) enum Carried {
     /// No round reads it, so only the last one's value counts.
     Last,
     /// Rounds only add to it, or only multiply it. `is_exact` for one of Python's ints. With `restarts`, some ways give it
-    /// another value. `is_once` if no round gives it more than one term.
+    /// another value, even once the other variables have settled. `is_once` if no round gives it more than one term.
     Total { monoid: Monoid, is_exact: bool, restarts: bool, is_once: bool },
     /// Some ways leave it as it is, as they do the greatest value so far. It may say the one value that all others give it.
     Kept(Option<Scalar>),
@@ -32,6 +32,8 @@ struct Rounds<'r, 'p> {
     moves: Vec<(Variable, Variable)>,
     /// The variables that the head gets from the last round.
     nexts: Vec<Variable>,
+    /// The blocks that no round reaches once its tags have settled.
+    passed: Vec<BlockId>,
 }
 
 impl Carried {
@@ -60,7 +62,8 @@ impl Carried {
             }
         }
         let nexts = args.iter().flatten().filter_map(Place::variable).collect();
-        let rounds = Rounds { procedure, flow, shape, inner, moves, nexts };
+        let mut rounds = Rounds { procedure, flow, shape, inner, moves, nexts, passed: Vec::new() };
+        rounds.find_passed(params, args);
         let runs_through = shape.early_exits(procedure).all(|exit| procedure.only_fails(exit));
         let classify = |(param, arg): (&Place, &Option<Place>)| {
             let (Some(own), next) = (param.variable(), arg.as_ref().and_then(Place::variable)) else {
@@ -81,6 +84,30 @@ impl Carried {
 }
 
 impl Rounds<'_, '_> {
+    fn find_passed(&mut self, params: &[Place], args: &[Option<Place>]) {
+        let settled = |tag: Variable| {
+            let next = args[params.iter().position(|param| *param == Place::Scalar(tag))?]?.variable()?;
+            self.only_value(tag, next, 8)?.map(|value| value.to_bits() as i64)
+        };
+        let is_open = |from: BlockId, to: BlockId| match self.procedure.blocks[from].end {
+            End::Branch(condition, yes, _)
+                if let Some(("equal", &[tag, option])) =
+                    self.flow.definition(condition).and_then(Computation::as_builtin)
+                    && let Some((option, value)) = self.flow.constant(option).zip(settled(tag)) =>
+            {
+                (option == value) == (to == yes)
+            }
+            _ => true,
+        };
+        let mut passed = Vec::new();
+        for &id in &self.shape.blocks[1..] {
+            let is_reached =
+                self.flow.sources(id).iter().any(|&from| from < id && !passed.contains(&from) && is_open(from, id));
+            passed.extend((!is_reached).then_some(id));
+        }
+        self.passed = passed;
+    }
+
     fn total(&self, own: Variable, next: Variable) -> Option<Carried> {
         let partials = partials(self.procedure, self.flow, self.shape, own);
         let (mut monoids, mut is_exact) = (Vec::new(), false);
@@ -107,7 +134,15 @@ impl Rounds<'_, '_> {
         let is_total = monoids.iter().all(|other| *other == monoid)
             && (dtype.is_float() && !dtype.is_half() || dtype.is_integer() && monoid == Monoid::Sum)
             && self.nexts.iter().filter(|&other| partials.contains(other)).eq([&next]);
-        let restarts = self.moves.iter().any(|(param, arg)| partials.contains(param) && !partials.contains(arg));
+        let is_partial = |place: &Place| place.variable().is_some_and(|own| partials.contains(&own));
+        let restarts = self.shape.blocks[1..].iter().filter(|id| !self.passed.contains(id)).any(|&id| {
+            let End::Jump(to, args) = &self.procedure.blocks[id].end else { return false };
+            self.procedure.blocks[*to]
+                .params
+                .iter()
+                .zip(args)
+                .any(|(param, arg)| is_partial(param) && arg.is_some_and(|arg| !is_partial(&arg)))
+        });
         let is_repeated = |inner: &&Loop| {
             self.procedure.blocks[inner.head]
                 .params
@@ -124,6 +159,13 @@ impl Rounds<'_, '_> {
         match self.flow.definition(value) {
             _ if value == own => Some(None),
             Some(&Computation::Const(constant)) => Some(Some(constant)),
+            // So is the flag passed on that says whether a number is still one of Python's.
+            Some(step)
+                if let Some(("bitwise_and", operands)) = step.as_builtin()
+                    && operands.contains(&own) =>
+            {
+                Some(Some(Scalar::from_i128(self.procedure.variables[own], 0)))
+            }
             None if depth > 0 && self.shape.is_inside(value) && self.moves.iter().any(|known| known.0 == value) => {
                 self.flow.arguments(value).iter().try_fold(None, |found, &source| {
                     match (found, self.only_value(own, source, depth - 1)?) {

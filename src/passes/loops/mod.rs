@@ -17,7 +17,7 @@ pub(crate) use self::totals::with_free_totals;
 pub(crate) use self::vectors::{Track, Vectors};
 use crate::base::error::Span;
 use crate::ir::graph::Graph;
-use crate::ir::procedure::{Action, Counted, Flow, Loop, Procedure, Recursion, Role, Statement};
+use crate::ir::procedure::{Action, Counted, Flow, Loop, Procedure, Recursion, Refill, Role, Statement};
 
 /// What keeps a loop from one of the two.
 #[derive(Clone, Copy)]
@@ -55,6 +55,7 @@ pub(crate) struct Survey<'p> {
 pub(crate) struct Surveyed<'p> {
     pub shape: Loop,
     pub is_innermost: bool,
+    pub refills: Vec<Refill>,
     /// Present if its code is to follow its streams.
     pub counted: Option<Counted<'p>>,
     pub vectors: Verdict<Vectors>,
@@ -82,6 +83,7 @@ impl<'p> Survey<'p> {
             loops.push(Surveyed {
                 shape: shape.clone(),
                 is_innermost: inner.is_empty(),
+                refills: shape.refills(procedure, &flow),
                 counted: None,
                 vectors: refuse(UNCOUNTED, None),
                 threads,

@@ -27,7 +27,7 @@ impl Threads {
         let noted = Vec::from_iter(noted);
         let slots = self.outside.slots.iter().copied().chain(noted.iter().map(|own| own.2));
         let inputs = Vec::from_iter(scalars.map(Place::Scalar).chain(slots.map(Place::Array)));
-        inputs.iter().enumerate().for_each(|(at, &input)| writer.take(Action::Input(at), Vec::new(), vec![input]));
+        writer.take(Action::Inputs((0..inputs.len()).collect()), Vec::new(), inputs.clone());
         writer.procedure.inputs = inputs;
         for &(variable, value) in &self.outside.constants {
             writer.push(Statement::Assign(variable, Computation::Const(value)));

@@ -70,6 +70,9 @@ impl Threads {
                     has_blocks = true
                 }
                 Carried::Total { restarts: false, is_once: true, .. } => {}
+                Carried::Total { restarts: true, .. } => {
+                    return refuse("a total may start afresh, as one does that begins as the integer 0", None);
+                }
                 Carried::Total { .. } => {
                     return refuse("it adds up or multiplies floats, whose order counts outside a `prange`", None);
                 }

@@ -37,7 +37,10 @@ pub(crate) fn with_free_totals(procedure: &Procedure) -> Option<Procedure> {
                     .procedure
                     .unordered
                     .extend(heads.filter_map(Place::variable).filter(|param| own.contains(param)));
-                if !inner.is_empty() && !is_once {
+                let restarts = own
+                    .iter()
+                    .any(|&param| param != total && flow.arguments(param).iter().any(|arg| !own.contains(arg)));
+                if !inner.is_empty() && !is_once && !restarts {
                     add_once(&mut writer, (shape, counter), total, monoid);
                 }
             }

@@ -17,7 +17,7 @@ const GATHER_COST: usize = 5;
 /// A float's terms are added in order, which takes as long as in the scalar loop.
 const ORDERED_COST: usize = 12;
 const BRANCH_COST: usize = 8;
-const OFFER_COST: usize = 400;
+const OFFER_COST: usize = 700;
 /// A guess at the rounds of a loop inside.
 const INNER_ROUNDS: usize = 8;
 
@@ -166,7 +166,7 @@ impl Vectors {
 
     /// The fewest rounds that are worth an offer. They fill the widest vector.
     pub fn least_rounds(&self) -> usize {
-        (OFFER_COST / self.cost).clamp(16, 64)
+        (OFFER_COST / self.cost).clamp(16, 96)
     }
 
     /// The variables that go with an offer.

@@ -2,6 +2,7 @@
 //!
 //! That makes a sum as accurate as a pairwise one, and the same whichever thread takes which branch.
 
+use crate::ir::graph::Monoid;
 use std::cmp::Reverse;
 use std::ops::Range;
 
@@ -93,11 +94,35 @@ impl Walk<'_> {
             _ => {
                 let [first, second] = halves(blocks);
                 self.reduce(worker, position, first, level);
+                if self.is_decided(position, totals) {
+                    return totals;
+                }
                 let others = self.reduce(worker, position, second, level + 1);
                 self.merge(totals, others, 0, self.totals(position).1);
             }
         }
         totals
+    }
+
+    /// Whether later blocks can change nothing, as once `any` has found a true element.
+    fn is_decided(&self, position: &Position, totals: Level) -> bool {
+        let has_one_loop = || self.nest.loops.iter().filter(|own| own.is_reduced && own.extent > 1).count() == 1;
+        let all = |cursor: &Cursor, is_final: &dyn Fn(*mut u8) -> bool| {
+            (0..self.totals(position).1).all(|at| is_final(totals.of(cursor).wrapping_add(at * spacing(cursor))))
+        };
+        self.cursors.iter().all(|cursor| match cursor.port.role {
+            Role::Reduce(monoid @ (Monoid::Max | Monoid::Min)) if cursor.port.dtype == DType::Bool => {
+                // SAFETY: a level holds the block's totals, each of the cursor's type.
+                all(cursor, &|total| (unsafe { total.read() } != 0) == (monoid == Monoid::Max))
+            }
+            // SAFETY: as above.
+            Role::Locate => {
+                cursor.finds_true
+                    && has_one_loop()
+                    && all(cursor, &|best| unsafe { best.cast::<Best>().read() }.key == 1)
+            }
+            role => matches!(role, Role::Read | Role::Index | Role::Position),
+        })
     }
 
     /// Runs a nest that has too few kept blocks for its threads, by sharing out the branches of each one's tree.

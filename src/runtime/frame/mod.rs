@@ -240,7 +240,14 @@ impl<'a> Frame<'a> {
 
     fn act(&mut self, id: StepId, step: &Step, scalars: &mut Scalars) -> Result<()> {
         let one = match &step.action {
-            Action::Input(place) => self.inputs[*place].clone(),
+            Action::Inputs(places) => {
+                scalars.clear();
+                return step
+                    .outputs
+                    .iter()
+                    .zip(places)
+                    .try_for_each(|(&to, &place)| self.set(to, Some(self.inputs[place].clone()), scalars));
+            }
             Action::Index { picks, .. } => {
                 let old = if let Place::Array(slot) = step.outputs[0] { self.slot(slot).take() } else { None };
                 Datum::Array(self.subject(step)?.picked(picks, scalars, old)?)

@@ -61,6 +61,7 @@ pub(super) fn choose<'a>(
         for store in &strip.stores {
             if let Sink::Place { dtype, .. } = store.sink {
                 cursors[operand(store.operand)].key = key_of(dtype, nest.width.lane_bytes);
+                cursors[operand(store.operand)].finds_true = dtype == DType::Bool;
             }
         }
         wiring = rest;

@@ -193,6 +193,8 @@ pub struct Cursor {
     pub staging: usize,
     /// For a [`Role::Locate`], the type of the keys that the strip stores.
     pub key: DType,
+    /// And whether those are 0 or 1.
+    pub finds_true: bool,
     pub hints: Hints,
 }
 

@@ -191,6 +191,7 @@ impl Planner<'_> {
             lookahead: 0,
             staging: 0,
             key: port.dtype,
+            finds_true: false,
             hints: Hints::default(),
         };
         if port.role == Role::GatherStride {

@@ -68,13 +68,7 @@ impl Draft<'_> {
             }
         }
         let [run, rows, ..] = self.loops[..] else { return None };
-        // So do rows from main memory, since one stream alone cannot keep that busy.
-        let is_distant = self.cursors().iter().filter(|cursor| cursor.hints.prefetch.is_some()).count() == 1
-            && std::env::var_os("NO4").is_none();
-        let has_short_rows = run.is_reduced
-            && !rows.is_reduced
-            && run.extent >= 2 * least_run
-            && (run.extent <= SHORT_ROW || is_distant);
+        let has_short_rows = run.is_reduced && !rows.is_reduced && (2 * least_run..=SHORT_ROW).contains(&run.extent);
         if has_spread || !has_short_rows || rows.extent < 2 * ROWS_AT_ONCE || !self.has_room(ROWS_AT_ONCE) {
             return None;
         }

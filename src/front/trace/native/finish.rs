@@ -27,9 +27,7 @@ impl<'p> Machine<'p> {
             }
             (Place::Scalar(variable), self.outer(variable, param.is_weak()).into())
         };
-        let step =
-            self.native.writer.step(Action::Input(self.native.writer.procedure.inputs.len()), Vec::new(), vec![place]);
-        self.native.inputs.push(step);
+
         self.native.writer.procedure.inputs.push(place);
         self.signature.draft().inputs.push(place);
         value

@@ -80,7 +80,7 @@ pub(super) struct Native<'p> {
     /// The graph of each run that has ended.
     graphs: Vec<Graph>,
     broadcasts: bool,
-    /// The steps that give the inputs, which each routine takes as it starts.
+    /// The steps that give the caller's containers, which each routine takes as it starts.
     inputs: Vec<StepId>,
     /// The ints that are another plus a constant.
     offsets: HashMap<Variable, (Variable, i64)>,

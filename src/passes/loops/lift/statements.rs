@@ -124,6 +124,8 @@ impl<'a> Lifter<'a> {
 /// The result, and a mask that is set at least where that does not fit.
 fn exact<'a>(arithmetic: Arithmetic, a: Lane<'a>, b: Lane<'a>) -> (Lane<'a>, Lane<'a>) {
     match (arithmetic, a.known_bits(), b.known_bits()) {
+        (Arithmetic::Add, _, Some(term)) if term as i64 >= 0 => (a + b, a.gt(i64::MAX - term as i64)),
+        (Arithmetic::Subtract, _, Some(term)) if term as i64 >= 0 => (a - b, a.lt(i64::MIN + term as i64)),
         (Arithmetic::Add, ..) => (a + b, ((a ^ (a + b)) & (b ^ (a + b))).lt(0)),
         (Arithmetic::Subtract, ..) => (a - b, ((a ^ b) & (a ^ (a - b))).lt(0)),
         (Arithmetic::Multiply, Some(_), None) => exact(arithmetic, b, a),

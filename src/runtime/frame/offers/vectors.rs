@@ -25,7 +25,7 @@ const WARM_COST: usize = 1 << 18;
 /// The rounds of a chunk, where an alarm need not be an error.
 const SPECULATIVE_CHUNK: usize = 128;
 /// With a loop inside, each lane waits for the slowest, so a chunk is only this many vectors.
-const VECTORS_IN_STEP: usize = 4;
+const VECTORS_IN_STEP: usize = 2;
 /// The instructions of a round that pay for copying one of its elements.
 const COPY_COST: usize = 4;
 const MOST_LAYOUTS: usize = 8;
