@@ -6,6 +6,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use cinn_jit::{TensorView, TensorViewMut};
 use common::Result;
 use common::timing::best;
 
@@ -58,7 +59,8 @@ fn main() -> Result {
     println!("\ncall_into on i64");
     changing_lengths("a * b + 1", |length| length)?;
     changing_lengths("sum(a * b, keepdims=True)", |_| 1)?;
-    changing_lengths("a * b - max(a)", |length| length)
+    changing_lengths("a * b - max(a)", |length| length)?;
+    changing_rows()
 }
 
 /// At a length of 1,000; then at a new one, from 900 to 1,100, on every call.
@@ -71,6 +73,22 @@ fn changing_lengths(body: &str, output_length: fn(usize) -> usize) -> Result {
             extra = (extra + step) % 201;
             let n = 900 + extra;
             kernel.call_into(&[(&a[..n]).into(), (&b[..n]).into()], &mut [(&mut out[..output_length(n)]).into()])
+        })?;
+    }
+    Ok(())
+}
+
+/// A kernel that broadcasts, on 16 rows of 64; then on a new number of them, from 12 to 20, on every call.
+fn changing_rows() -> Result {
+    let kernel = cinn_jit::compile("def k(a: i64[n, 64], b: i64[64]): return a * b + 1")?;
+    let (a, b, mut out) = (vec![3i64; 20 * 64], vec![5i64; 64], vec![0i64; 20 * 64]);
+    for (name, step) in [("16", 0), ("12 to 20", 4)] {
+        let mut extra = 4;
+        report(&format!("a * row + 1, {name} rows"), || {
+            extra = (extra + step) % 9;
+            let (shape, count) = ([12 + extra, 64], (12 + extra) * 64);
+            let inputs = [TensorView::new(&a[..count], &shape)?.into(), (&b).into()];
+            kernel.call_into(&inputs, &mut [TensorViewMut::new(&mut out[..count], &shape)?.into()])
         })?;
     }
     Ok(())

@@ -101,11 +101,7 @@ impl Case {
 
     pub fn returning(&self, results: &str) -> String {
         let body = self.body.concat();
-        let helpers = if ["put(", "running(", "carried("].iter().any(|name| body.contains(name)) {
-            statements::HELPERS
-        } else {
-            ""
-        };
+        let helpers = statements::helpers(&body);
         format!("{helpers}def k({}):\n{body}    return {results}\n", self.declarations.join(", "))
     }
 }

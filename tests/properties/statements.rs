@@ -10,7 +10,7 @@ pub fn any(g: &mut Generator<'_, '_>, ops: Ops) -> String {
     let families: &[Family] = match ops {
         Ops::Everything => &[
             unary, binary, binary, binary, slice, slice, axes, reshape, join, join, gather, reduce, reduce, centre,
-            matmul, host, in_steps,
+            matmul, host, in_steps, in_steps,
         ],
         Ops::Elementwise => &[unary, math, math, math, binary, binary, slice, axes],
     };
@@ -265,8 +265,8 @@ fn matmul(g: &mut Generator<'_, '_>, x: &Value) -> String {
     g.choices.pick(&["P", "P", "relu(P)", "(P) % 7", "i32(P) + 1"]).replace('P', &product)
 }
 
-/// What [`in_steps`] calls.
-pub const HELPERS: &str = "
+/// What [`in_steps`] calls, with an empty line between two.
+const HELPERS: &str = "
 def put(x, y, k):
     x = x.copy()
     old = x[-1:]
@@ -287,11 +287,69 @@ def carried(x, y):
     for i in reversed(range(min(x.shape[-1], 20))):
         x, y = where(y[..., i, None] > 0, roll(x, 1, 0), x), flip(y)
     return x
+
+def by_element(x, y):
+    a, b = x.flatten(), y.flatten()
+    for i in range(len(a)):
+        if b[i] > 3:
+            a[i] = b[len(a) - 1 - i]
+        elif b[i] == 1:
+            continue
+        elif i > 200 and a[i] == 7:
+            break
+    return a.reshape(x.shape)
+
+def halvings(x):
+    a, steps = x.flatten(), 0
+    for i in prange(len(a)):
+        left = i % 50 if a[i] > 2 else 3
+        while left > 1:
+            left //= 2
+            steps += 1
+    return roll(x, steps % 5)
+
+def by_row(x, y):
+    x, last = x.copy(), y[-1].copy()
+    for i in range(min(len(x), 20)):
+        if sum(x[i] > y[i]) % 2 == 0:
+            x[i] = where(y[i] > 0, last, x[i])
+        last = where(last > 3, y[i], last)
+    return x
+
+def counted(x):
+    a, places, counts = x.flatten(), [], {}
+    for i in range(min(len(a), 300)):
+        if a[i] > 2:
+            places.append(i)
+            counts[i % 7] = counts.get(i % 7, 0) + 1
+    while len(places) > len(counts):
+        a[places.pop()] = a[0]
+    return a.reshape(x.shape)
+
+def filtered(x):
+    return roll(x, sum(convolve(i64(x.flatten() > 2), arange(3))[::2]) % 5)
 ";
+
+/// The helpers that `body` calls.
+pub fn helpers(body: &str) -> String {
+    let is_called = |text: &&str| body.contains(&text["def ".len()..=text.find('(').unwrap()]);
+    String::from_iter(HELPERS.trim().split("\n\n").filter(is_called).map(|text| format!("{text}\n\n")))
+}
 
 fn in_steps(g: &mut Generator<'_, '_>, x: &Value) -> String {
     let y = g.partner(x.shape.clone(), |other| other == x.shape);
-    fill(g, &["put(X, Y, 1)", "put(X, Y, len(X) // 2)", "running(X, Y)", "carried(X, Y)"], x, &y, 0)
+    let calls = [
+        "put(X, Y, 1)",
+        "put(X, Y, len(X) // 2)",
+        "running(X, Y)",
+        "carried(X, Y)",
+        "by_element(X, Y)",
+        "halvings(X)",
+        "by_row(X, Y)",
+        "counted(X)",
+        "filtered(X)",
+    ];
+    fill(g, &calls, x, &y, 0)
 }
 
 fn host(g: &mut Generator<'_, '_>, x: &Value) -> String {

@@ -69,8 +69,9 @@ impl Executor {
     /// Keeps the plan and its code, if it needs no more than another length. Says whether it did.
     #[inline]
     pub fn stretch(&mut self, arguments: &[Argument]) -> bool {
-        let run = self.repeats.then(|| self.plan.stretch(arguments)).flatten();
-        run.map(|run| self.workers[0].args[1] = PodValue::from_i64(run as i64)).is_some()
+        let Some(shape) = self.repeats.then(|| self.plan.stretch(arguments)).flatten() else { return false };
+        self.workers[0].args[..HEADER_VALUES].copy_from_slice(&shape.map(|length| PodValue::from_i64(length as i64)));
+        true
     }
 
     /// # Safety

@@ -1,6 +1,8 @@
 //! The proof that a plan is sound. It trusts the arguments' layouts and what each strip's code does, and nothing that
 //! the graph, the fusion or the planner says.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 
 use super::access::key_of;
@@ -18,7 +20,11 @@ use crate::passes::lower::{Role, Sink, Strip};
 /// A plan in which every operand stays inside its buffer at its dtype, all scratch is large enough, no input is
 /// written, and every element of every output is.
 #[derive(Default)]
-pub struct CheckedPlan(Plan);
+pub struct CheckedPlan {
+    plan: Plan,
+    /// The bytes that each argument has in the proof.
+    spans: Vec<Range<isize>>,
+}
 
 /// Room to work in, kept so that a call with new sizes allocates nothing.
 #[derive(Default)]
@@ -42,34 +48,48 @@ impl CheckedPlan {
         checker: &mut Checker,
     ) -> Result<()> {
         let (strips, arguments, inputs) = (&request.program.strips, request.arguments, request.aliasing.len());
-        let outcome = change(&mut self.0).and_then(|()| {
+        self.spans.clear();
+        self.spans.extend(arguments.iter().map(Argument::bytes));
+        let outcome = change(&mut self.plan).and_then(|()| {
             checker.0.resize_with(arguments.len() - inputs, Coverage::default);
             let proof =
-                Prover { plan: &self.0, strips, arguments, inputs, outputs: &mut checker.0, block: None }.plan();
+                Prover { plan: &self.plan, strips, arguments, inputs, outputs: &mut checker.0, block: None }.plan();
             proof.map_err(|flaw| error!(Internal, "the call was not run, since {flaw}"))
         });
-        outcome.inspect_err(|_| self.0 = Plan::default())
+        outcome.inspect_err(|_| self.plan = Plan::default())
     }
 
-    /// Gives a plan that is one call along dense arguments the length of these, if the proof carries over: each operand
-    /// is still the whole of its argument, or its first element. They must have the dtypes that it was proved for.
+    /// Gives a plan that is one call the length of these arguments, if the proof carries over: each operand either stays
+    /// in an argument that is as it was, or cuts a dense one into equal parts, one for each turn of the outer loop. They must
+    /// have the dtypes that it was proved for. Gives the rows and the run.
     #[inline]
-    pub fn stretch(&mut self, arguments: &[Argument]) -> Option<usize> {
-        let (nest, mut run) = (self.0.only_call().filter(|nest| nest.may_stretch)?, None);
-        for cursor in &self.0.cursors {
-            let (Base::Table(entry), 0) = (cursor.base, cursor.offset) else { return None };
-            let count = arguments.get(entry)?.layout.dense_count()?;
-            match cursor.access {
-                Access::Step(1) if *run.get_or_insert(count) == count => {}
-                Access::Fixed | Access::PerRow if count == 1 => {}
-                _ => return None,
+    pub fn stretch(&mut self, arguments: &[Argument]) -> Option<[usize; 2]> {
+        let nest = self.plan.only_call().filter(|nest| nest.may_stretch && !nest.is_folded)?;
+        let mut shape = [nest.loops[ROW].extent, nest.loops[RUN].extent];
+        let (along, place) = if shape[0] == 1 { (RUN, 1) } else { (ROW, 0) };
+        let mut length = None;
+        for cursor in &self.plan.cursors {
+            let Base::Table(entry) = cursor.base else { return None };
+            let (argument, span, stride) = (arguments.get(entry)?, self.spans.get(entry)?, cursor.strides[along]);
+            if stride == 0 {
+                (argument.bytes() == *span).then_some(())?;
+                continue;
             }
+            let (bytes, part) = (argument.layout.dense_count()? * argument.dtype.size(), usize::try_from(stride).ok()?);
+            let fills = |bytes: usize, length: usize| part.checked_mul(length) == Some(bytes);
+            let holds = span.start == 0
+                && fills(span.end as usize, shape[place])
+                && fills(bytes, *length.get_or_insert_with(|| bytes / part))
+                && (cursor.access != Access::Updated || along == ROW);
+            holds.then_some(())?;
         }
-        let run =
-            run.filter(|run| (nest.width.lanes()..=nest.longest_run).contains(run) && nest.loops[ROW].extent == 1)?;
-        let own = &mut self.0.nests[0].loops[RUN];
-        (own.extent, own.block) = (run, run);
-        Some(run)
+        shape[place] = length?;
+        let is_one_block = shape[0] > 0 && shape[1] >= nest.width.lanes() && shape[0] * shape[1] <= nest.longest_run;
+        (is_one_block && (along == RUN || nest.order == Order::Elementwise)).then_some(())?;
+        let own = &mut self.plan.nests[0].loops[along];
+        (own.extent, own.block) = (shape[place], shape[place]);
+        self.spans.iter_mut().zip(arguments).for_each(|(span, argument)| *span = argument.bytes());
+        Some(shape)
     }
 }
 
@@ -77,7 +97,7 @@ impl std::ops::Deref for CheckedPlan {
     type Target = Plan;
 
     fn deref(&self) -> &Plan {
-        &self.0
+        &self.plan
     }
 }
 
