@@ -88,17 +88,21 @@ impl<'a> Line<'a> {
         self.evaluate(&format!("{names} = [{}\n]\n  return {arrays}", self.text))
     }
 
-    /// The same for the results of a kernel that gives `dtypes`. Only a bare list takes its dtype from there.
-    fn results(&self, dtypes: &[DType]) -> Result<Vec<Tensor>, Failure> {
-        // Several results may come from one expression, such as `divmod(7, 2)`.
-        let given = if dtypes.len() == 1 { format!("[{}\n]", self.text) } else { self.text.into() };
+    /// The same for a kernel's results. Only a bare list takes its dtype from what was `found`.
+    fn results(&self, found: &[Tensor]) -> Result<Vec<Tensor>, Failure> {
+        // Several results may come from one expression, such as `divmod(7, 2)`. A list is one result only if it can be.
+        let is_one = match found {
+            [only] => format!("isinstance(given, list) and ndim(array(given)) != {} + 1", only.shape().len()),
+            _ => "False".into(),
+        };
         let pair = "(array(value), True) if isinstance(value, list) else (value, False)";
         let body = format!(
-            "given = {given}\n  if not isinstance(given, (list, tuple)): given = [given]\n  \
-             return [part for value in given for part in ({pair})]"
+            "given = {}\n  if not isinstance(given, (list, tuple)) or {is_one}: given = [given]\n  \
+         return [part for value in given for part in ({pair})]",
+            self.text
         );
-        let typed = |(at, pair): (usize, &[Tensor])| match dtypes.get(at) {
-            Some(&dtype) if pair[1].item()? => converted(&pair[0], dtype),
+        let typed = |(at, pair): (usize, &[Tensor])| match found.get(at) {
+            Some(own) if pair[1].item()? => converted(&pair[0], own.dtype()),
             _ => Ok(pair[0].clone()),
         };
         Ok(self.evaluate(&body)?.chunks(2).enumerate().map(typed).collect::<Result<_>>()?)
@@ -212,14 +216,16 @@ impl<'a> Fixture<'a> {
         for [call, result] in &self.calls {
             let arguments = call.arguments(&dtypes)?;
             let inputs = Vec::from_iter(arguments.iter().map(Input::from));
-            let expected =
-                (result.key != "error").then(|| result.results(contest.interpreter.output_dtypes())).transpose()?;
+            let mut expected = None;
             let variants = contest.variants.iter().map(|variant| (&variant.options[..], &variant.kernel));
             for (how, kernel) in [("the interpreter", &contest.interpreter)].into_iter().chain(variants) {
-                match (kernel.call_on_copies(&inputs), &expected) {
-                    (outcome, None) => result.check_error(outcome, &format!("the call with {how}"))?,
-                    (Ok(found), Some(expected)) => result.check_outputs(&found, expected, how)?,
-                    (Err(error), _) => return Err(call.fail(format!("the call fails with {how}: {}", error.message()))),
+                match kernel.call_on_copies(&inputs) {
+                    outcome if result.key == "error" => result.check_error(outcome, &format!("the call with {how}"))?,
+                    Ok(found) => {
+                        let known = expected.take().map_or_else(|| result.results(&found), Ok)?;
+                        result.check_outputs(&found, expected.insert(known), how)?;
+                    }
+                    Err(error) => return Err(call.fail(format!("the call fails with {how}: {}", error.message()))),
                 }
             }
         }

@@ -33,7 +33,7 @@ fn a_changed_length_gives_the_right_answer() {
         "def k(a: i64[n], b: i64[40]): return a[:, None] * b[::-1]",
         "def k(a: u8[n, 4], b: u8[4]): return a[:, ::-1] + b, a[:, 1] + b[2]",
         "def k(a: f32[n, 32]): return a[:, :1] + a[:, 16:]",
-        "def k(a: f32[n, 32], b: f32[32]): return sum(a * b)",
+        "def k(a: i64[n, 32], b: i64[32]): return sum(a * b)",
         "def k(a: f32[n], b: f32[1]): return a * b + n",
         "def k(a: f32[n], unused: f32[n]): return a + arange(n)",
         "def k(a: f32[n], unused: f32[n]): return a[::-1] + 1",

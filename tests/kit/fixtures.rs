@@ -131,6 +131,8 @@ fn a_bare_list_is_one_result_of_that_results_dtype() {
         Check::new(&text).most_elements(8).run().map(drop).map_err(|failure| failure.to_string())
     };
     for (body, gives) in [
+        ("sum(x)", "[3]"),
+        ("x * 2", "[i32([2, 4])]"),
         ("x * 2", "[2,4]"),
         ("x * 2", "[2, 4], # a remark"),
         ("f32(x) / 10", "[0.1, 0.2]"),

@@ -174,7 +174,7 @@ impl<'a> Foresight<'a> {
     fn step(&mut self, step: &Step) -> Vec<Option<Known>> {
         let vector = |length: i64| Some(Known::Array(Layout::vector(length.try_into().ok()?)));
         let only = match &step.action {
-            Action::Input(place) => self.inputs.get(*place).copied().flatten(),
+            Action::Inputs(places) => return places.iter().map(|&at| self.inputs.get(at).copied().flatten()).collect(),
             Action::Index { picks, .. } => self.picked(Some(picks), &step.inputs),
             Action::Rearrange { graph, .. } => {
                 rearranged(graph, &Vec::from_iter(step.inputs.iter().map(|&input| self.get(input)))).map(Known::Array)
