@@ -161,10 +161,10 @@ impl Draws {
         if draw.1 == Form::Real && draw.0.params.is_empty() {
             let (function, bits, source) =
                 (draw.0.function, std::ptr::with_exposed_provenance_mut(draw.0.bits), draw.2.clone());
-            // SAFETY: as in `drawn`.
             let draw = move |dtype| {
-                (dtype == DType::F64 && source.is_held.get())
-                    .then(|| unsafe { call(function, Form::Real, (bits, &source), &[]) })
+                (dtype == DType::F64 && source.is_held.get()).then_some(())?;
+                // SAFETY: as in `drawn`.
+                Some(unsafe { call(function, Form::Real, (bits, &source), &[]) })
             };
             return Some(Rc::new(move |dtype, _| draw(dtype)));
         }

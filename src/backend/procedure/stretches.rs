@@ -140,7 +140,7 @@ impl<'a> Emitter<'a> {
         let any_outside = any.filter(|_| groups.len() > 1).map(|any| self.pin(any));
         let procedure = self.unit.procedure;
         let outside =
-            own.is_innermost.then(|| counted.shape.outside(procedure, self.flow, &[]).variables).unwrap_or_default();
+            if own.is_innermost { counted.shape.outside(procedure, self.flow, &[]).variables } else { Vec::new() };
         let outside = outside.into_iter().filter(|&variable| !procedure.variables[variable].is_complex());
         let outside = Vec::from_iter(outside.map(|variable| (variable, self.get(variable))));
         let outside = Vec::from_iter(outside.into_iter().map(|(variable, value)| (variable, self.pin(value))));

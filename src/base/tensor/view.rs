@@ -204,12 +204,6 @@ impl<'a> TensorView<'a> {
         Ok(unsafe { &*self.raw.dense_elements()? })
     }
 
-    /// The bits of the elements, if those have the size of a `W` and lie in row-major order without gaps.
-    pub(crate) fn as_words<W: Element>(&self) -> Result<&'a [W]> {
-        // SAFETY: the view borrows exactly these elements, and any bits are a `W`.
-        Ok(unsafe { &*self.raw.dense_words()? })
-    }
-
     /// The element at `index`, if there is one.
     pub fn get(&self, index: &[usize]) -> Option<Scalar> {
         if index.len() != self.shape().len() || index.iter().zip(self.shape()).any(|(at, size)| at >= size) {

@@ -143,6 +143,6 @@ pub(crate) struct HostCall {
     pub results: Vec<(DType, Shape)>,
     /// Whether its inputs may have any strides after all.
     pub takes_strides: bool,
-    /// Whether its first input, which has `bool`s, may come as bytes of any value, and so needs no copy.
+    /// Whether its first input, which has `bool`s, comes as dense bytes of any value, and so seldom needs a copy.
     pub takes_mask: bool,
 }

@@ -107,7 +107,7 @@ impl fmt::Display for Reason {
             Reason::Operand => "goes into a product, which is faster on tiles of its own choice",
             Reason::SecondProduct => "is a product, and its reader's group already follows the tiles of another",
             Reason::BesideProduct => "is read in the group of a product, whose tiles it would have to follow",
-            Reason::EarlierReader => "is needed by an earlier group first, and can be in only one",
+            Reason::EarlierReader => "is computed in an earlier group, which needs it too",
             Reason::EarlierSibling => "shares its loop with a value that an earlier group needs first",
         })
     }

@@ -1,13 +1,14 @@
 //! Keeping the elements that a mask selects. The mask is in memory, so each thread can count where its part begins.
+//! It comes as bytes, of which any but 0 is true.
 
 use super::chunks::{CHUNK, Space, parts_for};
 use crate::base::error::{Error, Result, error};
-use crate::base::tensor::{DType, Element, TensorView, TensorViewMut, with_element};
+use crate::base::tensor::{Element, TensorView, TensorViewMut, with_element};
 use crate::base::threads;
 use crate::base::widest::{in_wide_vectors, nonzero_bytes};
 
 pub(super) fn run(space: &Space<'_>, mask: TensorView<'_>, axis: usize, result: &mut TensorViewMut<'_>) -> Result<()> {
-    let (mask, selected) = (flags(mask)?, result.view().shape()[axis]);
+    let (mask, selected) = (mask.as_slice::<u8>()?, result.view().shape()[axis]);
     if count(mask) != selected {
         return Err(miscounted(mask, selected));
     } else if result.view().is_empty() {
@@ -18,7 +19,7 @@ pub(super) fn run(space: &Space<'_>, mask: TensorView<'_>, axis: usize, result: 
 
 /// The indices at which the mask is true.
 pub(super) fn positions(mask: TensorView<'_>, result: &mut TensorViewMut<'_>) -> Result<()> {
-    let (mask, mut result) = (flags(mask)?, result.as_mut_slice::<i64>()?);
+    let (mask, mut result) = (mask.as_slice::<u8>()?, result.as_mut_slice::<i64>()?);
     let (threads, wanted) = (threads::worth(mask.len() / 8), result.len());
     let length = mask.len().div_ceil(parts_for(threads)).max(1);
     let parts = (0..mask.len().max(1)).step_by(length).map(|first| {
@@ -30,11 +31,6 @@ pub(super) fn positions(mask: TensorView<'_>, result: &mut TensorViewMut<'_>) ->
         let is_full = keep(own, kept, |at| (first + at) as i64) == Some(kept.len());
         if is_full { Ok(()) } else { Err(miscounted(mask, wanted)) }
     })
-}
-
-/// Any byte but 0 is true.
-fn flags(mask: TensorView<'_>) -> Result<&[u8]> {
-    if mask.dtype() == DType::Bool { mask.as_words() } else { mask.as_slice() }
 }
 
 fn count(mask: &[u8]) -> usize {

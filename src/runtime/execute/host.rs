@@ -15,18 +15,21 @@ type Few<T> = SmallVec<[T; 4]>;
 /// # Safety
 /// The inputs must be readable and the results writable, and nothing else may touch the results meanwhile.
 pub(super) unsafe fn run(call: &HostCall, inputs: &[Located], results: &[Located], bases: Bases<'_>) -> Result<()> {
+    let is_mask = |at: usize| at == 0 && call.takes_mask;
     // SAFETY: this function's own condition.
     let view = |(at, input): (usize, &Located)| unsafe {
-        let dtype = if at == 0 && call.takes_mask && input.layout.is_dense() { DType::U8 } else { input.dtype };
+        let dtype = if is_mask(at) { DType::U8 } else { input.dtype };
         TensorView::from_raw(RawView { dtype, ..bases.view(input) })
     };
     let inputs: Few<TensorView<'_>> = inputs.iter().enumerate().map(view).collect();
-    let needs_copy =
-        |view: &TensorView<'_>| !(call.takes_strides || view.raw().layout.is_dense()) || view.dtype() == DType::Bool;
-    let copies =
-        inputs.iter().filter(|view| needs_copy(view)).map(TensorView::to_tensor).collect::<Result<Vec<_>>>()?;
+    let needs_copy = |&at: &usize| {
+        let may_stay = inputs[at].raw().layout.is_dense() || (call.takes_strides && !is_mask(at));
+        !may_stay || inputs[at].dtype() == DType::Bool
+    };
+    let copy = |at: usize| Ok((at, inputs[at].to_tensor()?));
+    let copies = (0..inputs.len()).filter(needs_copy).map(copy).collect::<Result<Vec<_>>>()?;
     let mut dense: Few<_> = inputs.iter().copied().collect();
-    dense.iter_mut().filter(|view| needs_copy(view)).zip(&copies).for_each(|(view, copy)| *view = copy.view());
+    copies.iter().for_each(|(at, copy)| dense[*at] = copy.view());
 
     let strided = || results.iter().filter(|result| !result.layout.is_dense());
     let mut stand_ins =

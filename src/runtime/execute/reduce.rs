@@ -115,11 +115,10 @@ impl Walk<'_> {
                 // SAFETY: a level holds the block's totals, each of the cursor's type.
                 all(cursor, &|total| (unsafe { total.read() } != 0) == (monoid == Monoid::Max))
             }
-            // SAFETY: as above.
             Role::Locate => {
-                cursor.finds_true
-                    && has_one_loop()
-                    && all(cursor, &|best| unsafe { best.cast::<Best>().read() }.key == 1)
+                // SAFETY: as above.
+                let has_found = |best: *mut u8| unsafe { best.cast::<Best>().read() }.key == 1;
+                cursor.finds_true && has_one_loop() && all(cursor, &has_found)
             }
             role => matches!(role, Role::Read | Role::Index | Role::Position),
         })

@@ -206,7 +206,7 @@ pub(super) fn apply(operation: &Operation, args: &mut [Datum], host: &dyn Host) 
         (Operation::Make, [made]) => Ok(std::mem::replace(made, Datum::None)),
         (Operation::Argument(place), _) => host.argument(*place),
         (Operation::Host { name, keywords, .. }, args) => host.call(name, args, keywords),
-        (Operation::Compare(op), [a, b]) => compare::holds(op, a, b).map(|holds| Datum::python(holds)),
+        (Operation::Compare(op), [a, b]) => compare::holds(op, a, b).map(Datum::python),
         (Operation::Is, [a, b]) => Ok(Datum::python(compare::is_one(a, b))),
         (Operation::Strides, [Datum::Array(array)]) => {
             let bytes = |stride: &isize| Datum::python(stride.wrapping_mul(array.dtype().size() as isize) as i64);
