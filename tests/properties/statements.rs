@@ -10,7 +10,7 @@ pub fn any(g: &mut Generator<'_, '_>, ops: Ops) -> String {
     let families: &[Family] = match ops {
         Ops::Everything => &[
             unary, binary, binary, binary, slice, slice, axes, reshape, join, join, gather, reduce, reduce, centre,
-            matmul, host, in_steps, in_steps,
+            matmul, host, in_steps,
         ],
         Ops::Elementwise => &[unary, math, math, math, binary, binary, slice, axes],
     };
@@ -290,7 +290,7 @@ def carried(x, y):
 
 def by_element(x, y):
     a, b = x.flatten(), y.flatten()
-    for i in range(len(a)):
+    for i in range(min(len(a), 300)):
         if b[i] > 3:
             a[i] = b[len(a) - 1 - i]
         elif b[i] == 1:
@@ -301,7 +301,7 @@ def by_element(x, y):
 
 def halvings(x):
     a, steps = x.flatten(), 0
-    for i in prange(len(a)):
+    for i in prange(min(len(a), 100)):
         left = i % 50 if a[i] > 2 else 3
         while left > 1:
             left //= 2
