@@ -7,7 +7,7 @@ Run from the project's root after `cargo build --release`:
 A band is an array whose magnitudes lie within a factor of 2, with the signs that the function takes.
 Only elements whose arguments and result are normal count. Each row gives the nanoseconds for an
 element in the quickest and the slowest band, and the band in which NumPy does best against us,
-as the table of docs/accuracy.md.
+for the table of docs/accuracy.md.
 Functions that NumPy lacks are SciPy's, or NumPy formulas. The exit status is 1 if any band is lost.
 """
 

@@ -12,7 +12,7 @@ const INTRODUCTION: &str = "\
 <!-- Generated from the op registry by src/front/library/manual.rs. -->
 
 The built-in ops, by the pattern kind that decides how they fuse. Each means what NumPy's function of that name means,
-with the [defined edges](language.md#defined-edges) and the [accuracy](language.md#accuracy) of the language.
+with the [defined edges](language.md#defined-edges) and the [accuracy](accuracy.md) of the language.
 `cinn-jit ops` prints this list.
 
 The parameters have NumPy's names; a description calls `x1` and `x2` a and b. Those in brackets are optional, and so
