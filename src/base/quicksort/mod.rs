@@ -25,6 +25,7 @@ pub(crate) struct Quicksort<W> {
 }
 
 pub(crate) trait Sortable: Copy + Ord + Send + Sync + Into<u64> + TryFrom<u64> {
+    #[cfg(target_arch = "x86_64")]
     const MAX: Self;
 
     /// Each that this CPU can run, from the slowest to the fastest.
@@ -34,6 +35,7 @@ pub(crate) trait Sortable: Copy + Ord + Send + Sync + Into<u64> + TryFrom<u64> {
 macro_rules! sortable {
     ($($word:ident),+) => {$(
         impl Sortable for $word {
+            #[cfg(target_arch = "x86_64")]
             const MAX: Self = $word::MAX;
 
             fn quicksorts() -> impl Iterator<Item = Quicksort<Self>> {

@@ -34,17 +34,20 @@ pub(crate) fn each<Part: Send>(
     mut parts: impl Iterator<Item = Part>,
     body: impl Fn(Part) -> Result<()> + Sync,
 ) -> Result<()> {
+    // There are hundreds of bodies, one for each op and dtype, so nothing is compiled again for each.
+    let body: &(dyn Fn(Part) -> Result<()> + Sync) = std::hint::black_box(&body);
     if threads <= 1 {
         return parts.try_for_each(body);
     }
     let slots = Vec::from_iter(parts.map(|part| Mutex::new((Some(part), Ok(())))));
-    with_limit(Some(1), || {
-        share(&mut vec![(); threads], slots.len(), |(), taken| {
-            for slot in &slots[taken] {
-                let (part, outcome) = &mut *slot.lock().unwrap_or_else(PoisonError::into_inner);
-                *outcome = part.take().map_or(Ok(()), &body);
-            }
-        });
+    share_places(threads, slots.len(), &|at| {
+        let (part, outcome) = &mut *slots[at].lock().unwrap_or_else(PoisonError::into_inner);
+        *outcome = part.take().map_or(Ok(()), body);
     });
     slots.into_iter().try_for_each(|slot| slot.into_inner().unwrap_or_else(PoisonError::into_inner).1)
+}
+
+#[inline(never)]
+fn share_places(threads: usize, count: usize, body: &(dyn Fn(usize) + Sync)) {
+    with_limit(Some(1), || share(&mut vec![(); threads], count, |(), taken| taken.for_each(body)));
 }
