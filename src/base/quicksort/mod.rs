@@ -93,7 +93,7 @@ mod tests {
             state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
             state.rotate_left(32)
         };
-        let most: u64 = W::MAX.into();
+        let most = u64::MAX >> (64 - 8 * size_of::<W>());
         for len in (1..300).chain([1000, 4097, 30_000]) {
             for kind in 0..5 {
                 let word =
