@@ -64,7 +64,7 @@ impl CheckedPlan {
     /// have the dtypes that it was proved for. Gives the rows and the run.
     #[inline]
     pub fn stretch(&mut self, arguments: &[Argument]) -> Option<[usize; 2]> {
-        let nest = self.plan.only_call().filter(|nest| nest.may_stretch && !nest.is_folded)?;
+        let nest = self.plan.only_call().filter(|nest| !nest.is_folded)?;
         let mut shape = [nest.loops[ROW].extent, nest.loops[RUN].extent];
         let (along, place) = if shape[0] == 1 { (RUN, 1) } else { (ROW, 0) };
         let mut length = None;
@@ -85,7 +85,8 @@ impl CheckedPlan {
         }
         shape[place] = length?;
         let is_one_block = shape[0] > 0 && shape[1] >= nest.width.lanes() && shape[0] * shape[1] <= nest.longest_run;
-        (is_one_block && (along == RUN || nest.order == Order::Elementwise)).then_some(())?;
+        (is_one_block && if along == RUN { nest.may_stretch } else { nest.order == Order::Elementwise })
+            .then_some(())?;
         let own = &mut self.plan.nests[0].loops[along];
         (own.extent, own.block) = (shape[place], shape[place]);
         self.spans.iter_mut().zip(arguments).for_each(|(span, argument)| *span = argument.bytes());
