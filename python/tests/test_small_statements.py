@@ -1,4 +1,4 @@
-"""A small array statement in a loop runs as loops over its elements, and a large one as a kernel. Both must be NumPy's."""
+"""A small array statement in a loop runs as loops over its elements, and a large one as a kernel. Both are NumPy's."""
 
 import itertools
 
@@ -141,4 +141,4 @@ def test_a_short_vector_that_each_round_makes_for_the_next(holds):
         return state, last
 
     for function in turn, remember:
-        holds(function, (lambda n=n, steps=steps: (np.arange(n * 1.0), steps) for n in (2, 3, 4) for steps in (0, 1, 5)))
+        holds(function, (lambda n=n, k=k: (np.arange(n * 1.0), k) for n in (2, 3, 4) for k in (0, 1, 5)))

@@ -141,7 +141,6 @@ pub(super) struct Steps {
     /// For each operand. A routine has none: it is called with the address of its operand 0, and has no loops.
     pub pointers: Vec<Pointer>,
     /// Whether the accumulators should have every register that they can.
-    #[cfg_attr(not(all(feature = "wide", target_arch = "x86_64")), expect(dead_code))]
     pub is_register_tile: bool,
 }
 
