@@ -5,8 +5,16 @@ tools=${XDG_CACHE_HOME:-$HOME/.cache}/cinn-jit-ci
 target=${CARGO_TARGET_DIR:-$PWD/target}
 export PIP_ROOT_USER_ACTION=ignore PIP_DISABLE_PIP_VERSION_CHECK=1
 
-debian_packages() {
+# The lanes of .ci/run share what they install. This holds for the rest of the subshell that calls it.
+wait_for_other_installs() {
+  mkdir -p "$tools"
+  exec 9>"$tools/.lock"
+  flock 9
+}
+
+debian_packages() (
   local missing=() root=()
+  wait_for_other_installs
   for package in "$@"; do
     dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
   done
@@ -14,17 +22,18 @@ debian_packages() {
   ((EUID == 0)) || root=(sudo)
   "${root[@]}" apt-get update -qq
   "${root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
-}
+)
 
 # Installs conda-forge's packages into $tools/$1, unless they are there.
-conda_packages() {
+conda_packages() (
   local folder=$tools/$1
   shift
+  wait_for_other_installs
   [[ ! -e $folder/.ready ]] || return 0
   rm -rf "$folder"
   micromamba create -q -y -p "$folder" -c conda-forge "$@"
   touch "$folder/.ready"
-}
+)
 
 # Installs $tools/python-$1, where $1 is a version such as 3.12 or 3.14t.
 use_python() {
@@ -42,8 +51,11 @@ use_cross_rust() {
 
 # maturin and cargo-zigbuild, and Zig, with which they link for an old glibc and for macOS.
 use_builders() {
-  "$tools/builders/bin/python" -m pip --version &>/dev/null || python3 -m venv --clear "$tools/builders"
-  "$tools/builders/bin/python" -m pip install -q -r .ci/builders.txt
+  (
+    wait_for_other_installs
+    "$tools/builders/bin/python" -m pip --version &>/dev/null || python3 -m venv --clear "$tools/builders"
+    "$tools/builders/bin/python" -m pip install -q -r .ci/builders.txt
+  )
   export PATH=$tools/builders/bin:$PATH
 }
 
