@@ -61,7 +61,7 @@ impl<'p> Machine<'p> {
     fn integer(&mut self, value: &Value<'p>) -> Result<Variable> {
         match self.unboxed(value.clone())?.underived() {
             Value::Data(Arg::Expr(x)) if x.element().is_integer() || (x.element() == DType::Bool && x.is_weak()) => {
-                self.variable(&x).map(|variable| self.native.writer.widened(variable))
+                self.lasting(&x).and_then(|x| self.variable(&x)).map(|variable| self.native.writer.widened(variable))
             }
             _ => bail!(Type, "expected an integer, but this is {}", value.describe()),
         }
@@ -96,10 +96,7 @@ impl<'p> Machine<'p> {
                 let one = self.native.writer.constant(1i64);
                 sizes.iter().fold(one, |count, &size| self.native.writer.exact(Arithmetic::Multiply, count, size))
             }
-            Kind::Rows(rows, _) => {
-                let count = self.length_of(rows)?;
-                self.settled(count, usize::MAX).and_then(|count| self.integer(&count))?
-            }
+            Kind::Rows(rows, _) => self.length_of(rows).and_then(|count| self.integer(&count))?,
             kind => {
                 let counts = kind.parts().iter().map(|part| self.count_natively(part)).collect::<Result<Vec<_>>>()?;
                 let least = counts.into_iter().reduce(|a, b| self.native.writer.apply("minimum", &[a, b]));
