@@ -1,6 +1,6 @@
 //! The sizes of the tiles of a group that has products, and of each product's blocks within a tile.
 
-use super::form::Form;
+use super::form::{FEW_ROWS, Form};
 use super::sides::{Sides, own_axes};
 use crate::backend::Order;
 use crate::base::error::Result;
@@ -78,7 +78,9 @@ pub fn cut_tiles(
     // For one index of the shared axes.
     let written = group.passes.iter().flat_map(|pass| &pass.pieces[0].operands).filter(|own| own.role.is_output());
     let bytes = (written.map(|operand| buffers[operand.buffer].bytes() / indices).sum::<usize>()).max(1);
-    let room = (TILE_BYTES / bytes).min(TILE_WORK / (space.count() / indices)).max(1);
+    // With few rows, the other operand is read where it lies, which goes faster the longer its stretches are.
+    let work = if own.iter().any(|&axes| count(axes) <= FEW_ROWS) { 8 * TILE_WORK } else { TILE_WORK };
+    let room = (TILE_BYTES / bytes).min(work / (space.count() / indices)).max(1);
     let least = |side: usize| {
         let other_bytes = (count(own[1 - side]) * depth).saturating_mul(size);
         let rows = if depth < 16 { 1 } else { LEAST_ROWS * if other_bytes > LARGE_BYTES { 3 } else { 1 } };

@@ -12,7 +12,7 @@ use crate::runtime::plan::unroll::MAX_SHORT;
 const MAX_ROWS: usize = 8;
 const MAX_VECTORS: usize = 4;
 /// Up to this many rows, an operand is used too few times to pay for a copy.
-const FEW_ROWS: usize = 16;
+pub(super) const FEW_ROWS: usize = 16;
 /// Memory of this span stays in the second-level cache, however it is strided.
 const NEAR_BYTES: usize = 256 << 10;
 
