@@ -22,7 +22,7 @@ use crate::passes::lower::{Role, Sink, Strip};
 #[derive(Default)]
 pub struct CheckedPlan {
     plan: Plan,
-    /// The bytes that each argument has in the proof.
+    /// If it is one call, the bytes that each argument has in the proof.
     spans: Vec<Range<isize>>,
 }
 
@@ -48,9 +48,10 @@ impl CheckedPlan {
         checker: &mut Checker,
     ) -> Result<()> {
         let (strips, arguments, inputs) = (&request.program.strips, request.arguments, request.aliasing.len());
-        self.spans.clear();
-        self.spans.extend(arguments.iter().map(Argument::bytes));
+
         let outcome = change(&mut self.plan).and_then(|()| {
+            self.spans.clear();
+            self.spans.extend(self.plan.only_call().iter().flat_map(|_| arguments).map(Argument::bytes));
             checker.0.resize_with(arguments.len() - inputs, Coverage::default);
             let proof =
                 Prover { plan: &self.plan, strips, arguments, inputs, outputs: &mut checker.0, block: None }.plan();
@@ -65,9 +66,8 @@ impl CheckedPlan {
     #[inline]
     pub fn stretch(&mut self, arguments: &[Argument]) -> Option<[usize; 2]> {
         let nest = self.plan.only_call().filter(|nest| !nest.is_folded)?;
-        let mut shape = [nest.loops[ROW].extent, nest.loops[RUN].extent];
-        let (along, place) = if shape[0] == 1 { (RUN, 1) } else { (ROW, 0) };
-        let mut length = None;
+        let mut shape = [RUN, ROW].map(|at| nest.loops[at].extent);
+        let (along, mut length) = (if shape[ROW] == 1 { RUN } else { ROW }, None);
         for cursor in &self.plan.cursors {
             let Base::Table(entry) = cursor.base else { return None };
             let (argument, span, stride) = (arguments.get(entry)?, self.spans.get(entry)?, cursor.strides[along]);
@@ -78,19 +78,20 @@ impl CheckedPlan {
             let (bytes, part) = (argument.layout.dense_count()? * argument.dtype.size(), usize::try_from(stride).ok()?);
             let fills = |bytes: usize, length: usize| part.checked_mul(length) == Some(bytes);
             let holds = span.start == 0
-                && fills(span.end as usize, shape[place])
+                && fills(span.end as usize, shape[along])
                 && fills(bytes, *length.get_or_insert_with(|| bytes / part))
                 && (cursor.access != Access::Updated || along == ROW);
             holds.then_some(())?;
         }
-        shape[place] = length?;
-        let is_one_block = shape[0] > 0 && shape[1] >= nest.width.lanes() && shape[0] * shape[1] <= nest.longest_run;
+        shape[along] = length?;
+        let is_one_block =
+            shape[ROW] > 0 && shape[RUN] >= nest.width.lanes() && shape[ROW] * shape[RUN] <= nest.longest_run;
         (is_one_block && if along == RUN { nest.may_stretch } else { nest.order == Order::Elementwise })
             .then_some(())?;
         let own = &mut self.plan.nests[0].loops[along];
-        (own.extent, own.block) = (shape[place], shape[place]);
+        (own.extent, own.block) = (shape[along], shape[along]);
         self.spans.iter_mut().zip(arguments).for_each(|(span, argument)| *span = argument.bytes());
-        Some(shape)
+        Some([shape[ROW], shape[RUN]])
     }
 }
 
