@@ -76,7 +76,11 @@ def plan(name: str, subject: Any, count: int, keywords: list[str]) -> Plan | Non
     places = {own: place for place, own in enumerate(names)}
     bits = owner.bit_generator if table is _GENERATOR else owner._bit_generator
     described = [(places.get(own), default, low, high) for own, (default, (low, high)) in params.items()]
-    return Plan(owner, bits.lock, bits.ctypes.bit_generator.value, form, function, described)
+    state = bits.ctypes.bit_generator
+    if table[method][1] == "standard_uniform":
+        # That function only calls this one.
+        state, function = bits.ctypes.state, ctypes.cast(bits.ctypes.next_double, ctypes.c_void_p).value or 0
+    return Plan(owner, bits.lock, state.value, form, function, described)
 
 
 @functools.cache

@@ -13,7 +13,7 @@ use pyo3::prelude::*;
 
 use crate::threads;
 
-/// NumPy's `bitgen_t`, which only its functions look into.
+/// NumPy's `bitgen_t`, or the state in that, which only its functions look into.
 type Bits = *mut c_void;
 
 /// More than the `binomial_t` has in which NumPy keeps what it has worked out for the last parameters.
@@ -25,7 +25,7 @@ struct Plan {
     /// The generator, or the `RandomState`.
     owner: Py<PyAny>,
     lock: Py<PyAny>,
-    /// The address of its `bitgen_t`.
+    /// What `function` takes first.
     bits: usize,
     form: String,
     function: usize,
