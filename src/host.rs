@@ -8,4 +8,4 @@ pub use crate::api::compile::{ProcedureCall, profile};
 pub use crate::base::objects::{Conversion, Items, Key, Kind, Object, Returned, Sequence};
 pub use crate::base::sketch::{Answer, Container, Effect, Holder, Length, Question, Record, Sketch};
 pub use crate::base::source::{Manner, Source};
-pub use crate::runtime::{Array, Datum, Host, Quick, Real, Table, Tuple};
+pub use crate::runtime::{Array, Datum, Host, List, Quick, Real, Table, Tuple};

@@ -69,7 +69,7 @@ fn address(datum: &Datum) -> Option<usize> {
 /// Those of a list, the keys of a set, or each key of a dict and then its value.
 fn contents(container: &Datum) -> Vec<Datum> {
     match container {
-        Datum::List(list) => list.borrow().clone(),
+        Datum::List(list) => list.to_vec(),
         Datum::Table(table) => {
             let count = if table.borrow().container() == Container::Set { 1 } else { 2 };
             table.borrow().entries().flat_map(|(key, value)| [key, value].into_iter().take(count)).cloned().collect()
@@ -169,7 +169,7 @@ impl<'a, 'py> Bridge<'a, 'py> {
         let mut all =
             |items: &[Datum]| items.iter().map(|item| self.to_python(item, made)).collect::<PyResult<Vec<_>>>();
         match container {
-            Datum::List(list) => sketch::holding(self.py, &Holder::Container(Container::List), all(&list.borrow())?),
+            Datum::List(list) => sketch::holding(self.py, &Holder::Container(Container::List), all(&list.to_vec())?),
             Datum::Table(table) if table.borrow().container() == Container::Dict => {
                 let dict = PyDict::new(self.py);
                 all(&contents(container))?

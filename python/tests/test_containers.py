@@ -379,6 +379,19 @@ def recursion_with_a_list(n):
     return found
 
 
+@on(*COUNTS, (40,))
+def appended_numbers_change_their_type(n):
+    grown, changed, emptied = [], [], []
+    for i in range(n):
+        grown.append(i if i < 5 else np.int8(i) if i < 20 else i / 2)
+        changed.append(i)
+        changed[i // 2] = changed[-1] + 0.5 if i > 5 else changed[0] + 1
+        emptied.append(i if i % 3 else 0.25)
+        if i < 30:
+            grown.append(emptied.pop())
+    return grown, changed, emptied, np.array(changed), grown == changed, sorted(emptied)
+
+
 @on((3,), (300,))
 def a_list_that_is_a_shape(n):
     shape = []

@@ -300,6 +300,74 @@ def test_short_rows_are_checked_each_time(holds):
     )
 
 
+def update_rows(x, y, out, starts):
+    total = 0
+    for row in range(len(starts)):
+        a, b = starts[row]
+        for j in range(17 + row):
+            out[j] = x[a + j]
+            x[a + j], y[b + j] = y[b + j] + x[a + j], x[a + j]
+            total += out[j] > 1
+    return total
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "f2", "i8", "i2", "u1"])
+def test_ragged_updates_are_made_once_wherever_the_next_row_lies(dtype, holds):
+    def values(seed):
+        return np.random.default_rng(seed).integers(0, 4, 400).astype(dtype)
+
+    def shared(gap):
+        """Each row's two tracks touch, but for every third, which has this gap."""
+        starts = [(150, 150 + gap(17 + row) if row % 3 == 2 else 167 + row) for row in range(100)]
+        return (x := values(0)), x, values(2), np.array(starts)
+
+    holds(update_rows, lambda: (values(0), values(1), values(2), np.arange(200).reshape(100, 2)))
+    for gap in (lambda n: n - 1, lambda n: 1 - n, lambda n: -n, lambda n: 0, lambda n: 1):
+        holds(update_rows, lambda gap=gap: shared(gap))
+
+
+def sweep_rows(a, b, out, rows, shift):
+    for i in range(rows):
+        for j in range(out.shape[1] - 1):
+            out[i + shift, j] += a[i, 2] * b[i - 2, j + 1] + j
+
+
+def slide(x, taps, out):
+    for k in range(len(taps)):
+        for j in range(len(out)):
+            out[j] = out[j] * 0.5 + taps[k] * x[j + 2 * k - 5] + x[200 - j - k]
+
+
+def eliminate(a):
+    for k in range(len(a) - 20):
+        for i in range(k + 1, len(a)):
+            for j in range(k + 1, a.shape[1]):
+                a[i, j] -= a[i, k] * a[k, j] / 64
+
+
+def weigh_rows(x):
+    for i in range(len(x)):
+        for j in range(x.shape[1]):
+            x[i, j] += i
+
+
+@pytest.mark.parametrize("width", [17, 40, 129])
+def test_a_loop_around_vectors_keeps_the_order_of_its_rows(width, holds):
+    def apart(rows, shift):
+        return floats(30, 3), floats(28, width, seed=1), floats(30, width, seed=2), rows, shift
+
+    def shared(view, shift):
+        return (out := floats(30, width)), view(out), out, 25, shift
+
+    holds(sweep_rows, *(lambda case=case: apart(*case) for case in [(30, 0), (30, -9), (30, 3), (31, -1), (9, 0)]))
+    for view in (lambda x: x, lambda x: x[::-1], lambda x: x[:, ::-1], lambda x: np.broadcast_to(x[12], x.shape)):
+        holds(sweep_rows, *(lambda view=view, shift=shift: shared(view, shift) for shift in (0, -2, -3)))
+    holds(slide, *(lambda n=n: (floats(201), floats(n, seed=1), floats(width)) for n in (9, 30, 100, 300)))
+    holds(slide, lambda: ((x := floats(400)), floats(60, seed=1), x[230 : 230 + width]))
+    holds(eliminate, lambda: (floats(35, width),))
+    holds(weigh_rows, lambda: (floats(30, width),))
+
+
 def test_small_statements_follow_their_operands(behaves):
     def rows(a, b, order, scale):
         total = 0.0

@@ -14,7 +14,7 @@ use cranelift_module::{FuncId, Linkage, Module as _, ModuleError, default_libcal
 use hashbrown::HashMap;
 
 use super::body::Body;
-use super::procedure::{Exchange, POLLER_SYMBOL, Unit, emit_poller, poller_signature};
+use super::procedure::{Exchange, POLLER_SYMBOL, Request, Unit, emit_poller, poller_signature};
 use super::steps::Steps;
 use super::{Target, Variant, Width, cranelift, schedule};
 use crate::base::error::{Error, ErrorKind, Result, error};
@@ -122,15 +122,22 @@ impl Module {
     pub fn of_procedure(
         target: &Target,
         (procedure, surveys, exchange): (&Procedure, &[Survey<'_>], &Exchange),
-        step_symbol: &str,
-        find: fn(&str) -> Result<usize>,
+        symbol_of: &dyn Fn(Request) -> &'static str,
+        find: impl Fn(&str) -> Result<usize> + Copy + Send + 'static,
         mut listing: Option<&mut Listing>,
     ) -> Result<Self> {
-        let unit = Unit { procedure, surveys, exchange, features: target.features_at(16), step_symbol };
+        let unit = Unit {
+            procedure,
+            surveys,
+            exchange,
+            features: target.features_at(16),
+            symbol_of,
+            registers: target.general_registers(),
+        };
         let mut builder = JITBuilder::with_isa(host(true)?, default_libcall_names());
         builder.symbol_lookup_fn(Box::new(move |name| find(name).ok().map(std::ptr::with_exposed_provenance)));
         if unit.polls() {
-            builder.symbol(POLLER_SYMBOL, poller(step_symbol, find)?);
+            builder.symbol(POLLER_SYMBOL, poller(symbol_of(Request::Poll), find)?);
         }
         Module::link(builder, |jit| {
             let entry = |routine| {
@@ -192,7 +199,7 @@ impl Module {
 }
 
 /// The code through which every loop polls. It is compiled once, and is no entry, whatever its type says.
-fn poller(step_symbol: &str, find: fn(&str) -> Result<usize>) -> Result<*const u8> {
+fn poller(step_symbol: &str, find: impl Fn(&str) -> Result<usize>) -> Result<*const u8> {
     static POLLER: OnceLock<Module> = OnceLock::new();
     if let Some(module) = POLLER.get() {
         return Ok(module.entries[0] as *const u8);

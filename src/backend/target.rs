@@ -95,6 +95,11 @@ impl Target {
         if self.is_x86() && width.vector_bytes < 64 { 16 } else { 32 }
     }
 
+    /// Those that Cranelift gives to integers and addresses.
+    pub(super) fn general_registers(&self) -> usize {
+        if self.is_x86() { 14 } else { 26 }
+    }
+
     /// Whether an instruction faults on an operand in memory that is not aligned, as SSE's do.
     pub(super) fn needs_aligned_operands(&self) -> bool {
         self.is_x86() && !self.has_avx

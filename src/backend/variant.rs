@@ -66,6 +66,9 @@ pub(crate) struct Variant {
     /// Whether stores go past the cache. The outputs must then be equally far from a vector boundary in every row,
     /// and the caller must fence before another thread reads them.
     pub bypasses_cache: bool,
+    /// Whether the last vector, which moves back, leaves the elements that it goes over again as they are. A strip may
+    /// then update a ragged run in place. Its stores must be `Step(1)`, and its lanes have 32 bits.
+    pub keeps_stored: bool,
     pub tile: Option<RegisterTile>,
 }
 

@@ -18,7 +18,7 @@ pub(crate) use bind::{
 };
 pub(crate) use executable::{Executable, Layouts, Lease, TYPICAL_SIZE};
 pub(crate) use execute::{DefaultFloatMode, register_symbols, symbols_used};
-pub use frame::{Array, Datum, Host, Quick, Real, Table, Tuple};
+pub use frame::{Array, Datum, Host, List, Quick, Real, Table, Tuple};
 pub(crate) use frame::{Crew, Engine, Frame, Linker, MachineCode, Results, Scalars, Spare, Target};
 pub(crate) use plan::Legend;
 pub(crate) use sizes::Sizes;

@@ -47,7 +47,11 @@ impl<'a> Emitter<'a> {
                 {
                     self.request(Request::Pass(id));
                 }
-                let values = self.arguments(to, args);
+                let mut values = self.arguments(to, args);
+                if let Some(&further) = self.further_rows.get(&id) {
+                    let further = self.builder.use_var(further);
+                    values[0][0] = self.builder.ins().iadd(values[0][0], further);
+                }
                 let args = self.pass(to, values);
                 if to > id {
                     self.start_loop(to);

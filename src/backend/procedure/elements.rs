@@ -10,8 +10,6 @@ use smallvec::SmallVec;
 use super::{Emitter, Parts};
 use crate::ir::procedure::{BlockId, Element, Loop, Place, Slot, Statement, Variable};
 
-/// More would crowd a loop's own values out of the registers.
-const MOST_HELD: usize = 7;
 const MOST_KNOWN: usize = 12;
 
 /// Two indices are compared through this many operations.
@@ -123,7 +121,8 @@ impl<'a> Emitter<'a> {
             words.extend((1..rank).map(|axis| home.size(axis)));
             words.extend((0..rank - usize::from(exchange.is_dense[element.slot])).map(|axis| home.stride(axis)));
         }
-        if words.len() <= MOST_HELD && !self.held.contains_key(&shape.head) {
+        // More would crowd the loop's own values out of the registers.
+        if words.len() <= self.unit.registers / 2 && !self.held.contains_key(&shape.head) {
             let held = Rc::from_iter(words.into_iter().map(|word| (word, self.get_word(word))));
             self.held.extend(blocks.iter().map(|&id| (id, Rc::clone(&held))));
         }

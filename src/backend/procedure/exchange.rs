@@ -10,8 +10,9 @@ pub(crate) enum Request {
     /// Gives the block that this one jumps to its arrays.
     Pass(BlockId),
     Poll,
-    /// Offers some rounds of the loop with this head.
-    Vectors(BlockId),
+    /// Offers some rounds of the loop at this place among all that run in vectors.
+    Vectors(usize),
+    /// The same for the loop with this head.
     Threads(BlockId),
 }
 
@@ -21,13 +22,19 @@ impl Request {
             Request::Step(step) => (step << 3) as i64,
             Request::Pass(block) => (block << 3 | 1) as i64,
             Request::Poll => 2,
-            Request::Vectors(head) => (head << 3 | 3) as i64,
+            Request::Vectors(place) => (place << 3 | 3) as i64,
             Request::Threads(head) => (head << 3 | 4) as i64,
         }
     }
 
+    /// The step, the block or the loop that an encoded request is about.
+    #[inline]
+    pub fn subject(word: u64) -> usize {
+        word as usize >> 3
+    }
+
     pub fn decode(word: u64) -> Self {
-        let id = word as usize >> 3;
+        let id = Request::subject(word);
         match word & 7 {
             0 => Request::Step(id),
             1 => Request::Pass(id),
@@ -51,6 +58,8 @@ pub(crate) struct Exchange {
     /// and has a place for each element.
     pub reaches: Vec<Option<usize>>,
     pauses: Vec<(BlockId, Pause)>,
+    /// The heads of the loops that run in vectors.
+    pub(super) vector_loops: Vec<BlockId>,
     pub link: Link,
     pub offer: Offer,
     /// The most that a step takes or gives.
@@ -105,9 +114,19 @@ impl Offer {
         self.position + 1
     }
 
+    /// For a loop with rows: holds how many are offered, the first of which is the current one.
+    pub fn rows(self) -> usize {
+        self.position + 2
+    }
+
+    /// Holds 0, and then how many rows have been taken after that one.
+    pub fn further_rows(self) -> usize {
+        self.position + 3
+    }
+
     /// Two words: for each variable that is handed over, and then for the address and the advance of each track.
     pub fn item(self, place: usize) -> usize {
-        self.position + 2 + 2 * place
+        self.position + 4 + 2 * place
     }
 }
 
@@ -155,6 +174,7 @@ impl Exchange {
         let mut items = 0;
         for own in surveys.iter().flat_map(|survey| &survey.loops) {
             if let Ok(vectors) = &own.vectors {
+                exchange.vector_loops.push(own.shape.head);
                 items = items.max(vectors.handed().count() + vectors.tracks.len());
             }
             if let Ok(threads) = &own.threads {

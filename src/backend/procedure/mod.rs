@@ -48,7 +48,10 @@ pub(super) struct Unit<'a> {
     pub surveys: &'a [Survey<'a>],
     pub exchange: &'a Exchange,
     pub features: Features,
-    pub step_symbol: &'a str,
+    /// The function to call for a request. That for a poll serves any other too.
+    pub symbol_of: &'a dyn Fn(Request) -> &'static str,
+    /// How many general registers the CPU has for our values.
+    pub registers: usize,
 }
 
 struct Emitter<'a> {
@@ -63,6 +66,8 @@ struct Emitter<'a> {
     copies: HashMap<BlockId, Rc<[(Variable, Value)]>>,
     /// For each loop that refills vectors, whether it has made them.
     has_packed: HashMap<BlockId, cranelift_frontend::Variable>,
+    /// By the latch of each loop whose rounds are rows, how many of the next ones have been taken already.
+    further_rows: HashMap<BlockId, cranelift_frontend::Variable>,
     known: Known<'a>,
     /// What was known at the end of each block.
     left: HashMap<BlockId, Known<'a>>,
@@ -166,6 +171,7 @@ impl Unit<'_> {
             held: HashMap::new(),
             copies: HashMap::new(),
             has_packed: HashMap::new(),
+            further_rows: HashMap::new(),
             known: Known::default(),
             left: HashMap::new(),
             deferred: Vec::new(),
@@ -256,7 +262,7 @@ impl<'a> Emitter<'a> {
         let request = self.builder.append_block_param(self.failure, types::I64);
         self.builder.set_cold_block(self.failure);
         self.builder.switch_to_block(self.failure);
-        self.ask(request);
+        self.ask((self.unit.symbol_of)(Request::Poll), request);
         self.builder.ins().jump(self.exit, &[]);
         self.builder.switch_to_block(self.exit);
         self.builder.ins().return_(&[]);
@@ -437,15 +443,15 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    fn ask(&mut self, request: Value) -> Value {
-        let (step, (words, _)) = (self.import(self.unit.step_symbol, &[types::I64; 3], types::I32), self.word(0));
+    fn ask(&mut self, symbol: &str, request: Value) -> Value {
+        let (step, (words, _)) = (self.import(symbol, &[types::I64; 3], types::I32), self.word(0));
         let call = self.builder.ins().call(step, &[self.session, words, request]);
         self.builder.inst_results(call)[0]
     }
 
     fn request(&mut self, request: Request) {
-        let request = self.integer(request.encode());
-        let (has_failed, after) = (self.ask(request), self.next_block());
+        let (symbol, request) = ((self.unit.symbol_of)(request), self.integer(request.encode()));
+        let (has_failed, after) = (self.ask(symbol, request), self.next_block());
         self.builder.ins().brif(has_failed, self.exit, &[], after, &[]);
         self.builder.switch_to_block(after);
     }

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::stretches::Start;
 use super::{Emitter, Parts, Request};
 use crate::ir::procedure::{BlockId, Variable};
-use crate::passes::loops::{Carried, Threads, Vectors};
+use crate::passes::loops::{Carried, Rows, Threads, Vectors};
 
 impl Emitter<'_> {
     /// Comes before each jump forwards. A loop that starts there makes its first offer at once, unless it is to skip that.
@@ -17,6 +17,11 @@ impl Emitter<'_> {
             let (has_packed, no) = (self.builder.declare_var(types::I8), self.builder.ins().iconst(types::I8, 0));
             self.builder.def_var(has_packed, no);
             self.has_packed.insert(head, has_packed);
+        }
+        if let Ok(Vectors { rows: Some(rows), .. }) = &own.vectors {
+            let (further, none) = (self.builder.declare_var(types::I64), self.integer(0));
+            self.builder.def_var(further, none);
+            self.further_rows.insert(rows.counter.latch, further);
         }
         let has_one_entry = self.flow.sources(head).iter().filter(|&&source| source < head).count() == 1;
         if has_one_entry && own.counted.is_none() {
@@ -63,7 +68,13 @@ impl Emitter<'_> {
     ) -> Value {
         let (head, offer) = (vectors.shape.head, self.unit.exchange.offer);
         let [refused, after] = [(); 2].map(|()| self.builder.create_block());
-        let is_long = self.compare(IntCC::UnsignedGreaterThanOrEqual, length, vectors.least_rounds() as i64);
+        let mut is_long = self.compare(IntCC::UnsignedGreaterThanOrEqual, length, vectors.least_rounds() as i64);
+        if let Some(rows) = vectors.rows.as_ref().filter(|_| vectors.least_rounds() > Vectors::FEWEST_ROUNDS) {
+            let fills = self.compare(IntCC::UnsignedGreaterThanOrEqual, length, Vectors::FEWEST_ROUNDS as i64);
+            self.expect(fills, true, refused);
+            let is_due = self.are_rows_due(rows);
+            is_long = self.builder.ins().bor(is_long, is_due);
+        }
         [is_long]
             .into_iter()
             .chain(starts.iter().filter_map(|own| own.is_inside))
@@ -80,7 +91,15 @@ impl Emitter<'_> {
             self.set_word(offer.item(place), address);
             self.set_word(offer.item(place) + 1, advance);
         }
-        self.request(Request::Vectors(head));
+        if let Some(rows) = &vectors.rows {
+            self.hand_over_rows(rows, length, vectors.counter.count);
+        }
+        let place = self.unit.exchange.vector_loops.iter().position(|&own| own == head);
+        self.request(Request::Vectors(place.expect("the exchange lists such a loop")));
+        if let Some(rows) = &vectors.rows {
+            let further = self.get_word(offer.further_rows());
+            self.builder.def_var(self.further_rows[&rows.counter.latch], further);
+        }
         let [reached, left] = [offer.position, offer.rounds()].map(|place| self.get_word(place));
         let done = self.builder.ins().isub(reached, position);
         self.resume(head, reached, &vectors.carried);
@@ -94,6 +113,32 @@ impl Emitter<'_> {
             start.address = distance.map_or(start.address, |distance| self.builder.ins().iadd(start.address, distance));
         }
         left
+    }
+
+    /// Whether short rows are to make an offer.
+    fn are_rows_due(&mut self, rows: &Rows) -> Value {
+        let ([position, count], apart) =
+            ([rows.counter.position, rows.counter.count].map(|own| self.get(own)), Vectors::ROWS_APART as i64);
+        let (left, phase) =
+            (self.builder.ins().isub(count, position), self.builder.ins().band_imm_u(position, apart - 1));
+        let (is_turn, has_more) =
+            (self.compare(IntCC::Equal, phase, 0), self.compare(IntCC::SignedGreaterThanOrEqual, left, apart));
+        self.builder.ins().band(is_turn, has_more)
+    }
+
+    /// Offers the rows before the outer loop's next offer to threads, if this stretch is a whole one.
+    fn hand_over_rows(&mut self, rows: &Rows, length: Value, whole: Variable) {
+        let [position, mut end, whole] = [rows.counter.position, rows.counter.count, whole].map(|own| self.get(own));
+        if let Some(pause) = self.unit.exchange.pause(rows.head) {
+            let until = self.get_word(pause.until);
+            end = self.builder.ins().smin(end, until);
+        }
+        let (left, is_whole) =
+            (self.builder.ins().isub(end, position), self.builder.ins().icmp(IntCC::Equal, length, whole));
+        let (offer, [none, one]) = (self.unit.exchange.offer, [0, 1].map(|own| self.integer(own)));
+        let offered = self.builder.ins().select(is_whole, left, one);
+        self.set_word(offer.rows(), offered);
+        self.set_word(offer.further_rows(), none);
     }
 
     /// Gives the number of variables.

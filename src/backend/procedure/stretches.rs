@@ -15,7 +15,7 @@ use super::elements::{Located, Values};
 use super::scalars::{access, type_of};
 use super::{Emitter, ROUNDS_BETWEEN_POLLS};
 use crate::ir::lane::Ty;
-use crate::ir::procedure::{Arithmetic, Computation, Counted, Element, StepId, Stream, Variable};
+use crate::ir::procedure::{Arithmetic, Computation, Counted, Element, Statement, StepId, Stream, Variable};
 
 /// The stretch of the loop that is being emitted.
 pub(super) struct Stretch<'a> {
@@ -37,13 +37,20 @@ pub(super) struct Stretch<'a> {
     relayed: Option<[Register; 2]>,
 }
 
-/// With more streams than this, those of one array that move alike share a register.
+/// With more streams than this, those that move alike share a register, which is the loop's position if that can be.
 const MOST_POINTERS: usize = 4;
 
-/// A value on the stack, which stays as it is for a stretch. Left to itself, Cranelift would work some of these out in
-/// every round, and would spill the round's own values to keep others in registers.
+/// The general registers that are left to what a round computes.
+const TEMPORARIES: usize = 5;
+
+/// A value that stays as it is for a stretch. Left to itself, Cranelift would work some of these out in every round, and
+/// would spill the round's own values to keep others in registers. So each goes to the stack, and is loaded either where
+/// it is used or, if there is a register to spare, once before the rounds.
 #[derive(Clone, Copy)]
-struct Pinned(StackSlot, Type);
+enum Pinned {
+    OnStack(StackSlot, Type),
+    Loaded(Value),
+}
 
 #[derive(Clone, Copy)]
 enum Advance {
@@ -55,7 +62,14 @@ enum Advance {
 #[derive(Clone, Copy)]
 struct Cursor {
     fixed: Option<Pinned>,
-    moving: Option<Register>,
+    moving: Option<Moving>,
+}
+
+#[derive(Clone, Copy)]
+enum Moving {
+    Own(Register),
+    /// The loop's position, shifted left by so many bits. An instruction does that as it forms the address.
+    Position(u32),
 }
 
 /// Where a stream is in the first round of a stretch, and how far it moves in each.
@@ -72,10 +86,14 @@ impl<'a> Emitter<'a> {
         let slot = self.builder.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 8, 3));
         let address = self.builder.ins().stack_addr(types::I64, slot, 0);
         self.builder.ins().store(access(), value, address, 0);
-        Pinned(slot, self.builder.func.dfg.value_type(value))
+        Pinned::OnStack(slot, self.builder.func.dfg.value_type(value))
     }
 
-    fn pinned(&mut self, Pinned(slot, ty): Pinned) -> Value {
+    fn pinned(&mut self, pinned: Pinned) -> Value {
+        let (slot, ty) = match pinned {
+            Pinned::OnStack(slot, ty) => (slot, ty),
+            Pinned::Loaded(value) => return value,
+        };
         let address = self.builder.ins().stack_addr(types::I64, slot, 0);
         self.builder.ins().load(ty, access(), address, 0)
     }
@@ -107,26 +125,7 @@ impl<'a> Emitter<'a> {
         if let Some((vectors, finished)) = own.vectors.as_ref().ok().zip(finished) {
             length = self.offer_to_vectors(vectors, &mut starts, (length, finished));
         }
-        let (mut streams, mut movers, mut shared, zero) = (Vec::new(), Vec::new(), Vec::new(), self.integer(0));
-        let is_twin = |stream: &Stream<'_>| stream.is_store && stream.twin.is_some();
-        let is_crowded = counted.streams.iter().filter(|own| !is_twin(own) && own.moves()).count() > MOST_POINTERS;
-        for (stream, &Start { address, advance, .. }) in counted.streams.iter().zip(&starts) {
-            if let Some(twin) = stream.twin.filter(|_| stream.is_store) {
-                streams.push(streams[twin]);
-                continue;
-            }
-            let bytes = advance.and_then(|advance| self.known(advance));
-            let key = bytes.ok_or((stream.element.slot, &stream.slopes));
-            let known = shared.iter().find(|known: &&(_, _)| known.0 == key).map(|known| known.1);
-            let moving = known.or(advance.filter(|_| known.is_none()).map(|advance| {
-                let register = self.builder.declare_var(types::I64);
-                self.builder.def_var(register, if is_crowded { zero } else { address });
-                shared.extend(is_crowded.then_some((key, register)));
-                movers.push((register, bytes.map_or_else(|| Advance::Pinned(self.pin(advance)), Advance::Known)));
-                register
-            }));
-            streams.push(Cursor { fixed: (is_crowded || moving.is_none()).then(|| self.pin(address)), moving });
-        }
+        let (streams, movers) = self.start_cursors(counted, &starts);
         let (mut groups, mut any) = (HashMap::new(), None);
         for (&leader, members) in &counted.groups {
             let are_inside = members
@@ -162,7 +161,74 @@ impl<'a> Emitter<'a> {
                 register
             })
         });
-        self.stretches.push(Stretch { counted, end, finished, rounds, streams, movers, groups, any_outside, relayed });
+        let mut stretch = Stretch { counted, end, finished, rounds, streams, movers, groups, any_outside, relayed };
+        if own.is_innermost && !counted.shape.statements(procedure).any(|own| matches!(own, Statement::Step(_))) {
+            self.use_spare_registers(&mut stretch);
+        }
+        self.stretches.push(stretch);
+    }
+
+    /// Gives a cursor for each stream, and the movers among their parts.
+    fn start_cursors(&mut self, counted: &Counted<'a>, starts: &[Start]) -> (Vec<Cursor>, Vec<(Register, Advance)>) {
+        let (mut cursors, mut movers, mut shared) = (Vec::<Cursor>::new(), Vec::new(), Vec::new());
+        let twin_of = |stream: &Stream<'_>| stream.twin.filter(|_| stream.is_store);
+        let is_crowded =
+            counted.streams.iter().filter(|own| twin_of(own).is_none() && own.moves()).count() > MOST_POINTERS;
+        for (stream, &Start { address, advance, .. }) in counted.streams.iter().zip(starts) {
+            let bytes = advance.and_then(|advance| self.known(advance));
+            let key = bytes.ok_or((stream.element.slot, &stream.slopes));
+            let cursor = match (advance, bytes) {
+                _ if let Some(twin) = twin_of(stream) => cursors[twin],
+                (None, _) => Cursor { fixed: Some(self.pin(address)), moving: None },
+                (_, Some(bytes @ (1 | 2 | 4 | 8))) if is_crowded => {
+                    let passed = self.shifted_position(counted, bytes.ilog2());
+                    let origin = self.builder.ins().isub(address, passed);
+                    Cursor { fixed: Some(self.pin(origin)), moving: Some(Moving::Position(bytes.ilog2())) }
+                }
+                (Some(advance), _) => {
+                    let known = shared.iter().find(|known: &&(_, _)| known.0 == key).map(|known| known.1);
+                    let register = known.unwrap_or_else(|| {
+                        let (register, first) =
+                            (self.builder.declare_var(types::I64), if is_crowded { self.integer(0) } else { address });
+                        self.builder.def_var(register, first);
+                        shared.extend(is_crowded.then_some((key, register)));
+                        movers
+                            .push((register, bytes.map_or_else(|| Advance::Pinned(self.pin(advance)), Advance::Known)));
+                        register
+                    });
+                    Cursor { fixed: is_crowded.then(|| self.pin(address)), moving: Some(Moving::Own(register)) }
+                }
+            };
+            cursors.push(cursor);
+        }
+        (cursors, movers)
+    }
+
+    fn shifted_position(&mut self, counted: &Counted<'a>, bits: u32) -> Value {
+        let (position, bits) = (self.get(counted.counter.position), self.integer(bits.into()));
+        self.builder.ins().ishl(position, bits)
+    }
+
+    /// Loads as many of the values that every round needs as there are registers left for.
+    fn use_spare_registers(&mut self, stretch: &mut Stretch<'a>) {
+        let (procedure, counted) = (self.unit.procedure, stretch.counted);
+        let (body, params) = (counted.counter.body, super::scalars(&procedure.blocks[counted.shape.head].params));
+        let variables = self.copies[&body].iter().map(|copy| copy.0).chain(params.map(|param| param.1));
+        let taken = variables.filter(|&own| !procedure.variables[own].part().is_float()).count()
+            + self.held.get(&body).map_or(0, |held| held.len())
+            + stretch.movers.len()
+            + usize::from(stretch.relayed.is_some());
+        let advances = stretch
+            .movers
+            .iter_mut()
+            .filter_map(|own| if let Advance::Pinned(by) = &mut own.1 { Some(by) } else { None });
+        let wanted =
+            stretch.streams.iter_mut().filter_map(|own| own.fixed.as_mut()).chain(advances).chain([&mut stretch.end]);
+        for pinned in
+            wanted.chain(&mut stretch.any_outside).take(self.unit.registers.saturating_sub(taken + TEMPORARIES))
+        {
+            *pinned = Pinned::Loaded(self.pinned(*pinned));
+        }
     }
 
     /// Cuts `length` to the rounds in which a stream stays as it is, inside or outside. Gives how far it moves in each.
@@ -256,7 +322,11 @@ impl<'a> Emitter<'a> {
     pub(super) fn cursor(&mut self, element: &Element) -> Option<Value> {
         let (place, stream) = self.stream_of(element)?;
         let Cursor { fixed, moving } = self.stretches[place].streams[stream];
-        let parts = [fixed.map(|fixed| self.pinned(fixed)), moving.map(|register| self.builder.use_var(register))];
+        let moving = moving.map(|moving| match moving {
+            Moving::Own(register) => self.builder.use_var(register),
+            Moving::Position(bits) => self.shifted_position(self.stretches[place].counted, bits),
+        });
+        let parts = [fixed.map(|fixed| self.pinned(fixed)), moving];
         parts.into_iter().flatten().reduce(|a, b| self.builder.ins().iadd(a, b))
     }
 

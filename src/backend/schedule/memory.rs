@@ -139,6 +139,21 @@ impl Scheduler<'_> {
         }
     }
 
+    /// Stores one vector of each value, of which only the `fresh` lanes change. All that is loaded is used before any store.
+    pub(super) fn store_fresh(&mut self, fresh: Reg) {
+        let body = self.body;
+        let blended = Vec::from_iter(body.stores.iter().map(|store| {
+            let ty = body.code.ty(store.value);
+            self.parts(part_count(ty), |this, part| {
+                let old = this.load(store.operand, store.format, ty, Some(part as u32 * this.lanes / 2), &[]);
+                this.where_fresh(fresh, (ty, part), [this.values[store.value as usize][0][part], old])
+            })
+        }));
+        for (store, parts) in body.stores.iter().zip(blended) {
+            self.store_dense(store, body.code.ty(store.value), &[parts], false);
+        }
+    }
+
     pub(super) fn store_dense(&mut self, store: &Stored, ty: Ty, copies: &[Parts], bypasses_cache: bool) {
         let vectors: SmallVec<[Reg; 8]> = copies.iter().flat_map(|parts| &parts[..part_count(ty)]).copied().collect();
         let to_fill = (self.variant.width.lane_bytes / store.format.size()).max(1);

@@ -190,7 +190,7 @@ impl<'a> Scheduler<'a> {
         self.mark(Action::End(kind));
     }
 
-    /// With `overlaps`, some lanes may have been seen before. Storing them again is harmless, but they must not count twice.
+    /// With `overlaps`, some lanes may have been seen before. They must not count twice, nor be updated twice.
     fn turn(&mut self, copies: usize, bypasses_cache: bool, overlaps: bool) {
         if !overlaps {
             self.prefetch(copies);
@@ -202,7 +202,10 @@ impl<'a> Scheduler<'a> {
         let fresh = self.fresh_lanes(overlaps);
         (0..self.totals.len()).for_each(|total| self.add_to_total(total, copies, fresh));
         self.advance_searches(copies);
-        self.store_elements(copies, bypasses_cache);
+        match fresh.filter(|_| self.variant.keeps_stored) {
+            Some(fresh) => self.store_fresh(fresh),
+            None => self.store_elements(copies, bypasses_cache),
+        }
     }
 
     /// Few registers are free, so each value waits until a total needs it.

@@ -24,20 +24,25 @@ impl Scheduler<'_> {
         }
     }
 
-    /// With `overlaps`, the mask of the lanes that count, if some total minds.
+    /// With `overlaps`, the mask of the lanes that count, if some total or store minds.
     pub(super) fn fresh_lanes(&mut self, overlaps: bool) -> Option<Reg> {
-        let counts_twice = overlaps && self.totals.iter().any(|(total, ..)| !total.is_idempotent);
-        counts_twice.then(|| self.emit(Action::Fresh, Ty::M32, &[]))
+        let minds = self.variant.keeps_stored || self.totals.iter().any(|(total, ..)| !total.is_idempotent);
+        (overlaps && minds).then(|| self.emit(Action::Fresh, Ty::M32, &[]))
     }
 
     /// One part of a value, with the total's identity in the lanes that are not `fresh`.
     fn counted(&mut self, (total, ty): (&Total, Ty), value: Reg, part: usize, fresh: Option<Reg>) -> Reg {
         let Some(fresh) = fresh.filter(|_| !total.is_idempotent) else { return value };
+        self.where_fresh(fresh, (ty, part), [value, self.values[total.identity as usize][0][0]])
+    }
+
+    /// One part of a value in the lanes that are `fresh`, and of another in the rest.
+    pub(super) fn where_fresh(&mut self, fresh: Reg, (ty, part): (Ty, usize), [value, other]: [Reg; 2]) -> Reg {
         let mask = match ty.is_64() {
             true => self.emit(Action::Widen { from: Ty::M32, high: part == 1 }, Ty::M64, &[fresh]),
             false => fresh,
         };
-        self.op(Prim::Select, ty, &[mask, value, self.values[total.identity as usize][0][0]])
+        self.op(Prim::Select, ty, &[mask, value, other])
     }
 
     pub(super) fn add_to_total(&mut self, at: usize, copies: usize, fresh: Option<Reg>) {

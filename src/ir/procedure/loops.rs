@@ -139,6 +139,33 @@ impl Loop {
         outside
     }
 
+    /// What a round adds to a variable, in arithmetic that wraps, if that is a constant.
+    pub fn slope(&self, flow: &Flow<'_>, position: Variable, variable: Variable) -> Option<i64> {
+        self.slope_within(flow, position, variable, MOST_FOLLOWED)
+    }
+
+    fn slope_within(&self, flow: &Flow<'_>, position: Variable, variable: Variable, depth: usize) -> Option<i64> {
+        if variable == position || !self.is_inside(variable) {
+            return Some((variable == position).into());
+        }
+        let (op, operands) = match flow.definition(variable).filter(|_| depth > 0)? {
+            Computation::Const(_) => return Some(0),
+            Computation::Size(slot, _) => return (!self.makes(Place::Array(*slot))).then_some(0),
+            Computation::Map(op, _) if !op.exact => return None,
+            computation => computation.as_builtin()?,
+        };
+        let slope = |&operand: &Variable| self.slope_within(flow, position, operand, depth - 1);
+        let slopes = operands.iter().map(slope).collect::<Option<SmallVec<[_; 3]>>>()?;
+        match (op, &slopes[..]) {
+            _ if slopes.iter().all(|&slope| slope == 0) => Some(0),
+            ("add", &[a, b]) => a.checked_add(b),
+            ("subtract", &[a, b]) => a.checked_sub(b),
+            ("multiply", &[a, 0]) => a.checked_mul(flow.constant(operands[1])?),
+            ("multiply", &[0, b]) => b.checked_mul(flow.constant(operands[0])?),
+            _ => None,
+        }
+    }
+
     pub fn linear(&self, flow: &Flow<'_>, position: Variable, variable: Variable) -> Option<Linear> {
         self.linear_within(flow, position, variable, MOST_FOLLOWED)
     }
@@ -165,6 +192,19 @@ impl Loop {
 }
 
 impl Linear {
+    /// Its value at a position, if that fits, given those of its variables.
+    pub fn at(&self, position: i64, value: impl Fn(Variable) -> Option<i64>) -> Option<i64> {
+        let mut terms = self
+            .terms
+            .iter()
+            .map(|&(variable, factor)| Some((value(variable)?, factor)))
+            .chain([Some((position, self.slope))]);
+        let add = |sum: i128, term: Option<(i64, i64)>| {
+            term.and_then(|(a, b)| sum.checked_add(i128::from(a) * i128::from(b)))
+        };
+        terms.try_fold(self.constant.into(), add)?.try_into().ok()
+    }
+
     fn plus(mut self, other: &Linear, factor: i64) -> Self {
         let add = |own: &mut i64, more: i64| *own = own.wrapping_add(more.wrapping_mul(factor));
         add(&mut self.slope, other.slope);

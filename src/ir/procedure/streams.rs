@@ -87,7 +87,10 @@ impl<'p> Counted<'p> {
         let linear = move |index: Variable| self.shape.linear(flow, self.counter.position, index);
         let lags = move |(&load, &store): (&Variable, &Variable)| match linear(load).zip(linear(store)) {
             Some((load, store)) => store == Linear { constant: load.constant.wrapping_add(load.slope), ..load },
-            None => flow.are_equal(load, store, MOST_FOLLOWED) && self.slope(flow, load, 0) == Some(0),
+            None => {
+                flow.are_equal(load, store, MOST_FOLLOWED)
+                    && self.shape.slope(flow, self.counter.position, load) == Some(0)
+            }
         };
         let with =
             move |is_store: bool| (0..self.streams.len()).filter(move |&at| self.streams[at].is_store == is_store);
@@ -138,7 +141,9 @@ impl<'p> Counted<'p> {
         comes_first: bool,
     ) -> Option<usize> {
         (!self.shape.makes(Place::Array(element.slot))).then_some(())?;
-        let slope = |&index: &Variable| self.slope(flow, index, 0).filter(|slope| slope.unsigned_abs() <= STEEPEST);
+        let slope = |&index: &Variable| {
+            self.shape.slope(flow, self.counter.position, index).filter(|slope| slope.unsigned_abs() <= STEEPEST)
+        };
         let slopes = element.indices.iter().map(slope).collect::<Option<_>>()?;
         let is_it = |stream: &Stream<'_>| {
             let mut pairs = stream.element.indices.iter().zip(&element.indices);
@@ -153,30 +158,5 @@ impl<'p> Counted<'p> {
         }
         self.stream_of.insert(element.failure, place);
         Some(place)
-    }
-
-    /// What a round adds to a variable, in arithmetic that wraps, if that is a constant.
-    fn slope(&self, flow: &Flow<'p>, variable: Variable, depth: usize) -> Option<i64> {
-        if variable == self.counter.position || !self.shape.is_inside(variable) {
-            return Some((variable == self.counter.position).into());
-        }
-        let (op, operands) = match flow.definition(variable).filter(|_| depth < MOST_FOLLOWED)? {
-            Computation::Const(_) => return Some(0),
-            Computation::Size(slot, _) => return (!self.shape.makes(Place::Array(*slot))).then_some(0),
-            Computation::Map(op, _) if !op.exact => return None,
-            computation => computation.as_builtin()?,
-        };
-        let slopes = operands
-            .iter()
-            .map(|&operand| self.slope(flow, operand, depth + 1))
-            .collect::<Option<SmallVec<[_; 3]>>>()?;
-        match (op, &slopes[..]) {
-            _ if slopes.iter().all(|&slope| slope == 0) => Some(0),
-            ("add", &[a, b]) => a.checked_add(b),
-            ("subtract", &[a, b]) => a.checked_sub(b),
-            ("multiply", &[a, 0]) => a.checked_mul(flow.constant(operands[1])?),
-            ("multiply", &[0, b]) => b.checked_mul(flow.constant(operands[0])?),
-            _ => None,
-        }
     }
 }

@@ -6,12 +6,14 @@
 mod carried;
 mod lift;
 mod outline;
+mod rows;
 mod threads;
 mod totals;
 mod vectors;
 
 pub(crate) use self::carried::Carried;
 pub(crate) use self::lift::{Lifted, Source};
+pub(crate) use self::rows::Rows;
 pub(crate) use self::threads::Threads;
 pub(crate) use self::totals::with_free_totals;
 pub(crate) use self::vectors::{Track, Vectors};
@@ -110,8 +112,13 @@ impl<'p> Survey<'p> {
                 };
                 // A strip may load an index again after it has checked that.
                 let is_unsafe = |own: &Vectors| matches!(sharing, Sharing::Racing) && !own.tables.is_empty();
-                let vectors = vectors
+                let mut vectors = vectors
                     .and_then(|own| if is_unsafe(&own) { refuse("its indices may change", None) } else { Ok(own) });
+                if let (Ok(own), Some(outer)) =
+                    (&mut vectors, shapes[..at].iter().rfind(|outer| outer.contains(shape.head)))
+                {
+                    own.rows = Rows::of(procedure, &flow, outer, (own, &counted));
+                }
                 loops[at].counted = (inner.is_empty() || vectors.is_ok()).then_some(counted);
                 loops[at].vectors = vectors;
             }

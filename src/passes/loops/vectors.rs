@@ -1,10 +1,10 @@
 //! Whether the rounds of a loop can be the lanes of a vector, as far as its text tells.
 
-use crate::ir::graph::Monoid;
 use hashbrown::HashMap;
 
-use super::{Carried, Verdict, refuse};
+use super::{Carried, Rows, Verdict, refuse};
 use crate::base::tensor::DType;
+use crate::ir::graph::Monoid;
 use crate::ir::procedure::{
     Computation, Counted, Counter, End, Flow, Loop, Outside, Procedure, Slot, Statement, StepId, Stream, Variable,
 };
@@ -42,6 +42,7 @@ pub(crate) struct Vectors {
     /// Whether a round may do what only the scalar code can, without failing.
     pub speculates: bool,
     pub cost: usize,
+    pub rows: Option<Rows>,
 }
 
 /// A stream and its twin.
@@ -161,12 +162,19 @@ impl Vectors {
             tables,
             speculates,
             cost,
+            rows: None,
         })
     }
 
-    /// The fewest rounds that are worth an offer. They fill the widest vector.
+    /// They fill the widest vector.
+    pub const FEWEST_ROUNDS: usize = 16;
+
+    /// A loop that is too short for an offer of its own makes one at every so many rows, if it has as many more.
+    pub const ROWS_APART: usize = 8;
+
+    /// The fewest rounds that are worth an offer.
     pub fn least_rounds(&self) -> usize {
-        (OFFER_COST / self.cost).clamp(16, 96)
+        (OFFER_COST / self.cost).clamp(Vectors::FEWEST_ROUNDS, 96)
     }
 
     /// The variables that go with an offer.

@@ -5,6 +5,7 @@ mod native;
 mod objects;
 mod offers;
 mod operands;
+mod services;
 
 mod spare;
 mod views;
@@ -16,12 +17,13 @@ use std::cell::RefCell;
 use smallvec::SmallVec;
 
 pub use self::array::Array;
-pub(crate) use self::native::{Linker, MachineCode, STEP_SYMBOL};
+pub(crate) use self::native::{Linker, MachineCode};
 use self::objects::{Boxer, unbox};
-pub use self::objects::{Datum, Host, Quick, Real, Table, Tuple};
+pub use self::objects::{Datum, Host, List, Quick, Real, Table, Tuple};
 use self::offers::Memo;
 use self::operands::Operands;
 pub(crate) use self::operands::Target;
+pub(crate) use self::services::STEP_SYMBOL;
 
 pub(crate) use self::spare::Spare;
 use crate::base::arguments::Input;

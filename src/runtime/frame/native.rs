@@ -1,10 +1,10 @@
-//! The frame's side of a procedure's machine code: entering it, and the one symbol that it calls back.
+//! The frame's side of a procedure's machine code: entering it, and doing what it asks.
 
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::panic::resume_unwind;
 
-use super::objects::Shortcut;
+use super::objects::{Errand, Shortcut};
 use super::offers::{SharedLoop, VectorLoop};
-
+use super::services::{self, OFFER_SYMBOL, STEP_SYMBOL};
 use super::words::Words;
 use super::{Frame, Scalars};
 use crate::backend::{Exchange, Listing, Module, Request, Target};
@@ -13,8 +13,6 @@ use crate::cinn::value::PodValue;
 
 use crate::ir::procedure::{BlockId, End, Place, Procedure, Slot, StepId};
 use crate::passes::loops::{Sharing, Survey};
-
-pub(crate) const STEP_SYMBOL: (&str, unsafe extern "C" fn(*mut u8, *mut u64, u64) -> u32) = ("cinn_step", serve);
 
 /// The room on the stack is looked at only between these.
 const MOST_DIRECT_LEVELS: usize = 32;
@@ -43,12 +41,12 @@ pub(crate) struct Linker {
 }
 
 /// One routine that is running.
-struct Session<'s, 'f> {
+pub(super) struct Session<'s, 'f> {
     frame: &'s mut Frame<'f>,
-    code: &'s MachineCode,
+    pub code: &'s MachineCode,
 
     /// That of a request that has failed. A panic waits here until the machine code has returned.
-    outcome: std::thread::Result<Result<()>>,
+    pub outcome: std::thread::Result<Result<()>>,
 }
 
 impl MachineCode {
@@ -68,15 +66,18 @@ impl MachineCode {
             is_dense,
             |run| matches!(sharing, Sharing::Open(runs) if runs[run].is_straight()),
         );
-        let module = Module::of_procedure(
-            &linker.target,
-            (procedure, &surveys, &exchange),
-            STEP_SYMBOL.0,
-            linker.find,
-            listing,
-        )?;
-        let mut shortcuts = Vec::from_iter(procedure.steps.iter().enumerate().map(Shortcut::of));
+        let mut shortcuts = Vec::from_iter((0..procedure.steps.len()).map(|step| Shortcut::of(procedure, step)));
         while shortcuts.pop_if(|last| last.is_none()).is_some() {}
+        let symbol_of = |request: Request| match request {
+            Request::Step(step) if let Some(Some(shortcut)) = shortcuts.get(step) => {
+                services::symbol_of(shortcut.errand)
+            }
+            Request::Vectors(_) => OFFER_SYMBOL,
+            _ => STEP_SYMBOL.0,
+        };
+        let registered = linker.find;
+        let find = move |name: &str| services::find(name).map_or_else(|| registered(name), Ok);
+        let module = Module::of_procedure(&linker.target, (procedure, &surveys, &exchange), &symbol_of, find, listing)?;
         let (mut vector_loops, mut shared_loops, lends_arrays) = (Vec::new(), Vec::new(), procedure.lends_arrays());
         let are_recursive = surveys.iter().map(|survey| survey.recursion.is_some()).collect();
 
@@ -94,7 +95,7 @@ impl MachineCode {
         frame.calls_left -= levels;
         let mut session = Session { frame, code: self, outcome: Ok(Ok(())) };
         let args = [PodValue::from_pointer(&raw mut session)];
-        // SAFETY: the entry takes a pointer that it only hands to `serve`. `Procedure::verify` says why its own accesses
+        // SAFETY: the entry takes a pointer that it only hands to the services. `Procedure::verify` says why its own accesses
         // are safe.
         unsafe { self.module.entries[routine](args.as_ptr(), 1 + levels as i32) };
         session.frame.calls_left += levels;
@@ -102,48 +103,26 @@ impl MachineCode {
     }
 }
 
-/// Does what the code asks, and says whether that has failed.
-///
-/// # Safety
-/// `session` is what `MachineCode::routine` has passed, and `words` is the code's own room of `Exchange::words`.
-unsafe extern "C" fn serve(session: *mut u8, words: *mut u64, request: u64) -> u32 {
-    // SAFETY: as the caller promises.
-    let session = unsafe { &mut *session.cast::<Session<'_, '_>>() };
-    // SAFETY: as above.
-    let words = unsafe { Words::new(words, &session.code.exchange) };
-    let request = Request::decode(request);
-    if let Request::Step(step) = request
-        && let Some(Some(shortcut)) = session.code.shortcuts.get(step)
-        && let Ok(Some(())) = catch_unwind(AssertUnwindSafe(|| shortcut.take(session.frame, &words)))
-    {
-        return 0;
-    }
-    serve_slowly(session, &words, request)
-}
-
-#[inline(never)]
-fn serve_slowly(session: &mut Session<'_, '_>, words: &Words, request: Request) -> u32 {
-    let serve = || match request {
-        Request::Vectors(head) => session.take_in_vectors(head, words),
-        Request::Threads(head) => session.take_on_threads(head, words),
-        Request::Poll => session.frame.poll(),
-        Request::Pass(block) => session.pass(block, words),
-        Request::Step(step) => session.step(step, words),
-    };
-    match catch_unwind(AssertUnwindSafe(serve)) {
-        Ok(Ok(())) => 0,
-        failure => {
-            session.outcome = failure;
-            1
-        }
-    }
-}
-
 impl Session<'_, '_> {
+    #[inline(always)]
+    pub fn take_shortcut(&self, errand: Errand, step: StepId, words: &Words) -> Option<()> {
+        self.code.shortcuts.get(step)?.as_ref()?.take(errand, self.frame, words)
+    }
+
+    #[inline(always)]
+    pub fn take_again(&mut self, place: usize, words: &Words) -> Option<()> {
+        self.code.vector_loops.get(place)?.take_again((self.code, place), self.frame, words)
+    }
+
     #[inline]
-    fn take_in_vectors(&mut self, head: BlockId, words: &Words) -> Result<()> {
-        let mut loops = self.code.vector_loops.iter().enumerate().filter(|own| own.1.head() == head);
-        loops.next().map_or(Ok(()), |(at, own)| own.take((self.code, at), self.frame, words))
+    pub fn serve(&mut self, request: Request, words: &Words) -> Result<()> {
+        match request {
+            Request::Vectors(place) => self.code.vector_loops[place].take((self.code, place), self.frame, words),
+            Request::Threads(head) => self.take_on_threads(head, words),
+            Request::Poll => self.frame.poll(),
+            Request::Pass(block) => self.pass(block, words),
+            Request::Step(step) => self.step(step, words),
+        }
     }
 
     #[inline(never)]

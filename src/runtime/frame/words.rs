@@ -34,21 +34,25 @@ impl Words {
         unsafe { self.address(at).cast::<u64>().write(word) }
     }
 
-    /// It reads no more bytes than a `dtype` has.
-    #[inline]
-    pub fn scalar(&self, at: usize, dtype: DType) -> Scalar {
+    /// The first `size` bytes of a word, or all of it. A load that is wider than the store before it would have to wait.
+    #[inline(always)]
+    pub fn bits(&self, at: usize, size: usize) -> u64 {
         let address = self.address(at);
         // SAFETY: as for `get`.
-        let word = unsafe {
-            match dtype.size() {
-                1 => address.read().into(),
-                2 => address.cast::<u16>().read().into(),
-                4 => address.cast::<u32>().read().into(),
-                8 => self.get(at).into(),
-                _ => u128::from(self.get(at)) | u128::from(self.get(at + 1)) << 64,
+        unsafe {
+            match size {
+                8.. => address.cast::<u64>().read(),
+                4.. => address.cast::<u32>().read().into(),
+                2.. => address.cast::<u16>().read().into(),
+                _ => address.read().into(),
             }
-        };
-        Scalar::from_word(dtype, word)
+        }
+    }
+
+    #[inline]
+    pub fn scalar(&self, at: usize, dtype: DType) -> Scalar {
+        let high = if dtype.size() > 8 { self.get(at + 1) } else { 0 };
+        Scalar::from_word(dtype, u128::from(self.bits(at, dtype.size())) | u128::from(high) << 64)
     }
 
     #[inline]

@@ -65,7 +65,7 @@ fn are_others_equal(a: &Datum, b: &Datum) -> Result<bool> {
             bail!(Type as ValueError, "an array in a container cannot be compared as a whole")
         }
         (Datum::Tuple(a), Datum::Tuple(b)) => all(&a.items, &b.items)?,
-        (Datum::List(a), Datum::List(b)) => all(&a.borrow(), &b.borrow())?,
+        (Datum::List(a), Datum::List(b)) => all(&a.items()?, &b.items()?)?,
         (Datum::Table(a), Datum::Table(b)) => {
             let (a, b) = (a.borrow(), b.borrow());
             (a.container(), a.len()) == (b.container(), b.len()) && a.is_within(&b)?
@@ -125,7 +125,7 @@ fn order_of_items(a: &[Datum], b: &[Datum]) -> Result<Option<Ordering>> {
 fn order_of_others(a: &Datum, b: &Datum) -> Result<Option<Ordering>> {
     match (a, b) {
         (Datum::Tuple(a), Datum::Tuple(b)) => order_of_items(&a.items, &b.items),
-        (Datum::List(a), Datum::List(b)) => order_of_items(&a.borrow(), &b.borrow()),
+        (Datum::List(a), Datum::List(b)) => order_of_items(&a.items()?, &b.items()?),
         (Datum::Table(a), Datum::Table(b))
             if [a, b].iter().all(|table| table.borrow().container() == Container::Set) =>
         {

@@ -1,13 +1,10 @@
 //! Lists, and heaps in them.
 
-use std::cell::RefCell;
 use std::cmp::Ordering;
 
-use super::{Datum, compare, too_large, unfit};
+use super::{Datum, List, compare, too_large, unfit};
 use crate::base::error::{Result, bail};
 use crate::ir::procedure::{Operation, slice_of};
-
-type List = RefCell<Vec<Datum>>;
 
 #[inline]
 fn place(items: &[Datum], index: &Datum) -> Result<usize> {
@@ -28,23 +25,19 @@ fn room(count: usize) -> Result<Vec<Datum>> {
 pub(super) fn apply(operation: &Operation, list: &List, args: &mut [Datum]) -> Result<Datum> {
     let take = |arg: &mut Datum| std::mem::replace(arg, Datum::None);
     match (operation, args) {
-        (Operation::Len, []) => return Ok(Datum::count(list.borrow().len())),
+        (Operation::Len, []) => return Ok(Datum::count(list.len())),
         (Operation::Get, [index]) => {
-            let items = list.borrow();
+            let items = list.items()?;
             return Ok(items[place(&items, index)?].clone());
         }
         (Operation::Set, [index, item]) => {
-            let place = place(&list.borrow(), index)?;
-            list.borrow_mut()[place] = take(item);
+            let place = place(&list.items()?, index)?;
+            list.items_mut()?[place] = take(item);
         }
-        (Operation::Add, [item]) => {
-            let mut items = list.borrow_mut();
-            items.try_reserve(1).map_err(too_large)?;
-            items.push(take(item));
-        }
+        (Operation::Add, [item]) => list.append(take(item))?,
         (Operation::Pop, [index]) => {
-            let place = place(&list.borrow(), index)?;
-            return Ok(list.borrow_mut().remove(place));
+            let place = place(&list.items()?, index)?;
+            return Ok(list.items_mut()?.remove(place));
         }
         (_, args) => return apply_to_many(operation, list, args),
     }
@@ -53,49 +46,50 @@ pub(super) fn apply(operation: &Operation, list: &List, args: &mut [Datum]) -> R
 
 #[inline(never)]
 fn apply_to_many(operation: &Operation, list: &List, args: &[Datum]) -> Result<Datum> {
-    let len = list.borrow().len();
+    let len = list.len();
     match (operation, args) {
         (Operation::Insert, [index, item]) => {
             let index = index.index()?;
             let place = if index < 0 { index.saturating_add(len as i64) } else { index }.clamp(0, len as i64);
-            list.borrow_mut().try_reserve(1).map_err(too_large)?;
-            list.borrow_mut().insert(place as usize, item.clone());
+            list.items_mut()?.try_reserve(1).map_err(too_large)?;
+            list.items_mut()?.insert(place as usize, item.clone());
         }
         (Operation::Contains, [wanted]) => {
             let found = list
-                .borrow()
+                .items()?
                 .iter()
                 .map(|item| compare::are_equal(item, wanted))
                 .find(|is_it| !matches!(is_it, Ok(false)));
             return Ok(Datum::python(found.transpose()?.is_some()));
         }
-        (Operation::Clear, []) => list.borrow_mut().clear(),
-        (Operation::Copy, []) => return sliced(&list.borrow(), [None; 3]),
+        (Operation::Clear, []) => list.items_mut()?.clear(),
+        (Operation::Copy, []) => return sliced(&list.items()?, [None; 3]),
         (Operation::Slice, [start, stop, step]) => {
             let bound = |bound: &Datum| (!matches!(bound, Datum::None)).then(|| bound.index()).transpose();
-            return sliced(&list.borrow(), [bound(start)?, bound(stop)?, bound(step)?]);
+            return sliced(&list.items()?, [bound(start)?, bound(stop)?, bound(step)?]);
         }
         (Operation::Extend, [Datum::List(other)]) => {
-            let mut more = room(other.borrow().len())?;
-            more.extend_from_slice(&other.borrow());
-            list.borrow_mut().try_reserve(more.len()).map_err(too_large)?;
-            list.borrow_mut().append(&mut more);
+            let mut more = room(other.len())?;
+            more.extend_from_slice(&other.items()?);
+            list.items_mut()?.try_reserve(more.len()).map_err(too_large)?;
+            list.items_mut()?.append(&mut more);
         }
         (Operation::Repeat, [times]) => {
             let count = len.saturating_mul(times.index()?.max(0) as usize);
             let mut items = room(count)?;
-            items.extend(list.borrow().iter().cycle().take(count).cloned());
+            items.extend(list.items()?.iter().cycle().take(count).cloned());
             return Ok(Datum::list(items));
         }
-        (Operation::Sort, [Datum::List(keys), is_reversed]) if keys.borrow().len() == len => {
-            let order = sorted_places(&keys.borrow(), is_reversed.index()? != 0)?;
+        (Operation::Sort, [Datum::List(keys), is_reversed]) if keys.len() == len => {
+            let order = sorted_places(&keys.items()?, is_reversed.index()? != 0)?;
             let mut items = room(len)?;
-            items.extend(order.into_iter().map(|place| list.borrow()[place].clone()));
-            *list.borrow_mut() = items;
+            let mut unsorted = list.items_mut()?;
+            items.extend(order.into_iter().map(|place| unsorted[place].clone()));
+            *unsorted = items;
         }
         (Operation::Sort, _) => bail!(Argument, "a list has changed while it was sorted"),
         (Operation::Rise | Operation::Sink, [index]) => {
-            let heap = &mut *list.borrow_mut();
+            let heap = &mut *list.items_mut()?;
             let start = place(heap, index)?;
             let (top, bottom) = if let Operation::Rise = operation { (0, start) } else { (start, sink(heap, start)?) };
             rise(heap, top, bottom)?;

@@ -2,6 +2,7 @@
 
 mod boxing;
 mod compare;
+mod items;
 mod lists;
 mod shortcut;
 mod stack;
@@ -14,7 +15,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 pub(super) use self::boxing::{Boxer, unbox};
-pub(super) use self::shortcut::Shortcut;
+pub use self::items::List;
+pub(super) use self::shortcut::{Errand, Shortcut};
 pub use self::table::Table;
 use super::Array;
 use crate::base::error::{Error, Result, bail, error};
@@ -37,7 +39,7 @@ pub enum Datum {
     /// A tuple.
     Tuple(Rc<Tuple>),
     /// A list.
-    List(Rc<RefCell<Vec<Datum>>>),
+    List(Rc<List>),
     /// A dict or a set.
     Table(Rc<RefCell<Table>>),
     /// A string, a dtype, or what else a sketch says all of.
@@ -123,7 +125,7 @@ impl Datum {
 
     /// A new list.
     pub fn list(items: Vec<Datum>) -> Self {
-        Datum::List(Rc::new(RefCell::new(items)))
+        Datum::List(Rc::new(List::new(items)))
     }
 
     fn pair(first: Datum, second: Datum) -> Self {

@@ -2,26 +2,27 @@
 //!
 //! A shortcut either does all that its step would, or nothing, and then the step is taken.
 
-use crate::backend::Exchange;
-use crate::runtime::frame::words::Words;
 use std::cell::RefMut;
 use std::rc::Rc;
 
 use smallvec::SmallVec;
 
+use super::items::Items;
 use super::{Datum, Real, Table};
+use crate::backend::Exchange;
 use crate::base::sketch::{Container, Sketch};
 use crate::base::tensor::{DType, Scalar};
-use crate::ir::procedure::{Action, ObjectId, Operation, Place, Step, StepId};
+use crate::ir::procedure::{Action, Operation, Place, Procedure, StepId};
 use crate::runtime::frame::Frame;
+use crate::runtime::frame::words::Words;
 
 pub(in crate::runtime::frame) struct Shortcut {
-    take: Take,
+    pub errand: Errand,
     step: StepId,
-    /// The container, or what the host is to call a method of.
-    object: Option<ObjectId>,
-    /// The arguments after that.
-    numbers: SmallVec<[Operand; 2]>,
+    /// The container, or what the host is to call a method of, as its distance from the end of the frame's objects; or 0.
+    object: usize,
+    /// The arguments after that, as far as its errand has any.
+    numbers: [Operand; 2],
     /// The dtype of the result and whether it is one of Python's, unless it is `None`.
     result: Option<(DType, Option<bool>)>,
 }
@@ -32,34 +33,49 @@ enum Operand {
     Variable {
         place: usize,
         dtype: DType,
+        size: usize,
         is_weak: Option<bool>,
-        mask: u64,
     },
     Constant(Real),
 }
 
-type Take = fn(&Shortcut, &Frame<'_>, &Words) -> Option<()>;
+/// What a shortcut does. The code calls a function of its own for each.
+#[derive(Clone, Copy)]
+pub(in crate::runtime::frame) enum Errand {
+    Len,
+    Item,
+    SetItem,
+    Append,
+    Pop,
+    Value,
+    SetValue,
+    Contains,
+    Add,
+    HostOfNone,
+    HostOfOne,
+    HostOfTwo,
+}
 
 impl Operand {
     #[inline(always)]
-    fn real(self, words: &Words) -> Real {
-        let word = |place: usize| words.get(Exchange::scalar(place));
-        match self {
-            Operand::Variable { place, dtype, is_weak, mask } => {
-                Real { dtype, is_weak: is_weak.unwrap_or_else(|| word(place + 1) as u8 != 0), bits: word(place) & mask }
+    fn real(&self, words: &Words) -> Real {
+        let bits = |place: usize, size: usize| words.bits(Exchange::scalar(place), size);
+        match *self {
+            Operand::Variable { place, dtype, size, is_weak } => {
+                Real { dtype, is_weak: is_weak.unwrap_or_else(|| bits(place + 1, 1) != 0), bits: bits(place, size) }
             }
             Operand::Constant(real) => real,
         }
     }
 
     #[inline(always)]
-    fn number(self, words: &Words) -> Scalar {
+    fn number(&self, words: &Words) -> Scalar {
         let real = self.real(words);
         Scalar::of_real(real.dtype, real.bits)
     }
 
     #[inline(always)]
-    fn integer(self, words: &Words) -> Option<i64> {
+    fn integer(&self, words: &Words) -> Option<i64> {
         let number = self.number(words);
         match number.dtype() {
             DType::I64 => Some(number.to_bits() as i64),
@@ -69,7 +85,7 @@ impl Operand {
 
     /// As an index into a list.
     #[inline(always)]
-    fn place(self, words: &Words, len: usize) -> Option<usize> {
+    fn place(&self, words: &Words, len: usize) -> Option<usize> {
         self.integer(words).map(|index| (index as usize).wrapping_add(if index < 0 { len } else { 0 }))
     }
 }
@@ -82,15 +98,17 @@ fn give(words: &Words, bits: u64, is_weak: bool) {
 }
 
 impl Shortcut {
-    pub fn of((id, step): (StepId, &Step)) -> Option<Self> {
+    pub fn of(procedure: &Procedure, id: StepId) -> Option<Self> {
+        let step = &procedure.steps[id];
         let Action::Apply(application) = &step.action else { return None };
-        let object = if let Some(&Place::Object(object)) = step.inputs.first() { Some(object) } else { None };
+        let object =
+            if let Some(&Place::Object(object)) = step.inputs.first() { procedure.objects - object } else { 0 };
         let first = match (&application.operation, &application.args[..]) {
             (Operation::Host { .. }, [_, Sketch::Opaque(_), ..]) => 2,
             (_, [Sketch::Import(_) | Sketch::Argument(_) | Sketch::Container(..), ..]) => 1,
             _ => return None,
         };
-        let (mut numbers, mut place) = (SmallVec::new(), 0);
+        let (mut numbers, mut place) = (SmallVec::<[_; 2]>::new(), 0);
         for arg in &application.args[first..] {
             numbers.push(match *arg {
                 Sketch::Int(value) => Operand::Constant(Real {
@@ -103,12 +121,7 @@ impl Shortcut {
                 }
                 Sketch::Scalar(dtype, is_weak) if !dtype.is_complex() => {
                     let next = place + 1 + usize::from(is_weak.is_none());
-                    Operand::Variable {
-                        place: std::mem::replace(&mut place, next),
-                        dtype,
-                        is_weak,
-                        mask: u64::MAX >> (64 - 8 * dtype.size()),
-                    }
+                    Operand::Variable { place: std::mem::replace(&mut place, next), dtype, size: dtype.size(), is_weak }
                 }
                 _ => return None,
             });
@@ -119,35 +132,84 @@ impl Shortcut {
             _ => return None,
         };
         let is_list = matches!(application.args[0], Sketch::Container(Container::List, _));
-        let take: Take = match (&application.operation, is_list, numbers.len()) {
-            (Operation::Len, _, 0) => Shortcut::len,
-            (Operation::Get, true, 1) => Shortcut::item,
-            (Operation::Get, false, 1) => Shortcut::value,
-            (Operation::Contains, false, 1) => Shortcut::contains,
-            (Operation::Pop, true, 1) => Shortcut::pop,
-            (Operation::Set, true, 2) => Shortcut::set_item,
-            (Operation::Set, false, 2) => Shortcut::set_value,
-            (Operation::Add, true, 1) => Shortcut::append,
-            (Operation::Host { .. }, _, 0..=2) => Shortcut::call_host,
+        let errand = match (&application.operation, is_list, numbers.len()) {
+            (Operation::Len, _, 0) => Errand::Len,
+            (Operation::Get, true, 1) => Errand::Item,
+            (Operation::Set, true, 2) => Errand::SetItem,
+            (Operation::Add, true, 1) => Errand::Append,
+            (Operation::Pop, true, 1) => Errand::Pop,
+            (Operation::Get, false, 1) => Errand::Value,
+            (Operation::Set, false, 2) => Errand::SetValue,
+            (Operation::Contains, false, 1) => Errand::Contains,
+            (Operation::Add, false, 1) => Errand::Add,
+            (Operation::Host { .. }, _, 0) => Errand::HostOfNone,
+            (Operation::Host { .. }, _, 1) => Errand::HostOfOne,
+            (Operation::Host { .. }, _, 2) => Errand::HostOfTwo,
             _ => return None,
         };
-        Some(Shortcut { take, step: id, object, numbers, result })
+        numbers.resize(2, Operand::Constant(Real { dtype: DType::I64, is_weak: true, bits: 0 }));
+        Some(Shortcut { errand, step: id, object, numbers: [numbers[0], numbers[1]], result })
     }
 
-    /// It needs no poll, since the loop around it counts its rounds.
+    /// `errand` is its own, as a constant. It needs no poll, since the loop around it counts its rounds.
     #[inline(always)]
-    pub fn take(&self, frame: &Frame<'_>, words: &Words) -> Option<()> {
-        (self.take)(self, frame, words)
+    pub fn take(&self, errand: Errand, frame: &Frame<'_>, words: &Words) -> Option<()> {
+        let [first, second] = &self.numbers;
+        match errand {
+            Errand::Len => {
+                let len = self.list(frame).map(|list| list.len()).or_else(|| Some(self.table(frame)?.len()));
+                len.map(|len| give(words, len as u64, true))
+            }
+            Errand::Item => {
+                let items = self.list(frame)?;
+                self.give_item(items.real(first.place(words, items.len())?)?, words)
+            }
+            Errand::SetItem => {
+                let mut items = self.list(frame)?;
+                let place = first.place(words, items.len())?;
+                items.replace(place, second.real(words))
+            }
+            Errand::Append => self.list(frame)?.push(first.real(words)),
+            Errand::Pop => {
+                let mut items = self.list(frame).filter(|_| first.integer(words) == Some(-1))?;
+                self.give_item(items.real(items.len().checked_sub(1)?)?, words).map(|()| items.forget_last())
+            }
+            Errand::Value => match self.table(frame)?.value_of_whole(first.integer(words)?)?? {
+                Datum::Real(real) => self.give_item(*real, words),
+                _ => None,
+            },
+            Errand::SetValue => {
+                let (mut table, real) = (self.table(frame)?, second.real(words));
+                match table.value_of_whole(first.integer(words)?)? {
+                    Some(Datum::Real(value)) => *value = real,
+                    _ => table.set(Datum::Real(first.real(words)), Datum::Real(real)).ok()?,
+                }
+                Some(())
+            }
+            Errand::Contains => {
+                let place = self.table(frame)?.place_of_whole(first.integer(words)?)?;
+                give(words, place.is_some().into(), true);
+                Some(())
+            }
+            Errand::Add => {
+                let mut table = self.table(frame)?;
+                let place = table.place_of_whole(first.integer(words)?)?;
+                place.map(drop).or_else(|| table.set(Datum::Real(first.real(words)), Datum::None).ok())
+            }
+            Errand::HostOfNone => self.call_host(frame, words, &[]),
+            Errand::HostOfOne => self.call_host(frame, words, &[first.number(words)]),
+            Errand::HostOfTwo => self.call_host(frame, words, &[first.number(words), second.number(words)]),
+        }
     }
 
     #[inline(always)]
     fn subject<'f>(&self, frame: &'f Frame<'_>) -> Option<&'f Datum> {
-        frame.objects.get(frame.object(self.object?))?.as_ref()
+        frame.objects.get(frame.objects.len().wrapping_sub(self.object))?.as_ref()
     }
 
     #[inline(always)]
-    fn list<'f>(&self, frame: &'f Frame<'_>) -> Option<RefMut<'f, Vec<Datum>>> {
-        if let Datum::List(list) = self.subject(frame)? { list.try_borrow_mut().ok() } else { None }
+    fn list<'f>(&self, frame: &'f Frame<'_>) -> Option<RefMut<'f, Items>> {
+        if let Datum::List(list) = self.subject(frame)? { list.as_it_is() } else { None }
     }
 
     #[inline(always)]
@@ -156,63 +218,13 @@ impl Shortcut {
     }
 
     #[inline(always)]
-    fn give_item(&self, item: &Datum, words: &Words) -> Option<()> {
-        let (Datum::Real(real), (dtype, is_weak)) = (item, self.result?) else { return None };
+    fn give_item(&self, real: Real, words: &Words) -> Option<()> {
+        let (dtype, is_weak) = self.result?;
         (real.dtype == dtype && is_weak != Some(!real.is_weak)).then(|| give(words, real.bits, real.is_weak))
     }
 
-    fn len(&self, frame: &Frame<'_>, words: &Words) -> Option<()> {
-        let len = self.list(frame).map(|list| list.len()).or_else(|| Some(self.table(frame)?.len()));
-        len.map(|len| give(words, len as u64, true))
-    }
-
-    fn item(&self, frame: &Frame<'_>, words: &Words) -> Option<()> {
-        let items = self.list(frame)?;
-        self.give_item(items.get(self.numbers[0].place(words, items.len())?)?, words)
-    }
-
-    fn value(&self, frame: &Frame<'_>, words: &Words) -> Option<()> {
-        self.give_item(self.table(frame)?.value_of_whole(self.numbers[0].integer(words)?)??, words)
-    }
-
-    fn contains(&self, frame: &Frame<'_>, words: &Words) -> Option<()> {
-        self.table(frame)?
-            .place_of_whole(self.numbers[0].integer(words)?)
-            .map(|place| give(words, place.is_some().into(), true))
-    }
-
-    fn pop(&self, frame: &Frame<'_>, words: &Words) -> Option<()> {
-        let mut items = self.list(frame).filter(|_| self.numbers[0].integer(words) == Some(-1))?;
-        self.give_item(items.last()?, words)?;
-        // A real number owns nothing.
-        items.pop().map(std::mem::forget)
-    }
-
-    fn set_item(&self, frame: &Frame<'_>, words: &Words) -> Option<()> {
-        let mut items = self.list(frame)?;
-        let place = self.numbers[0].place(words, items.len())?;
-        let Datum::Real(item) = items.get_mut(place)? else { return None };
-        *item = self.numbers[1].real(words);
-        Some(())
-    }
-
-    fn set_value(&self, frame: &Frame<'_>, words: &Words) -> Option<()> {
-        let mut table = self.table(frame)?;
-        let Datum::Real(value) = table.value_of_whole(self.numbers[0].integer(words)?)?? else { return None };
-        *value = self.numbers[1].real(words);
-        Some(())
-    }
-
-    fn append(&self, frame: &Frame<'_>, words: &Words) -> Option<()> {
-        let items = &mut *self.list(frame)?;
-        // `push` would build the item elsewhere, a field at a time, and then wait to load that whole.
-        items.spare_capacity_mut().first_mut()?.write(Datum::Real(self.numbers[0].real(words)));
-        // SAFETY: the next item has just been written.
-        unsafe { items.set_len(items.len() + 1) };
-        Some(())
-    }
-
-    fn call_host(&self, frame: &Frame<'_>, words: &Words) -> Option<()> {
+    #[inline(always)]
+    fn call_host(&self, frame: &Frame<'_>, words: &Words, numbers: &[Scalar]) -> Option<()> {
         let (subject, quick) = frame.quick.get(self.step)?.as_ref()?;
         if let Some(Datum::Opaque(known)) = subject
             && let Some(Datum::Opaque(own)) = self.subject(frame)
@@ -221,11 +233,6 @@ impl Shortcut {
             return None;
         }
         let (dtype, is_weak) = (self.result?.0, self.result?.1?);
-        let bits = match &self.numbers[..] {
-            [a] => quick(dtype, &[a.number(words)]),
-            [a, b] => quick(dtype, &[a.number(words), b.number(words)]),
-            _ => quick(dtype, &[]),
-        };
-        bits.map(|bits| give(words, bits, is_weak))
+        quick(dtype, numbers).map(|bits| give(words, bits, is_weak))
     }
 }

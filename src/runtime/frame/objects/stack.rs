@@ -1,18 +1,18 @@
 //! `np.array` of a list, whose items may be numbers, arrays, or lists and tuples of them.
 
-use super::{Datum, too_large};
+use super::{Datum, List, too_large};
 use crate::base::error::{Result, bail};
 use crate::base::tensor::{DType, Layout, Scalar, Tensor};
 use crate::runtime::frame::Array;
 
 pub(super) fn array_of(items: &Datum, dtype: Option<DType>, promote: fn(DType, DType) -> DType) -> Result<Array> {
     if let Datum::List(list) = items
-        && let Some(vector) = plain_vector(&list.borrow(), dtype)?
+        && let Some(vector) = plain_vector(list, dtype)?
     {
         return Ok(vector);
     }
     let (mut shape, mut common) = (Vec::new(), None);
-    find_shape(items, &mut shape);
+    find_shape(items, &mut shape)?;
     each_leaf(items, &shape, &mut |leaf| {
         let own = match leaf {
             _ if let Some((number, _)) = leaf.as_number() => number.dtype(),
@@ -46,13 +46,13 @@ pub(super) fn array_of(items: &Datum, dtype: Option<DType>, promote: fn(DType, D
 }
 
 /// The commonest case: numbers of 64 bits that have the dtype already.
-fn plain_vector(items: &[Datum], dtype: Option<DType>) -> Result<Option<Array>> {
-    let dtype = dtype.or_else(|| Some(items.first()?.as_number()?.0.dtype()));
-    let Some(dtype @ (DType::I64 | DType::F64)) = dtype else { return Ok(None) };
+fn plain_vector(list: &List, dtype: Option<DType>) -> Result<Option<Array>> {
+    let Some(items) = list.as_it_is() else { return Ok(None) };
+    let Some(dtype @ (DType::I64 | DType::F64)) = dtype.or_else(|| Some(items.real(0)?.dtype)) else { return Ok(None) };
     let mut vector = Tensor::zeros(dtype, &[items.len()])?;
-    for (word, item) in vector.view_mut().as_mut_words::<u64>()?.iter_mut().zip(items) {
-        match item {
-            Datum::Real(real) if real.dtype == dtype => *word = real.bits,
+    for (place, word) in vector.view_mut().as_mut_words::<u64>()?.iter_mut().enumerate() {
+        match items.real(place) {
+            Some(real) if real.dtype == dtype => *word = real.bits,
             _ => return Ok(None),
         }
     }
@@ -79,23 +79,24 @@ fn fitting(number: Scalar, dtype: DType) -> Result<Scalar> {
 }
 
 /// That which the first items lead to.
-fn find_shape(datum: &Datum, shape: &mut Vec<usize>) {
+fn find_shape(datum: &Datum, shape: &mut Vec<usize>) -> Result<()> {
     let mut of_items = |items: &[Datum]| {
         shape.push(items.len());
-        items.first().into_iter().for_each(|first| find_shape(first, shape));
+        items.first().map_or(Ok(()), |first| find_shape(first, shape))
     };
     match datum {
-        Datum::List(items) => of_items(&items.borrow()),
-        Datum::Tuple(tuple) => of_items(&tuple.items),
+        Datum::List(list) => of_items(&list.items()?)?,
+        Datum::Tuple(tuple) => of_items(&tuple.items)?,
         Datum::Array(array) => shape.extend(array.shape()),
         _ => {}
     }
+    Ok(())
 }
 
 fn each_leaf(datum: &Datum, shape: &[usize], visit: &mut dyn FnMut(&Datum) -> Result<()>) -> Result<()> {
     match datum {
-        Datum::List(items) if shape.first() == Some(&items.borrow().len()) => {
-            items.borrow().iter().try_for_each(|item| each_leaf(item, &shape[1..], visit))
+        Datum::List(list) if shape.first() == Some(&list.len()) => {
+            list.items()?.iter().try_for_each(|item| each_leaf(item, &shape[1..], visit))
         }
         Datum::Tuple(tuple) if shape.first() == Some(&tuple.items.len()) => {
             tuple.items.iter().try_for_each(|item| each_leaf(item, &shape[1..], visit))

@@ -130,7 +130,7 @@ impl Table {
         Ok(self.find(key)?.1.and_then(|place| self.entries[place].as_ref()).map(|entry| &entry.value))
     }
 
-    fn set(&mut self, key: Datum, value: Datum) -> Result<()> {
+    pub(super) fn set(&mut self, key: Datum, value: Datum) -> Result<()> {
         let (code, found) = self.find(&key)?;
         if let Some(entry) = found.and_then(|place| self.entries[place].as_mut()) {
             entry.value = value;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::lines::Line;
+use super::rows::Block;
 use crate::backend::{Exchange, HEADER_VALUES, Module};
 use crate::base::error::Result;
 use crate::base::tensor::{DType, Scalar};
@@ -91,7 +92,8 @@ impl Binding {
         let (in_place, loaded, stored, totals) = Default::default();
         let is_exact = |at: &usize| matches!(vectors.carried[*at].1, Carried::Total { is_exact: true, .. });
         let exact = (0..vectors.carried.len()).filter(is_exact).map(|at| offer.item(at)).collect();
-        let args = vec![PodValue::from_i64(1); HEADER_VALUES + 2 * lifted.count];
+        let mut args = vec![PodValue::from_i64(0); HEADER_VALUES + 2 * lifted.count];
+        args[0] = PodValue::from_i64(1);
         let mut own = Binding {
             module,
             args,
@@ -166,13 +168,8 @@ impl Binding {
         frame: &mut Frame<'_>,
         words: &Words,
     ) -> Result<Outcome> {
-        // Below this, a chunk's terms cannot make one of Python's ints overflow.
-        if self.exact.iter().any(|&word| (words.get(word) as i64).unsigned_abs() >= 1 << 62) {
+        if !self.bind((lines, rounds.clone()), words) {
             return Ok(Outcome::Alarm);
-        }
-        self.args[1] = PodValue::from_i64(rounds.len() as i64);
-        for part in &self.in_place {
-            self.args[part.to] = PodValue::from_pointer(lines[part.track].at(rounds.start).wrapping_add(part.offset));
         }
         // SAFETY: passed on from the caller, here and below.
         unsafe {
@@ -192,6 +189,49 @@ impl Binding {
             }
             Ok(outcome)
         }
+    }
+
+    /// The same for the first `count` rounds, if it has one segment and copies nothing. It says whether they are done.
+    ///
+    /// # Safety
+    /// As for [`Binding::run`].
+    #[inline(always)]
+    pub unsafe fn run_in_place(&mut self, (lines, count): (&[Line], usize), words: &Words) -> bool {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            let is_done = self.bind((lines, 0..count), words) && self.call(0, !self.alarms.is_null());
+            if is_done {
+                for total in &self.totals {
+                    total.add(count, words);
+                }
+            }
+            is_done
+        }
+    }
+
+    /// The same for several rows, if it has no alarm and no total either.
+    ///
+    /// # Safety
+    /// As for [`Binding::run`], in each row.
+    pub unsafe fn run_rows(&mut self, (lines, count): (&[Line], usize), block: &Block, words: &Words) {
+        self.args[0] = PodValue::from_i64(block.rows as i64);
+        for part in &self.in_place {
+            self.args[part.to + 1] = PodValue::from_i64(block.advances[part.track] as i64);
+        }
+        // SAFETY: passed on from the caller.
+        unsafe { self.run_in_place((lines, count), words) };
+        self.args[0] = PodValue::from_i64(1);
+    }
+
+    /// Says whether the strips may take these rounds.
+    #[inline(always)]
+    fn bind(&mut self, (lines, rounds): (&[Line], Range<usize>), words: &Words) -> bool {
+        self.args[1] = PodValue::from_i64(rounds.len() as i64);
+        for part in &self.in_place {
+            self.args[part.to] = PodValue::from_pointer(lines[part.track].at(rounds.start).wrapping_add(part.offset));
+        }
+        // Below this, a chunk's terms cannot make one of Python's ints overflow.
+        self.exact.iter().all(|&word| (words.get(word) as i64).unsigned_abs() < 1 << 62)
     }
 
     /// Says whether the segment has passed without an alarm. A gather's lane is inside its table, or at its first element.

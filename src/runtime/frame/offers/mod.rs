@@ -5,7 +5,9 @@
 
 mod chunks;
 mod crew;
+mod likeness;
 mod lines;
+mod rows;
 mod threads;
 mod vectors;
 

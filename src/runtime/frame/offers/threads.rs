@@ -141,15 +141,14 @@ impl SharedLoop {
 
     /// Whether each round has a place of its own in each array that it writes, and no other array shares those.
     fn is_independent(&self, frame: &Frame<'_>, handed: &[Scalar], rounds: &Range<i64>) -> bool {
-        let value = |variable| self.threads.handed().position(|own| own == variable).map(|at| handed[at].to_i128());
+        let value =
+            |variable| self.threads.handed().position(|own| own == variable).map(|at| handed[at].to_bits() as i64);
         // An index that changed its sign could come to one place from both ends.
         let keeps_sign = |index: &Linear| {
-            let add =
-                |sum: i128, &(variable, factor): &(_, i64)| sum.checked_add(value(variable)? * i128::from(factor));
-            let base = index.terms.iter().try_fold(index.constant.into(), add);
-            let at =
-                |position: i64| i64::try_from(base?.checked_add(i128::from(index.slope) * i128::from(position))?).ok();
-            at(rounds.start).zip(at(rounds.end - 1)).is_some_and(|(first, last)| (first < 0) == (last < 0))
+            index
+                .at(rounds.start, value)
+                .zip(index.at(rounds.end - 1, value))
+                .is_some_and(|(first, last)| (first < 0) == (last < 0))
         };
         self.threads.outside.slots.iter().all(|&slot| frame.held(slot).is_some())
             && self.threads.written.iter().all(|(slot, index)| {

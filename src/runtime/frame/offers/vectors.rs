@@ -2,20 +2,20 @@
 //!
 //! The loop's own code has checked that each track stays inside its array, and that what it stores to is writable.
 
-use crate::base::threads::with_room;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use smallvec::SmallVec;
 
 use super::chunks::{Binding, CHUNK, Outcome};
+use super::likeness::Likeness;
 use super::lines::{Line, are_apart};
+use super::rows::Block;
 use super::{IS_EAGER, entry, has_settled, last_rounds};
 use crate::backend::{Access, Imports, Module, Order, Variant, Width};
 use crate::base::error::Result;
-
-use crate::ir::procedure::BlockId;
-use crate::passes::loops::{Carried, Lifted, Source, Track, Vectors};
+use crate::base::threads::with_room;
+use crate::passes::loops::{Carried, Lifted, Rows, Source, Track, Vectors};
 use crate::passes::lower::{Sink, Strip};
 use crate::runtime::frame::words::Words;
 use crate::runtime::frame::{Frame, Linker, MachineCode};
@@ -29,9 +29,11 @@ const VECTORS_IN_STEP: usize = 2;
 /// The instructions of a round that pay for copying one of its elements.
 const COPY_COST: usize = 4;
 const MOST_LAYOUTS: usize = 8;
+/// A strip that stores and costs no more than this waits for memory, where 256-bit vectors straddle half as many cache lines.
+const LIGHT_COST: usize = 16;
 
-/// The step of each operand that is loaded from a track.
-type Steps = SmallVec<[i8; 16]>;
+/// The step of each operand that is loaded from a track, and whether the strips update any track in place.
+type Layout = (SmallVec<[i8; 16]>, bool);
 
 pub(in crate::runtime::frame) struct VectorLoop {
     vectors: Vectors,
@@ -44,7 +46,7 @@ pub(in crate::runtime::frame) struct VectorLoop {
     /// The rounds that it has been offered before it is lifted.
     seen: AtomicUsize,
     lifted: OnceLock<Option<Lifted>>,
-    modules: Mutex<Vec<(Steps, Arc<Module>)>>,
+    modules: Mutex<Vec<(Layout, Arc<Module>)>>,
 }
 
 /// What one call keeps of a loop between its offers.
@@ -65,6 +67,10 @@ struct Way {
     /// Keeps the bits of a number of rounds that may be taken.
     mask: usize,
     lanes: usize,
+    /// Present if one call of one strip takes a chunk.
+    likeness: Option<Likeness>,
+    /// Whether that call can take several rows, and has not found them to overlap.
+    takes_rows: bool,
 }
 
 impl VectorLoop {
@@ -79,16 +85,36 @@ impl VectorLoop {
         VectorLoop { vectors, first_track, stored, last_rounds, settles, seen, lifted, modules }
     }
 
-    pub fn head(&self) -> BlockId {
-        self.vectors.shape.head
+    /// Takes an offer that is like the last one, or else does nothing that is seen.
+    #[inline(always)]
+    pub fn take_again(&self, (code, place): (&MachineCode, usize), frame: &mut Frame<'_>, words: &Words) -> Option<()> {
+        let (offer, has_alarm) = (code.exchange.offer, self.lifted.get()?.as_ref()?.segments.first()?.has_alarm);
+        let may_spoil = |&at: &usize| frame.dies_with_call(code, self.vectors.tracks[at].slot);
+        (!has_alarm || self.stored.iter().all(may_spoil)).then_some(())?;
+        self.has_settled(code, frame, words).then_some(())?;
+        let Workspace { lines, way, .. } = &mut **frame.memo.workspaces.get_mut(place)?.as_mut()?;
+        let Some(Way { binding, chunk, lanes, likeness: Some(likeness), takes_rows, .. }) = way else { return None };
+        (!*takes_rows || words.get(offer.rows()) == 1).then_some(())?;
+        let count = words.get(offer.rounds()) as usize - self.last_rounds;
+        ((*lanes..=*chunk).contains(&count) && likeness.holds(lines, count, words)).then_some(())?;
+        // SAFETY: the loop's code has checked its tracks for the rounds that it offers, and they lie as `way` needs.
+        unsafe { binding.run_in_place((lines, count), words) }.then_some(())?;
+        words.set(offer.position, words.get(offer.position).wrapping_add(count as u64));
+        words.set(offer.rounds(), self.last_rounds as u64);
+        Some(())
+    }
+
+    #[inline(always)]
+    fn has_settled(&self, code: &MachineCode, frame: &Frame<'_>, words: &Words) -> bool {
+        !self.settles || has_settled(frame.procedure, &self.vectors.carried, (words, code.exchange.offer))
     }
 
     /// It is at `place` among those of `code`.
-    #[inline]
+    #[inline(never)]
     pub fn take(&self, (code, place): (&MachineCode, usize), frame: &mut Frame<'_>, words: &Words) -> Result<()> {
         let offer = code.exchange.offer;
         let Some(lifted) = self.lifted(frame, &code.linker, words.get(offer.rounds()) as usize) else { return Ok(()) };
-        if self.settles && !has_settled(frame.procedure, &self.vectors.carried, (words, offer)) {
+        if !self.has_settled(code, frame, words) {
             words.set(offer.rounds(), 1);
             return Ok(());
         }
@@ -103,12 +129,15 @@ impl VectorLoop {
         if let Some(lifted) = self.lifted.get() {
             return lifted.as_ref();
         }
+        let rounds = if rounds < self.vectors.least_rounds() { rounds * Vectors::ROWS_APART } else { rounds };
         let (seen, is_eager) = (self.seen.fetch_add(rounds, Ordering::Relaxed) + rounds, self.is_eager());
-        let pays = |lifted: &Lifted| {
-            lifted.strips.iter().map(|strip| strip.cost).sum::<usize>() < width(linker).lanes() * self.vectors.cost * 2
-        };
+        let pays = |lifted: &Lifted| cost(lifted) < self.width(lifted, linker).lanes() * self.vectors.cost * 2;
         let lift = || self.vectors.lift(frame.procedure, linker.target.features()).filter(|own| is_eager || pays(own));
         (is_eager || seen * self.vectors.cost >= WARM_COST).then(|| self.lifted.get_or_init(lift).as_ref())?
+    }
+
+    fn width(&self, lifted: &Lifted, linker: &Linker) -> Width {
+        linker.target.widths(4)[usize::from(!self.stored.is_empty() && cost(lifted) <= LIGHT_COST)]
     }
 
     fn is_eager(&self) -> bool {
@@ -136,16 +165,29 @@ impl VectorLoop {
             line.first = std::ptr::with_exposed_provenance_mut(words.get(offer.item(at)) as usize);
             let advance = words.get(offer.item(at) + 1) as isize;
             if std::mem::replace(&mut line.advance, advance) != advance {
-                *occasion = None;
+                (*occasion, *way) = (None, None);
             }
         }
         let Some(updated) = self.check(frame, lines, offered) else { return Ok(()) };
         let now = (words.address(0), updated, self.direct((code, lifted), frame, updated));
         if *occasion != Some(now) {
-            *occasion = None;
+            (*occasion, *way) = (None, None);
             (*way, *occasion) = (self.way((code, lifted), words, lines, (updated, now.2))?, Some(now));
         }
-        let Some(Way { binding, chunk, mask, lanes }) = way else { return Ok(()) };
+        let Some(Way { binding, chunk, mask, lanes, takes_rows, .. }) = way else { return Ok(()) };
+        if let Some(rows) = self.vectors.rows.as_ref().filter(|_| *takes_rows && offered <= *chunk)
+            && let Some(block) = Block::of((&self.vectors, rows), (lines, offered), frame, (words, offer))
+        {
+            *takes_rows = block.is_like_its_first_row(&self.stored);
+            if *takes_rows {
+                // SAFETY: the block is inside the arrays, and each of its rows lies as `way` needs.
+                unsafe { binding.run_rows((lines, offered), &block, words) };
+                words.set(offer.position, offered as u64);
+                words.set(offer.rounds(), 0);
+                words.set(offer.further_rows(), block.rows as u64 - 1);
+                return frame.count_work(block.rows * offered);
+            }
+        }
         let (count, mut done, mut rest) = ((offered - self.last_rounds) & *mask, 0, offered);
         while count - done >= *lanes {
             let left = count - done;
@@ -219,8 +261,9 @@ impl VectorLoop {
         lines: &[Line],
         (updated, mut direct): (u32, u32),
     ) -> Result<Option<Way>> {
-        let (vectors, lanes, has_loops) = (&self.vectors, width(&code.linker).lanes(), lifted.segments.len() > 1);
-        let (mut steps, mut copies, mut has_columns) = (Steps::new(), 0, false);
+        let (vectors, lanes, has_loops) =
+            (&self.vectors, self.width(lifted, &code.linker).lanes(), lifted.segments.len() > 1);
+        let (mut steps, mut copies, mut has_columns) = (SmallVec::new(), 0, false);
         for &(_, source, dtype) in &lifted.operands {
             match source {
                 Source::Loaded(track, _) if vectors.tracks[track].moves => {
@@ -238,11 +281,14 @@ impl VectorLoop {
         if copies * COPY_COST > vectors.cost && !self.is_eager() {
             return Ok(None);
         }
-        let modules = &mut *self.modules.lock().unwrap_or_else(PoisonError::into_inner);
-        if (modules.len() < MOST_LAYOUTS || self.is_eager()) && modules.iter().all(|known| known.0 != steps) {
-            modules.push((steps.clone(), Arc::new(with_room(|| self.compile(lifted, &steps, &code.linker))?)));
+        let (layout, modules) = (
+            (steps, direct & updated != 0 && !has_loops),
+            &mut *self.modules.lock().unwrap_or_else(PoisonError::into_inner),
+        );
+        if (modules.len() < MOST_LAYOUTS || self.is_eager()) && modules.iter().all(|known| known.0 != layout) {
+            modules.push((layout.clone(), Arc::new(with_room(|| self.compile(lifted, &layout, &code.linker))?)));
         }
-        let Some((_, module)) = modules.iter().find(|known| known.0 == steps) else { return Ok(None) };
+        let Some((_, module)) = modules.iter().find(|known| known.0 == layout) else { return Ok(None) };
         let binding =
             Binding::new((vectors, lifted), (module.clone(), lanes), (&code.exchange, words), (lines, direct));
         let chunk = match () {
@@ -251,13 +297,23 @@ impl VectorLoop {
             _ if has_columns || binding.copies() => CHUNK,
             _ => usize::MAX,
         };
-        // A strip's last vector goes back over elements that it has already done.
-        let mask = if has_loops || direct & updated != 0 { !(lanes - 1) } else { !0 };
-        Ok(Some(Way { binding, chunk, mask, lanes }))
+        // A strip's last vector goes back over elements that it has already done, and a column is updated in place.
+        let mask = if has_loops { !(lanes - 1) } else { !0 };
+        let is_one_call = !has_loops && !vectors.speculates && !binding.copies() && vectors.tables.is_empty();
+        let likeness = is_one_call
+            .then(|| Likeness::new(lines, &self.stored, (words, code.exchange.offer.item(self.first_track))));
+        let is_alike_in_all = |rows: &Rows| {
+            lifted.operands.iter().all(|&(_, source, _)| match source {
+                Source::Handed(item, _) => !rows.varies[item],
+                _ => source != Source::Alarms,
+            })
+        };
+        let takes_rows = is_one_call && vectors.rows.as_ref().is_some_and(is_alike_in_all);
+        Ok(Some(Way { binding, chunk, mask, lanes, likeness, takes_rows }))
     }
 
     #[cold]
-    fn compile(&self, lifted: &Lifted, steps: &[i8], linker: &Linker) -> Result<Module> {
+    fn compile(&self, lifted: &Lifted, (steps, updates): &Layout, linker: &Linker) -> Result<Module> {
         let (mut operands, mut steps) = (vec![(Access::Scattered, 0); lifted.count], steps.iter());
         for &(place, source, _) in &lifted.operands {
             operands[place].0 = match source {
@@ -265,6 +321,7 @@ impl VectorLoop {
                     Access::Step(*steps.next().unwrap_or(&1))
                 }
                 Source::Lane | Source::Stored(..) | Source::Column(_) | Source::Terms(..) => Access::Step(1),
+                Source::Loaded(..) if self.vectors.rows.is_some() => Access::PerRow,
                 Source::Sum(_) | Source::Alarms | Source::Again => Access::PerRow,
                 _ => Access::Fixed,
             };
@@ -276,7 +333,8 @@ impl VectorLoop {
                 wiring: (0..lifted.count as u32).collect(),
                 operands: operands.clone(),
                 order: if reduces { Order::AlongRun } else { Order::Elementwise },
-                width: width(linker),
+                width: self.width(lifted, linker),
+                keeps_stored: *updates,
                 ..Variant::default()
             }
         };
@@ -288,7 +346,6 @@ impl VectorLoop {
     }
 }
 
-#[inline]
-fn width(linker: &Linker) -> Width {
-    linker.target.widths(4)[0]
+fn cost(lifted: &Lifted) -> usize {
+    lifted.strips.iter().map(|strip| strip.cost).sum()
 }
