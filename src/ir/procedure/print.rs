@@ -33,11 +33,8 @@ impl fmt::Display for Step {
             Action::Call { routine, .. } => write!(f, "routine {routine}({inputs})"),
             Action::Return { .. } => write!(f, "return {inputs}"),
             Action::Run { kernel, has_target, windows } => {
-                let mut places = self.inputs.iter();
-                let mut operands = Vec::from_iter(windows.iter().map(|window| {
-                    let count = window.iter().flatten().map(|pick| pick.numbers()).sum::<usize>();
-                    let own = list(places.by_ref().take(1 + count));
-                    if window.is_some() { format!("view({own})") } else { own }
+                let mut operands = Vec::from_iter(self.operands(windows).map(|(picks, places)| {
+                    if picks.is_some() { format!("view({})", list(places)) } else { list(places) }
                 }));
                 let target = has_target
                     .then(|| operands.pop())

@@ -2,7 +2,21 @@
 
 use hashbrown::HashMap;
 
-use super::{Action, Place, Procedure};
+use super::{Action, Pick, Place, Procedure, Step};
+
+impl Step {
+    /// Each of a run's `windows` with its inputs: an array and the numbers that pick from it, or else one place.
+    pub fn operands<'s>(
+        &'s self,
+        windows: &'s [Option<Vec<Pick>>],
+    ) -> impl Iterator<Item = (Option<&'s [Pick]>, &'s [Place])> {
+        let mut rest = &self.inputs[..];
+        windows.iter().map_while(move |window| {
+            let numbers = window.iter().flatten().map(|pick| pick.numbers()).sum::<usize>();
+            Some((window.as_deref(), rest.split_off(..=numbers)?))
+        })
+    }
+}
 
 impl Procedure {
     /// Gives each run the array and the numbers of each input that an index has picked, in place of that input.

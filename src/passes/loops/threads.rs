@@ -191,7 +191,7 @@ impl<'t> Touches<'t> {
                 }
             }
             Action::Run { kernel, has_target, windows } if runs[*kernel].is_pure() => {
-                let mut inputs = &step.inputs[..];
+                let inputs = &step.inputs[..];
                 let is_whole = *has_target
                     && windows.last() == Some(&None)
                     && self.picked(None, &inputs[inputs.len() - 1..]).iter().any(|own| own.indices.is_empty());
@@ -200,9 +200,8 @@ impl<'t> Touches<'t> {
                         .nodes
                         .iter()
                         .any(|node| matches!(node.form, Form::Gather { .. }) || node.form.is_sweep());
-                for (at, window) in windows.iter().enumerate() {
-                    self.add(self.picked(window.as_deref(), inputs), *has_target && at + 1 == windows.len(), step.span);
-                    inputs = &inputs[1 + window.iter().flatten().map(|pick| pick.numbers()).sum::<usize>()..];
+                for (at, (picks, places)) in step.operands(windows).enumerate() {
+                    self.add(self.picked(picks, places), *has_target && at + 1 == windows.len(), step.span);
                 }
             }
             Action::Run { .. } => return refuse("it calls a kernel that may do more than compute", step.span),

@@ -39,8 +39,9 @@ impl Window {
         windows: &[Option<Vec<Pick>>],
         constants: &HashMap<Variable, i64>,
     ) -> Option<Vec<Operand>> {
-        let (mut inputs, mut operands, mut known) = (step.inputs.iter(), Vec::new(), Vec::<(Key, Axis)>::new());
-        for window in windows {
+        let (mut operands, mut known) = (Vec::new(), Vec::<(Key, Axis)>::new());
+        for (picks, places) in step.operands(windows) {
+            let mut inputs = places.iter();
             let slot = match *inputs.next()? {
                 Place::Array(slot) => slot,
                 scalar => {
@@ -49,7 +50,7 @@ impl Window {
                 }
             };
             let (rank, mut axes, mut axis) = (writer.procedure.slots[slot].1, SmallVec::new(), 0);
-            for &pick in window.as_deref().unwrap_or(&vec![Pick::Slice([false; 3]); rank]) {
+            for &pick in picks.unwrap_or(&vec![Pick::Slice([false; 3]); rank]) {
                 let numbers = inputs.by_ref().take(pick.numbers()).map(Place::variable).collect::<Option<Vec<_>>>()?;
                 let key =
                     (slot, axis, pick, numbers.iter().map(|own| constants.get(own).copied().ok_or(*own)).collect());

@@ -2,7 +2,7 @@
 
 use hashbrown::{HashMap, HashSet};
 
-use super::foresight::{Foreseen, by_loops, foresee, operands};
+use super::foresight::{Foreseen, by_loops, foresee};
 use super::{Compiled, Form};
 use crate::api::compile::explain::{Explainer, Operand, Setting, ValueId};
 use crate::api::compile::{Backend, Stage};
@@ -180,7 +180,7 @@ impl Describer<'_> {
                 }
             }
             &Action::Run { kernel, has_target, ref windows } => {
-                let arrays = Vec::from_iter(operands(step, windows).map(|places| places[0]));
+                let arrays = Vec::from_iter(step.operands(windows).map(|(_, places)| places[0]));
                 let (inputs, target) = arrays.split_at(arrays.len() - usize::from(has_target));
                 self.run(kernel, (inputs, target.first().copied(), &step.outputs), block)?;
             }

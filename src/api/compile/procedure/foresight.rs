@@ -45,14 +45,6 @@ pub(super) fn by_loops(flow: &Flow<'_>, loops: &[&Loop]) -> Vec<BlockId> {
     blocks
 }
 
-/// The places of each operand of a run: an array with the numbers that pick from it, or a scalar.
-pub(super) fn operands<'s>(step: &'s Step, windows: &'s [Option<Vec<Pick>>]) -> impl Iterator<Item = &'s [Place]> {
-    let mut rest = &step.inputs[..];
-    windows.iter().filter_map(move |window| {
-        rest.split_off(..1 + window.iter().flatten().map(|pick| pick.numbers()).sum::<usize>())
-    })
-}
-
 /// An item for each run, unless this call cannot reach it.
 pub(super) fn foresee(composite: &Composite, inputs: &[Option<Known>]) -> Vec<Option<Foreseen>> {
     let (procedure, mut runs) = (&composite.procedure, vec![None; composite.runs.len()]);
@@ -182,8 +174,7 @@ impl<'a> Foresight<'a> {
             Action::Pack => vector(step.inputs.len() as i64),
             Action::Zeros => self.get(step.inputs[0]).and_then(Known::integer).and_then(vector),
             Action::Run { kernel, has_target, windows } => {
-                let picked =
-                    operands(step, windows).zip(windows).map(|(own, picks)| self.picked(picks.as_deref(), own));
+                let picked = step.operands(windows).map(|(picks, places)| self.picked(picks, places));
                 let mut inputs = Vec::from_iter(picked);
                 let target = has_target.then(|| inputs.pop()).flatten();
                 let made = results(&self.composite.runs[*kernel], &inputs).split_off(usize::from(*has_target));
