@@ -19,6 +19,6 @@ pub(crate) use bind::{
 pub(crate) use executable::{Executable, Layouts, Lease, TYPICAL_SIZE};
 pub(crate) use execute::{DefaultFloatMode, register_symbols, symbols_used};
 pub use frame::{Array, Datum, Host, List, Quick, Real, Table, Tuple};
-pub(crate) use frame::{Crew, Engine, Frame, Linker, MachineCode, Results, Scalars, Spare, Target};
+pub(crate) use frame::{Crew, Engine, Frame, Linker, MachineCode, Results, Scalars, Spare, Target, pick_layout};
 pub(crate) use plan::Legend;
-pub(crate) use sizes::Sizes;
+pub(crate) use sizes::{Sizes, evaluate};

@@ -8,7 +8,7 @@ use crate::ir::graph::Size;
 pub(crate) type Sizes = smallvec::SmallVec<[i64; 8]>;
 
 /// The dense layout of a symbolic shape.
-pub(super) fn evaluate(dtype: DType, shape: &[Size], sizes: &[i64]) -> Result<Layout> {
+pub(crate) fn evaluate(dtype: DType, shape: &[Size], sizes: &[i64]) -> Result<Layout> {
     Layout::dense(dtype, evaluate_into(&mut [0; MAX_AXES], shape, sizes)?)
 }
 

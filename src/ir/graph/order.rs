@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::{Form, Graph, Node};
+use crate::base::tensor::{Layout, MAX_AXES};
 
 /// Further arrays seldom settle anything that this many have left open.
 const MOST_VOTES: usize = 16;
@@ -52,10 +53,21 @@ impl Orders {
         self.0[output].iter().all(is_plain).then(|| self.0[output].iter().filter_map(|vote| vote.param).collect())
     }
 
-    /// The axes of an output, from the outermost in. `stride` gives a parameter's along an axis, or 0 if that stretches.
+    /// The layout without gaps of an output, whose `shape` must be that of some [`Layout`]. `stride` gives a parameter's
+    /// along an axis, or 0 if that stretches.
+    pub fn layout(&self, output: usize, shape: &[usize], stride: impl Fn(usize, usize) -> usize) -> Layout {
+        let (mut strides, mut step) = ([0; MAX_AXES], 1);
+        for &axis in self.axes(output, shape.len(), stride).iter().rev() {
+            strides[axis] = step;
+            step *= shape[axis].max(1) as isize;
+        }
+        Layout::from_parts(shape, &strides[..shape.len()])
+    }
+
+    /// Its axes, from the outermost in.
     ///
     /// An axis moves outside another only if some array says so, and none says otherwise.
-    pub fn axes(&self, output: usize, rank: usize, stride: impl Fn(usize, usize) -> usize) -> SmallVec<[usize; 8]> {
+    fn axes(&self, output: usize, rank: usize, stride: impl Fn(usize, usize) -> usize) -> SmallVec<[usize; 8]> {
         let stride = |vote: &Vote, axis: usize| match (vote.param, vote.axes[axis]) {
             (_, None) => 0,
             (None, Some(own)) => usize::from(u8::MAX - own),

@@ -2,7 +2,7 @@
 
 use crate::base::arguments::{Found, Input, Output};
 use crate::base::error::{Result, bail, error};
-use crate::base::tensor::{DType, Layout, MAX_AXES, RawView};
+use crate::base::tensor::{DType, Layout, RawView};
 use crate::ir::graph::{Graph, NodeId, Orders};
 use crate::runtime::sizes::{Sizes, evaluate};
 
@@ -91,12 +91,7 @@ pub(crate) fn ordered(orders: &Orders, output: usize, shape: &[usize], inputs: &
         Ok(Found { shape, strides, .. }) if shape[axis] > 1 => strides[axis].unsigned_abs(),
         _ => 0,
     };
-    let (mut strides, mut step) = ([0; MAX_AXES], 1);
-    for &axis in orders.axes(output, shape.len(), stride).iter().rev() {
-        strides[axis] = step;
-        step *= shape[axis].max(1) as isize;
-    }
-    Layout::from_parts(shape, &strides[..shape.len()])
+    orders.layout(output, shape, stride)
 }
 
 pub(crate) fn check_outputs(graph: &Graph, outputs: &[Output<'_>], sizes: &[i64]) -> Result<()> {

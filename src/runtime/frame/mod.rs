@@ -26,6 +26,7 @@ pub(crate) use self::operands::Target;
 pub(crate) use self::services::STEP_SYMBOL;
 
 pub(crate) use self::spare::Spare;
+pub(crate) use self::views::pick_layout;
 use crate::base::arguments::Input;
 use crate::base::error::{Error, ErrorKind, Result, bail, error};
 use crate::base::tensor::{RawView, Scalar};

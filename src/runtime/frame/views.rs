@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::array::{Array, place};
 use crate::base::arguments::Input;
 use crate::base::error::{Error, Result, error};
-use crate::base::tensor::{RawView, Scalar};
+use crate::base::tensor::{Layout, RawView, Scalar};
 use crate::ir::graph::{Form, Graph, IndexMap};
 use crate::ir::procedure::{Pick, Sharing, slice_of};
 use crate::runtime::{Sizes, bind_inputs};
@@ -18,9 +18,22 @@ type Strides = SmallVec<[isize; 8]>;
 /// Makes `view` describe `whole[key]`, where `picks` has an item for each of its axes. That stays among its elements.
 #[inline]
 pub(super) fn pick(whole: &RawView, picks: &[Pick], numbers: &mut Iter<'_, Scalar>, view: &mut RawView) -> Result<()> {
-    let (mut axes, mut offset) = (whole.layout.axes().enumerate(), 0);
+    let offset = pick_layout(&whole.layout, picks, numbers, &mut view.layout)?;
+    (view.dtype, view.data) = (whole.dtype, whole.data.wrapping_offset(offset * whole.dtype.size() as isize));
+    Ok(())
+}
+
+/// The same for a layout alone. Gives the offset of the view's first element.
+#[inline]
+pub(crate) fn pick_layout(
+    whole: &Layout,
+    picks: &[Pick],
+    numbers: &mut Iter<'_, Scalar>,
+    view: &mut Layout,
+) -> Result<isize> {
+    let (mut axes, mut offset) = (whole.axes().enumerate(), 0);
     let mut number = || numbers.next().map_or(0, |number| number.to_bits() as i64);
-    view.layout.clear();
+    view.clear();
     for pick in picks {
         let own = if let Pick::NewAxis = pick { Some((0, (1, 0))) } else { axes.next() };
         let (axis, (size, stride)) = own.ok_or_else(|| error!(Internal, "a key has too many items"))?;
@@ -33,10 +46,9 @@ pub(super) fn pick(whole: &RawView, picks: &[Pick], numbers: &mut Iter<'_, Scala
             Pick::Slice(given) => slice_of(size, given.map(|is_given| is_given.then(&mut number)))?,
         };
         offset += first * stride;
-        view.layout.push(count, stride * step);
+        view.push(count, stride * step);
     }
-    (view.dtype, view.data) = (whole.dtype, whole.data.wrapping_offset(offset * whole.dtype.size() as isize));
-    axes.next().map_or(Ok(()), |_| Err(error!(Internal, "a key has too few items")))
+    axes.next().map_or(Ok(offset), |_| Err(error!(Internal, "a key has too few items")))
 }
 
 /// The one output of `graph`, which only rearranges its first parameter, `array`.

@@ -47,7 +47,7 @@ impl Compiled {
             _ => {}
         }
         let inputs = Vec::from_iter(setting.inputs.iter().map(|input| input.known));
-        let foreseen = if explainer.has_call { foresee(&self.composite, &inputs) } else { Vec::new() };
+        let foreseen = if explainer.has_call { foresee(self, &inputs) } else { Vec::new() };
         let given = |input: &Operand| input.producers.iter().map(|&value| (value, None)).collect();
         let producers = written.inputs.iter().copied().zip(setting.inputs.iter().map(given)).collect();
         let (procedure, roots, results) = (self.procedure(form), HashMap::new(), Vec::new());

@@ -5,12 +5,12 @@
 
 use hashbrown::{HashMap, HashSet};
 
+use super::{Compiled, Run};
 use crate::api::compile::explain::{Known, sizes_for};
 use crate::base::tensor::{Layout, Scalar, Tensor};
-use crate::ir::graph::{Form, Graph, IndexMap, Orders};
-use crate::ir::procedure::{
-    Action, BlockId, Composite, Computation, End, Flow, Loop, Pick, Place, Procedure, Statement, Step, slice_of,
-};
+use crate::ir::graph::{Form, Graph, IndexMap};
+use crate::ir::procedure::{Action, BlockId, Computation, End, Flow, Loop, Pick, Place, Procedure, Statement, Step};
+use crate::runtime::{evaluate, pick_layout};
 
 /// Each level of a nest doubles the work. After this many statements, a loop's first round is no longer told apart.
 const MOST_STATEMENTS: usize = 200_000;
@@ -23,7 +23,7 @@ pub(super) struct Foreseen {
 }
 
 struct Foresight<'a> {
-    composite: &'a Composite,
+    compiled: &'a Compiled,
     inputs: &'a [Option<Known>],
     flow: Flow<'a>,
     /// The number of blocks in the loop of each head.
@@ -46,22 +46,22 @@ pub(super) fn by_loops(flow: &Flow<'_>, loops: &[&Loop]) -> Vec<BlockId> {
 }
 
 /// An item for each run, unless this call cannot reach it.
-pub(super) fn foresee(composite: &Composite, inputs: &[Option<Known>]) -> Vec<Option<Foreseen>> {
-    let (procedure, mut runs) = (&composite.procedure, vec![None; composite.runs.len()]);
+pub(super) fn foresee(compiled: &Compiled, inputs: &[Option<Known>]) -> Vec<Option<Foreseen>> {
+    let (procedure, mut runs) = (&compiled.composite.procedure, vec![None; compiled.runs.len()]);
     for routine in 0..procedure.routines.len() {
         let flow = Flow::of(procedure, routine);
         let loops = Loop::all(procedure, &flow);
         let blocks = by_loops(&flow, &Vec::from_iter(&loops));
         let lengths = loops.iter().map(|own| (own.head, own.blocks.len())).collect();
         let (known, reached) = Default::default();
-        Foresight { composite, inputs, flow, lengths, known, reached, statements: 0, runs: &mut runs }.walk(&blocks);
+        Foresight { compiled, inputs, flow, lengths, known, reached, statements: 0, runs: &mut runs }.walk(&blocks);
     }
     runs
 }
 
 impl<'a> Foresight<'a> {
     fn procedure(&self) -> &'a Procedure {
-        &self.composite.procedure
+        &self.compiled.composite.procedure
     }
 
     fn get(&self, place: Place) -> Option<Known> {
@@ -177,7 +177,7 @@ impl<'a> Foresight<'a> {
                 let picked = step.operands(windows).map(|(picks, places)| self.picked(picks, places));
                 let mut inputs = Vec::from_iter(picked);
                 let target = has_target.then(|| inputs.pop()).flatten();
-                let made = results(&self.composite.runs[*kernel], &inputs).split_off(usize::from(*has_target));
+                let made = results(&self.compiled.runs[*kernel], &inputs).split_off(usize::from(*has_target));
                 let outputs = target.into_iter().chain(made.iter().copied()).collect();
                 self.runs[*kernel].get_or_insert(Foreseen { inputs, outputs });
                 return made;
@@ -191,46 +191,29 @@ impl<'a> Foresight<'a> {
     fn picked(&self, picks: Option<&[Pick]>, places: &[Place]) -> Option<Known> {
         let whole = self.get(places[0])?;
         let Some(picks) = picks else { return Some(whole) };
-        let (whole, mut view) = (whole.layout(), Layout::default());
-        let (mut axes, mut numbers) = (whole.axes(), places[1..].iter().map(|&own| self.get(own)?.integer()));
-        for pick in picks {
-            let (size, stride) = if let Pick::NewAxis = pick { (1, 0) } else { axes.next()? };
-            let mut parts = [None; 3];
-            match pick {
-                Pick::Integer => {
-                    numbers.next();
-                    continue;
-                }
-                Pick::Slice(given) => {
-                    for at in (0..3).filter(|&at| given[at]) {
-                        parts[at] = Some(numbers.next()??);
-                    }
-                }
-                Pick::NewAxis => {}
-            }
-            let (_, count, step) = slice_of(size, parts).ok()?;
-            view.push(count, stride.checked_mul(step)?);
-        }
+        // An integer's value does not change the layout, and so need not be known.
+        let are_integers = picks.iter().flat_map(|&pick| std::iter::repeat_n(pick == Pick::Integer, pick.numbers()));
+        let number = |(&place, is_integer): (&Place, bool)| {
+            Some(Scalar::from(if is_integer { 0 } else { self.get(place)?.integer()? }))
+        };
+        let numbers = places[1..].iter().zip(are_integers).map(number).collect::<Option<Vec<_>>>()?;
+        let mut view = Layout::default();
+        pick_layout(&whole.layout(), picks, &mut numbers.iter(), &mut view).ok()?;
         Some(Known::Array(view))
     }
 }
 
 /// The arrays that a run makes, whose axes are in the order of its inputs'.
-fn results(graph: &Graph, inputs: &[Option<Known>]) -> Vec<Option<Known>> {
-    let (sizes, orders) = (sizes_for(graph, inputs, None), Orders::new(graph));
+fn results(Run { graph, orders, .. }: &Run, inputs: &[Option<Known>]) -> Vec<Option<Known>> {
+    let sizes = sizes_for(graph, inputs, None);
     let stride = |param: usize, axis: usize| {
         let own = inputs[param].and_then(|own| own.layout().axes().nth(axis));
         own.filter(|own| own.0 > 1).map_or(0, |own| own.1.unsigned_abs())
     };
     let result = |(output, &id): (usize, &usize)| {
         let (node, sizes) = (&graph.nodes[id], sizes.as_ref().filter(|_| !graph.is_late(output))?);
-        let shape = node.shape.iter().map(|size| size.eval(sizes).ok()?.try_into().ok()).collect::<Option<Vec<_>>>()?;
-        Layout::dense(node.dtype, &shape).ok().filter(|_| !shape.is_empty())?;
-        let (mut strides, mut step) = (vec![0; shape.len()], 1isize);
-        for &axis in orders.axes(output, shape.len(), stride).iter().rev() {
-            (strides[axis], step) = (step, step.checked_mul(shape[axis].max(1) as isize)?);
-        }
-        Some(Known::Array(Layout::from_parts(&shape, &strides)))
+        let dense = evaluate(node.dtype, &node.shape, sizes).ok().filter(|_| !node.shape.is_empty())?;
+        Some(Known::Array(orders.layout(output, dense.shape(), stride)))
     };
     graph.outputs.iter().enumerate().map(result).collect()
 }
@@ -249,12 +232,12 @@ fn rearranged(graph: &Graph, inputs: &[Option<Known>]) -> Option<Layout> {
     };
     let chain = std::iter::successors(graph.outputs.first(), |&&id| graph.nodes[id].inputs.first());
     for node in Vec::from_iter(chain).into_iter().rev().map(|&id| &graph.nodes[id]) {
-        let shape =
-            node.shape.iter().map(|size| size.eval(&sizes).ok()?.try_into().ok()).collect::<Option<Vec<_>>>()?;
+        let dense = evaluate(node.dtype, &node.shape, &sizes).ok()?;
+        let shape = dense.shape();
         view = match &node.form {
-            Form::View(map) => through(&view, map, &shape)?,
-            Form::Reshape => view.reshaped(node.dtype, &shape).or(Layout::dense(node.dtype, &shape).ok())?,
-            Form::Part(_) => Layout::from_parts(&shape, &Vec::from_iter(view.axes().map(|own| own.1.wrapping_mul(2)))),
+            Form::View(map) => through(&view, map, shape)?,
+            Form::Reshape => view.reshaped(node.dtype, shape).unwrap_or(dense),
+            Form::Part(_) => Layout::from_parts(shape, &Vec::from_iter(view.axes().map(|own| own.1.wrapping_mul(2)))),
             _ => view,
         };
     }
@@ -287,7 +270,7 @@ mod tests {
         ] {
             let kernel = crate::compile(&format!("def f(x: f64[m, n], k: i64):\n {body}")).unwrap();
             let (compiled, known) = (kernel.procedure().unwrap(), inputs.map(|input| Known::of(&input).ok()));
-            let pending = RefCell::new(foresee(&compiled.composite, &known));
+            let pending = RefCell::new(foresee(compiled, &known));
             assert!(pending.borrow().iter().all(Option::is_some), "{body}");
             let observe = |run: usize, inputs: &[Input<'_>]| {
                 let Some(foreseen) = pending.borrow_mut()[run].take() else { return Ok(()) };

@@ -15,12 +15,11 @@ use crate::runtime::{self, Array, Datum, Results, Sizes, Spare, Target};
 
 pub(super) struct Run {
     pub graph: Graph,
-    orders: Orders,
+    pub orders: Orders,
     outputs: Vec<Made>,
     /// Whether it may fail after it has begun to write.
     may_fail: bool,
     is_straight: bool,
-
     kernel: OnceLock<Result<Kernel>>,
 }
 
@@ -54,7 +53,6 @@ impl Run {
             outputs,
             may_fail: graph.may_fail(),
             is_straight: graph.is_straight(),
-
             kernel: OnceLock::new(),
             graph,
         }
@@ -175,19 +173,19 @@ impl Run {
         (room, spare): (Option<Array>, &mut Spare),
     ) -> Result<Array> {
         let node = &self.graph.nodes[self.graph.outputs[output]];
-        let shape =
-            node.shape.iter().map(|size| Ok(size.eval(sizes)? as usize)).collect::<Result<SmallVec<[_; 4]>>>()?;
+        let dense = runtime::evaluate(node.dtype, &node.shape, sizes)?;
+        let shape = dense.shape();
         let order = (shape.len() > 1)
-            .then(|| runtime::ordered(&self.orders, output, &shape, inputs))
+            .then(|| runtime::ordered(&self.orders, output, shape, inputs))
             .filter(|order| !order.is_dense());
         let array = match (self.outputs[output], room) {
             (Made::Array, Some(room)) if order.is_none() => return Ok(room),
-            (Made::Zeros, _) => Array::new(Tensor::zeros(node.dtype, &shape)?),
+            (Made::Zeros, _) => Array::new(Tensor::zeros(node.dtype, shape)?),
             // SAFETY: a call that succeeds writes every element, and after one that fails the arrays are only dropped.
-            _ => unsafe { spare.take(node.dtype, &shape) }?,
+            _ => unsafe { spare.take(node.dtype, shape) }?,
         };
         match order {
-            Some(order) => array.remapped(0, &shape, order.strides()),
+            Some(order) => array.remapped(0, shape, order.strides()),
             None => Ok(array),
         }
     }
