@@ -250,8 +250,15 @@ fn a_packed_call_takes_only_what_it_has_been_lent() {
     let (mut buffers, mut others) = (cinn_jit::Buffers::default(), cinn_jit::Buffers::default());
     let view = cinn_jit::TensorView::new(&[1i64], &[1]).unwrap();
     let (x, foreign) = (buffers.lend(view).unwrap(), others.lend(view).unwrap());
-    assert!(kernel.call_packed(&mut buffers, &[x, x]).unwrap_err().message().contains("needs `lend_mut`"));
-    assert!(kernel.call_packed(&mut buffers, &[foreign, x]).unwrap_err().message().contains("not been lent"));
+    for (args, slot, problem) in [
+        ([x, x], "output 0: ", "needs `lend_mut`"),
+        ([x, foreign], "output 0: ", "not been lent"),
+        ([x, 1i64.into()], "output 0: ", "expected a buffer"),
+        ([foreign, x], "parameter `x: i64[n]`: ", "not been lent"),
+    ] {
+        let error = kernel.call_packed(&mut buffers, &args).unwrap_err();
+        assert!(error.message().starts_with(slot) && error.message().contains(problem), "{error}");
+    }
 
     let entry = kernel.entry().unwrap();
     // SAFETY: there is one value, whose buffer is alive.

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{refusal, with_arguments};
 use crate::backend::Module;
+use crate::base::threads::with_room;
 use crate::{Buffer, CinnValuePack, Error, ErrorKind, Kernel, PodValue, Result, TensorView, TensorViewMut};
 
 /// The tensors of a packed call. A packed value holds only a pointer, so this is what borrows their memory.
@@ -74,27 +75,30 @@ impl Kernel {
     /// `buffers` has been lent.
     pub fn call_packed(&self, buffers: &mut Buffers<'_>, args: &[PodValue]) -> Result<()> {
         for (place, &value) in args.iter().enumerate() {
-            let is_output = place >= self.params().len();
-            match buffers.access(value) {
-                Some(false) if is_output => {
-                    return Err(refusal(format!("argument {place} is an output, so it needs `lend_mut`")));
-                }
+            let output = place.checked_sub(self.params().len());
+            let problem = match buffers.access(value) {
+                Some(false) if output.is_some() => "it is written, so it needs `lend_mut`".into(),
                 None if value.type_code().dtype().is_none() => {
-                    return Err(refusal(format!(
-                        "argument {place} is {}, which these buffers have not been lent",
-                        value.type_code()
-                    )));
+                    format!("the value is {}, which these buffers have not been lent", value.type_code())
                 }
-                _ => {}
-            }
+                _ => continue,
+            };
+            return Err(refusal(match output {
+                Some(index) => format!("output {index}: {problem}"),
+                None => format!("parameter `{}`: {problem}", self.params()[place]),
+            }));
         }
         let count = i32::try_from(args.len()).map_err(|_| refusal("there are too many arguments"))?;
         // SAFETY: each pointer has just been found among `buffers`, which borrow that memory, mutably for an output.
-        unsafe {
-            with_arguments((self, self.params()), args.as_ptr(), count, |inputs, outputs| {
-                self.call_into(inputs, outputs)
-            })
-        }
+        unsafe { self.call_raw(args.as_ptr(), count) }
+    }
+
+    /// # Safety
+    /// As for [`with_arguments`].
+    #[inline]
+    unsafe fn call_raw(&self, args: *const PodValue, count: i32) -> Result<()> {
+        // SAFETY: passed on from the caller.
+        unsafe { with_arguments((self, self.params()), args, count, |inputs, outputs| self.call_into(inputs, outputs)) }
     }
 
     /// The same with the values of a pack.
@@ -119,8 +123,7 @@ impl Kernel {
     /// ```
     pub fn entry(&self) -> Result<PackedEntry> {
         let callee = Arc::new(Callee { kernel: self.clone(), error: Mutex::default() });
-        let module =
-            crate::base::threads::with_room(|| Module::of_closure(enter as *const u8, Arc::as_ptr(&callee).cast()))?;
+        let module = with_room(|| Module::of_closure(enter as *const u8, Arc::as_ptr(&callee).cast()))?;
         Ok(PackedEntry { module, callee })
     }
 }
@@ -128,11 +131,8 @@ impl Kernel {
 /// # Safety
 /// As for [`PackedEntry::function`], whose code passes its own `callee`.
 unsafe extern "C" fn enter(args: *const PodValue, count: i32, callee: &Callee) {
-    let kernel = &callee.kernel;
     // SAFETY: passed on from the caller.
-    let call = || unsafe {
-        with_arguments((kernel, kernel.params()), args, count, |inputs, outputs| kernel.call_into(inputs, outputs))
-    };
+    let call = || unsafe { callee.kernel.call_raw(args, count) };
     let outcome = catch_unwind(AssertUnwindSafe(call));
     if let Err(error) = outcome.unwrap_or_else(|panic| Err(Error::from_panic(ErrorKind::Host, "a call", &*panic))) {
         callee.error.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
