@@ -3,18 +3,19 @@
 use std::fmt;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::complex::ComplexSignature;
 use super::explain::{Explainer, Setting, ValueId};
 use super::fused::Fused;
 use super::procedure::{self, Fit, Limits};
-use super::{Backend, Compiler, Explanation, Stage};
+use super::{Backend, Compiler, Explanation, Parameter, Stage};
 use crate::base::arguments::{Input, Output};
 use crate::base::error::{Result, bail, error, excerpt};
 use crate::base::tensor::{DType, Tensor, scratch};
 use crate::base::threads::{with_room, with_room_if_any};
-use crate::front::builder::Dim;
 use crate::interp::{self, Allowed, Ledger};
-use crate::ir::graph::{Graph, Size};
+use crate::ir::graph::Graph;
 use crate::runtime::{self, Datum, DefaultFloatMode, Executable, Sizes};
 
 /// A compiled kernel, for all sizes and strides.
@@ -29,14 +30,15 @@ use crate::runtime::{self, Datum, DefaultFloatMode, Executable, Sizes};
 /// the thread keeps until it ends. A poll is still called on the thread's own stack.
 #[derive(Clone)]
 pub struct Kernel {
-    shared: Arc<Compiled>,
+    shared: Arc<Shared>,
     threads: Option<usize>,
     poll: Option<Arc<dyn Fn() -> Result<()> + Send + Sync>>,
     /// Present if it has complex values. All else here is then about their parts.
     complex: Option<Arc<ComplexSignature>>,
 }
 
-struct Compiled {
+/// What its clones have in common.
+struct Shared {
     /// The graph from before `simplify`. The interpreter runs this one, so that it can judge that stage too.
     written: Graph,
     /// Absent for a procedure.
@@ -48,74 +50,6 @@ struct Compiled {
     output_dtypes: Vec<DType>,
 }
 
-/// One of a kernel's parameters. It prints as it is declared: `x: f32[rows, 3]`.
-#[derive(Clone, Debug)]
-pub struct Parameter {
-    name: String,
-    dtype: DType,
-    shape: Vec<Dim>,
-    is_updated: bool,
-    /// Whether its value is a size.
-    pub(crate) is_size: bool,
-}
-
-impl Parameter {
-    pub(super) fn all_of(graph: &Graph) -> Vec<Parameter> {
-        let dim = |size: &Size| {
-            size.as_const().map_or_else(|| Dim::Named(size.show(&graph.size_names)), |size| Dim::Fixed(size as usize))
-        };
-        graph
-            .params
-            .iter()
-            .enumerate()
-            .map(|(place, param)| Parameter {
-                is_updated: graph.updated.contains(&place),
-                is_size: graph.size_params.iter().any(|known| known.1 == place),
-                name: param.name.clone(),
-                dtype: param.dtype,
-                shape: param.shape.iter().map(dim).collect(),
-            })
-            .collect()
-    }
-
-    /// One that takes just such an argument.
-    pub(crate) fn like(name: &str, argument: &Input<'_>) -> Result<Parameter> {
-        let view = argument.view(&[])?;
-        let shape = view.shape().iter().map(|&size| Dim::Fixed(size)).collect();
-        Ok(Parameter { name: name.into(), dtype: view.dtype(), shape, is_updated: false, is_size: false })
-    }
-
-    /// Its name.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The type of its elements.
-    pub fn dtype(&self) -> DType {
-        self.dtype
-    }
-
-    /// Its sizes; none for a scalar.
-    pub fn shape(&self) -> &[Dim] {
-        &self.shape
-    }
-
-    /// Whether the kernel assigns to it. The first outputs are what such parameters hold at the end, in order.
-    pub fn is_updated(&self) -> bool {
-        self.is_updated
-    }
-}
-
-impl fmt::Display for Parameter {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.name, self.dtype)?;
-        if self.shape.is_empty() {
-            return Ok(());
-        }
-        write!(f, "[{}]", self.shape.iter().map(Dim::to_string).collect::<Vec<_>>().join(", "))
-    }
-}
-
 impl Kernel {
     pub(super) fn new(
         written: Graph,
@@ -123,15 +57,15 @@ impl Kernel {
         complex: Option<ComplexSignature>,
         (backend, threads): (Backend, Option<usize>),
     ) -> Self {
-        let (graph, params) = (&written, Parameter::all_of(&written));
-        let output_dtypes = graph.outputs.iter().map(|&output| graph.nodes[output].dtype).collect();
-        let shared = Arc::new(Compiled { written, fused, procedure, backend, params, output_dtypes });
+        let params = Parameter::all_of(&written);
+        let output_dtypes = written.outputs.iter().map(|&output| written.nodes[output].dtype).collect();
+        let shared = Arc::new(Shared { written, fused, procedure, backend, params, output_dtypes });
         Kernel { shared, threads, poll: None, complex: complex.map(Arc::new) }
     }
 
     /// What `compiler` makes of the same graph.
     pub(super) fn again_by(&self, compiler: &Compiler) -> Result<Kernel> {
-        let Compiled { written, fused, procedure, .. } = &*self.shared;
+        let Shared { written, fused, procedure, .. } = &*self.shared;
         let again = |old: &procedure::Compiled| procedure::Compiled::new(compiler, old.composite.clone(), written);
         let parts = with_room(|| {
             let _mode = DefaultFloatMode::enter();
@@ -151,6 +85,11 @@ impl Kernel {
         Kernel { complex: None, ..self.clone() }
     }
 
+    /// The inputs as [`Kernel::on_parts`] takes them.
+    fn parts_of<'a>(&self, inputs: &'a [Input<'_>]) -> Result<SmallVec<[Input<'a>; 6]>> {
+        self.complex.as_ref().map_or_else(|| Ok(inputs.into()), |complex| complex.inputs(inputs, &[]))
+    }
+
     /// The procedure that a call has to run, if any. Fails if its arguments overlap in a way that nothing can follow.
     #[inline]
     pub(super) fn procedure_for(
@@ -158,7 +97,7 @@ impl Kernel {
         inputs: &[Input<'_>],
         outputs: &[Output<'_>],
     ) -> Result<Option<&procedure::Compiled>> {
-        let Compiled { written, fused, procedure, .. } = &*self.shared;
+        let Shared { written, fused, procedure, .. } = &*self.shared;
         if !written.updated.is_empty()
             && (fused.is_some() || written.body.is_none())
             && let Err(error) = runtime::check_updates(written, inputs, outputs)
@@ -176,7 +115,7 @@ impl Kernel {
     pub(super) fn limited<T>(&self, then: impl FnOnce(Limits<'_>) -> T) -> T {
         then(Limits {
             threads: self.threads,
-            host: &super::procedure::Poll(|| self.poll.as_ref().map_or(Ok(()), |poll| poll())),
+            host: &procedure::Poll(|| self.poll.as_ref().map_or(Ok(()), |poll| poll())),
         })
     }
 
@@ -204,6 +143,11 @@ impl Kernel {
     /// The name of its `def`.
     pub fn name(&self) -> &str {
         &self.shared.written.name
+    }
+
+    /// As in `scale(x: f32[n], by: f32)`.
+    pub(super) fn heading(&self) -> String {
+        format!("{}({})", self.name(), Vec::from_iter(self.params().iter().map(Parameter::to_string)).join(", "))
     }
 
     /// What it takes, in order.
@@ -281,12 +225,12 @@ impl Kernel {
             // SAFETY: `arrays` is borrowed until this returns, and a call allows its inputs to overlap its outputs.
             let views = inputs.iter().map(|input| unsafe { input.detached(arrays) }).collect::<Result<Vec<_>>>()?;
             let mut updated = Vec::new();
-            for (param, input) in self.params().iter().zip(inputs).filter(|(param, _)| param.is_updated) {
+            for (param, input) in self.params().iter().zip(inputs).filter(|(param, _)| param.is_updated()) {
                 let Some(array) = input.as_output().and_then(|index| arrays.get(index)) else {
                     bail!(
                         Argument,
                         "`{}` is assigned to, but is read-only; pass it to `call_mut` as an `Input::output`",
-                        param.name
+                        param.name()
                     );
                 };
                 // SAFETY: as above, and `detached` has found it to be initialised.
@@ -302,8 +246,7 @@ impl Kernel {
             return self.call_on_copies(inputs);
         }
         if let Some(procedure) = self.procedure() {
-            let inputs =
-                self.complex.as_ref().map_or_else(|| Ok(inputs.into()), |complex| complex.inputs(inputs, &[]))?;
+            let inputs = self.parts_of(inputs)?;
             self.sizes(&inputs, &[])?;
             let results = self.procedure_for(&inputs, &[]).and_then(|_| {
                 self.limited(|limits| procedure.results(self.written(), &inputs, (&updated, None), limits))
@@ -333,8 +276,8 @@ impl Kernel {
     }
 
     /// All the outputs of a procedure, with no argument changed, as it gives them.
-    pub(super) fn data(&self, inputs: &[Input<'_>], limits: Limits<'_>) -> Result<Vec<Datum>> {
-        let inputs = self.complex.as_ref().map_or_else(|| Ok(inputs.into()), |complex| complex.inputs(inputs, &[]))?;
+    pub(super) fn run_procedure(&self, inputs: &[Input<'_>], limits: Limits<'_>) -> Result<Vec<Datum>> {
+        let inputs = self.parts_of(inputs)?;
         let procedure = self.sizes(&inputs, &[]).and_then(|_| self.procedure_for(&inputs, &[]))?;
         procedure.ok_or_else(|| error!(Internal, "a graph is no procedure"))?.results(
             self.written(),
@@ -359,7 +302,7 @@ impl Kernel {
             }
             let (graph, sizes) = (self.written(), self.sizes(inputs, &[])?);
             if self.procedure_for(inputs, &[])?.is_some() {
-                return self.tensors(self.limited(|limits| self.data(inputs, limits))?, 0);
+                return self.tensors(self.limited(|limits| self.run_procedure(inputs, limits))?, 0);
             } else if self.shared.backend == Backend::Interp {
                 return self.interpret(&sizes, inputs, &[]);
             }
@@ -539,7 +482,7 @@ impl Kernel {
     /// is run: a statement in a loop gets the sizes of the first round, and one whose sizes depend on elements says so.
     pub fn emit_for(&self, stage: Stage, inputs: &[Input<'_>]) -> Result<String> {
         with_room(|| {
-            self.sizes(&self.complex.as_ref().map_or_else(|| Ok(inputs.into()), |own| own.inputs(inputs, &[]))?, &[])?;
+            self.sizes(&self.parts_of(inputs)?, &[])?;
             Ok(Explainer::of(self, Some(stage), Some(inputs))?.into_text(self))
         })
     }
@@ -560,11 +503,6 @@ impl Kernel {
 
 impl fmt::Debug for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "Kernel({}({}))",
-            self.name(),
-            self.params().iter().map(Parameter::to_string).collect::<Vec<_>>().join(", ")
-        )
+        write!(f, "Kernel({})", self.heading())
     }
 }

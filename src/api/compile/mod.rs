@@ -12,13 +12,15 @@ mod fused;
 mod kernel;
 mod macros;
 mod options;
+mod parameter;
 mod procedure;
 
 pub use bench::{Benchmark, BenchmarkPart, profile};
 pub use compiler::{Compiler, compile, eval, eval_into};
 pub use explain::{Cut, Explanation, Group, Stage};
 pub use function::{Argument, BoundCall, Function, OutputLayout};
-pub use kernel::{Kernel, Parameter};
+pub use kernel::Kernel;
 pub use macros::LendAsInput;
 pub use options::{Backend, Options};
+pub use parameter::Parameter;
 pub use procedure::ProcedureCall;

@@ -10,7 +10,7 @@ use hashbrown::HashMap;
 
 use super::Shared;
 use super::objects::{Objects, Recorder};
-use crate::api::compile::{Kernel, Parameter};
+use crate::api::compile::Kernel;
 use crate::base::error::{Mistake, Result};
 use crate::base::objects::{Key, Kind, Object, Returned};
 use crate::base::threads::on_hosts_stack;
@@ -106,13 +106,12 @@ impl Variant {
     }
 
     pub fn explain(&self) -> String {
-        let params = Vec::from_iter(self.kernel.params().iter().map(Parameter::to_string)).join(", ");
         let facts =
             Vec::from_iter(self.reads[SCOPE + 1..].iter().flat_map(constants).chain(self.conditions.iter().cloned()))
                 .join(", ");
         let facts = if facts.is_empty() { facts } else { format!("specialised on {facts}\n") };
 
-        format!("{}({params})\n{facts}{}", self.kernel.name(), self.kernel.explain())
+        format!("{}\n{facts}{}", self.kernel.heading(), self.kernel.explain())
     }
 }
 

@@ -182,6 +182,11 @@ impl Compiled {
 }
 
 impl Runner<'_> {
+    #[inline]
+    fn threads(&self) -> Option<usize> {
+        self.limits.threads.or(self.compiled.compiler.options().threads)
+    }
+
     /// Calls the kernel of a straight run.
     #[inline]
     fn compute(&self, run: usize, inputs: &[Input<'_>], outputs: &mut [Output<'_>]) -> Result<()> {
@@ -197,8 +202,7 @@ impl Runner<'_> {
             };
             *lease = Some((graph, executable.lease()));
         }
-        let threads = self.limits.threads.or(self.compiled.compiler.options().threads);
-        lease.as_mut().map_or(Ok(()), |(graph, lease)| lease.call(graph, inputs, outputs, threads))
+        lease.as_mut().map_or(Ok(()), |(graph, lease)| lease.call(graph, inputs, outputs, self.threads()))
     }
 
     fn call(&self, inputs: &[Datum]) -> Result<Vec<Option<Datum>>> {
@@ -247,8 +251,7 @@ impl Engine for Runner<'_> {
     }
 
     fn crew(&self) -> (Option<usize>, &dyn Crew) {
-        let threads = self.limits.threads.or(self.compiled.compiler.options().threads);
-        (if self.observe.is_some() { Some(1) } else { threads }, self.compiled)
+        (if self.observe.is_some() { Some(1) } else { self.threads() }, self.compiled)
     }
 }
 

@@ -9,6 +9,7 @@ use crate::api::compile::{Compiler, Kernel};
 use crate::base::arguments::{Input, Output};
 use crate::base::error::{Error, Result};
 use crate::base::tensor::{Scalar, Tensor, TensorViewMut};
+use crate::base::threads::with_room;
 use crate::ir::graph::{Form, Graph, Orders, retain};
 use crate::ir::procedure::Place;
 use crate::runtime::{self, Array, Datum, Results, Sizes, Spare, Target};
@@ -67,7 +68,7 @@ impl Run {
         let compile = || {
             let mut graph = self.graph.clone();
             retain(&mut graph.outputs, &Vec::from_iter(self.outputs.iter().map(|made| *made != Made::Zeros)));
-            crate::base::threads::with_room(|| compiler.pipeline(graph))
+            with_room(|| compiler.pipeline(graph))
         };
         self.kernel.get_or_init(compile).as_ref().map_err(Clone::clone)
     }
@@ -90,7 +91,7 @@ impl Run {
                 .map_err(|error| self.explained(error, inputs))?;
         } else {
             // An op's text is not the caller's, so an error in it is placed at the call.
-            let data = self.kernel(&runner.compiled.compiler)?.data(inputs, runner.limits);
+            let data = self.kernel(&runner.compiled.compiler)?.run_procedure(inputs, runner.limits);
             let data = data.map_err(|error| if self.graph.is_signature() { error.without_place() } else { error })?;
             results.extend(data.into_iter().zip(&self.outputs).map(|(datum, made)| match datum {
                 _ if *made != Made::Scalar
