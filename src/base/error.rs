@@ -106,6 +106,10 @@ impl Span {
     pub const FIRST_HIDDEN: u32 = 1 << 30;
     pub const NOWHERE: Span = Span::new(u32::MAX, u32::MAX);
 
+    pub const fn new(start: u32, end: u32) -> Self {
+        Span { start, end, call: 0 }
+    }
+
     /// The number of its line.
     pub fn line_in(self, sources: &[Source]) -> Option<usize> {
         self.place_in(sources).map(|place| place.1)
@@ -113,34 +117,33 @@ impl Span {
 
     /// All of the line that it starts in.
     pub fn whole_line(self, sources: &[Source]) -> Option<&str> {
-        let (source, _, [before, after]) = self.place_in(sources)?;
-        let (text, ends) = (source.text(), ['\n', '\r']);
-        let start = text.len() - after.len();
-        let length = |part: Option<&str>| part.map_or(0, str::len);
-        text.get(start - length(before.rsplit(ends).next())..start + length(after.split(ends).next()))
-    }
-
-    /// Its source and its line, and the text before its start and from there on.
-    fn place_in(self, sources: &[Source]) -> Option<(&Source, usize, [&str; 2])> {
-        let mut start = self.start as usize;
-        let holds = |source: &&Source| start.checked_sub(source.extent()).map(|rest| start = rest).is_none();
-        let source = sources.iter().find(holds)?;
-        let (before, after) = source.text().split_at(source.text().floor_char_boundary(start));
-        let before = before.strip_prefix('\u{feff}').unwrap_or(before);
-        let line = source.first_line() + before.matches(['\n', '\r']).count() - before.matches("\r\n").count();
-        Some((source, line, [before, after]))
-    }
-
-    pub const fn new(start: u32, end: u32) -> Self {
-        Span { start, end, call: 0 }
+        let (source, start) = self.start_in(sources)?;
+        let (_, _, [before, after]) = self.place_in(sources)?;
+        let start = source.text().floor_char_boundary(start);
+        source.text().get(start - before.len()..start + after.len())
     }
 
     /// The text that it marks.
     pub fn text(self, sources: &[Source]) -> &str {
+        let Some((source, start)) = self.start_in(sources) else { return "" };
+        source.text().get(start..start + (self.end - self.start) as usize).unwrap_or_default()
+    }
+
+    /// Its source, and its start within that.
+    fn start_in(self, sources: &[Source]) -> Option<(&Source, usize)> {
         let mut start = self.start as usize;
-        let source =
-            sources.iter().find(|source| start.checked_sub(source.extent()).map(|rest| start = rest).is_none());
-        source.and_then(|source| source.text().get(start..start + (self.end - self.start) as usize)).unwrap_or_default()
+        let holds = |source: &&Source| start.checked_sub(source.extent()).map(|rest| start = rest).is_none();
+        let source = sources.iter().find(holds)?;
+        Some((source, start))
+    }
+
+    /// Its source and its line, and the text of that line before its start and from there on.
+    fn place_in(self, sources: &[Source]) -> Option<(&Source, usize, [&str; 2])> {
+        let ((source, start), ends) = (self.start_in(sources)?, ['\n', '\r']);
+        let (before, after) = source.text().split_at(source.text().floor_char_boundary(start));
+        let before = before.strip_prefix('\u{feff}').unwrap_or(before);
+        let line = source.first_line() + before.matches(ends).count() - before.matches("\r\n").count();
+        Some((source, line, [before.rsplit(ends).next()?, after.split(ends).next()?]))
     }
 }
 
@@ -262,11 +265,6 @@ impl Error {
         self.without_place()
     }
 
-    /// The number of the line of `text` that it points at.
-    pub(crate) fn line_in(&self, text: &str) -> Option<usize> {
-        Some(1 + text.get(..self.0.span?.start as usize)?.matches('\n').count())
-    }
-
     /// Adds `LINE:COLUMN` and the line itself to what `Display` shows.
     pub(crate) fn in_source(mut self, sources: &[Source]) -> Self {
         if let (Some(span), None) = (self.0.span, &self.0.excerpt) {
@@ -297,8 +295,6 @@ impl fmt::Debug for Error {
 /// the name of the source's file, which comes first if there is one.
 pub(crate) fn excerpt(message: &str, sources: &[Source], span: Span) -> String {
     let Some((source, line, [before, after])) = span.place_in(sources) else { return message.into() };
-    let before = before.rsplit(['\n', '\r']).next().unwrap_or_default();
-    let after = after.split(['\n', '\r']).next().unwrap_or_default();
     let column = 1 + before.chars().count();
 
     let (before, after) = (shorten(before, 0, 100), shorten(after, 100, 0));

@@ -1,10 +1,10 @@
 //! What a function can ask of its host's objects, and what it can give back.
 
-use crate::base::sketch::{Answer, Container, Question};
 use std::sync::Arc;
 
 use crate::base::arguments::{Input, Output};
 use crate::base::error::Result;
+use crate::base::sketch::{Answer, Container, Question};
 use crate::base::source::Source;
 use crate::base::tensor::DType;
 

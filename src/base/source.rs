@@ -1,8 +1,9 @@
 //! Text that is compiled, and where it came from.
 
+use std::sync::Arc;
+
 use crate::base::error::Span;
 use crate::base::tensor::DType;
-use std::sync::Arc;
 
 /// A piece of text, and the file and line that errors in it are to name. Clones are equal, and nothing else is.
 #[derive(Clone, Debug)]

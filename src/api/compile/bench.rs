@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
+use super::explain::show_lines;
 use super::{Backend, Compiler, Group, Kernel, Options};
 use crate::base::arguments::{Input, Output};
 use crate::base::error::{Result, bail};
@@ -137,12 +138,7 @@ impl fmt::Display for Benchmark {
 
 impl fmt::Display for BenchmarkPart {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ranges = self.lines.chunk_by(|line, next| line + 1 == *next).map(|lines| match lines {
-            [first, .., last] => format!("{first}-{last}"),
-            _ => lines[0].to_string(),
-        });
-        let word = ["", "line", "lines"][self.lines.len().min(2)];
-        let lines = format!("{word} {}", Vec::from_iter(ranges).join(", "));
+        let lines = show_lines(&self.lines).unwrap_or_default();
         write!(f, "{:>4.0}%  {:>8}  {lines:<12}  {}", 100.0 * self.share, duration(self.seconds), self.name)
     }
 }

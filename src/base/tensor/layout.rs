@@ -86,7 +86,7 @@ impl Layout {
 
     /// This and the next spare a copy. After an error the layout must not be used.
     #[inline]
-    pub fn set_dense(&mut self, dtype: DType, shape: &[usize]) -> Result<()> {
+    fn set_dense(&mut self, dtype: DType, shape: &[usize]) -> Result<()> {
         if shape.len() > MAX_AXES {
             bail!(Limit, "a tensor has rank {}, but the limit is {MAX_RANK}", shape.len());
         }
@@ -181,6 +181,14 @@ impl Layout {
                 covered += stride * (size - 1);
                 overlaps
             })
+    }
+
+    /// That of the parts of complex elements, along a new last axis of 2.
+    pub fn split_complex(&self) -> Self {
+        let mut parts = Layout::default();
+        self.axes().take(MAX_RANK).for_each(|(size, stride)| parts.push(size, stride.wrapping_mul(2)));
+        parts.push(2, 1);
+        parts
     }
 
     /// The same elements in row-major order under another shape of equal count, if strides can express that.

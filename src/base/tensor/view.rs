@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::{DType, Element, Layout, MAX_AXES, MAX_RANK, Scalar, Tensor};
+use super::{DType, Element, Layout, Scalar, Tensor};
 use crate::base::error::{Result, bail, error};
 
 /// An address and a layout, with no claim about what may be done with the memory.
@@ -63,15 +63,7 @@ impl RawView {
         if !self.dtype.is_complex() {
             return *self;
         }
-        let (mut shape, mut strides, rank) = ([2; MAX_AXES], [1; MAX_AXES], self.layout.shape().len().min(MAX_RANK));
-        for (axis, (size, stride)) in self.layout.axes().take(rank).enumerate() {
-            (shape[axis], strides[axis]) = (size, stride.wrapping_mul(2));
-        }
-        RawView {
-            dtype: self.dtype.part(),
-            data: self.data,
-            layout: Layout::from_parts(&shape[..=rank], &strides[..=rank]),
-        }
+        RawView { dtype: self.dtype.part(), data: self.data, layout: self.layout.split_complex() }
     }
 
     /// The inverse of [`RawView::as_parts`].
@@ -325,7 +317,7 @@ impl<'a> TensorViewMut<'a> {
         Ok(unsafe { &mut *self.raw.dense_elements()? })
     }
 
-    /// As [`TensorView::as_words`].
+    /// The same, where a real dtype of 4 or 8 bytes passes for any `W` of its size.
     pub(crate) fn as_mut_words<W: Element>(&mut self) -> Result<&mut [W]> {
         // SAFETY: the view borrows exactly these elements, and any bits are a value of either type.
         Ok(unsafe { &mut *self.raw.dense_words()? })

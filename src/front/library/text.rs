@@ -28,7 +28,8 @@ impl Operator {
         let apply = move |call: &Call<'_>| {
             call.set_body_is_text(true);
             expand(call, source[0].text()).map_err(|error| {
-                let line = error.line_in(source[0].text()).map_or(String::new(), |line| format!(", line {line}"));
+                let line = error.span().and_then(|span| span.line_in(&source));
+                let line = line.map_or(String::new(), |line| format!(", line {line}"));
                 error.within(&format!("`{}`{line}", call.name()))
             })
         };

@@ -29,7 +29,7 @@ pub(super) fn gather(graph: &Graph, fusion: &mut Fusion, merge: bool) {
                 _ if pass.readers.iter().filter(is_earliest).any(|own| own.node == read.node) => Reason::EarlierReader,
                 _ => Reason::EarlierSibling,
             });
-            fusion.cuts.push(Edge { from: group, to: reader.group, node: read.node, reader: reader.kind, reason });
+            fusion.cuts.push(Edge { to: reader.group, node: read.node, reader: reader.kind, reason });
         }
         fusion.passes[id].shared = match outcome {
             Ok((_, axes)) => {
@@ -53,7 +53,7 @@ pub(super) fn gather(graph: &Graph, fusion: &mut Fusion, merge: bool) {
     fusion.groups.iter_mut().for_each(|group| group.reverse());
     fusion.passes.iter_mut().for_each(|pass| pass.group = last - pass.group);
     fusion.cuts.reverse();
-    fusion.cuts.iter_mut().for_each(|cut| (cut.from, cut.to) = (last - cut.from, last - cut.to));
+    fusion.cuts.iter_mut().for_each(|cut| cut.to = last - cut.to);
 }
 
 /// What the reason for a whole pass, or for storing `node` at all, comes to for this node and this reader.

@@ -69,7 +69,7 @@ pub(crate) struct Read {
 
 /// An edge between two groups.
 pub(crate) struct Edge {
-    pub from: usize,
+    /// The group that reads `node`.
     pub to: usize,
     pub node: NodeId,
     /// The kind of the pass that reads it.

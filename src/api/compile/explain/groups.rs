@@ -13,7 +13,7 @@ use crate::passes::fuse::{Engine, Fusion, Reason};
 /// A longer formula for a size says nothing at a glance.
 const LONGEST_SIZE: usize = 16;
 
-struct Run<'a> {
+struct Straight<'a> {
     graph: &'a Graph,
     fusion: &'a Fusion,
     setting: &'a Setting,
@@ -35,25 +35,25 @@ impl Explainer {
         let operands = Vec::from_iter(setting.inputs.iter().map(|input| input.known));
         let sizes = sizes_for(graph, &operands, None).filter(|_| self.has_call);
         let (ends, reasons, stored) = Default::default();
-        let mut run = Run { graph, fusion, setting, sizes: sizes.as_deref(), first, ends, reasons, stored };
-        let members = run.members();
+        let mut straight = Straight { graph, fusion, setting, sizes: sizes.as_deref(), first, ends, reasons, stored };
+        let members = straight.members();
         for &id in members.iter().flat_map(|own| &own.1) {
-            if let Some((_, call)) = run.origin(id).and_then(|origin| origin.call) {
-                run.ends.entry(call).and_modify(|end| *end = id.max(*end)).or_insert(id);
+            if let Some((_, call)) = straight.origin(id).and_then(|origin| origin.call) {
+                straight.ends.entry(call).and_modify(|end| *end = id.max(*end)).or_insert(id);
             }
         }
         // Of several readers in a group, that of the highest kind is what keeps a value out.
         for cut in &fusion.cuts {
-            let known = run.reasons.entry((cut.node, cut.to)).or_insert((cut.reader, cut.reason));
+            let known = straight.reasons.entry((cut.node, cut.to)).or_insert((cut.reader, cut.reason));
             *known = if cut.reader > known.0 { (cut.reader, cut.reason) } else { *known };
         }
-        members.iter().for_each(|(group, nodes)| run.add_group(self, *group, nodes));
+        members.iter().for_each(|(group, nodes)| straight.add_group(self, *group, nodes));
         self.list(fused, setting, (&operands, sizes.is_some()), first)?;
-        Ok(graph.outputs.iter().map(|output| Vec::from_iter(run.stored.get(output).map(|own| own.0))).collect())
+        Ok(graph.outputs.iter().map(|output| Vec::from_iter(straight.stored.get(output).map(|own| own.0))).collect())
     }
 }
 
-impl Run<'_> {
+impl Straight<'_> {
     /// The pass of a reshape, which is no group to the user, since it mostly costs nothing.
     fn reshape_of(&self, id: NodeId) -> Option<&[NodeId]> {
         let pass = &self.fusion.passes[self.fusion.home[id]?];
@@ -62,7 +62,7 @@ impl Run<'_> {
 
     /// Each group with its nodes, in order. A reshape goes with its readers, or with its source if it is an output.
     fn members(&self) -> Vec<(usize, Vec<NodeId>)> {
-        let Run { graph, fusion, .. } = *self;
+        let Straight { graph, fusion, .. } = *self;
 
         let mut all = Vec::new();
         for (group, passes) in fusion.groups.iter().enumerate() {

@@ -114,7 +114,7 @@ impl Group {
 }
 
 /// As in `lines 2-4, 7`.
-fn show_lines(lines: &[usize]) -> Option<String> {
+pub(super) fn show_lines(lines: &[usize]) -> Option<String> {
     let ranges = lines.chunk_by(|line, next| line + 1 == *next).map(|range| match range {
         [first, .., last] => format!("{first}-{last}"),
         _ => range[0].to_string(),

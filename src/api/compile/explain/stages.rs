@@ -132,12 +132,7 @@ fn layouts(graph: &Graph, setting: &Setting) -> Vec<Option<Layout>> {
     let layout = |(known, rank): (Option<Known>, usize)| match known? {
         Known::Number(_) => None,
         Known::Array(layout) if layout.shape().len() == rank => Some(layout),
-        Known::Array(layout) => {
-            let mut parts = Layout::default();
-            layout.axes().for_each(|(size, stride)| parts.push(size, stride.wrapping_mul(2)));
-            parts.push(2, 1);
-            Some(parts)
-        }
+        Known::Array(layout) => Some(layout.split_complex()),
     };
     setting.inputs.iter().chain(&setting.outputs).map(|operand| operand.known).zip(ranks).map(layout).collect()
 }

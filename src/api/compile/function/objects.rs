@@ -1,6 +1,5 @@
 //! The objects of one call: noting what the text reads of them, and comparing that with an earlier call.
 
-use crate::base::sketch::{Answer, Question};
 use hashbrown::HashMap;
 use smallvec::{SmallVec, smallvec};
 
@@ -8,6 +7,7 @@ use super::variant::Variant;
 use crate::base::arguments::{Found, Input};
 use crate::base::error::{Result, bail};
 use crate::base::objects::{Key, Object};
+use crate::base::sketch::{Answer, Question};
 use crate::base::threads::on_hosts_stack;
 use crate::front::trace::{Data, Read, ReadId, Reader, Role, SCOPE};
 

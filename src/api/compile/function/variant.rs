@@ -3,7 +3,6 @@
 //! No op has to say that it needs a constant. The text is tried with every size and number open. If that fails and it
 //! works with all of them pinned, they are let go again for as long as it still works.
 
-use crate::base::sketch::{Answer, Question};
 use std::sync::atomic::AtomicU64;
 
 use hashbrown::HashMap;
@@ -13,6 +12,7 @@ use super::objects::{Objects, Recorder};
 use crate::api::compile::Kernel;
 use crate::base::error::{Mistake, Result};
 use crate::base::objects::{Key, Kind, Object, Returned};
+use crate::base::sketch::{Answer, Question};
 use crate::base::threads::on_hosts_stack;
 use crate::front::trace::{self, Read, ReadId, Role, SCOPE, Traced, Untraced};
 use crate::ir::graph::{Graph, Orders, Shape, Size};

@@ -8,8 +8,6 @@ mod outputs;
 mod run;
 mod timed;
 
-use crate::passes::loops::{Sharing, with_free_totals};
-use crate::passes::small::with_small_forms;
 use std::cell::{Cell, RefCell};
 use std::sync::{Arc, OnceLock};
 
@@ -29,6 +27,8 @@ use crate::base::threads::{on_hosts_stack, with_room, with_room_if_any};
 use crate::interp::{self, Ledger};
 use crate::ir::graph::Graph;
 use crate::ir::procedure::{Action, Composite, Place, Procedure, Step};
+use crate::passes::loops::{Sharing, with_free_totals};
+use crate::passes::small::with_small_forms;
 use crate::runtime::{
     self, Crew, Datum, DefaultFloatMode, Engine, Frame, Host, Lease, Linker, MachineCode, Results, Spare, stopwatch,
 };
