@@ -330,14 +330,17 @@ fn check_reports_every_file_and_blesses_on_request() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn a_run_that_is_killed_while_it_writes_leaves_no_file() {
+fn a_command_that_is_killed_while_it_writes_leaves_the_files_as_they_were() {
     use std::os::unix::process::{CommandExt, ExitStatusExt};
 
     let folder = Folder::new();
+    let stale = format!("{}def k(x: u8[2]): return ~x\n#@ groups: Reduction\n", "# A remark.\n".repeat(500));
+    folder.write("stale.cinn", &stale);
     folder.write("old.npz", "old");
     let count = || fs::read_dir(folder.0.path()).unwrap().count();
     let before = count();
-    for name in ["new.npy", "old.npz", "new.safetensors"] {
+    let saves = ["new.npy", "old.npz", "new.safetensors"].map(|name| format!("eval arange(100000) -o {name}"));
+    for line in saves.iter().map(String::as_str).chain(["check --bless stale.cinn"]) {
         // Passing the limit on a file's size raises a signal, and so ends the run at a known point.
         let limit = || {
             for (resource, most) in [(libc::RLIMIT_FSIZE, 4096), (libc::RLIMIT_CORE, 0)] {
@@ -346,12 +349,13 @@ fn a_run_that_is_killed_while_it_writes_leaves_no_file() {
             }
             Ok(())
         };
-        let mut command = folder.command(&format!("eval arange(100000) -o {name}"));
+        let mut command = folder.command(line);
         // SAFETY: `setrlimit` may be called between `fork` and `exec`.
         let status = unsafe { command.pre_exec(limit) }.status().unwrap();
-        assert_eq!((status.signal(), count()), (Some(libc::SIGXFSZ), before), "{name}");
+        assert_eq!((status.signal(), count()), (Some(libc::SIGXFSZ), before), "{line}");
     }
     assert_eq!(folder.read("old.npz"), b"old");
+    assert_eq!(folder.read("stale.cinn"), stale.as_bytes());
 }
 
 #[test]

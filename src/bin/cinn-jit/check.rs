@@ -10,6 +10,7 @@ use clap::Args;
 
 use crate::arguments::Argument;
 use crate::call::{self, Call, Item};
+use crate::replace::replace;
 use crate::source::Source;
 use crate::terminal::{self, Progress};
 use crate::{Context, Result};
@@ -83,7 +84,9 @@ fn check(path: &Path, compiler: &Compiler, arguments: &[Argument], blesses: bool
     if blesses && bless(&source.text)? != source.text {
         // Read as it is, so that a byte-order mark stays, and a file that is not UTF-8 is refused.
         let blessed = bless(&fs::read_to_string(path).context(format!("cannot rewrite {}", path.display()))?)?;
-        fs::write(path, blessed).context(path.display())?;
+        // Replacing a file needs no right to write it, but one that is read-only is to stay as it is.
+        fs::File::options().write(true).open(path).context(path.display())?;
+        replace(path, |file| Ok(file.write_all(blessed.as_bytes())?)).context(path.display())?;
         (source, was_blessed) = (Source::read(path)?, true);
     }
     let report =

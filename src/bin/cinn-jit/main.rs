@@ -8,6 +8,7 @@ mod check;
 mod explain;
 mod literal;
 mod ops;
+mod replace;
 mod run;
 mod source;
 mod terminal;

@@ -2,7 +2,6 @@
 
 mod npy;
 mod npz;
-mod replace;
 mod safetensors;
 
 use std::fmt;
@@ -13,7 +12,7 @@ use std::str::FromStr;
 
 use cinn_jit::Tensor;
 
-use self::replace::replace;
+use crate::replace::replace;
 use crate::{Context, Result};
 
 #[derive(Clone, Copy, PartialEq)]
