@@ -70,8 +70,10 @@ fn a_few_lines_that_double_at_each_step_are_refused() {
 
 #[test]
 fn a_size_that_overflows_or_cannot_be_allocated_is_an_error() {
-    for body in ["x[:, None] * x", "x + 1", "sort(x)[0]", "sum(sort(x[:, None] * x))", "zeros(n * n * n)"] {
-        let source = format!("def k(x: f32[n]): return {body}");
+    let results = ["x[:, None] * x", "x + 1", "sort(x)[0]", "sum(sort(x[:, None] * x))", "zeros(n * n * n)"];
+    let in_a_procedure = "y = x[:, None] * x\n while y[0, 1] > 0: y[0, 1] -= 1\n return y[0, 0]";
+    for body in results.map(|result| format!("return {result}")).into_iter().chain([in_a_procedure.into()]) {
+        let source = format!("def k(x: f32[n]):\n {body}");
         let x = TensorView::strided(&[1f32], 0, &[1 << 55], &[0]).unwrap();
         for kernel in kernels(&source).into_iter().chain([interpreter().compile(&source).unwrap()]) {
             assert_eq!(kernel.call(&[x.into()]).unwrap_err().kind(), ErrorKind::Limit, "{body}");
