@@ -55,9 +55,8 @@ impl<'a> Line<'a> {
 
     /// Whether it lists the kinds of these groups.
     fn lists(&self, explanation: &Explanation) -> bool {
-        let kind = |word: &str| OpPatternKind::ALL.into_iter().find(|kind| kind.to_string() == word);
-        let kinds =
-            self.text.split([',', ' ', '\t']).filter(|word| !word.is_empty()).map(kind).collect::<Option<Vec<_>>>();
+        let words = self.text.split([',', ' ', '\t']).filter(|word| !word.is_empty());
+        let kinds = words.map(OpPatternKind::named).collect::<Option<Vec<_>>>();
         kinds.is_some_and(|kinds| are_of_kinds(explanation.groups(), &kinds))
     }
 
@@ -216,18 +215,20 @@ impl<'a> Fixture<'a> {
         for [call, result] in &self.calls {
             let arguments = call.arguments(&dtypes)?;
             let inputs = Vec::from_iter(arguments.iter().map(Input::from));
-            let mut expected = None;
             let variants = contest.variants.iter().map(|variant| (&variant.options[..], &variant.kernel));
-            for (how, kernel) in [("the interpreter", &contest.interpreter)].into_iter().chain(variants) {
-                match kernel.call_on_copies(&inputs) {
-                    outcome if result.key == "error" => result.check_error(outcome, &format!("the call with {how}"))?,
-                    Ok(found) => {
-                        let known = expected.take().map_or_else(|| result.results(&found), Ok)?;
-                        result.check_outputs(&found, expected.insert(known), how)?;
-                    }
-                    Err(error) => return Err(call.fail(format!("the call fails with {how}: {}", error.message()))),
-                }
+            let forms = [("the interpreter", &contest.interpreter)].into_iter().chain(variants);
+            let mut outcomes = forms.map(|(how, kernel)| (how, kernel.call_on_copies(&inputs)));
+            if result.key == "error" {
+                outcomes.try_for_each(|(how, outcome)| result.check_error(outcome, &format!("the call with {how}")))?;
+                continue;
             }
+            let outputs = |(how, outcome): (_, Result<_>)| match outcome {
+                Ok(found) => Ok((how, found)),
+                Err(error) => Err(call.fail(format!("the call fails with {how}: {}", error.message()))),
+            };
+            let found = outcomes.map(outputs).collect::<Result<Vec<(&str, Vec<Tensor>)>, _>>()?;
+            let expected = result.results(&found[0].1)?;
+            found.iter().try_for_each(|(how, found)| result.check_outputs(found, &expected, how))?;
         }
         Ok(self.calls.len())
     }

@@ -105,7 +105,7 @@ impl Workload {
         let [low, high] = self.range(param).unwrap_or(match dtype {
             _ if shape.is_empty() => [1.0; 2],
             DType::Bool => [0.0, 2.0],
-            DType::U8 | DType::U16 | DType::U32 | DType::U64 => [0.0, 3.0],
+            _ if dtype.is_unsigned() => [0.0, 3.0],
             _ => [-3.0, 3.0],
         });
         Tensor::from_fn(dtype, shape, |_| {

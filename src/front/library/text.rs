@@ -8,7 +8,7 @@ use crate::base::threads::with_room;
 use crate::cinn::registry::{OpRegistry, Operator};
 use crate::front::builder::{Arg, Call, Rule};
 use crate::front::trace;
-use crate::ir::graph::OpPatternKind::{self, Broadcast, ElementWise, Injective, NonFusible, OutFusible, Reduction};
+use crate::ir::graph::OpPatternKind;
 
 impl Operator {
     /// Defines the op as the last `def` of `source`, which needs no types, and may have defaults and keywords. It fuses
@@ -54,8 +54,7 @@ pub(super) fn operators(file: &'static str) -> impl Iterator<Item = Operator> {
         let (signature, body) = rest.split_once("):\n")?;
         let docstring = body.split("\"\"\"").nth(1).and_then(|docstring| docstring.split_once(": "));
         let (kind, description) = docstring.unwrap_or_default();
-        let kinds = [ElementWise, Injective, Reduction, OutFusible, NonFusible];
-        let needs = kinds.into_iter().find(|own| name_of(*own) == kind).unwrap_or(Broadcast);
+        let needs = OpPatternKind::named(kind).unwrap_or(OpPatternKind::Broadcast);
         let inputs = signature.split(", ").take_while(|param| !param.contains(['=', '*'])).count();
         let apply = move |call: &Call<'_>| expand(call, text).map_err(|error| from_library(error, call.name()));
         // Python's names have no dots, so `linalg.norm` is defined as `linalg__norm`.
@@ -66,17 +65,6 @@ pub(super) fn operators(file: &'static str) -> impl Iterator<Item = Operator> {
         let operator = own.fold(operator, |operator, (alias, _)| operator.add_alias(*alias));
         Some(operator.set_attr(Rule::ATTRIBUTE, Rule::Text { needs, signature, apply: Arc::new(apply) }))
     })
-}
-
-fn name_of(kind: OpPatternKind) -> &'static str {
-    match kind {
-        ElementWise => "ElementWise",
-        Broadcast => "Broadcast",
-        Injective => "Injective",
-        Reduction => "Reduction",
-        OutFusible => "OutFusible",
-        NonFusible => "NonFusible",
-    }
 }
 
 /// The user has never seen the library's text, so the error names only the op that they called.

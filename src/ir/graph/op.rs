@@ -30,11 +30,26 @@ pub enum OpPatternKind {
 impl OpPatternKind {
     pub(crate) const ALL: [Self; 6] =
         [Self::ElementWise, Self::Broadcast, Self::Injective, Self::Reduction, Self::OutFusible, Self::NonFusible];
+
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.name() == name)
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::ElementWise => "ElementWise",
+            Self::Broadcast => "Broadcast",
+            Self::Injective => "Injective",
+            Self::Reduction => "Reduction",
+            Self::OutFusible => "OutFusible",
+            Self::NonFusible => "NonFusible",
+        }
+    }
 }
 
 impl fmt::Display for OpPatternKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}"))
+        f.pad(self.name())
     }
 }
 
