@@ -142,12 +142,7 @@ fn a_host_kernel_gets_dense_inputs_and_zeroed_results() {
         results[1].as_mut_slice::<f32>()?[..3].copy_from_slice(&inputs[0].as_slice()?[..3]);
         Ok(())
     };
-    graph.host_calls.push(HostCall {
-        run: Arc::new(body),
-        results: vec![(input.dtype, input.shape.clone()); 2],
-        takes_strides: false,
-        takes_mask: false,
-    });
+    graph.host_calls.push(HostCall::new(Arc::new(body), vec![(input.dtype, input.shape.clone()); 2]));
     for form in [Form::Host(0), Form::HostResult(1)] {
         graph.nodes.push(Node { form, inputs: graph.outputs[..].into(), ..input.clone() });
         graph.outputs = vec![graph.nodes.len() - 1];

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use super::{Attributes, KernelFrame, Registry};
-use crate::base::error::{Error, ErrorKind, Result, bail, error};
+use crate::base::error::{Error, ErrorKind, Exception, Result, bail, error};
 use crate::base::tensor::{DType, TensorView, TensorViewMut};
 use crate::ir::graph::{HostCall, Shape};
 
@@ -28,7 +28,7 @@ impl HostKernel {
     pub fn call(&self, frame: &mut KernelFrame<'_>) -> Result<()> {
         match catch_unwind(AssertUnwindSafe(|| (self.body)(frame))) {
             Ok(Ok(())) => {}
-            Ok(Err(error)) if error.python_exception() == "MemoryError" => {
+            Ok(Err(error)) if error.exception() == Exception::MemoryError => {
                 frame.report_error(error.message());
                 return Err(error);
             }
@@ -120,6 +120,6 @@ impl KernelRegistry {
         let run = move |args: &[TensorView<'_>], results: &mut [TensorViewMut<'_>]| {
             kernel.call(&mut KernelFrame::new(args, &attrs, results.iter_mut().map(TensorViewMut::reborrow).collect()))
         };
-        Ok(HostCall { run: Arc::new(run), results, takes_strides: false, takes_mask: false })
+        Ok(HostCall::new(Arc::new(run), results))
     }
 }

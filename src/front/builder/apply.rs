@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::complex::undefined_for_complex;
 use super::{Arg, Builder, Call, Elementwise, Expr, Registries, Rule};
 use crate::base::error::{Error, Result, bail, error};
 use crate::base::tensor::MAX_RANK;
@@ -163,7 +164,7 @@ impl Builder {
         let mut op = self.counted(name, function, depth)?;
         let named = op.id;
         if let Some(name) = op.for_complex(args, keywords) {
-            self.registries().ops.find_with_steps(&name).ok_or_else(|| op.undefined_for_complex())?;
+            self.registries().ops.find_with_steps(&name).ok_or_else(|| undefined_for_complex(&op.name))?;
             op = self.counted(&name, None, depth + 1)?;
         }
         let _outer = Scope::enter(&op, if depth == 0 { self.draft().span.is_some() } else { Scope::is_from_text() });

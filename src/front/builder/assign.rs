@@ -26,7 +26,7 @@ impl Arg {
 
 impl Expr {
     /// Whether both are one node.
-    pub(crate) fn is_node(&self, other: &Expr) -> bool {
+    fn is_node(&self, other: &Expr) -> bool {
         matches!((&self.value, &other.value), (Value::Node { id, .. }, Value::Node { id: other, .. }) if id == other)
     }
 

@@ -3,11 +3,10 @@
 use smallvec::SmallVec;
 
 use super::apply::{Op, Scope};
-use super::draft::invalid_size;
 use super::{Arg, Builder, Condition, Expr, Value};
 use crate::base::error::{Error, Exception, Result, bail, error};
 use crate::base::tensor::{DType, MAX_AXES, MAX_RANK};
-use crate::ir::graph::{Affine, Axes, Form, Graph, IndexMap, Node, OpPatternKind, Shape, Size};
+use crate::ir::graph::{Affine, Axes, Form, Graph, IndexMap, Node, OpPatternKind, Shape, Size, invalid_size};
 
 /// One application of an op.
 pub(crate) struct Call<'a> {
@@ -227,12 +226,7 @@ impl Call<'_> {
         if rank > MAX_AXES {
             bail!(Limit, "`{}` would give a tensor of rank {rank}, and the limit is rank {MAX_RANK}", self.name());
         }
-        let maps = match &form {
-            Form::View(map) => std::slice::from_ref(map),
-            Form::Dot(dot) => &dot.maps,
-            _ => &[],
-        };
-        if shape.contains(&Size::Invalid) || !maps.iter().all(is_valid) {
+        if shape.iter().chain(form.maps().iter().flat_map(IndexMap::sizes)).any(|size| *size == Size::Invalid) {
             return Err(invalid_size());
         }
         self.check_complex(&form, inputs, dtype)?;
@@ -325,10 +319,6 @@ impl Call<'_> {
         let (id, rank) = (node.inputs[0], draft.graph.nodes[node.inputs[0]].shape.len());
         Some((node.form.clone(), self.builder.wrap(Value::Node { id, dtype, rank, weak: false })))
     }
-}
-
-fn is_valid(map: &IndexMap) -> bool {
-    map.sizes().all(|size| *size != Size::Invalid)
 }
 
 fn is_broadcast(map: &IndexMap, source: &[Size], shape: &[Size]) -> bool {

@@ -22,7 +22,7 @@ fn is_complex(arg: &Arg) -> bool {
     }
 }
 
-fn undefined(name: &str) -> Error {
+pub(super) fn undefined_for_complex(name: &str) -> Error {
     error!(Type, "`{name}` is not defined for complex numbers; take `abs`, `real` or `imag` of them first")
 }
 
@@ -36,10 +36,6 @@ impl Op {
         };
         let has_complex = args.iter().chain(keywords.iter().map(|(_, arg)| arg)).any(is_complex);
         (has_complex && !is_own()).then(|| format!("_complex_{}", self.name))
-    }
-
-    pub(super) fn undefined_for_complex(&self) -> Error {
-        undefined(&self.name)
     }
 }
 
@@ -103,6 +99,6 @@ impl Call<'_> {
             Form::Map => LINEAR.contains(&self.name()),
             _ => false,
         };
-        if is_linear && dtype.is_complex() { Ok(()) } else { Err(undefined(self.name())) }
+        if is_linear && dtype.is_complex() { Ok(()) } else { Err(undefined_for_complex(self.name())) }
     }
 }

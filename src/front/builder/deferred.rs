@@ -133,12 +133,7 @@ impl Builder {
         let run = move |inputs: &[TensorView<'_>], results: &mut [TensorViewMut<'_>]| {
             formula.run(inputs, &mut results[0]).map_err(|error| error.with_kind(ErrorKind::Argument))
         };
-        draft.graph.host_calls.push(HostCall {
-            run: Arc::new(run),
-            results: vec![(dtype, Shape::new())],
-            takes_strides: false,
-            takes_mask: false,
-        });
+        draft.graph.host_calls.push(HostCall::new(Arc::new(run), vec![(dtype, Shape::new())]));
         let op = *draft.terms.op.get_or_insert_with(|| {
             draft.graph.ops.push(OpInfo::without_body("int"));
             OpId(draft.graph.ops.len() as u32 - 1)

@@ -9,10 +9,11 @@ use hashbrown::{DefaultHashBuilder, HashMap, HashSet, HashTable};
 use super::Dim;
 use super::apply::Op;
 use super::deferred::Terms;
-use crate::base::error::{Error, Exception, Result, Span, bail, error, shorten};
+use crate::base::error::{Exception, Result, Span, bail, shorten};
 use crate::base::tensor::{DType, MAX_RANK};
 use crate::ir::graph::{
     Control, Form, Graph, Node, NodeId, OpId, OpInfo, OpPatternKind, Param, Requirement, Shape, Size, Variable,
+    invalid_size,
 };
 use crate::ir::procedure::Place;
 
@@ -65,12 +66,8 @@ pub(crate) struct Draft {
     pub(super) simpler: HashMap<Size, Size>,
 }
 
-pub(super) fn invalid_size() -> Error {
-    error!(Limit, "a size overflows 64 bits, or is too complex")
-}
-
 /// The size that stands for all those that `size` must equal.
-pub(super) fn simplest(simpler: &HashMap<Size, Size>, size: &Size) -> Size {
+fn simplest(simpler: &HashMap<Size, Size>, size: &Size) -> Size {
     let mut size = size;
     while let Some(next) = simpler.get(size) {
         size = next;

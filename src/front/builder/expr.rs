@@ -3,12 +3,11 @@
 use std::fmt;
 
 use super::deferred::TermId;
-use super::draft::invalid_size;
 use super::number::Number;
 use super::{Arg, Builder};
 use crate::base::error::{Error, Result, error};
 use crate::base::tensor::{DType, Scalar};
-use crate::ir::graph::{Form, NodeId, Shape, Size};
+use crate::ir::graph::{Form, NodeId, Shape, Size, invalid_size};
 
 /// A tensor, scalar or size in the kernel that a [`Builder`] is building. It is cheap to clone.
 ///

@@ -8,27 +8,19 @@ use smallvec::SmallVec;
 use super::{Builder, Call, Expr, Value};
 use crate::base::error::{Exception, Result, bail};
 use crate::base::tensor::DType;
-use crate::ir::graph::{Affine, Form, IndexMap, Monoid, Node, NodeId, Shape, Size};
+use crate::ir::graph::{Affine, Form, IndexMap, Monoid, Node, Shape, Size};
 
 /// Each may need a run of its own, which is cut from all of the graph.
 const MAX_MEASURED: usize = 64;
 
 impl Builder {
-    pub(super) fn node(&self, id: NodeId) -> Expr {
-        let (dtype, rank) = {
-            let node = &self.draft().graph.nodes[id];
-            (node.dtype, node.shape.len())
-        };
-        self.wrap(Value::Node { id, dtype, rank, weak: false })
-    }
-
     /// The value of a size as a node that needs no measuring, if it is a count times sizes that are known.
     pub(super) fn counted_value(&self, size: &Size) -> Result<Option<Expr>> {
         let found = {
             let graph = &self.draft().graph;
-            let measured =
-                graph.latest_measured(size).and_then(|place| graph.measured.iter().find(|own| own.0 == place));
-            measured.and_then(|&(place, count)| Some((count, size.exact_div(&Size::named(place))?)))
+            graph
+                .latest_measured(size)
+                .and_then(|place| graph.measure_of(place).zip(size.exact_div(&Size::named(place))))
         };
         match found {
             None => Ok(None),

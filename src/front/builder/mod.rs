@@ -29,8 +29,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 pub use arg::{Arg, Dim};
 pub(crate) use call::Call;
 pub(crate) use deferred::{Term, TermId};
-pub(crate) use draft::Condition;
-pub(crate) use draft::Draft;
+pub(crate) use draft::{Condition, Draft};
 pub use expr::Expr;
 pub(crate) use expr::Value;
 pub(crate) use number::{NEGATIVE_POWER, is_comparison, refusal, unfit};
@@ -41,7 +40,7 @@ pub(crate) use rule::{Elementwise, Results, Rule, RuleOfMany, RuleOfOne, Signatu
 use crate::base::error::{Exception, Result, Span, bail, error};
 use crate::base::tensor::{DType, Scalar};
 use crate::cinn::registry::{KernelRegistry, OpRegistry, RuntimeSymbols};
-use crate::ir::graph::{Form, Graph, IndexMap, Node, OpId, OpPatternKind, Origin, Shape, Size};
+use crate::ir::graph::{Form, Graph, IndexMap, Node, NodeId, OpId, OpPatternKind, Origin, Shape, Size};
 
 /// Where a kernel's names are looked up.
 #[derive(Clone)]
@@ -291,7 +290,7 @@ impl Builder {
         }
     }
 
-    pub(crate) fn node_of(&self, x: &Expr) -> Result<usize> {
+    pub(crate) fn node_of(&self, x: &Expr) -> Result<NodeId> {
         self.admit(x)?;
         match x.value {
             Value::Node { id, .. } => Ok(id),
@@ -301,6 +300,14 @@ impl Builder {
 
     pub(crate) fn wrap(&self, value: Value) -> Expr {
         Expr { builder: Some(self.clone()), value }
+    }
+
+    fn node(&self, id: NodeId) -> Expr {
+        let (dtype, rank) = {
+            let node = &self.draft().graph.nodes[id];
+            (node.dtype, node.shape.len())
+        };
+        self.wrap(Value::Node { id, dtype, rank, weak: false })
     }
 
     fn leaf(&self, form: Form, dtype: DType) -> Expr {

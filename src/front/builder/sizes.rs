@@ -4,6 +4,7 @@
 
 use super::deferred::{Term, TermId};
 use super::draft::{Condition, Draft};
+use super::number::is_division;
 use super::{Builder, Expr, Value};
 use crate::base::error::{Exception, Result};
 use crate::base::tensor::DType;
@@ -164,7 +165,7 @@ impl Draft {
             "multiply" if b.1 == Size::ONE && a.1 == Size::Const(FRACTION) => return Some(Ratio(&a.0 * &b.0, a.1)),
             _ => (a.whole()?, b.whole()?),
         };
-        if matches!(name, "divide" | "floor_divide" | "remainder") {
+        if is_division(name) {
             self.require_divisor(&b).ok()?;
         }
         let size = match name {

@@ -134,12 +134,7 @@ pub(super) fn call_function(
     run: impl Fn(&[TensorView<'_>], &mut TensorViewMut<'_>) -> Result<()> + Send + Sync + 'static,
 ) -> Result<Expr> {
     let run = move |inputs: &[TensorView<'_>], results: &mut [TensorViewMut<'_>]| run(inputs, &mut results[0]);
-    Ok(push_call(
-        call,
-        HostCall { run: Arc::new(run), results: vec![result], takes_strides: false, takes_mask: false },
-        inputs,
-    )?
-    .remove(0))
+    Ok(push_call(call, HostCall::new(Arc::new(run), vec![result]), inputs)?.remove(0))
 }
 
 /// A copy of `value`. The call fails with `error` unless all of `condition` is true.

@@ -105,7 +105,7 @@ impl Graph {
         if self.measured.is_empty() || self.nodes.iter().any(|node| node.control().is_some()) {
             return;
         }
-        let live = self.nodes.iter().zip(self.live_nodes(self.outputs.iter().copied())).filter(|node| node.1);
+        let live = self.nodes.iter().zip(self.needed_nodes()).filter(|node| node.1);
         if !live.flat_map(|(node, _)| self.sizes_of(node)).any(|size| self.is_measured(size)) {
             self.measured.clear();
         }

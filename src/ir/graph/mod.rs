@@ -24,5 +24,5 @@ pub use op::OpPatternKind;
 pub(crate) use op::{Accepts, Function, HostCall, Leeway, OpId, OpInfo, Reference, Variable};
 pub(crate) use order::Orders;
 pub(crate) use origin::Origin;
-pub(crate) use size::{Operation, Size, fold_sizes};
+pub(crate) use size::{Operation, Size, fold_sizes, invalid_size};
 pub(crate) use trim::retain;

@@ -180,6 +180,15 @@ pub(crate) enum Form {
 }
 
 impl Form {
+    /// Those through which it reads its inputs.
+    pub fn maps(&self) -> &[IndexMap] {
+        match self {
+            Form::View(map) => std::slice::from_ref(map),
+            Form::Dot(dot) => &dot.maps,
+            _ => &[],
+        }
+    }
+
     /// Whether it carries state from one element to the next.
     pub fn is_sweep(&self) -> bool {
         matches!(self, Form::Scan { .. } | Form::Scatter { .. } | Form::Compress(_))
@@ -206,13 +215,8 @@ impl Node {
 
     /// Every size that it depends on.
     pub fn sizes(&self) -> impl Iterator<Item = &Size> {
-        let (maps, size) = match &self.form {
-            Form::View(map) => (std::slice::from_ref(map), None),
-            Form::Dot(dot) => (&dot.maps[..], None),
-            Form::Size(size) => (&[][..], Some(size)),
-            _ => (&[][..], None),
-        };
-        self.shape.iter().chain(maps.iter().flat_map(IndexMap::sizes)).chain(size)
+        let size = if let Form::Size(size) = &self.form { Some(size) } else { None };
+        self.shape.iter().chain(self.form.maps().iter().flat_map(IndexMap::sizes)).chain(size)
     }
 }
 

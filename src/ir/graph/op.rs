@@ -161,3 +161,10 @@ pub(crate) struct HostCall {
     /// Whether its first input, which has `bool`s, comes as dense bytes of any value, and so seldom needs a copy.
     pub takes_mask: bool,
 }
+
+impl HostCall {
+    /// One that needs its inputs dense.
+    pub fn new(run: Arc<HostBody>, results: Vec<(DType, Shape)>) -> Self {
+        HostCall { run, results, takes_strides: false, takes_mask: false }
+    }
+}

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::base::error::{Result, error};
+use crate::base::error::{Error, Result, error};
 
 /// The most operations in one size, counted as a tree. It bounds the time to compare, hash or evaluate one.
 const MAX_WEIGHT: u32 = 512;
@@ -68,13 +68,6 @@ impl Size {
     pub fn visit_names(&self, visit: &mut impl FnMut(usize)) {
         let Size::Symbolic(polynomial) = self else { return };
         polynomial.terms.iter().flat_map(|term| &term.0).for_each(|atom| atom.visit_names(visit));
-    }
-
-    /// Whether it depends on any of the named sizes that `is_among` picks.
-    pub fn mentions(&self, is_among: impl Fn(usize) -> bool) -> bool {
-        let mut is_found = false;
-        self.visit_names(&mut |named| is_found |= is_among(named));
-        is_found
     }
 
     pub fn as_const(&self) -> Option<i64> {
@@ -235,7 +228,7 @@ impl Size {
     pub fn eval(&self, named: &[i64]) -> Result<i64> {
         match self {
             Size::Const(value) => Ok(*value),
-            _ => self.value(named).ok_or_else(|| error!(Limit, "a size overflows 64 bits, or is too complex")),
+            _ => self.value(named).ok_or_else(invalid_size),
         }
     }
 
@@ -319,6 +312,11 @@ impl Size {
         }
         if text.is_empty() { "0".into() } else { text }
     }
+}
+
+#[cold]
+pub(crate) fn invalid_size() -> Error {
+    error!(Limit, "a size overflows 64 bits, or is too complex")
 }
 
 fn floor_div(a: i64, b: i64) -> Option<i64> {

@@ -1,9 +1,14 @@
 //! Drops the parameters that a graph does not need.
 
-use super::{Form, Graph, Node, NodeId, Requirement};
+use super::{Form, Graph, Node, NodeId, Requirement, Size};
 
 impl Graph {
-    pub(super) fn live_nodes(&self, outputs: impl IntoIterator<Item = NodeId>) -> Vec<bool> {
+    /// Those that the outputs need.
+    pub(super) fn needed_nodes(&self) -> Vec<bool> {
+        self.live_nodes(self.outputs.iter().copied())
+    }
+
+    fn live_nodes(&self, outputs: impl IntoIterator<Item = NodeId>) -> Vec<bool> {
         let mut is_live = vec![false; self.nodes.len()];
         outputs.into_iter().for_each(|id| is_live[id] = true);
         for (id, node) in self.nodes.iter().enumerate().rev() {
@@ -21,11 +26,7 @@ impl Graph {
 
     pub fn has_unused_gather(&self) -> bool {
         self.has_gather()
-            && self
-                .nodes
-                .iter()
-                .zip(self.live_nodes(self.outputs.iter().copied()))
-                .any(|(node, is_live)| is_gather(node) && !is_live)
+            && self.nodes.iter().zip(self.needed_nodes()).any(|(node, is_live)| is_gather(node) && !is_live)
     }
 
     /// Also keeps each output whose indices nothing that is kept would check.
@@ -53,8 +54,7 @@ impl Graph {
         if !self.is_straight() {
             return vec![true; self.params.len()];
         }
-        let (mut is_live, mut is_used) =
-            (self.live_nodes(self.outputs.iter().copied()), vec![false; self.size_names.len()]);
+        let (mut is_live, mut is_used) = (self.needed_nodes(), vec![false; self.size_names.len()]);
         let live = self.nodes.iter().zip(&is_live).filter(|node| *node.1).flat_map(|(node, _)| self.sizes_of(node));
         for size in live.chain(self.requirements.iter().flat_map(Requirement::sizes)) {
             size.visit_names(&mut |named| is_used[named] = true);
@@ -67,7 +67,7 @@ impl Graph {
         self.abbreviations.retain(|known| is_used[known.0]);
         self.size_params.retain(|known| is_used[known.0]);
         let mut is_kept = Vec::from_iter(
-            self.params.iter().map(|param| param.shape.iter().any(|size| size.mentions(|named| is_used[named]))),
+            self.params.iter().map(|param| param.shape.iter().flat_map(Size::names).any(|named| is_used[named])),
         );
         self.size_params.iter().for_each(|known| is_kept[known.1] = true);
         for (node, is_live) in self.nodes.iter().zip(&mut is_live) {

@@ -7,7 +7,7 @@ use super::Cutter;
 use super::uses::sources;
 use crate::base::error::{Result, error};
 use crate::base::tensor::DType;
-use crate::ir::graph::{Control, Form, IndexMap, NodeId, OpPatternKind, Operation, Size};
+use crate::ir::graph::{Control, Form, IndexMap, NodeId, OpPatternKind, Operation, Size, invalid_size};
 use crate::ir::procedure::{Action, Computation, Element, Place, Sharing, Statement, Variable};
 
 impl Cutter<'_> {
@@ -150,7 +150,7 @@ impl Cutter<'_> {
             Operation::Named(named) => self.named_size(named).ok(),
             Operation::Apply(op, a, b) => Some(self.writer.on_sizes(op, a, b)),
         });
-        variable.ok_or_else(|| error!(Limit, "a size overflows 64 bits, or is too complex"))
+        variable.ok_or_else(invalid_size)
     }
 
     pub(super) fn named_size(&mut self, named: usize) -> Result<Variable> {
