@@ -11,7 +11,7 @@ impl Arg {
         self.items().iter().all(|item| item.is_whole_axis() || matches!(item, Arg::Ellipsis))
     }
 
-    fn is_whole_axis(&self) -> bool {
+    pub(crate) fn is_whole_axis(&self) -> bool {
         matches!(self, Arg::Slice(parts) if parts.iter().all(|part| matches!(part, Arg::None)))
     }
 

@@ -42,6 +42,15 @@ impl Call<'_> {
         Ok(())
     }
 
+    /// Refuses the keyword at this place if an earlier one has its name.
+    pub fn check_keyword_is_new(&self, place: usize) -> Result<()> {
+        let name = self.keywords[place].0;
+        if self.keywords[..place].iter().any(|earlier| earlier.0 == name) {
+            bail!(Type, "`{}` got its argument `{name}` twice", self.name());
+        }
+        Ok(())
+    }
+
     /// An error that says what this op needs, and what it got.
     pub fn needs(&self, what: &str, found: &Arg) -> Error {
         error!(Type, "`{}` needs {what}, not {}", self.name(), found.describe())
@@ -71,9 +80,14 @@ impl Call<'_> {
         }
     }
 
-    /// A required argument, as a node.
+    /// A required argument, which may be weak.
+    pub fn operand(&self, param: &str) -> Result<Expr> {
+        self.value(self.required(param)?)
+    }
+
+    /// The same, as a node.
     pub fn tensor(&self, param: &str) -> Result<Expr> {
-        self.builder.strong(&self.value(self.required(param)?)?)
+        self.builder.strong(&self.operand(param)?)
     }
 
     /// The values of all the required parameters.
@@ -81,7 +95,7 @@ impl Call<'_> {
         let params = self.op.rule.signature().map_or(&[][..], |signature| signature.required);
         let operand = |(place, param): (usize, &&str)| match self.args.get(place) {
             Some(arg) => self.value(arg),
-            None => self.value(self.required(param)?),
+            None => self.operand(param),
         };
         params.iter().enumerate().map(operand).collect()
     }
@@ -221,11 +235,17 @@ impl Call<'_> {
 
 /// Adding nodes.
 impl Call<'_> {
-    pub fn push(&self, form: Form, inputs: &[Expr], dtype: DType, shape: Shape) -> Result<Expr> {
-        let rank = shape.len();
+    /// An op's steps may have more axes than its result.
+    pub fn check_rank(&self, rank: usize) -> Result<()> {
         if rank > MAX_AXES {
             bail!(Limit, "`{}` would give a tensor of rank {rank}, and the limit is rank {MAX_RANK}", self.name());
         }
+        Ok(())
+    }
+
+    pub fn push(&self, form: Form, inputs: &[Expr], dtype: DType, shape: Shape) -> Result<Expr> {
+        let rank = shape.len();
+        self.check_rank(rank)?;
         if shape.iter().chain(form.maps().iter().flat_map(IndexMap::sizes)).any(|size| *size == Size::Invalid) {
             return Err(invalid_size());
         }

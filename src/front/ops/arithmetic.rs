@@ -5,9 +5,7 @@ use super::{Definition, typing};
 use crate::base::error::{Result, bail};
 use crate::base::tensor::DType;
 use crate::front::builder::{Arg, Call, Expr, common_dtype};
-use crate::ir::graph::Leeway;
-use crate::ir::graph::OpPatternKind::Broadcast;
-use crate::ir::graph::Size;
+use crate::ir::graph::{Leeway, OpPatternKind::Broadcast, Size};
 use crate::ir::lane::Lane;
 
 pub(super) static OPS: &[Definition] = &[

@@ -2,7 +2,6 @@
 
 use super::Definition;
 use crate::base::error::{Result, bail};
-use crate::base::tensor::{MAX_AXES, MAX_RANK};
 use crate::front::builder::{Call, Condition, Expr};
 use crate::ir::graph::OpPatternKind::{Broadcast, Injective};
 use crate::ir::graph::{Affine, Axes, IndexMap, Shape, Size};
@@ -35,9 +34,7 @@ pub(super) static OPS: &[Definition] = &[
     Definition::new("expand_dims", Injective, &["a", "axis"], "Adds axes of size 1", |call| {
         let (x, axis) = (call.tensor("a")?, call.required("axis")?);
         let rank = x.rank() + axis.items().len();
-        if rank > MAX_AXES {
-            bail!(Limit, "`expand_dims` would give a tensor of rank {rank}, and the limit is rank {MAX_RANK}");
-        }
+        call.check_rank(rank)?;
         insert_axes(call, &x, call.axis_list(axis, rank)?.into_iter().collect())
     }),
     Definition::new("flip", Injective, &["m"], "Reverses along axes; by default, along all", flip)

@@ -6,8 +6,7 @@ use super::loops::{in_f32, reference, unary};
 use crate::base::error::{Result, bail};
 use crate::base::tensor::{DType, Element, Scalar, TensorView, TensorViewMut, with_element};
 use crate::front::builder::{Arg, Call, Expr};
-use crate::ir::graph::Leeway;
-use crate::ir::graph::{Form, OpPatternKind::ElementWise};
+use crate::ir::graph::{Form, Leeway, OpPatternKind::ElementWise};
 
 pub(super) static OPS: &[Definition] = &[
     Definition::new("astype", ElementWise, &["x", "dtype"], "Converts to a dtype; floats saturate to integers", astype)

@@ -9,27 +9,21 @@ use crate::front::builder::{Call, Expr, common_dtype};
 use crate::ir::graph::OpPatternKind::{Broadcast, ElementWise, NonFusible};
 
 pub(super) static OPS: &[Definition] = &[
-    Definition::new("real", ElementWise, &["val"], "The real part", |call| {
-        match call.value(call.required("val")?)? {
-            z if z.element().is_complex() => call.builder.part(&z, 0),
-            x => real_part(call, x),
-        }
+    Definition::new("real", ElementWise, &["val"], "The real part", |call| match call.operand("val")? {
+        z if z.element().is_complex() => call.builder.part(&z, 0),
+        x => real_part(call, x),
     }),
-    Definition::new("imag", ElementWise, &["val"], "The imaginary part", |call| {
-        match call.value(call.required("val")?)? {
-            z if z.element().is_complex() => call.builder.part(&z, 1),
-            x => real_part(call, call.builder.op("zeros_like", [&x])?.weakened(x.is_weak())),
-        }
+    Definition::new("imag", ElementWise, &["val"], "The imaginary part", |call| match call.operand("val")? {
+        z if z.element().is_complex() => call.builder.part(&z, 1),
+        x => real_part(call, call.builder.op("zeros_like", [&x])?.weakened(x.is_weak())),
     }),
-    Definition::new("conjugate", ElementWise, &["x"], "The complex conjugate", |call| {
-        match call.value(call.required("x")?)? {
-            z if z.element().is_complex() => {
-                let conjugate = call
-                    .complex(&call.builder.part(&z, 0)?, &call.builder.op("negative", [&call.builder.part(&z, 1)?])?)?;
-                Ok(conjugate.weakened(z.is_weak()))
-            }
-            x => call.builder.cast(&x, typing::bool_as_i8(x.element())),
+    Definition::new("conjugate", ElementWise, &["x"], "The complex conjugate", |call| match call.operand("x")? {
+        z if z.element().is_complex() => {
+            let conjugate =
+                call.complex(&call.builder.part(&z, 0)?, &call.builder.op("negative", [&call.builder.part(&z, 1)?])?)?;
+            Ok(conjugate.weakened(z.is_weak()))
         }
+        x => call.builder.cast(&x, typing::bool_as_i8(x.element())),
     })
     .aliases(&["conj"]),
     Definition::new(
@@ -54,7 +48,7 @@ fn real_part(call: &Call<'_>, x: Expr) -> Result<Expr> {
 }
 
 fn complex(call: &Call<'_>) -> Result<Expr> {
-    let parts = [call.value(call.required("real")?)?, call.value(call.get("imag").unwrap_or(&0.into()))?];
+    let parts = [call.operand("real")?, call.value(call.get("imag").unwrap_or(&0.into()))?];
     let is_number = parts.iter().all(|part| part.rank() == 0);
     let z = match parts.iter().find(|part| part.element().is_complex()) {
         Some(z) if call.get("imag").is_some() => return Err(call.needs("two real parts", &z.into())),

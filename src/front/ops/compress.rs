@@ -2,7 +2,7 @@
 
 use super::Definition;
 use super::create::iota;
-use super::reshape::{ravel, reshape_to};
+use super::reshape::{axis_or_flat, ravel, reshape_to};
 use crate::base::error::{Exception, Result, bail};
 use crate::base::tensor::DType;
 use crate::front::builder::{Arg, Call, Expr};
@@ -39,10 +39,7 @@ fn compress(call: &Call<'_>) -> Result<Expr> {
     if mask.rank() != 1 {
         return Err(call.needs("a vector for its condition", &mask.into()).raising(Exception::ValueError));
     }
-    let (x, axis) = match call.get("axis") {
-        Some(axis) => (x.clone(), call.axis(axis, x.rank())?),
-        None => (ravel(call, &x)?, 0),
-    };
+    let (x, axis) = axis_or_flat(call, &x)?;
     let (length, size) = (mask.sizes().remove(0), x.sizes().remove(axis));
     if length == size {
         return call.compress(&x, &mask, axis);
@@ -81,11 +78,8 @@ fn located(call: &Call<'_>, x: &Expr, key: &[Arg]) -> Result<Vec<(Arg, usize)>> 
         _ => as_mask(item).map_or(1, Expr::rank),
     };
     let indexed: usize = key.iter().map(axes).sum();
-    if indexed > x.rank() {
-        bail!(Type as IndexError, "{x:?} has rank {}, but got {indexed} indices", x.rank());
-    } else if key.iter().filter(|item| matches!(item, Arg::Ellipsis)).count() > 1 {
-        bail!(Type as IndexError, "an index may have only one `...`");
-    }
+
+    check_key(x, &key, indexed)?;
     let mut next = 0;
     let with_axis = |item: Arg| {
         let count = if let Arg::Ellipsis = item { x.rank() - indexed } else { axes(&item) };
@@ -93,6 +87,16 @@ fn located(call: &Call<'_>, x: &Expr, key: &[Arg]) -> Result<Vec<(Arg, usize)>> 
         (item, next - count)
     };
     Ok(key.into_iter().map(with_axis).collect())
+}
+
+/// Holds a key whose items take up `indexed` axes to the rank of `x`.
+pub(super) fn check_key(x: &Expr, key: &[Arg], indexed: usize) -> Result<()> {
+    if indexed > x.rank() {
+        bail!(Type as IndexError, "{x:?} has rank {}, but got {indexed} indices", x.rank());
+    } else if key.iter().filter(|item| matches!(item, Arg::Ellipsis)).count() > 1 {
+        bail!(Type as IndexError, "an index may have only one `...`");
+    }
+    Ok(())
 }
 
 fn as_mask(item: &Arg) -> Option<&Expr> {

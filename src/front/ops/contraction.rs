@@ -210,9 +210,7 @@ fn einsum(call: &Call<'_>) -> Result<Expr> {
             call.get("optimize").is_some_and(|own| own.as_expr().is_none_or(|flag| flag.as_constant() != Some(0.0)));
         let may_branch = is_asked && (3..=4).contains(&terms.len()) && output.iter().all(has_one_size);
         // Inside a branch, it would be too late to find that a size of 1 has to stretch.
-        for (first, second) in
-            (0..terms.len()).flat_map(|second| (0..second).map(move |first| (first, second))).filter(|_| may_branch)
-        {
+        for [first, second] in all_pairs(terms.len()).filter(|_| may_branch) {
             let sizes = |at: usize| Shape::from_iter(terms[first].labels.iter().map(|&label| terms[at].size(label)));
             call.broadcast(&sizes(first), &sizes(second))?;
         }
@@ -220,10 +218,14 @@ fn einsum(call: &Call<'_>) -> Result<Expr> {
     })
 }
 
+fn all_pairs(count: usize) -> impl Iterator<Item = [usize; 2]> {
+    (1..count).flat_map(|second| (0..second).map(move |first| [first, second]))
+}
+
 /// Sizes may not be known yet, so the pair that leaves the fewest axes goes first. If it `may_branch`, the call chooses
 /// between those that tie.
 fn contract_all(call: &Call<'_>, terms: Vec<Labelled>, output: &[Label], may_branch: bool) -> Result<Expr> {
-    let mut pairs = Vec::from_iter((1..terms.len()).flat_map(|second| (0..second).map(move |first| [first, second])));
+    let mut pairs = Vec::from_iter(all_pairs(terms.len()));
     let Some(fewest) = pairs.iter().map(|&pair| still_needed(&terms, pair, output).len()).min() else {
         return terms[0].arranged(call, output);
     };

@@ -11,7 +11,7 @@ use crate::ir::graph::{Form, OpPatternKind::ElementWise, OpPatternKind::Injectiv
 
 pub(super) static OPS: &[Definition] = &[
     Definition::new("full", ElementWise, &["shape", "fill_value"], "A tensor of one value", |call| {
-        let value = call.value(call.required("fill_value")?)?;
+        let value = call.operand("fill_value")?;
         full(call, &value, value.element())
     })
     .aliases(&["fill_constant"])
@@ -22,7 +22,7 @@ pub(super) static OPS: &[Definition] = &[
     Definition::new("ones", ElementWise, &["shape"], "A tensor of ones", |call| full(call, &1.into(), DType::F64))
         .optional(&["dtype"]),
     Definition::new("full_like", ElementWise, &["a", "fill_value"], "One value, in the shape and dtype of a", |call| {
-        full_like(call, &call.value(call.required("fill_value")?)?)
+        full_like(call, &call.operand("fill_value")?)
     })
     .optional(&["dtype"]),
     Definition::new("zeros_like", ElementWise, &["a"], "Zeros, in the shape and dtype of a", |call| {
@@ -55,7 +55,7 @@ fn full(call: &Call<'_>, value: &Expr, default: DType) -> Result<Expr> {
 }
 
 fn full_like(call: &Call<'_>, value: &Expr) -> Result<Expr> {
-    let like = call.value(call.required("a")?)?;
+    let like = call.operand("a")?;
     broadcast_to(call, &call.builder.cast(value, call.dtype()?.unwrap_or(like.element()))?, like.sizes())
 }
 
@@ -64,16 +64,21 @@ pub(super) fn iota(call: &Call<'_>, len: Size) -> Result<Expr> {
     call.push(Form::Iota, &[], DType::I64, [len].into_iter().collect())
 }
 
+/// The start, the stop and the step of an `arange`.
+fn bounds<T>(call: &Call<'_>, read: impl Fn(&Arg) -> Result<T>, [zero, one]: [T; 2]) -> Result<[T; 3]> {
+    let bound = |param| call.get(param).map(&read).transpose();
+    let (start, stop) = match (bound("start")?, bound("stop")?) {
+        (Some(start), Some(stop)) => (start, stop),
+        (Some(stop), None) | (None, Some(stop)) => (zero, stop),
+        (None, None) => bail!(Type, "`arange` needs its argument `stop`"),
+    };
+    Ok([start, stop, bound("step")?.unwrap_or(one)])
+}
+
 /// The length is that of Python's floats. Where those are known only at the call, so is it.
 fn arange_of_floats(call: &Call<'_>) -> Result<Expr> {
     let builder = call.builder;
-    let number = |param| call.get(param).map(|arg| call.value(arg)).transpose();
-    let (start, stop) = match (number("start")?, number("stop")?) {
-        (Some(start), Some(stop)) => (start, stop),
-        (Some(stop), None) | (None, Some(stop)) => (builder.int(0), stop),
-        (None, None) => bail!(Type, "`arange` needs its argument `stop`"),
-    };
-    let step = number("step")?.unwrap_or(builder.int(1));
+    let [start, stop, step] = bounds(call, |arg| call.value(arg), [builder.int(0), builder.int(1)])?;
     if let Some(tensor) = [&start, &stop, &step].into_iter().find(|bound| bound.rank() > 0) {
         return Err(call.needs("numbers", &tensor.into()));
     }
@@ -86,22 +91,12 @@ fn arange_of_floats(call: &Call<'_>) -> Result<Expr> {
 }
 
 fn arange(call: &Call<'_>) -> Result<Expr> {
-    if ["start", "stop", "step"]
-        .into_iter()
-        .filter_map(|param| call.get(param)?.as_expr())
-        .any(|x| x.element().is_float())
-    {
+    let given = || ["start", "stop", "step"].into_iter().filter_map(|param| call.get(param)?.as_expr());
+    if given().any(|x| x.element().is_float()) {
         return arange_of_floats(call);
     }
-    let size = |param| call.get(param).map(|arg| call.size(arg)).transpose();
-    let (start, stop) = match (size("start")?, size("stop")?) {
-        (Some(start), Some(stop)) => (start, stop),
-        (Some(stop), None) | (None, Some(stop)) => (Size::ZERO, stop),
-        (None, None) => bail!(Type, "`arange` needs its argument `stop`"),
-    };
-    let step = size("step")?.unwrap_or(Size::ONE);
-    let bounds = ["start", "stop", "step"].into_iter().filter_map(|param| call.get(param)?.as_expr());
-    let dtype = call.dtype()?.unwrap_or(bounds.map(Expr::element).fold(DType::I64, promote));
+    let [start, stop, step] = bounds(call, |arg| call.size(arg), [Size::ZERO, Size::ONE])?;
+    let dtype = call.dtype()?.unwrap_or(given().map(Expr::element).fold(DType::I64, promote));
     let mut values = iota(call, count_steps(call, &(&stop - &start), &step)?)?;
     if dtype.is_float() && (start != Size::ZERO || step != Size::ONE) {
         // NumPy rounds the first two values, and goes on by their difference.
@@ -134,10 +129,10 @@ pub(super) fn array_of(call: &Call<'_>, object: &Arg) -> Result<Expr> {
         );
     }
     let dtype = dtype.map_or(Arg::None, Arg::DType);
-    let item = |item: &Arg| call.builder.call("array", &[item.clone(), dtype.clone()], &[]).checked();
+    let item = |item: &Arg| call.builder.call_op("array", &[item.clone(), dtype.clone()]);
     let parts = items.iter().map(item).collect::<Result<Vec<_>>>()?;
     // Unlike `stack`, NumPy's `array` promotes in pairs from the left.
     let common = parts.iter().map(Expr::element).fold(DType::Bool, promote);
     let parts = parts.iter().map(|part| call.builder.coerce(part, common)).collect::<Result<Vec<_>>>()?;
-    call.builder.call("stack", &[parts.into()], &[]).checked()
+    call.builder.call_op("stack", &[parts.into()])
 }

@@ -97,9 +97,8 @@ fn named(call: &Call<'_>, names: &[String]) -> Result<Attributes> {
     for (place, (name, _)) in call.keywords.iter().enumerate() {
         if !names.iter().any(|known| known == name) {
             bail!(Type, "`{}` has no keyword `{name}`; it takes ({})", call.name(), names.join(", "));
-        } else if call.keywords[..place].iter().any(|(earlier, _)| earlier == name) {
-            bail!(Type, "`{}` got its argument `{name}` twice", call.name());
         }
+        call.check_keyword_is_new(place)?;
     }
     let given = call.keywords.iter().filter(|(_, arg)| !matches!(arg, Arg::None));
     given.map(|(name, arg)| Ok((*name, pack(call, arg)?))).collect()

@@ -3,10 +3,10 @@
 use super::Definition;
 use super::axes::{drop_axes, rearrange};
 use super::create::iota;
-use super::reshape::{ravel, reshape_to};
+use super::reshape::{axis_or_flat, last_axis_or_flat, reshape_to};
 use crate::base::error::{Exception, Result, bail};
 use crate::base::tensor::DType;
-use crate::front::builder::{Arg, Call, Expr};
+use crate::front::builder::{Call, Expr};
 use crate::ir::graph::OpPatternKind::Injective;
 use crate::ir::graph::{Form, Shape, Size};
 
@@ -32,10 +32,7 @@ pub(super) struct Lookup {
 
 fn take(call: &Call<'_>) -> Result<Expr> {
     let (x, mut indices) = (call.tensor("a")?, call.tensor("indices")?);
-    let (x, axis) = match call.get("axis") {
-        Some(axis) => (x.clone(), call.axis(axis, x.rank())?),
-        None => (ravel(call, &x)?, 0),
-    };
+    let (x, axis) = axis_or_flat(call, &x)?;
     let mode = call.mode(&["raise", "clip", "wrap"])?;
     if mode == "wrap" {
         indices = (as_i64(call, &indices)? % call.builder.integer(x.sizes()[axis].clone())).checked()?;
@@ -53,10 +50,7 @@ pub(super) fn integer_indices(call: &Call<'_>) -> Result<Expr> {
 
 fn along(call: &Call<'_>) -> Result<Expr> {
     let (x, indices) = (call.tensor("arr")?, integer_indices(call)?);
-    let (x, axis) = match call.given("axis") {
-        Some(Arg::None) => (ravel(call, &x)?, 0),
-        axis => (x.clone(), call.axis(axis.unwrap_or(&Arg::from(-1)), x.rank())?),
-    };
+    let (x, axis) = last_axis_or_flat(call, &x)?;
     if x.rank() != indices.rank() {
         bail!(Type as ValueError, "`take_along_axis` needs tensors of one rank, not {x:?} and {indices:?}");
     }

@@ -78,9 +78,7 @@ impl Operator {
 }
 
 fn inputs(call: &Call<'_>) -> Result<Vec<Expr>> {
-    if call.args.len() != call.num_inputs() {
-        bail!(Type, "`{}` is registered with {} input(s), but got {}", call.name(), call.num_inputs(), call.args.len());
-    }
+    call.without_keywords().check_count(call.num_inputs())?;
     call.args.iter().map(|arg| call.builder.strong(&call.value(arg)?)).collect()
 }
 
@@ -101,9 +99,7 @@ fn attributes(call: &Call<'_>) -> Result<Attributes> {
     };
     let mut attrs = Vec::new();
     for (place, (name, arg)) in call.keywords.iter().enumerate() {
-        if call.keywords[..place].iter().any(|(earlier, _)| earlier == name) {
-            bail!(Type, "`{}` got its argument `{name}` twice", call.name());
-        }
+        call.check_keyword_is_new(place)?;
         match arg {
             Arg::None => {}
             Arg::Tuple(items) => {

@@ -1,7 +1,7 @@
 //! `x[key]`: integers, slices, new axes and tensors of indices.
 
 use super::Definition;
-use super::compress::masked;
+use super::compress::{check_key, masked};
 use super::gather::{Lookup, take_at};
 use crate::base::error::{Exception, Result, bail};
 use crate::base::tensor::{MAX_AXES, MAX_RANK};
@@ -23,11 +23,8 @@ fn getitem(call: &Call<'_>) -> Result<Expr> {
     let sizes = x.sizes();
     let indexed = key.iter().filter(|item| !matches!(item, Arg::None | Arg::Ellipsis)).count();
     let ellipses = key.iter().filter(|item| matches!(item, Arg::Ellipsis)).count();
-    if indexed > sizes.len() {
-        bail!(Type as IndexError, "{x:?} has rank {}, but got {indexed} indices", sizes.len());
-    } else if ellipses > 1 {
-        bail!(Type as IndexError, "an index may have only one `...`");
-    } else if key.len() - indexed - ellipses > MAX_AXES {
+    check_key(&x, key, indexed)?;
+    if key.len() - indexed - ellipses > MAX_AXES {
         bail!(Limit, "this index adds too many axes; the limit is rank {MAX_RANK}");
     }
     let (mut map, mut shape) = (Vec::new(), Shape::new());

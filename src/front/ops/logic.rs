@@ -5,8 +5,7 @@ use super::{Definition, typing};
 use crate::base::error::{Result, bail};
 use crate::base::tensor::{DType, Element, TensorView, TensorViewMut, with_element};
 use crate::front::builder::{Arg, Call, Expr, common_dtype, common_float};
-use crate::ir::graph::Leeway;
-use crate::ir::graph::{Form, OpPatternKind::Broadcast};
+use crate::ir::graph::{Form, Leeway, OpPatternKind::Broadcast};
 use crate::ir::lane::Lane;
 
 const fn comparison(name: &'static str, description: &'static str) -> Definition {
@@ -151,7 +150,7 @@ fn either(call: &Call<'_>) -> Result<Expr> {
 
 fn select(call: &Call<'_>) -> Result<Expr> {
     let (conditions, choices) = match (call.required("condlist")?, call.required("choicelist")?) {
-        (Arg::Expr(_), _) if call.args.len() == 3 => return call.builder.call("where", call.args, &[]).checked(),
+        (Arg::Expr(_), _) if call.args.len() == 3 => return call.builder.call_op("where", call.args),
         (Arg::Tuple(conditions), Arg::Tuple(choices)) if conditions.len() == choices.len() && !choices.is_empty() => {
             (conditions, choices)
         }

@@ -82,8 +82,12 @@ static FAMILIES: &[&[Definition]] = &[
     windows::OPS,
 ];
 
+fn definitions() -> impl Iterator<Item = &'static Definition> {
+    FAMILIES.iter().copied().flatten()
+}
+
 pub(super) fn operators() -> impl Iterator<Item = Operator> {
-    FAMILIES.iter().copied().flatten().map(Definition::operator)
+    definitions().map(Definition::operator)
 }
 
 /// Registers the host functions that the built-in ops call for rare lanes.
@@ -100,13 +104,7 @@ pub(crate) fn register_symbols(symbols: &RuntimeSymbols) -> Result<()> {
 /// A built-in elementwise op, whatever the user has registered in its place. Python's own arithmetic is made of these.
 pub(crate) fn primitive(name: &str) -> Arc<OpInfo> {
     static ALL: LazyLock<HashMap<Arc<str>, Arc<OpInfo>>> = LazyLock::new(|| {
-        FAMILIES
-            .iter()
-            .copied()
-            .flatten()
-            .filter_map(Definition::primitive)
-            .map(|op| (op.name.clone(), Arc::new(op)))
-            .collect()
+        definitions().filter_map(Definition::primitive).map(|op| (op.name.clone(), Arc::new(op))).collect()
     });
     ALL.get(name).cloned().unwrap_or_else(|| Arc::new(OpInfo::without_body(name)))
 }

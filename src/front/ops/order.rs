@@ -6,7 +6,7 @@ use super::axes::swap;
 use super::gather::as_i64;
 use super::host::{Lines, call_function};
 use super::keys::{Keys, Word, room};
-use super::reshape::ravel;
+use super::reshape::{last_axis_or_flat, ravel};
 use super::{Definition, typing};
 use crate::base::error::{Exception, Result, bail, error};
 use crate::base::tensor::{DType, Element, TensorView, TensorViewMut, with_element};
@@ -52,14 +52,13 @@ const FEW_VALUES: i64 = 16;
 type Run = fn(&[TensorView<'_>], &mut TensorViewMut<'_>) -> Result<()>;
 
 /// The tensor with the argument `axis` last, and that axis.
-fn last_axis(call: &Call<'_>, x: &Expr) -> Result<(Expr, usize)> {
-    let x = if matches!(call.given("axis"), Some(Arg::None)) { ravel(call, x)? } else { x.clone() };
-    let axis = call.axis(call.get("axis").unwrap_or(&Arg::from(-1)), x.rank())?;
+pub(super) fn axis_last(call: &Call<'_>, x: &Expr) -> Result<(Expr, usize)> {
+    let (x, axis) = last_axis_or_flat(call, x)?;
     Ok((swap(call, &x, axis, x.rank() - 1)?, axis))
 }
 
 fn partitioned(call: &Call<'_>, dtype: Option<DType>, run: Run) -> Result<Expr> {
-    let ((x, axis), ranks) = (last_axis(call, &call.tensor("a")?)?, call.tensor("kth")?);
+    let ((x, axis), ranks) = (axis_last(call, &call.tensor("a")?)?, call.tensor("kth")?);
     if let Some(kind) = call.get("kind").filter(|kind| !matches!(kind, Arg::Str(kind) if &**kind == "introselect")) {
         return Err(call.needs("the kind 'introselect'", kind).raising(Exception::ValueError));
     }
@@ -182,7 +181,7 @@ fn extremes<T: Element>(line: &[T], count: usize, are_greatest: bool, best: &mut
 }
 
 fn top_k(call: &Call<'_>) -> Result<Vec<Expr>> {
-    let ((x, axis), count) = (last_axis(call, &call.tensor("x")?)?, call.length(call.size(call.required("k")?)?)?);
+    let ((x, axis), count) = (axis_last(call, &call.tensor("x")?)?, call.length(call.size(call.required("k")?)?)?);
     let (mut shape, last) = (x.sizes(), x.rank() - 1);
     call.at_most(&count, &shape[last], &[&count, &shape[last]], "cannot take {} elements from an axis of size {}")?;
     shape[last] = count;

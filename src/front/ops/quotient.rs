@@ -1,7 +1,8 @@
 //! Python's `/` of two ints, which rounds once even where a float holds neither.
 
+use super::loops::binary;
 use crate::base::error::Result;
-use crate::base::tensor::{DType, TensorView, TensorViewMut, int_quotient};
+use crate::base::tensor::{DType, int_quotient};
 use crate::cinn::registry::RuntimeSymbols;
 use crate::ir::graph::OpInfo;
 
@@ -16,7 +17,7 @@ pub(crate) fn python_quotient() -> OpInfo {
             let is_rounded = a.abs().max(b.abs()).ge((1u64 << 53) as f64);
             (a / b).or_call(is_rounded, SYMBOL, x)
         }),
-        reference: Some(reference),
+        reference: Some(|inputs, output| binary(inputs, output, |a, b| quotient(a, b))),
         accepts: Some(|inputs, result| inputs == [DType::I64; 2] && result == DType::F64),
         ..OpInfo::without_body("quotient")
     }
@@ -24,12 +25,6 @@ pub(crate) fn python_quotient() -> OpInfo {
 
 extern "C" fn quotient(a: i64, b: i64) -> f64 {
     int_quotient(a.into(), b.into())
-}
-
-fn reference(inputs: &[TensorView<'_>], output: &mut TensorViewMut<'_>) -> Result<()> {
-    let pairs = inputs[0].as_slice()?.iter().zip(inputs[1].as_slice()?);
-    output.as_mut_slice()?.iter_mut().zip(pairs).for_each(|(result, (&a, &b))| *result = quotient(a, b));
-    Ok(())
 }
 
 pub(super) fn register_symbols(symbols: &RuntimeSymbols) -> Result<()> {

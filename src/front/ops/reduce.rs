@@ -5,17 +5,17 @@ use super::axes::{broadcast_to, drop_axes};
 use super::typing::working;
 use crate::base::error::{Exception, Result, bail};
 use crate::base::tensor::DType;
-use crate::front::builder::{Arg, Call, Expr, common_float};
+use crate::front::builder::{Arg, Call, Expr, RuleOfOne, common_float};
 use crate::ir::graph::{Axes, Form, Monoid, OpPatternKind, Size};
 
-const fn reduction(name: &'static str, description: &'static str, rule: fn(&Call<'_>) -> Result<Expr>) -> Definition {
+const fn reduction(name: &'static str, description: &'static str, rule: RuleOfOne) -> Definition {
     Definition::new(name, OpPatternKind::Reduction, &["a"], description, rule)
         .optional(&["axis"])
         .keywords(&["keepdims"])
 }
 
 /// One that has an identity, or can be given a start.
-const fn total(name: &'static str, description: &'static str, rule: fn(&Call<'_>) -> Result<Expr>) -> Definition {
+const fn total(name: &'static str, description: &'static str, rule: RuleOfOne) -> Definition {
     reduction(name, description, rule).keywords(&["keepdims", "initial", "where"])
 }
 
@@ -26,10 +26,9 @@ pub(super) static OPS: &[Definition] = &[
     total("prod", "The product, with integers in 64 bits", |call| accumulate(call, Monoid::Product))
         .aliases(&["reduce_prod"])
         .optional(&["axis", "dtype"]),
-    total("max", "The greatest element; a NaN wins", |call| extreme(call, Monoid::Max, "maximum"))
+    total("max", "The greatest element; a NaN wins", |call| extreme(call, Monoid::Max))
         .aliases(&["amax", "reduce_max"]),
-    total("min", "The least element; a NaN wins", |call| extreme(call, Monoid::Min, "minimum"))
-        .aliases(&["amin", "reduce_min"]),
+    total("min", "The least element; a NaN wins", |call| extreme(call, Monoid::Min)).aliases(&["amin", "reduce_min"]),
     reduction("all", "Whether no element is 0", |call| logical(call, Monoid::Min))
         .aliases(&["reduce_all"])
         .keywords(&["keepdims", "where"]),
@@ -123,14 +122,10 @@ impl<'a> Over<'a> {
         let total = self.reduce(monoid, &terms)?;
         let Some(given) = self.call.get("initial") else { return Ok(total) };
         let initial = builder.cast(&self.call.value(given)?, dtype)?;
-        let of_two = match monoid {
-            _ if initial.rank() > 0 => return Err(self.call.needs("one number for `initial`", given)),
-            Monoid::Sum => "add",
-            Monoid::Product => "multiply",
-            Monoid::Max => "maximum",
-            Monoid::Min | Monoid::First => "minimum",
-        };
-        builder.op(of_two, [&initial, &total])
+        if initial.rank() > 0 {
+            return Err(self.call.needs("one number for `initial`", given));
+        }
+        builder.op(of_two(monoid), [&initial, &total])
     }
 
     /// How many elements of `x` count towards each result.
@@ -159,6 +154,16 @@ impl<'a> Over<'a> {
     }
 }
 
+/// The op that combines two terms.
+fn of_two(monoid: Monoid) -> &'static str {
+    match monoid {
+        Monoid::Sum => "add",
+        Monoid::Product => "multiply",
+        Monoid::Max => "maximum",
+        Monoid::Min | Monoid::First => "minimum",
+    }
+}
+
 /// The dtype in which the elements of `x` are summed or multiplied.
 pub(super) fn total_dtype(call: &Call<'_>, x: &Expr) -> Result<DType> {
     Ok(call.dtype()?.unwrap_or(match x.element() {
@@ -174,14 +179,15 @@ fn accumulate(call: &Call<'_>, monoid: Monoid) -> Result<Expr> {
     over.total(monoid, &call.builder.cast(&x, dtype)?)
 }
 
-fn extreme(call: &Call<'_>, monoid: Monoid, of_two: &str) -> Result<Expr> {
+fn extreme(call: &Call<'_>, monoid: Monoid) -> Result<Expr> {
     if let [Arg::Expr(a), Arg::Expr(b)] = call.args
         && (a.rank() == 0 || b.as_index().is_none())
     {
         bail!(
             Type,
-            "the second argument of `{}` is an axis; to choose between two values, use `{of_two}`",
-            call.name()
+            "the second argument of `{}` is an axis; to choose between two values, use `{}`",
+            call.name(),
+            of_two(monoid)
         );
     }
     let (x, over) = Over::of(call)?;

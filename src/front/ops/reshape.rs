@@ -2,7 +2,6 @@
 
 use super::Definition;
 use crate::base::error::{Result, bail};
-use crate::base::tensor::{MAX_AXES, MAX_RANK};
 use crate::front::builder::{Call, Condition, Expr};
 use crate::ir::graph::OpPatternKind::Injective;
 use crate::ir::graph::{Affine, Form, IndexMap, Shape, Size};
@@ -23,9 +22,7 @@ const UNKNOWN: Size = Size::Const(-1);
 
 fn reshape(call: &Call<'_>) -> Result<Expr> {
     let (x, wanted) = (call.tensor("a")?, call.required("shape")?.items());
-    if wanted.len() > MAX_AXES {
-        bail!(Limit, "`reshape` would give a tensor of rank {}, and the limit is rank {MAX_RANK}", wanted.len());
-    }
+    call.check_rank(wanted.len())?;
     let size = |arg| call.size(arg).and_then(|size| if size == UNKNOWN { Ok(size) } else { call.length(size) });
     let mut shape = representatives(call, &wanted.iter().map(size).collect::<Result<Shape>>()?);
     let mut have = x.sizes();
@@ -48,6 +45,23 @@ fn reshape(call: &Call<'_>) -> Result<Expr> {
 
 pub(super) fn ravel(call: &Call<'_>, x: &Expr) -> Result<Expr> {
     reshape_to(call, x, &[Size::product(&x.sizes())])
+}
+
+/// `x` and the argument `axis`; without that, `x` as a vector.
+pub(super) fn axis_or_flat(call: &Call<'_>, x: &Expr) -> Result<(Expr, usize)> {
+    match call.get("axis") {
+        Some(axis) => Ok((x.clone(), call.axis(axis, x.rank())?)),
+        None => Ok((ravel(call, x)?, 0)),
+    }
+}
+
+/// The same where the default is the last axis, and only `None` asks for a vector.
+pub(super) fn last_axis_or_flat(call: &Call<'_>, x: &Expr) -> Result<(Expr, usize)> {
+    if call.given("axis").is_some() {
+        axis_or_flat(call, x)
+    } else {
+        Ok((x.clone(), call.axis(&(-1).into(), x.rank())?))
+    }
 }
 
 /// `shape` must have as many elements as `x`.

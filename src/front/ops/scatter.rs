@@ -5,7 +5,7 @@ use super::compress::without_masks;
 use super::create::iota;
 use super::gather::{as_i64, flat_indices, integer_indices};
 use super::host::checked;
-use super::reshape::{ravel, reshape_to};
+use super::reshape::{axis_or_flat, ravel, reshape_to};
 use super::{Definition, typing};
 use crate::base::error::{Exception, Result, bail, error};
 use crate::base::tensor::DType;
@@ -16,7 +16,7 @@ use crate::ir::graph::{Form, Monoid, Shape, Size};
 pub(super) static OPS: &[Definition] = &[
     Definition::new("scatter", NonFusible, &["a", "key", "values"], "The a that a[key] = values leaves", |call| {
         let x = call.tensor("a")?;
-        let values = call.builder.cast(&call.value(call.required("values")?)?, x.element())?;
+        let values = call.builder.cast(&call.operand("values")?, x.element())?;
         at_key(call, &x, call.required("key")?, &values, None)
     }),
     Definition::new(
@@ -60,30 +60,22 @@ fn as_line_index(call: &Call<'_>, indices: &Expr) -> Result<Expr> {
 
 fn along(call: &Call<'_>) -> Result<Expr> {
     let (whole, indices) = (call.tensor("arr")?, integer_indices(call)?);
-    let (x, axis) = match call.get("axis") {
-        Some(axis) => (whole.clone(), call.axis(axis, whole.rank())?),
-        None => (ravel(call, &whole)?, 0),
-    };
+    let (x, axis) = axis_or_flat(call, &whole)?;
     if x.rank() != indices.rank() {
         bail!(Type as ValueError, "`put_along_axis` needs tensors of one rank, not {x:?} and {indices:?}");
     }
-    let (values, mut shape) = (call.builder.cast(&call.value(call.required("values")?)?, x.element())?, x.sizes());
+    let (values, mut shape) = (call.builder.cast(&call.operand("values")?, x.element())?, x.sizes());
     shape[axis] = indices.sizes()[axis].clone();
     reshape_to(call, &scatter(call, [&x, &indices, &values], shape, axis, None)?, &whole.sizes())
 }
 
 /// `x`, with `values` of its dtype written to `x[key]` in row-major order, or else combined with what is there.
 pub(super) fn at_key(call: &Call<'_>, x: &Expr, key: &Arg, values: &Expr, monoid: Option<Monoid>) -> Result<Expr> {
-    let is_whole =
-        |item: &&Arg| matches!(item, Arg::Slice(parts) if parts.iter().all(|part| matches!(part, Arg::None)));
     let (key, sizes) = (without_masks(call, x, key.items())?, x.sizes());
-    let axis = key.iter().take_while(is_whole).count();
-    let indexed = key[axis..].iter().take_while(|item| matches!(item, Arg::Expr(_) | Arg::Tuple(_))).count();
+    let axis = key.iter().take_while(|item| item.is_whole_axis()).count();
+    let indexed = key[axis..].iter().take_while(|item| matches!(item, Arg::Expr(_))).count();
     let rest = &key[axis + indexed..];
-    if indexed == 0
-        || key.len() > sizes.len()
-        || !rest.iter().all(|item| is_whole(&item) || matches!(item, Arg::Ellipsis))
-    {
+    if indexed == 0 || key.len() > sizes.len() || !rest.iter().all(Arg::picks_all) {
         // Any other key says where each value goes when it indexes the elements' own numbers.
         let numbers = reshape_to(call, &iota(call, Size::product(&sizes))?, &sizes)?;
         let places = call.builder.index(&numbers, &Arg::Tuple(key.into()))?;

@@ -2,19 +2,20 @@
 //!
 //! `argsort` puts the index below each element's key, so a sort of plain integers is stable without trying.
 
-use super::runs::merge_runs;
-use crate::base::widest::in_wide_vectors;
 use std::ops::Range;
 
 use super::Definition;
 use super::axes::swap;
 use super::host::{Lines, along_axis};
 use super::keys::{Keys, Word, room};
+use super::order::axis_last;
 use super::reshape::ravel;
+use super::runs::merge_runs;
 use crate::base::error::Result;
 use crate::base::quicksort::{Quicksort, Sortable};
 use crate::base::tensor::{DType, Element, TensorView, TensorViewMut, with_element};
 use crate::base::threads;
+use crate::base::widest::in_wide_vectors;
 use crate::cinn::registry::KernelFrame;
 use crate::front::builder::{Arg, Call, Expr};
 use crate::ir::graph::OpPatternKind::NonFusible;
@@ -45,12 +46,11 @@ fn rule(call: &Call<'_>, result: Option<DType>) -> Result<Expr> {
     }
     let x = call.tensor("a")?;
     // As in NumPy, `argsort` alone takes a scalar for a vector.
-    let flattens = matches!(call.given("axis"), Some(Arg::None)) || (x.rank() == 0 && result.is_some());
-    let x = if flattens { ravel(call, &x)? } else { x };
-    let axis = call.axis(call.get("axis").unwrap_or(&Arg::from(-1)), x.rank())?;
+    let x = if x.rank() == 0 && result.is_some() { ravel(call, &x)? } else { x };
     // Lines that lie end to end are read faster, and can be shared between threads.
+    let (x, axis) = axis_last(call, &x)?;
     let last = x.rank() - 1;
-    swap(call, &along_axis(call, &swap(call, &x, axis, last)?, last, result.unwrap_or(x.element()))?, axis, last)
+    swap(call, &along_axis(call, &x, last, result.unwrap_or(x.element()))?, axis, last)
 }
 
 pub(super) fn sort(frame: &mut KernelFrame<'_>) -> Result<()> {

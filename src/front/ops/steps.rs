@@ -11,9 +11,7 @@ use crate::ir::graph::OpPatternKind::{Injective, NonFusible};
 use crate::ir::graph::{Graph, Shape, Size};
 
 pub(super) static OPS: &[Definition] = &[
-    Definition::new("_number", Injective, &["x"], "A list as a tensor. A number stays weak", |call| {
-        call.value(call.required("x")?)
-    }),
+    Definition::new("_number", Injective, &["x"], "A list as a tensor. A number stays weak", |call| call.operand("x")),
     Definition::of_many("_tuple", Injective, &["x"], "One number as a tuple of it", |call| {
         call.required("x")?.items().iter().map(|item| call.value(item)).collect()
     }),
@@ -25,7 +23,7 @@ pub(super) static OPS: &[Definition] = &[
         })
     }),
     Definition::new("_size", NonFusible, &["count"], "A count as a size", |call| {
-        let count = call.value(call.required("count")?)?;
+        let count = call.operand("count")?;
         if !count.element().is_integer() {
             return Err(call.needs("an integer for a count", &count.into()));
         }
@@ -36,7 +34,7 @@ pub(super) static OPS: &[Definition] = &[
         Injective,
         &["x"],
         "One integer, in 64 bits so that it does not wrap",
-        |call| match call.value(call.required("x")?)? {
+        |call| match call.operand("x")? {
             x if x.rank() > 0 || x.element().is_float() || x.element().is_complex() => {
                 bail!(Type, "it needs an integer, not {x:?}")
             }

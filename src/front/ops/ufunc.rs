@@ -104,7 +104,7 @@ fn outer(call: &Call<'_>) -> Result<Expr> {
 }
 
 fn at(call: &Call<'_>) -> Result<Expr> {
-    let (x, values, name) = (call.tensor("a")?, call.value(call.required("b")?)?, ufunc(call)?);
+    let (x, values, name) = (call.tensor("a")?, call.operand("b")?, ufunc(call)?);
     let sort = |dtype: DType| (dtype.is_complex(), dtype.is_float());
     if sort(values.element()) > sort(x.element()) {
         bail!(Type, "`{name}.at` cannot keep {} values in {x:?}; cast them first", values.element());

@@ -101,7 +101,7 @@ fn pool(call: &Call<'_>, monoid: Monoid, reduction: &str) -> Result<Expr> {
         shape.push(size);
     }
     let window = Arg::Tuple([4, 5].map(Arg::from).into());
-    call.builder.call(reduction, &[call.view(&x, IndexMap(map), shape)?.into(), window], &[]).checked()
+    call.builder.call_op(reduction, &[call.view(&x, IndexMap(map), shape)?.into(), window])
 }
 
 fn conv2d(call: &Call<'_>) -> Result<Expr> {
