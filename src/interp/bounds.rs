@@ -33,15 +33,6 @@ pub(super) fn collect<T>(items: impl Iterator<Item = T>) -> Result<Vec<T>> {
     extend(&mut list, items).map(|()| list)
 }
 
-/// The most elements of any node that an output needs.
-pub(crate) fn largest_value(graph: &Graph, sizes: &[i64]) -> Result<usize> {
-    let count = |node: &Node| {
-        node.shape.iter().try_fold(1usize, |count, size| Ok(count.saturating_mul(size.eval(sizes)?.max(0) as usize)))
-    };
-    let mut needed = graph.nodes.iter().zip(last_uses(graph)).filter(|(_, last_use)| last_use.is_some());
-    needed.try_fold(0, |most: usize, (node, _)| count(node).map(|count| most.max(count)))
-}
-
 impl<'a> Call<'a> {
     /// The outputs. Parameters that `are_given` are the caller's own, and not what an earlier run has computed.
     pub(super) fn bound_all(mut self, params: Vec<Bounded<'a>>, are_given: bool) -> Result<Vec<Bounded<'a>>> {

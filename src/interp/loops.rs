@@ -1,4 +1,4 @@
-//! The loops that an op's reference does not supply: calls, concatenation, gathers and matrix products.
+//! The loops that an op's reference does not supply: calls, concatenation and gathers.
 
 use smallvec::SmallVec;
 

@@ -21,24 +21,31 @@ use hashbrown::HashMap;
 use smallvec::SmallVec;
 
 pub use self::allowed::Allowed;
-pub(crate) use self::bounds::largest_value;
 use self::chunks::{for_each_chunk, run_of};
 use self::faults::Faults;
 pub(crate) use self::ledger::Ledger;
-pub(crate) use self::pool::Pool;
+use self::pool::Pool;
 pub(crate) use self::procedure::run_routine;
-pub(crate) use self::sweeps::scan;
 use self::value::{PerAxis, Value};
 use crate::base::error::{Result, error};
 use crate::base::tensor::{Scalar, Tensor, TensorView};
 use crate::ir::graph::{Form, Graph, HostCall, Node, NodeId, Size};
 
 /// The outputs of `graph`, for inputs that fit its parameters and named sizes that meet its requirements.
-pub(crate) fn run(graph: &Graph, sizes: &[i64], inputs: &[TensorView<'_>], pool: &Pool) -> Result<Vec<Tensor>> {
+pub(crate) fn run(graph: &Graph, sizes: &[i64], inputs: &[TensorView<'_>]) -> Result<Vec<Tensor>> {
     let variables = Vec::from_iter(graph.variables.iter().map(|variable| variable.read()));
-    let call = Call { graph, sizes, variables: &variables, faults: Faults::default(), pool };
+    let call = Call { graph, sizes, variables: &variables, faults: Faults::default(), pool: &Pool::default() };
     let outputs = call.evaluate(inputs.iter().map(|&input| Value::of_input(input)).collect::<Result<_>>()?);
     outputs.map_err(|error| graph.locate(error))?.into_iter().map(Value::into_tensor).collect()
+}
+
+/// The most elements of any node that an output needs.
+pub(crate) fn largest_value(graph: &Graph, sizes: &[i64]) -> Result<usize> {
+    let count = |node: &Node| {
+        node.shape.iter().try_fold(1usize, |count, size| Ok(count.saturating_mul(size.eval(sizes)?.max(0) as usize)))
+    };
+    let mut needed = graph.nodes.iter().zip(last_uses(graph)).filter(|(_, last_use)| last_use.is_some());
+    needed.try_fold(0, |most: usize, (node, _)| count(node).map(|count| most.max(count)))
 }
 
 /// For each node that an output needs, the last node that reads it; past the end for an output.
@@ -139,7 +146,7 @@ impl<'a> Call<'a> {
                 let mut report = |place, index| self.faults.report(shape, place, index, size);
                 loops::gather(inputs[0], inputs[1], (axis, clip), output, &mut report)
             }
-            (&Form::Scan { monoid, axis }, _) => scan(inputs[0].view(), monoid, axis, &mut output.view_mut()),
+            (&Form::Scan { monoid, axis }, _) => sweeps::scan(inputs[0].view(), monoid, axis, output),
             (&Form::Scatter { monoid, axis }, _) => {
                 sweeps::scatter([0, 1, 2].map(|at| inputs[at].view()), monoid, axis, output)
             }

@@ -12,7 +12,7 @@ const CAPACITY: usize = 8;
 
 /// Oldest first.
 #[derive(Default)]
-pub(crate) struct Pool(RefCell<Vec<Tensor>>);
+pub(super) struct Pool(RefCell<Vec<Tensor>>);
 
 impl Pool {
     /// A tensor that may hold anything.

@@ -87,16 +87,14 @@ impl Interpreter<'_, '_> {
         Ok(match computation {
             Computation::Const(value) => *value,
             Computation::Map(op, operands) => {
-                let tensor = |&operand: &usize| {
-                    Tensor::from_fn(self.variables[operand].dtype(), &[], |_| self.variables[operand])
-                };
-                let (inputs, mut result) =
-                    (operands.iter().map(tensor).collect::<Result<Vec<_>>>()?, Tensor::zeros(dtype, &[])?);
+                let operands = Scalars::from_iter(operands.iter().map(|&operand| self.variables[operand]));
+                let inputs = Vec::from_iter(operands.iter().copied().map(Tensor::from));
+                let mut result = Tensor::zeros(dtype, &[])?;
                 let reference = op.reference.ok_or_else(|| error!(Internal, "`{}` has no reference", op.name))?;
                 reference(&Vec::from_iter(inputs.iter().map(Tensor::view)), &mut result.view_mut())?;
                 let result = result.scalars().next().unwrap_or(self.variables[to]);
                 if let Some(ledger) = self.ledger {
-                    ledger.note_map(op, &Vec::from_iter(operands.iter().map(|&own| self.variables[own])), result)?;
+                    ledger.note_map(op, &operands, result)?;
                 }
                 result
             }

@@ -1,7 +1,7 @@
 //! Scans, scatters and compactions, an element at a time.
 
 use crate::base::error::Result;
-use crate::base::tensor::{DType, Element, Tensor, TensorView, TensorViewMut, with_element};
+use crate::base::tensor::{DType, Element, Tensor, TensorView, with_element};
 use crate::ir::graph::{Graph, Monoid, with_monoid};
 
 /// The size of `axis`, and the elements of the axes after it.
@@ -9,14 +9,14 @@ fn around(shape: &[usize], axis: usize) -> (usize, usize) {
     (shape[axis], shape[axis + 1..].iter().product())
 }
 
-/// `totals` is dense, and has the dtype and shape of `x`.
-pub(crate) fn scan(x: TensorView<'_>, monoid: Monoid, axis: usize, totals: &mut TensorViewMut<'_>) -> Result<()> {
+/// `totals` has the dtype and shape of `x`.
+pub(super) fn scan(x: TensorView<'_>, monoid: Monoid, axis: usize, totals: &mut Tensor) -> Result<()> {
     fn typed<T: Element>(totals: &mut [T], (len, inner): (usize, usize), combine: fn(T, T) -> T) {
         for block in totals.chunks_exact_mut((len * inner).max(1)) {
             (inner..block.len()).for_each(|at| block[at] = combine(block[at - inner], block[at]));
         }
     }
-    totals.assign(x)?;
+    totals.view_mut().assign(x)?;
     with_element!(x.dtype(), T => {
         typed::<T>(totals.as_mut_slice()?, around(x.shape(), axis), with_monoid!(monoid, combine => combine));
     });

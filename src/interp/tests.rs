@@ -17,7 +17,7 @@ fn evaluate(body: &str, inputs: &[TensorView<'_>]) -> Result<Vec<Tensor>> {
     let graph = parse(&format!("def k({params}): return {body}"), &Registries::global())?;
     let sizes = Vec::from_iter(graph.size_names.iter().map(|name| name[1..].parse().unwrap()));
     graph.check_requirements(&sizes)?;
-    run(&graph, &sizes, inputs, &Default::default())
+    run(&graph, &sizes, inputs)
 }
 
 fn counting(dtype: DType, shape: &[usize]) -> Tensor {
@@ -130,7 +130,7 @@ fn registered_functions_and_variables() {
     registries.symbols.register_fn("scaled", scaled as extern "C" fn(f32, i64) -> f64).unwrap();
     registries.symbols.register_var("factor", -3i64).unwrap();
     let graph = parse("def k(x: f32[2, 2]): return scaled(x.T, factor)", &registries).unwrap();
-    let results = run(&graph, &[], &[counting(DType::F32, &[2, 2]).view()], &Default::default()).unwrap();
+    let results = run(&graph, &[], &[counting(DType::F32, &[2, 2]).view()]).unwrap();
     assert_eq!(numbers(&results[0]), [0.0, -6.0, -3.0, -9.0]);
 }
 
@@ -147,6 +147,6 @@ fn a_host_kernel_gets_dense_inputs_and_zeroed_results() {
         graph.nodes.push(Node { form, inputs: graph.outputs[..].into(), ..input.clone() });
         graph.outputs = vec![graph.nodes.len() - 1];
     }
-    let results = run(&graph, &[], &[counting(DType::F32, &[2, 2]).view()], &Default::default()).unwrap();
+    let results = run(&graph, &[], &[counting(DType::F32, &[2, 2]).view()]).unwrap();
     assert_eq!(numbers(&results[0]), [1.0, 3.0, 2.0, 0.0]);
 }

@@ -20,12 +20,8 @@ pub(super) struct Value<'a> {
 }
 
 impl<'a> Value<'a> {
-    pub fn borrowed(view: TensorView<'a>) -> Self {
-        Value { view, owner: None }
-    }
-
     pub fn of_input(input: TensorView<'a>) -> Result<Self> {
-        Ok(if input.dtype() == DType::Bool { input.to_tensor()?.into() } else { Value::borrowed(input) })
+        Ok(if input.dtype() == DType::Bool { input.to_tensor()?.into() } else { Value { view: input, owner: None } })
     }
 
     pub fn view(&self) -> TensorView<'_> {

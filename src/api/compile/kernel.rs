@@ -402,7 +402,7 @@ impl Kernel {
     fn interpret(&self, sizes: &[i64], inputs: &[Input<'_>], outputs: &[Output<'_>]) -> Result<Vec<Tensor>> {
         let views = inputs.iter().map(|input| input.view(outputs)).collect::<Result<Vec<_>>>()?;
         let _mode = DefaultFloatMode::enter();
-        interp::run(self.written(), sizes, &views, &interp::Pool::default())
+        interp::run(self.written(), sizes, &views)
     }
 
     fn interpret_into(&self, inputs: &[Input<'_>], outputs: &mut [Output<'_>]) -> Result<()> {

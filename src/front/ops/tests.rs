@@ -15,7 +15,7 @@ fn run(values: &[f32], rows: usize, body: impl FnOnce(Expr) -> Expr) -> Result<V
     let shape = [rows, values.len() / rows];
     let sizes = shape.map(|size| size as i64);
     graph.check_requirements(&sizes)?;
-    let outputs = interp::run(&graph, &sizes, &[TensorView::new(values, &shape)?], &Default::default())?;
+    let outputs = interp::run(&graph, &sizes, &[TensorView::new(values, &shape)?])?;
     Ok(outputs[0].scalars().map(|element| element.to_f64()).collect())
 }
 

@@ -159,9 +159,7 @@ mod tests {
 
         let input = |shape: &[usize]| Tensor::from_fn(crate::DType::F32, shape, |at| (at as f32 + 0.1).into()).unwrap();
         let inputs = [input(&[2, 3]), input(&[2, 3]), input(&[3]), input(&[])];
-        let run = |graph| {
-            crate::interp::run(graph, &[2, 3], &inputs.each_ref().map(Tensor::view), &Default::default()).unwrap()
-        };
+        let run = |graph| crate::interp::run(graph, &[2, 3], &inputs.each_ref().map(Tensor::view)).unwrap();
         assert_eq!(run(&before), run(&after));
     }
 
