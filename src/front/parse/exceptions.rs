@@ -15,10 +15,7 @@ impl Parser<'_> {
             self.emit(Action::RaiseAgain, keyword);
             return Ok(());
         }
-        let mut path = vec![self.name()?.0];
-        while self.eat(".") {
-            path.push(self.name()?.0);
-        }
+        let path = self.path()?;
         let class = path.join(".");
         self.raise_class(&class, &path[path.len() - 1], keyword);
         Ok(())
@@ -55,7 +52,7 @@ impl Parser<'_> {
             let (span, first, classes) = (self.advance().span(), self.code.len(), self.classes()?);
             if self.eat("as") {
                 let (name, _) = self.name()?;
-                [Action::Lost, Action::Store(name)].into_iter().for_each(|action| self.emit(action, span));
+                self.emit_all([Action::Lost, Action::Store(name)], span);
             }
             self.block(margin)?;
             handlers.push(Handler { classes, len: self.code.len() - first });

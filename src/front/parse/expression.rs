@@ -402,9 +402,7 @@ impl<'p, 'a> Expression<'p, 'a> {
             (Operator::Plain(Action::Unary("negative")), Some(Action::Int(value))) => *value = -*value,
             (Operator::Plain(Action::Unary("negative")), Some(Action::Float(value))) => *value = -*value,
             (Operator::Plain(action), _) => parser.emit(action, span),
-            (Operator::Negated(action), _) => {
-                [action, Action::Not].into_iter().for_each(|action| parser.emit(action, span))
-            }
+            (Operator::Negated(action), _) => parser.emit_all([action, Action::Not], span),
             (Operator::Logic { jump, stops_on }, _) => {
                 parser.emit(Action::Join { stops_on }, span);
                 parser.land(jump);
@@ -413,9 +411,7 @@ impl<'p, 'a> Expression<'p, 'a> {
                 parser.emit(Action::Both, span);
                 parser.land(jump);
             }
-            (Operator::Naming(name), _) => {
-                [Action::Keep, Action::Store(name)].into_iter().for_each(|action| parser.emit(action, span))
-            }
+            (Operator::Naming(name), _) => parser.emit_all([Action::Keep, Action::Store(name)], span),
             (Operator::If(_), _) => return Err(parser.expected("`else`")),
             (Operator::Else(jump), _) => {
                 parser.emit(Action::Store(CHOICE.into()), span);

@@ -48,7 +48,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn path(&mut self) -> Result<Vec<Name<'a>>> {
+    pub(super) fn path(&mut self) -> Result<Vec<Name<'a>>> {
         let mut path = vec![self.name()?.0];
         while self.eat(".") {
             path.push(self.name()?.0);

@@ -1,5 +1,6 @@
 //! Text to instructions for a stack machine.
 
+mod annotation;
 mod exceptions;
 mod expression;
 mod import;

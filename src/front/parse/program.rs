@@ -2,11 +2,11 @@
 //!
 //! With no tree, nothing recurses to parse, evaluate or drop an expression, however long or deep it is.
 
-use crate::base::source::Manner;
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use crate::base::error::{Exception, Span};
+use crate::base::source::Manner;
 
 pub(in crate::front) type Name<'a> = Cow<'a, str>;
 

@@ -206,7 +206,7 @@ impl<'a> Parser<'a> {
             .filter(|pair| pair[0].action == Action::Keep)
             .map(|pair| pair[1].action.clone());
         for store in Vec::from_iter(named) {
-            [Action::Lost, store].into_iter().for_each(|action| self.emit(action, span));
+            self.emit_all([Action::Lost, store], span);
         }
         Ok(())
     }
@@ -301,7 +301,7 @@ impl<'a> Parser<'a> {
                     return Err(error!(Syntax as NotImplementedError, "`del` takes only names and items here").at(span));
                 }
             };
-            actions.into_iter().for_each(|action| self.emit(action, span));
+            self.emit_all(actions, span);
             if self.peek().text != "," {
                 return Ok(());
             }
@@ -373,17 +373,18 @@ impl<'a> Parser<'a> {
     fn augmented(&mut self, op: &'static str) -> Result<()> {
         self.target()?;
         let Some(Instruction { action, span }) = self.code.pop() else { return Ok(()) };
+        let has_operator = augmented(self.peek().text).is_some();
         let store = match action {
-            Action::Store(name) if augmented(self.peek().text).is_some() => {
+            Action::Store(name) if has_operator => {
                 self.emit(Action::LoadLocal(name.clone()), span);
                 Action::StoreBack(name)
             }
-            Action::StoreItem { .. } if augmented(self.peek().text).is_some() => {
+            Action::StoreItem { .. } if has_operator => {
                 self.emit(Action::Duplicate(2), span);
                 self.emit(Action::Index, span);
                 Action::StoreItem { is_last: true }
             }
-            Action::StoreAttribute { name, .. } if augmented(self.peek().text).is_some() => {
+            Action::StoreAttribute { name, .. } if has_operator => {
                 self.emit(Action::Duplicate(1), span);
                 self.emit(Action::Attribute { name: name.clone(), called: false }, span);
                 Action::StoreAttribute { name, is_last: true }
@@ -450,16 +451,14 @@ impl<'a> Parser<'a> {
             let (name, span) = self.name()?;
             self.at += 2;
             let actions = [Action::LoadLocal(name.clone()), Action::Builtin("_with_shape", 2), Action::Store(name)];
-            actions.into_iter().for_each(|action| self.emit(action, span));
+            self.emit_all(actions, span);
             return Ok(());
         }
         self.expression()?;
-        match self.code.last_mut() {
-            Some(Instruction { action: action @ Action::Index, .. }) => *action = Action::StoreItem { is_last: false },
-            Some(Instruction { action: action @ Action::Attribute { .. }, .. }) => {
-                if let Action::Attribute { name, .. } = action.clone() {
-                    *action = Action::StoreAttribute { name, is_last: false };
-                }
+        match self.code.pop() {
+            Some(Instruction { action: Action::Index, span }) => self.emit(Action::StoreItem { is_last: false }, span),
+            Some(Instruction { action: Action::Attribute { name, .. }, span }) => {
+                self.emit(Action::StoreAttribute { name, is_last: false }, span)
             }
             last => {
                 let error = error!(Syntax, "only a name, a slice, an attribute or a tuple of them can be assigned to");
