@@ -55,6 +55,23 @@ fn a_def_is_held_to_its_kind_and_to_its_own_names() -> Result<()> {
 }
 
 #[test]
+fn the_annotations_of_a_def_convert_nothing_and_name_no_size() -> Result<()> {
+    let eval = |source: &str| {
+        let compiler = compiler_with(Operator::new("f").set_def(source)?)?;
+        compiler.eval("f(x)", &named![x = &[2f32, 4.0]])?.into_vec::<f32>()
+    };
+    assert_eq!(eval("def f(x: f64[n]) -> f64[n]: return x / 2")?, [1.0, 2.0]);
+    assert_eq!(eval("N = 2\ndef f(x: f32[N]): return x / N")?, [1.0, 2.0]);
+    assert_eq!(eval("def f(x: f32[e]):\n  e = len(x)\n  return x / e")?, [1.0, 2.0]);
+    assert_eq!(eval("def f(x: Array[f32]): return x.astype(f32)")?, [2.0, 4.0]);
+    for size in ["e", "tau", "n"] {
+        let error = eval(&format!("def f(x: f32[{size}]): return x / {size}")).unwrap_err();
+        assert!(error.message().contains(&format!("`{size}` is no size")), "{error}");
+    }
+    Ok(())
+}
+
+#[test]
 fn an_expansion_may_take_keywords() -> Result<()> {
     let compiler = compiler_with(Operator::new("shift").set_expansion_with(&["by"], |args, keywords| {
         CinnValuePack::make([args.get(0)?.get::<Expr>()? + keywords.get::<Expr>("by").unwrap_or(1.into())])

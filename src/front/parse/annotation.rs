@@ -1,9 +1,12 @@
 //! Annotations. A def passes over its own, and those of a kernel are read afterwards.
 
+use hashbrown::HashSet;
+
 use super::lexer::Kind;
 use super::parser::Parser;
-use super::program::{Param, Signature, Type};
+use super::program::{Action, Def, Param, Signature, Type};
 use crate::base::error::{Result, Span, error};
+use crate::base::tensor::DType;
 
 /// The words that make an annotation a hint for Python's type checkers.
 const HINTS: [&str; 22] = [
@@ -80,6 +83,30 @@ impl<'a> Parser<'a> {
         self.types(params, results)
     }
 
+    /// For a text whose annotations bind nothing. A size that only they name would mean something else there, as `e` does.
+    pub fn refuse_annotated_sizes(&mut self) -> Result<()> {
+        let places = Vec::from_iter(self.kernel().params.iter().filter_map(|param| param.annotation));
+        if places.is_empty() {
+            return Ok(());
+        }
+        let written = self.program.routines.len();
+        let types = places.into_iter().filter_map(|at| self.annotation_at(at).ok());
+        let types = types.filter(|own| DType::aliased(&own.dtype).is_some() || own.dtype.parse::<DType>().is_ok());
+        let mut sizes: HashSet<String> = types.flat_map(|own| own.sizes).map(|size| size.1).collect();
+        let code = || self.program.routines[..written].iter().flatten();
+        let stored =
+            code().filter_map(|step| if let Action::Store(name) = &step.action { Some(&**name) } else { None });
+        stored.chain(self.program.defs.iter().flat_map(Def::names)).for_each(|name| _ = sizes.remove(name));
+        code().try_for_each(|step| match &step.action {
+            Action::Load { name, called: false } if sizes.contains(&**name) => {
+                let error =
+                    error!(Name, "an op's annotations are ignored, so `{name}` is no size; take it from a `.shape`");
+                Err(error.at(step.span))
+            }
+            _ => Ok(()),
+        })
+    }
+
     /// Whether the annotation at this place has a string, or one of `words`.
     fn has_word(&mut self, at: usize, words: &[&str]) -> bool {
         self.at = at;
@@ -89,11 +116,8 @@ impl<'a> Parser<'a> {
 
     fn types(&mut self, params: Vec<Option<usize>>, results: Option<usize>) -> Result<Signature<'a>> {
         let results = results.filter(|&at| self.tokens[at].text != "None");
-        let mut annotation = |at| {
-            self.at = at;
-            self.annotation()
-        };
-        let params = params.into_iter().map(|at| at.map(&mut annotation).transpose()).collect::<Result<_>>()?;
+        let params =
+            params.into_iter().map(|at| at.map(|at| self.annotation_at(at)).transpose()).collect::<Result<_>>()?;
         Ok(Signature { params, results: results.map(|at| self.results(at)).transpose()? })
     }
 
@@ -109,6 +133,11 @@ impl<'a> Parser<'a> {
         };
         let types = self.list_until(close, Self::annotation)?;
         self.expect(":").map(|()| types)
+    }
+
+    fn annotation_at(&mut self, at: usize) -> Result<Type<'a>> {
+        self.at = at;
+        self.annotation()
     }
 
     fn annotation(&mut self) -> Result<Type<'a>> {

@@ -26,6 +26,7 @@ pub(crate) fn required_params(source: &str) -> Result<usize> {
 pub(crate) fn expand(source: &str, builder: &Builder, args: &[Arg], keywords: &[(&str, Arg)]) -> Result<Arg> {
     let mut parser = Parser::new(source)?;
     parser.file()?;
+    parser.refuse_annotated_sizes()?;
     let program = parser.into_program();
     let mut machine = Machine::new(&program, builder.clone(), Mode::Graph);
     // An op's list of a length that is not a constant is worth a kernel for that length.
