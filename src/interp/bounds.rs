@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::{Allowed, Call, Faults, Value, last_uses, reduce};
 use crate::base::error::{Result, error};
 use crate::base::tensor::{DType, Scalar, Tensor};
-use crate::ir::graph::{Axes, Dot, Form, Graph, Leeway, Monoid, Node, NodeId, OpInfo};
+use crate::ir::graph::{Axes, Dot, Form, Leeway, Monoid, Node, NodeId, OpInfo};
 
 /// The interpreter's value of a node, and what is allowed for each of its elements.
 #[derive(Clone)]

@@ -78,7 +78,6 @@ fn located(call: &Call<'_>, x: &Expr, key: &[Arg]) -> Result<Vec<(Arg, usize)>> 
         _ => as_mask(item).map_or(1, Expr::rank),
     };
     let indexed: usize = key.iter().map(axes).sum();
-
     check_key(x, &key, indexed)?;
     let mut next = 0;
     let with_axis = |item: Arg| {
