@@ -85,6 +85,12 @@ impl<'py> Array<'py> {
         (array.has(NPY_ARRAY_ALIGNED) && is_regular).then_some(array)
     }
 
+    /// The same, if a result of this type can be written straight into it.
+    pub fn taking(object: &Bound<'py, PyAny>, dtype: DType, shape: &[usize]) -> Option<Self> {
+        Array::of(object)
+            .filter(|own| own.dtype == dtype && own.object.shape() == shape && own.has(NPY_ARRAY_WRITEABLE))
+    }
+
     /// One of NumPy's scalars, of no subclass, as an array of rank 0.
     pub fn of_scalar(object: &Bound<'py, PyAny>) -> PyResult<Option<Self>> {
         let py = object.py();
@@ -173,13 +179,8 @@ impl<'py> Array<'py> {
         self.dtype
     }
 
-    pub fn untyped(&self) -> &Bound<'py, PyUntypedArray> {
-        &self.object
-    }
-
-    /// Whether a result of this type can be written straight into it.
-    pub fn takes(&self, dtype: DType, shape: &[usize]) -> bool {
-        self.dtype == dtype && self.object.shape() == shape && self.has(NPY_ARRAY_WRITEABLE)
+    pub fn shape(&self) -> &[usize] {
+        self.object.shape()
     }
 
     pub fn object(&self) -> &Bound<'py, PyAny> {

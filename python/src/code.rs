@@ -36,7 +36,8 @@ impl Code {
     }
 }
 
-type Found<'py> = PyResult<Option<Bound<'py, PyAny>>>;
+/// What a look-up gives.
+pub type Found<'py> = PyResult<Option<Bound<'py, PyAny>>>;
 
 impl Code {
     /// What `name` means in `function` just now.

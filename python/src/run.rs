@@ -144,7 +144,8 @@ pub fn into_given(
     let (mut arrays, mut copies) = (SmallVec::<[Array<'_>; 4]>::new(), Vec::new());
     for (layout, target) in call.outputs().zip(targets(call, out, casting)?) {
         let layout = layout.or_raise(py)?;
-        arrays.push(match direct(&target, &layout).filter(|_| casting.is_none() || !call.may_fail()) {
+        let direct = Array::taking(&target, layout.dtype(), layout.shape());
+        arrays.push(match direct.filter(|_| casting.is_none() || !call.may_fail()) {
             Some(array) => array,
             None => {
                 let array = Order::Keep.allocate(py, &layout)?;
@@ -208,17 +209,13 @@ fn targets_for<'py>(
         return Err(errors::named(py, "ValueError", &message));
     }
     let target = |(&(dtype, shape), given): (&(DType, &[usize]), Bound<'py, PyAny>)| {
-        if Array::of(&given).is_some_and(|array| array.takes(dtype, shape)) {
+        if Array::taking(&given, dtype, shape).is_some() {
             return Ok(given);
         }
         let (dtype, shape) = (array::descr_of(py, dtype)?, PyTuple::new(py, shape)?);
         py.import("cinn_jit._arrays")?.call_method1("to_target", (given, dtype, shape, casting))
     };
     types.iter().zip(given).map(target).collect()
-}
-
-fn direct<'py>(target: &Bound<'py, PyAny>, layout: &OutputLayout) -> Option<Array<'py>> {
-    Array::of(target).filter(|array| array.takes(layout.dtype(), layout.shape()))
 }
 
 #[inline]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cinn_jit::host::{Answer, Container, Effect, Holder, Length, Question, Record, Sketch};
 use cinn_jit::{DType, Scalar};
-use numpy::{PyArrayDescr, PyUntypedArrayMethods};
+use numpy::PyArrayDescr;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyComplex, PyDict, PyFloat, PyFrozenSet, PyInt, PyList, PySet, PyString, PyTuple};
@@ -189,7 +189,7 @@ fn type_of(object: &Bound<'_, PyAny>, depth: usize) -> PyResult<Result<Sketch, S
         return Ok(Ok(Sketch::Scalar(number.dtype(), Some(is_weak))));
     } else if let Some(array) = Array::of(object) {
         let length = |&size: &usize| if size == 1 { Length::AtMostOne } else { Length::Any };
-        return Ok(Ok(Sketch::Array(array.dtype(), array.untyped().shape().iter().map(length).collect())));
+        return Ok(Ok(Sketch::Array(array.dtype(), array.shape().iter().map(length).collect())));
     } else if object.is_none() {
         return Ok(Ok(Sketch::None));
     } else if object.is_exact_instance_of::<PyString>() {

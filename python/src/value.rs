@@ -1,7 +1,7 @@
 //! Python's objects, as the compiler sees them. What an object is goes by its exact type, never by what it converts to.
 
 use crate::sketch;
-use cinn_jit::host::{Answer, Conversion, Items, Key, Kind, Object, Question, Sequence};
+use cinn_jit::host::{Answer, Container, Conversion, Items, Key, Kind, Object, Question, Sequence};
 use cinn_jit::{DType, Error, ErrorKind, Input, Output, Scalar};
 use numpy::PyArrayDescr;
 use pyo3::exceptions::{PyKeyError, PyLookupError, PyTypeError};
@@ -11,7 +11,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyBytes, PyComplex, PyDict, PyFloat, PyInt, PySlice, PyString, PyType};
 
 use crate::array::{self, Array, HeldInput};
-use crate::code::{Code, Import};
+use crate::code::{Code, Found, Import};
 use crate::errors;
 use crate::sequence;
 
@@ -53,8 +53,6 @@ pub enum Value<'py> {
     /// The two mappings that `evaluate` takes its variables from.
     Variables([Bound<'py, PyAny>; 2]),
 }
-
-type Found<'py> = PyResult<Option<Bound<'py, PyAny>>>;
 
 impl<'py> Value<'py> {
     #[inline(always)]
@@ -113,7 +111,7 @@ impl<'py> Value<'py> {
                 None => Kind::Tuple(len),
             }
         } else if role != Role::Variable && object.is_exact_instance_of::<PyDict>() {
-            Kind::Container(cinn_jit::host::Container::Dict)
+            Kind::Container(Container::Dict)
         } else if role == Role::Python && object.is_exact_instance_of::<PyBytes>() {
             Kind::Numbers { layers: vec![Sequence::Bytes], items: Items::Python }
         } else if let Some(dtype) = object.cast::<PyArrayDescr>().ok().and_then(array::dtype_of) {

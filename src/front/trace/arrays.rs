@@ -37,8 +37,12 @@ impl Arrays {
     /// `value`, which may have the memory of `parent`.
     pub fn new_view(&mut self, value: Expr, parent: ArrayId) -> ArrayId {
         self.0[parent].is_shared = true;
-        let (root, is_row_major) = (self.0[parent].root, false);
-        self.0.push(Array { value, root, param: None, is_shared: true, is_written: false, is_row_major });
+        self.add(value, self.0[parent].root)
+    }
+
+    fn add(&mut self, value: Expr, root: ArrayId) -> ArrayId {
+        let is_shared = root != self.0.len();
+        self.0.push(Array { value, root, param: None, is_shared, is_written: false, is_row_major: false });
         self.0.len() - 1
     }
 
@@ -53,19 +57,7 @@ impl Arrays {
 impl<'p> Machine<'p> {
     /// An array with memory of its own.
     pub fn new_array(&mut self, value: Expr) -> ArrayId {
-        if self.is_native() {
-            return self.lazy_array(value);
-        }
-        let root = self.arrays.len();
-        self.arrays.0.push(Array {
-            value,
-            root,
-            param: None,
-            is_shared: false,
-            is_written: false,
-            is_row_major: false,
-        });
-        root
+        if self.is_native() { self.lazy_array(value) } else { self.arrays.add(value, self.arrays.len()) }
     }
 
     /// A new array, which is in row-major order whatever it is made of.

@@ -133,7 +133,7 @@ impl<'p> Machine<'p> {
     }
 
     /// `left op= right`.
-    pub fn in_place(&mut self, op: &str, left: Value<'p>, right: Value<'p>) -> Result<Value<'p>> {
+    pub fn in_place(&mut self, op: &'static str, left: Value<'p>, right: Value<'p>) -> Result<Value<'p>> {
         match (&left, op) {
             (Value::Foreign(foreign), _) if !self.reads_plainly() && !foreign.series.is_empty() => {
                 bail!(Type, "a Series cannot be changed in place; write `s = s + ...` or the like")
@@ -272,7 +272,7 @@ impl<'p> Machine<'p> {
             }
         }
         self.write_result(array, result)?;
-        Ok(if let Some(Target::Out(..)) = target { Value::Array(array) } else { Value::Data(Arg::None) })
+        Ok(if let Some(Target::Out(..)) = target { Value::Array(array) } else { Value::none() })
     }
 
     /// `x.fill`, `copyto` and `fill_diagonal`.

@@ -27,7 +27,7 @@ impl<'p> Machine<'p> {
                 require_vector(name, &items)?;
                 items.apply(name).checked()?.weakened(true).into()
             }
-            ("bool", [Arg::Expr(x)], []) => self.truth(name, x)?.into(),
+            ("bool", [Arg::Expr(x)], []) => self.truth(x)?.into(),
             ("abs", [Arg::Expr(x)], []) if !x.is_weak() || x.element().is_complex() => {
                 x.apply("abs").checked()?.weakened(x.is_weak()).into()
             }
@@ -148,10 +148,10 @@ impl<'p> Machine<'p> {
         x.apply("isnan").select(first, x).apply(name).checked()
     }
 
-    fn truth(&mut self, name: &str, x: &Expr) -> Result<Expr> {
+    fn truth(&mut self, x: &Expr) -> Result<Expr> {
         match x.as_float() {
             Some(literal) => Ok(self.builder.boolean(literal != 0.0)),
-            None if x.rank() > 0 => bail!(Type as ValueError, "`{name}` takes one number; write `x.astype(bool)`"),
+            None if x.rank() > 0 => bail!(Type as ValueError, "`bool` takes one number; write `x.astype(bool)`"),
             None if x.is_weak() => self.builder.operator("not_equal", &[x.clone(), self.builder.int(0)]),
             None => Ok(self.builder.cast(x, DType::Bool)?.weakened(true)),
         }

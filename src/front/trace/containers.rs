@@ -89,9 +89,7 @@ impl<'p> Machine<'p> {
                 Function(_, name @ ("copyto" | "fill_diagonal")) | Method(_, name @ "fill"),
                 [Array(array), value],
                 [],
-            ) if !self.builder.knows(name) => {
-                self.fill(name, *array, value.clone()).map(|()| Value::Data(Arg::None))?
-            }
+            ) if !self.builder.knows(name) => self.fill(name, *array, value.clone()).map(|()| Value::none())?,
             (Function(_, name @ ("copyto" | "fill_diagonal" | "errstate")) | Method(_, name @ "fill"), ..)
                 if !self.builder.knows(name) =>
             {
@@ -133,7 +131,7 @@ impl<'p> Machine<'p> {
             ("copy", []) => return self.items(&Value::List(list)).and_then(|items| self.sequence(items, true)),
             _ => bail!(Type, "a list's `{name}` cannot take these arguments"),
         }
-        Ok(Value::Data(Arg::None))
+        Ok(Value::none())
     }
 
     pub fn extend(&mut self, list: ListId, items: &Value<'p>) -> Result<()> {
@@ -151,21 +149,22 @@ impl<'p> Machine<'p> {
 
     /// Whether it is an index that only the call knows, and that is not worth a kernel for each of its values.
     pub fn is_late_place(&self, key: &Value<'p>) -> bool {
-        let is_late = |arg: &Arg| {
-            arg.as_expr()
-                .is_some_and(|x| x.as_constant().is_none() && (self.is_native() || self.builder.formula(x).is_none()))
-        };
         match key {
-            Value::Data(Arg::Slice(parts)) => parts.iter().any(is_late),
-            Value::Data(arg) => is_late(arg),
+            Value::Data(Arg::Slice(parts)) => parts.iter().any(|part| self.is_late_number(part)),
+            Value::Data(arg) => self.is_late_number(arg),
             _ => false,
         }
+    }
+
+    fn is_late_number(&self, arg: &Arg) -> bool {
+        arg.as_expr()
+            .is_some_and(|x| x.as_constant().is_none() && (self.is_native() || self.builder.formula(x).is_none()))
     }
 
     /// Python's `any` or `all`, which stays known while compiling if its items are.
     fn fold_truths(&mut self, name: &str, items: &Value<'p>) -> Result<Value<'p>> {
         let items = self.items(items)?;
-        let is_late = |item: &Value<'_>| matches!(item, Value::Data(Arg::Expr(x)) if x.as_constant().is_none() && (self.is_native() || self.builder.formula(x).is_none()));
+        let is_late = |item: &Value<'_>| matches!(item, Value::Data(arg) if self.is_late_number(arg));
         let truths = (!items.iter().any(is_late))
             .then(|| items.iter().map(|item| self.condition(item, name, "")).collect::<Result<Vec<_>>>());
         let Some(Ok(truths)) = truths else {

@@ -7,7 +7,7 @@ use super::machine::{Machine, Scope};
 use super::value::{Closure, Value};
 use crate::base::error::{Exception, Result, bail, error};
 use crate::base::objects::Key;
-use crate::base::sketch::Container;
+use crate::base::sketch::{Container, Holder};
 use crate::base::threads::with_room;
 use crate::front::builder::Arg;
 use crate::front::parse::program::{Action, Instruction};
@@ -31,10 +31,10 @@ impl<'p> Machine<'p> {
 
     /// What some instructions that are not the text's make of what is on the stack.
     pub fn perform_aside(&mut self, code: &'p [Instruction<'p>]) -> Result<Value<'p>> {
-        let outer = (std::mem::replace(&mut self.code, code), std::mem::take(&mut self.at));
-        let outcome = with_room(|| if self.is_native() { self.walk(0..code.len()) } else { self.run() });
+        let outer = (self.code, self.at);
+        let outcome = with_room(|| self.run(code));
         (self.code, self.at) = outer;
-        outcome.map(|()| if self.native.is_dead { Value::Data(Arg::None) } else { self.pop() })
+        outcome.map(|()| self.pop_result())
     }
 
     /// Starts a def whose arguments are on the stacks from these places on.
@@ -117,10 +117,8 @@ impl<'p> Machine<'p> {
             }
         }
         if let Some(name) = &def.keywords {
-            self.lists.push(
-                keywords.drain(..).map(|(key, value)| Value::Tuple([Value::Data(key.into()), value].into())).collect(),
-            );
-            locals.insert(name, Value::Table(Container::Dict, self.lists.len() - 1));
+            let pairs = keywords.drain(..).map(|(key, value)| Value::Tuple([Value::Data(key.into()), value].into()));
+            locals.insert(name, self.held_by(Holder::Container(Container::Dict), pairs.collect()));
         }
         match (keywords.iter().map(|keyword| keyword.0).min(), missing) {
             (Some(keyword), _) => Err(unknown("keyword", keyword, names()).raising(Exception::TypeError)),

@@ -3,7 +3,7 @@
 use super::libraries::UFUNCS;
 use super::machine::Machine;
 use super::native::JOINS;
-use super::value::{Module, Value};
+use super::value::{Module, Value, to_dtype};
 use crate::base::error::Result;
 use crate::base::sketch::{Container, Sketch};
 use crate::front::builder::Arg;
@@ -18,7 +18,7 @@ impl<'p> Machine<'p> {
     ) -> Result<Option<Value<'p>>> {
         use Value::{Collection, Function, Method};
         let keyword = |name: &str| named.iter().find(|keyword| keyword.0 == name).map(|keyword| &keyword.1);
-        let with_function = || [std::slice::from_ref(function), values].concat();
+        let after_function = |args: &[Value<'p>]| [std::slice::from_ref(function), args].concat();
         match (function, values) {
             (Function(Some(Module::Steps), name), _) => self.call_step(name, values),
             (Value::Object(..), _) => self.call_object(function, values, named),
@@ -40,20 +40,14 @@ impl<'p> Machine<'p> {
             (Function(None | Some(Module::Numpy), "array" | "asarray"), [Collection(list), rest @ ..])
                 if list.is_list() && rest.len() < 2 =>
             {
-                let dtype = rest
-                    .first()
-                    .or(keyword("dtype"))
-                    .filter(|dtype| !dtype.is_none())
-                    .map(Value::to_dtype)
-                    .transpose()?;
-                self.stacked(list, dtype)
+                self.stacked(list, to_dtype(rest.first().or(keyword("dtype")))?)
             }
             (Function(None | Some(Module::Numpy), name), [Collection(_), ..]) if JOINS.contains(name) => {
                 let joined = self.prelude("numpy", name)?.unwrap_or(Value::Lost);
                 self.call_value(joined, values, named)
             }
             (Function(_, name), _) if keyword("where").is_some() && UFUNCS.has(name) => {
-                self.call_prelude("_masked", &with_function(), named)
+                self.call_prelude("_masked", &after_function(values), named)
             }
             (Function(_, "copyto"), _) if values.len() > 2 || !named.is_empty() => {
                 self.call_prelude("_copy_where", values, named)
@@ -65,7 +59,7 @@ impl<'p> Machine<'p> {
                 }) =>
             {
                 let others = if let Method(..) = function { &values[1..] } else { values };
-                self.call_prelude("_in_order", &[std::slice::from_ref(function), others].concat(), named)
+                self.call_prelude("_in_order", &after_function(others), named)
             }
             _ => return Ok(None),
         }

@@ -12,7 +12,7 @@ use std::rc::Rc;
 use super::machine::{Machine, Scope};
 use super::native::Mode;
 use super::outside::{Chain, Outside};
-use super::read::{ReadId, Reader, Role, SCOPE};
+use super::read::{ReadId, Reader, Role, SCOPE, read_at};
 use super::results::Results;
 use super::value::{Closure, Value};
 use crate::base::error::{Error, Exception, Mistake, Result, Span, bail, error, shorten};
@@ -292,7 +292,7 @@ impl<'p> Machine<'p> {
         let def = closure.def;
         [&self.builder, &self.signature].iter().for_each(|builder| builder.draft().graph.name = def.name.to_string());
         for place in 0..positional + keywords.len() {
-            let value = self.object(SCOPE + 1 + place, 0)?.unwrap_or(Value::Data(Arg::None));
+            let value = self.object(read_at(place), 0)?.unwrap_or(Value::none());
             match place.checked_sub(positional) {
                 Some(keyword) => self.keywords.push((&keywords[keyword], value)),
                 None => self.stack.push(value),
@@ -328,7 +328,7 @@ impl<'p> Machine<'p> {
             true if self.is_python => {
                 return self.inline_natively(&closure, locals, true).and_then(|_| self.finish_untyped());
             }
-            true => self.inline_natively(&closure, locals, false)?.unwrap_or(Value::Data(Arg::None)),
+            true => self.inline_natively(&closure, locals, false)?.unwrap_or(Value::none()),
             false => self.inline(closure, locals)?,
         };
         let types = signature.and_then(|signature| signature.results.as_deref());

@@ -1,6 +1,5 @@
 //! Branches and loops in one graph, which has only those that are decided or unrolled while compiling.
 
-use super::sites::MOST_SPELT_OUT;
 use std::rc::Rc;
 
 use super::iterable::{Iterable, Kind};
@@ -125,7 +124,7 @@ impl<'p> Machine<'p> {
                 let truth = self.condition(&left, if stops_on { "`or`" } else { "`and`" }, LOGIC)?;
                 let decided = self.decide(&truth);
                 self.at += if decided == Some(stops_on) { skip } else { 0 };
-                self.stack.push(if decided == Some(!stops_on) { Value::Data(Arg::None) } else { left });
+                self.stack.push(if decided == Some(!stops_on) { Value::none() } else { left });
             }
             Action::Join { stops_on } => {
                 let (right, left) = (self.pop(), self.pop());
@@ -234,11 +233,6 @@ impl<'p> Machine<'p> {
                 "a loop over a tuple needs a constant count; write a `for` over a `range`"
             ),
         }
-    }
-
-    /// Whether a comprehension of this count had better be late.
-    pub fn is_too_long(&self, count: i64) -> bool {
-        count > MOST_SPELT_OUT && self.is_python && !self.sites.is_closed
     }
 
     fn start_loop(&mut self, len: usize, may_stay: bool) -> Result<()> {

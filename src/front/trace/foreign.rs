@@ -8,7 +8,7 @@ use std::rc::Rc;
 use super::arrays::ArrayId;
 use super::machine::Machine;
 use super::read::{ReadId, SCOPE};
-use super::value::{Module, Value};
+use super::value::{Module, Value, to_dtype};
 use crate::base::error::{Error, Result, bail, error};
 use crate::base::objects::{Conversion, Key};
 use crate::base::tensor::DType;
@@ -185,8 +185,8 @@ impl<'p> Machine<'p> {
             Some(first @ (Value::Object(..) | Value::Numbers(_))) if let Some(id) = self.object_of(first) => {
                 Elements::Outside(id)
             }
-            Some(numbers @ Value::Numbers(_)) if let Some(dtype) = dtype.filter(|dtype| !dtype.is_none()) => {
-                let array = self.tensor_for(numbers.clone(), dtype.to_dtype()?)?;
+            Some(numbers @ Value::Numbers(_)) if let Some(dtype) = to_dtype(dtype)? => {
+                let array = self.tensor_for(numbers.clone(), dtype)?;
                 let values = [self.adopt(array.into())].into_iter().chain(values[1..].iter().cloned()).collect();
                 return self.call_function(function.clone(), values, named.into()).map(Some);
             }
@@ -198,8 +198,7 @@ impl<'p> Machine<'p> {
         }
         let array = match (elements, &values[0]) {
             (Elements::Outside(id), _) => {
-                let dtype = dtype.filter(|dtype| !dtype.is_none()).map(Value::to_dtype).transpose()?;
-                let array = self.converted(id, conversion, dtype)?;
+                let array = self.converted(id, conversion, to_dtype(dtype)?)?;
                 match &values[0] {
                     // Each conversion of a list is a new array.
                     Value::Numbers(_) if conversion == Conversion::AsArray => {

@@ -5,7 +5,8 @@ use crate::base::error::{Result, error};
 use crate::front::builder::{Arg, Builder, Dim, Expr};
 use crate::ir::graph::Size;
 
-/// Requires each such size to be what its text gives. A formula may use the sizes of later parameters, so this comes last.
+/// Requires each parameter's size that is a formula to be what that gives. One may use the sizes of later parameters,
+/// so this comes last.
 pub(crate) fn hold_to_formulas(builder: &Builder) -> Result<()> {
     let (params, names) = {
         let graph = &builder.draft().graph;

@@ -1,8 +1,7 @@
 //! What `import` statements bind.
 //!
 //! A name that cannot be imported is an error only where it is used, but `import *` from an unknown module is one at once.
-//! Such a module may still give a registered variable, or a short dtype such as `f32`. SciPy's elementwise functions refuse
-//! dtypes under 32 bits, which it would widen.
+//! Such a module may still give a registered variable, or a short dtype such as `f32`.
 
 use super::libraries::NUMPY;
 use super::machine::Machine;

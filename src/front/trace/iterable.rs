@@ -298,7 +298,7 @@ impl<'p> Machine<'p> {
         Ok(Value::Data(self.builder.integer(size).checked()?.into()))
     }
 
-    /// Calls `range`, `prange`, `zip`, `enumerate` or `reversed`.
+    /// Calls `range`, `prange`, `zip`, `enumerate`, `reversed` or `ndindex`.
     pub fn make_iterable(
         &mut self,
         name: &str,

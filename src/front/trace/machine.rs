@@ -2,7 +2,7 @@
 
 use super::position::{Calls, Position};
 use super::sites::Sites;
-use crate::base::sketch::Record;
+use crate::base::sketch::{Container, Holder, Record};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -146,12 +146,17 @@ impl<'p> Machine<'p> {
 
     /// Runs statements that are outside any def.
     pub fn execute(&mut self, routine: Routine) -> Result<()> {
-        (self.code, self.at) = (&self.program.routines[routine], 0);
-        if self.is_native() { self.walk(0..self.code.len()) } else { self.run() }
+        self.run(&self.program.routines[routine])
+    }
+
+    /// Runs all of `code`, in whichever mode the machine is.
+    pub fn run(&mut self, code: &'p [Instruction<'p>]) -> Result<()> {
+        (self.code, self.at) = (code, 0);
+        if self.is_native() { self.walk(0..code.len()) } else { self.run_down_to(self.frames.len()) }
     }
 
     pub fn evaluate(&mut self, routine: Routine) -> Result<Value<'p>> {
-        self.execute(routine).map(|()| if self.native.is_dead { Value::Data(Arg::None) } else { self.pop() })
+        self.execute(routine).map(|()| self.pop_result())
     }
 
     /// What a def returns.
@@ -194,10 +199,6 @@ impl<'p> Machine<'p> {
         }
     }
 
-    pub fn run(&mut self) -> Result<()> {
-        self.run_down_to(self.frames.len())
-    }
-
     /// Runs until the instructions end with so many frames left.
     fn run_down_to(&mut self, depth: usize) -> Result<()> {
         loop {
@@ -209,7 +210,7 @@ impl<'p> Machine<'p> {
                 }
                 (None, Some(frame)) => {
                     self.fell_off = Some(frame.def);
-                    self.stack.push(Value::Data(Arg::None));
+                    self.stack.push(Value::none());
                     self.leave_frame();
                 }
                 (None, None) => return Ok(()),
@@ -219,6 +220,11 @@ impl<'p> Machine<'p> {
 
     pub fn pop(&mut self) -> Value<'p> {
         self.stack.pop().expect("the parser emits an operand for each instruction that takes one")
+    }
+
+    /// What an expression has given. It is `None` if no way has come to its end.
+    pub fn pop_result(&mut self) -> Value<'p> {
+        if self.native.is_dead { Value::none() } else { self.pop() }
     }
 
     fn close(&mut self) -> (usize, usize) {
@@ -271,7 +277,7 @@ impl<'p> Machine<'p> {
             Action::Imaginary(value) => self.builder.imaginary(*value).into(),
             Action::Bool(value) => self.builder.boolean(*value).into(),
             Action::Text(value) => Value::Data(Arg::Str(value.clone())),
-            Action::None => Value::Data(Arg::None),
+            Action::None => Value::none(),
             Action::Ellipsis => Value::Data(Arg::Ellipsis),
             Action::Unbound => Value::Unbound,
             Action::Lost => Value::Lost,
@@ -337,15 +343,7 @@ impl<'p> Machine<'p> {
                 let count = def.params.iter().filter(|param| param.has_default).count();
                 let defaults = self.stack.split_off(self.stack.len() - count);
                 self.budget.walk(&defaults, 0)?;
-                let closure = Rc::new(Closure {
-                    program,
-                    def,
-                    defaults,
-                    env: self.env,
-                    outside: self.scope,
-                    receiver: None,
-                    has_its_types: false,
-                });
+                let closure = Rc::new(Closure { defaults, env: self.env, ..Closure::new(program, def, self.scope) });
                 if program.last_def == Some(index) {
                     self.last_def = Some(closure.clone());
                 }
@@ -452,12 +450,7 @@ impl<'p> Machine<'p> {
     }
 
     pub fn sequence(&mut self, items: Vec<Value<'p>>, is_list: bool) -> Result<Value<'p>> {
-        self.budget.walk(&items, 0)?;
-        if !is_list {
-            return Ok(Value::Tuple(items.into()));
-        }
-        self.lists.push(items);
-        Ok(Value::List(self.lists.len() - 1))
+        self.holding(if is_list { Holder::Container(Container::List) } else { Holder::Tuple }, items)
     }
 
     pub fn list(&mut self, list: ListId) -> &[Value<'p>] {
@@ -524,12 +517,11 @@ impl<'p> Machine<'p> {
                 bail!(Type, "this number is of a class of its own; write `int(...)` or `float(...)` around it")
             }
             Value::Derived(_, number) => self.builder.strong(number)?.into(),
-            Value::Iterable(iterable) if iterable.is_iterator() && !is_for_python && !self.reads_plainly() => {
-                bail!(Type, "NumPy takes no generator or other iterator; write `list(...)` around it")
+            Value::Iterable(iterable) if !iterable.is_iterator() || is_for_python || self.reads_plainly() => {
+                self.iterable_as_arg(value)?
             }
-            Value::Iterable(_) => self.iterable_as_arg(value)?,
             Value::Method(array, "flat") => self.call_value(Value::Method(array.clone(), "ravel"), &[], &[])?,
-            Value::Generator(_) => {
+            Value::Iterable(_) | Value::Generator(_) => {
                 bail!(Type, "NumPy takes no generator or other iterator; write `list(...)` around it")
             }
             Value::Collection(_) | Value::Opaque(..) => {

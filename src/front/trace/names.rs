@@ -27,6 +27,10 @@ const INQUIRIES: [&str; 7] = ["finfo", "iinfo", "shape", "ndim", "size", "dtype"
 /// The methods that have no op of their name.
 const METHODS: [&str; 5] = ["copy", "fill", "flatten", "item", "ravel"];
 
+fn constant_named(name: &str) -> Option<f64> {
+    CONSTANTS.iter().find(|constant| constant.0 == name).map(|constant| constant.1)
+}
+
 /// Whether a host's expression may use this name though its scope lacks it. `e` is too likely to be a missing variable.
 fn needs_no_binding(name: &str) -> bool {
     matches!(name, "np" | "numpy" | "math" | "pi" | "inf" | "nan" | "newaxis" | "float" | "int" | "complex")
@@ -70,12 +74,10 @@ impl<'p> Machine<'p> {
         let found = global.or_else(|| match name {
             // What the user has registered comes before what is built in.
             _ if !called && let Some(variable) = self.builder.variable(name) => Some(variable.into()),
-            _ if self.builder.has_function(name)
-                && (called || !CONSTANTS.iter().any(|constant| constant.0 == name)) =>
-            {
+            _ if self.builder.has_function(name) && (called || constant_named(name).is_none()) => {
                 Some(Value::Function(Some(Module::Symbols), name))
             }
-            _ if called && CONSTANTS.iter().any(|constant| constant.0 == name) && self.builder.knows(name) => {
+            _ if called && constant_named(name).is_some() && self.builder.knows(name) => {
                 Some(Value::Function(None, name))
             }
             "np" | "numpy" => Some(Value::Module(Module::Numpy)),
@@ -105,8 +107,8 @@ impl<'p> Machine<'p> {
     }
 
     pub fn built_in(&mut self, prefix: Option<Module>, name: &'p str) -> Option<Value<'p>> {
-        if let Some((_, value)) = CONSTANTS.iter().find(|constant| constant.0 == name) {
-            return Some(self.builder.float(*value).into());
+        if let Some(value) = constant_named(name) {
+            return Some(self.builder.float(value).into());
         }
         let of_dtype = |dtype| if prefix.is_some() { Value::Class(dtype) } else { Value::Data(Arg::DType(dtype)) };
         match name {
@@ -114,7 +116,7 @@ impl<'p> Machine<'p> {
             _ if prefix == Some(Module::Math) => (!self.has_host()
                 || (MATH.split_ascii_whitespace().any(|own| own == name) && name != "remainder"))
                 .then_some(Value::Function(prefix, name)),
-            "newaxis" => Some(Value::Data(Arg::None)),
+            "newaxis" => Some(Value::none()),
             "ndindex" => Some(Value::Function(Some(Module::Python), name)),
             "linalg" => Some(Value::Module(Module::Linalg)),
             _ if let Some(dtype) = DType::named(name) => Some(of_dtype(dtype)),
@@ -204,9 +206,8 @@ impl<'p> Machine<'p> {
                 self.hosted_attribute(owner, name, called)?
             }
             (owner @ Value::Array(_), "flat") => Value::Method(owner.into(), name),
-            (Value::Module(Module::Python), "getattr" | "hasattr") => Value::Function(Some(Module::Python), name),
-
             (Value::Foreign(foreign), _) => self.foreign_attribute(foreign, name, called)?,
+            (Value::Module(Module::Python), "getattr" | "hasattr") => Value::Function(Some(Module::Python), name),
             (Value::Module(Module::Python), "complex") => Value::Function(None, name),
             (Value::Module(Module::Python), _) if PYTHON_FUNCTIONS.contains(&name) => Value::Function(None, name),
             (Value::Module(Module::Python), _) if BUILTINS.contains(&name) || ITERATION.contains(&name) => {
@@ -251,7 +252,7 @@ impl<'p> Machine<'p> {
             {
                 bail!(Type as AttributeError, "this is one of Python's numbers, which has no `{name}` here")
             }
-            (owner @ (Value::Data(Arg::Expr(_)) | Value::Array(_)), _) if ATTRIBUTES.contains(&name) => {
+            (owner, _) if owner.is_tensor() && ATTRIBUTES.contains(&name) => {
                 let (source, tensor) = (owner.as_array(), self.tensor(owner)?);
                 let result = self.builder.attribute(&tensor, name)?;
                 let op = match name {
@@ -263,22 +264,16 @@ impl<'p> Machine<'p> {
                 self.budget.op()?;
                 self.result_of(op, source, (&[tensor.into()], &[]), result)?
             }
-            (owner @ (Value::Data(Arg::Expr(_)) | Value::Array(_)), _)
-                if METHODS.contains(&name) || self.builder.knows(name) =>
-            {
+            (owner, _) if owner.is_tensor() && (METHODS.contains(&name) || self.builder.knows(name)) => {
                 Value::Method(owner.into(), name)
             }
-            (Value::Data(Arg::Expr(_)) | Value::Array(_), _)
-                if let Some(error) = lacking("attribute", name, &[NDARRAY, NUMPY]) =>
-            {
-                return Err(error);
-            }
-            (Value::Data(Arg::Expr(_)) | Value::Array(_), _) => {
-                let error = match called {
+            (owner, _) if owner.is_tensor() => {
+                let misspelt = || match called {
                     true => self.unknown("method", name, false),
                     false => unknown("attribute", name, ATTRIBUTES.into_iter()),
                 };
-                return Err(error.raising(Exception::AttributeError));
+                let lacks = lacking("attribute", name, &[NDARRAY, NUMPY]);
+                return Err(lacks.unwrap_or_else(|| misspelt().raising(Exception::AttributeError)));
             }
             (Value::Data(Arg::DType(dtype)), "type") => Value::Class(dtype),
             (Value::Class(dtype), "itemsize" | "kind" | "type") if self.reads_plainly() => {

@@ -12,7 +12,7 @@ use crate::front::parse::Parser;
 
 use crate::ir::graph::{Graph, Size};
 
-/// The parameters that the last def of `source` needs, and whether its text is in the language.
+/// How many arguments the last def of `source` needs. It fails unless that text is in the language.
 pub(crate) fn required_params(source: &str) -> Result<usize> {
     let mut parser = Parser::new(source)?;
     parser.file()?;

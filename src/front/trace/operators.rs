@@ -25,7 +25,7 @@ impl<'p> Machine<'p> {
         Ok(self.adopt(self.builder.operator(op, &[operand])?.into()))
     }
 
-    pub fn binary(&mut self, op: &str, left: Value<'p>, right: Value<'p>) -> Result<Value<'p>> {
+    pub fn binary(&mut self, op: &'static str, left: Value<'p>, right: Value<'p>) -> Result<Value<'p>> {
         use Value::{Derived, Foreign, Numbers};
         if let Some(result) = self.binary_of_objects(op, &left, &right)? {
             return Ok(result);
@@ -109,8 +109,7 @@ impl<'p> Machine<'p> {
 
     /// An operator of values that the text could have made itself.
     fn binary_of_own(&mut self, op: &str, left: Value<'p>, right: Value<'p>) -> Result<Value<'p>> {
-        let is_tensor = |value: &Value<'_>| matches!(value, Value::Array(_) | Value::Data(Arg::Expr(_)));
-        let is_plain = |value: &Value<'_>| !is_tensor(value) && !value.is_sequence();
+        let is_plain = |value: &Value<'_>| !value.is_tensor() && !value.is_sequence();
         let (like, parts, times) = match (op, left.is_sequence(), right.is_sequence()) {
             ("add", true, true) if left.sequence() != right.sequence() && !self.reads_plainly() => {
                 bail!(Type, "`+` cannot join {} and {}", left.describe(), right.describe())
@@ -155,10 +154,7 @@ impl<'p> Machine<'p> {
                     pending.extend(a.into_iter().zip(b).rev());
                     is_as_long
                 }
-                _ if [&a, &b]
-                    .iter()
-                    .any(|own| matches!(own, Value::Collection(_) | Value::Opaque(..) | Value::Table(..))) =>
-                {
+                _ if [&a, &b].iter().any(|own| own.is_late() || matches!(own, Value::Table(..))) => {
                     bail!(Type as NotImplementedError, "cannot compare {} with {} here", a.describe(), b.describe())
                 }
                 (Value::Array(_), _) | (_, Value::Array(_)) => {
@@ -273,17 +269,10 @@ impl<'p> Machine<'p> {
             Value::Collection(own) => self.collection_item(&own, &key),
             _ if self.is_table(&indexed) => self.entry(&indexed, &key),
             Value::Method(array, "flat") => self.call_prelude("_get_flat", &[Value::clone(&array), key], &[]),
-            Value::Data(Arg::Str(_)) if let Value::Data(Arg::Slice(parts)) = &key => {
-                let letters = self.items(&indexed).and_then(|letters| value::slice(&letters, parts))?;
-                Ok(Value::Data(
-                    String::from_iter(
-                        letters
-                            .iter()
-                            .map(|letter| if let Value::Data(Arg::Str(letter)) = letter { letter } else { "" }),
-                    )
-                    .as_str()
-                    .into(),
-                ))
+            Value::Data(Arg::Str(ref text)) if let Value::Data(Arg::Slice(parts)) = &key => {
+                self.budget.work(text.len())?;
+                let letters = value::slice(&Vec::from_iter(text.chars()), parts)?;
+                Ok(Value::Data(String::from_iter(letters).as_str().into()))
             }
             Value::Data(Arg::Str(_)) => {
                 self.items(&indexed).and_then(|letters| self.index(Value::Tuple(letters.into()), key))

@@ -174,15 +174,7 @@ impl<'p> Outside<'p> {
                 program
             }
         };
-        Ok(Closure {
-            program,
-            def: &program.defs[program.defs.len() - 1],
-            defaults: Vec::new(),
-            env: None,
-            outside: Some(read),
-            receiver: None,
-            has_its_types: false,
-        })
+        Ok(Closure::new(program, &program.defs[program.defs.len() - 1], Some(read)))
     }
 
     pub fn is_same(&mut self, a: ReadId, b: ReadId) -> bool {
@@ -252,7 +244,7 @@ impl<'p> Machine<'p> {
             Kind::Container(container) => self.opaque(id, container.name())?,
             Kind::Data => self.outer_data(id)?,
             Kind::Int(value) => builder.int(value).into(),
-            Kind::None => Value::Data(Arg::None),
+            Kind::None => Value::none(),
             Kind::Ellipsis => Value::Data(Arg::Ellipsis),
             Kind::Str(text) => Value::Data(Arg::Str(text)),
             Kind::DType(dtype) => Value::Data(Arg::DType(dtype)),

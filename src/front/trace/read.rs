@@ -12,6 +12,15 @@ pub(crate) type ReadId = usize;
 
 pub(crate) const SCOPE: ReadId = 0;
 
+/// A read's place among the call's objects, which do not count the scope.
+pub(super) fn place_of(id: ReadId) -> usize {
+    id - SCOPE - 1
+}
+
+pub(super) fn read_at(place: usize) -> ReadId {
+    SCOPE + 1 + place
+}
+
 /// One object, as it was found.
 pub(crate) struct Read {
     /// The owner of a member, and its key.

@@ -11,14 +11,17 @@ const MOST_BRANCHES: usize = 8;
 
 impl<'p> Machine<'p> {
     /// What the op gives, if it is on such operands.
-    pub fn binary_of_objects(&mut self, op: &str, left: &Value<'p>, right: &Value<'p>) -> Result<Option<Value<'p>>> {
-        let is_number = |value: &Value<'_>| matches!(value, Value::Array(_) | Value::Data(Arg::Expr(_)));
-        if is_number(left) && is_number(right) {
+    pub fn binary_of_objects(
+        &mut self,
+        op: &'static str,
+        left: &Value<'p>,
+        right: &Value<'p>,
+    ) -> Result<Option<Value<'p>>> {
+        if left.is_tensor() && right.is_tensor() {
             return Ok(None);
         }
         let (operands, containers) = ([left.clone(), right.clone()], [left, right].map(|value| self.container(value)));
-        let is_late = |value: &Value<'p>| matches!(value, Value::Collection(_) | Value::Opaque(..));
-        let (has_late, is_equality) = (operands.iter().any(is_late), matches!(op, "equal" | "not_equal"));
+        let (has_late, is_equality) = (operands.iter().any(Value::is_late), matches!(op, "equal" | "not_equal"));
         let is_class = |value: &Value<'_>| {
             matches!(
                 value,
@@ -31,12 +34,9 @@ impl<'p> Machine<'p> {
                     || containers.iter().flatten().any(|own| *own != Container::List)
                     || (!is_equality && left.is_sequence() && right.is_sequence())) =>
             {
-                let op = ["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
-                    .into_iter()
-                    .find(|own| *own == op);
                 match operands.iter().all(|own| self.is_known(own)) && self.has_host() {
-                    true => self.host_operator(op.unwrap_or_default(), &operands),
-                    false => self.compare_late(op, operands),
+                    true => self.host_operator(op, &operands),
+                    false => self.compare_late(Some(op), operands),
                 }
             }
             ("add", [Some(Container::List), Some(Container::List)]) if has_late => {
@@ -71,10 +71,10 @@ impl<'p> Machine<'p> {
 
     /// `left is right`.
     pub fn identity(&mut self, left: Value<'p>, right: Value<'p>) -> Result<Value<'p>> {
-        match [&left, &right].map(|value| matches!(value, Value::Collection(_) | Value::Opaque(..))) {
-            [true, true] if !left.is_text() => self.compare_late(None, [left, right]),
-            _ => self.is(&left, &right).and_then(|truth| self.flag(truth)),
+        if left.is_late() && right.is_late() && !left.is_text() {
+            return self.compare_late(None, [left, right]);
         }
+        self.is(&left, &right).and_then(|truth| self.flag(truth))
     }
 
     /// `item in items`.
@@ -85,9 +85,7 @@ impl<'p> Machine<'p> {
                 self.call_prelude("_is_element", &[item, items], &[])
             }
             Value::Opaque(..) => self.host_operator("contains", &[items, item]),
-            _ if matches!(item, Value::Opaque(..) | Value::Collection(_))
-                || (!matches!(items, Value::Array(_)) && !self.has_constant_count(&items)?) =>
-            {
+            _ if item.is_late() || (!matches!(items, Value::Array(_)) && !self.has_constant_count(&items)?) => {
                 self.call_prelude("_is_among", &[item, items], &[])
             }
             _ => self.contains(&items, &item).and_then(|truth| self.flag(truth)),

@@ -1,7 +1,7 @@
 //! What a text gives, as the outputs of its graph.
 
 use super::machine::Machine;
-use super::read::{ReadId, SCOPE};
+use super::read::place_of;
 use super::value::Value;
 use crate::base::error::{Result, bail, error};
 use crate::base::objects::{Items, Returned, Sequence};
@@ -108,7 +108,7 @@ impl<'p> Machine<'p> {
         if depth == MAX_NESTING / 4 {
             return Err(too_deep());
         }
-        let (next, place) = (outputs.len(), |id: ReadId| id - SCOPE - 1);
+        let next = outputs.len();
         let value = if self.reads_plainly() { self.plain(value, "a result")? } else { value };
         let is_python = !self.reads_plainly();
         let is_updated = !is_python
@@ -127,7 +127,7 @@ impl<'p> Machine<'p> {
             _ if (is_python || (is_updated && !has_type))
                 && let Some(id) = self.object_of(&value) =>
             {
-                return Ok(Returned::Argument(place(id)));
+                return Ok(Returned::Argument(place_of(id)));
             }
             _ if is_python && self.needs_boxing(&value) => (Returned::Output(next), self.boxed(value)?),
             _ if value.is_sequence() => {
@@ -143,7 +143,7 @@ impl<'p> Machine<'p> {
             Value::Foreign(foreign) if foreign.series.is_empty() => return Err(self.refusal(foreign, "`return`")),
             Value::Foreign(foreign) => {
                 let array = self.elements(foreign)?;
-                (Returned::Series(next, foreign.series.iter().copied().map(place).collect()), Value::Array(array))
+                (Returned::Series(next, foreign.series.iter().copied().map(place_of).collect()), Value::Array(array))
             }
             _ if is_python && value.is_python_number() => (Returned::Number(next), value),
             Value::Numbers(numbers)

@@ -11,7 +11,7 @@ use super::value::{ListId, Value};
 use crate::base::error::{Error, Result, error};
 
 /// A host's loop or list that is longer than this is not worth unrolling, though its length is known.
-pub(super) const MOST_SPELT_OUT: i64 = 256;
+const MOST_SPELT_OUT: i64 = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Site {
@@ -80,6 +80,11 @@ impl<'p> Machine<'p> {
         let outcome = run(self);
         std::mem::swap(&mut self.sites, sites);
         outcome
+    }
+
+    /// Whether a list or a loop of this count had better be late.
+    pub fn is_too_long(&self, count: i64) -> bool {
+        count > MOST_SPELT_OUT && self.is_python && !self.sites.is_closed
     }
 
     pub fn site(&self) -> Site {

@@ -4,9 +4,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::machine::Machine;
-use super::read::SCOPE;
+use super::read::{place_of, read_at};
 use super::value::{Module, Value};
 use crate::base::error::{Result, bail, error};
+use crate::base::objects::Key;
 use crate::base::sketch::{Container, Holder, Length, Record, Sketch};
 use crate::base::tensor::DType;
 use crate::front::builder::{Arg, Expr, Value as Built};
@@ -59,9 +60,8 @@ impl<'p> Machine<'p> {
     /// The same for the namedtuples from outside too.
     pub fn true_holder(&mut self, value: &Value<'p>) -> Result<Option<Holder>> {
         if let (Value::Tuple(_), Some(id)) = (value, self.object_of(value))
-            && self.member(id, crate::base::objects::Key::Attribute("_fields".into()))?.is_some()
-            && let Sketch::Items(holder, _) =
-                self.known_of("cinn_jit.record", vec![Sketch::Argument(id - SCOPE - 1)])?
+            && self.member(id, Key::Attribute("_fields".into()))?.is_some()
+            && let Sketch::Items(holder, _) = self.known_of("cinn_jit.record", vec![Sketch::Argument(place_of(id))])?
         {
             return Ok(Some(holder));
         }
@@ -131,7 +131,7 @@ impl<'p> Machine<'p> {
                     items.iter().map(|item| self.sketch(item, places, depth + 1)).collect::<Result<_>>()?,
                 )
             }
-            _ if let Some(id) = self.object_of(value) => Sketch::Argument(id - SCOPE - 1),
+            _ if let Some(id) = self.object_of(value) => Sketch::Argument(place_of(id)),
             Value::Def(_) if places.is_none() => Sketch::Opaque("builtins.function".into()),
             Value::Iterable(_) | Value::Generator(_) if places.is_none() => Sketch::Opaque("builtins.iterable".into()),
             _ => bail!(Type as NotImplementedError, "{} cannot be passed on at run time", value.describe()),
@@ -150,7 +150,7 @@ impl<'p> Machine<'p> {
     /// The value of a sketch that is a constant.
     pub fn constant(&mut self, sketch: &Sketch) -> Result<Value<'p>> {
         Ok(match sketch {
-            Sketch::None => Value::Data(Arg::None),
+            Sketch::None => Value::none(),
             Sketch::Ellipsis => Value::Data(Arg::Ellipsis),
             Sketch::Int(value) => self.builder.int(*value).into(),
             &Sketch::Number(value, weak) => {
@@ -165,7 +165,7 @@ impl<'p> Machine<'p> {
                 known.unwrap_or_else(|| Value::Hosted(path.clone()))
             }
             Sketch::Argument(place) => {
-                self.object(SCOPE + 1 + place, 0)?.ok_or_else(|| error!(Argument, "there is no object {place}"))?
+                self.object(read_at(*place), 0)?.ok_or_else(|| error!(Argument, "there is no object {place}"))?
             }
             Sketch::Items(holder, items) => {
                 let items = items.iter().map(|item| self.constant(item)).collect::<Result<_>>()?;

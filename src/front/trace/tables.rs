@@ -3,9 +3,9 @@
 use super::iterable::{Iterable, Kind as Over};
 use super::machine::Machine;
 use super::native::Part;
-use super::value::Value;
+use super::value::{ListId, Value, integer};
 use crate::base::error::{Result, bail, error};
-use crate::base::objects::Kind;
+use crate::base::objects::{Kind, Sequence};
 use crate::base::sketch::{Container, Holder, Sketch};
 use crate::front::builder::Arg;
 use crate::ir::graph::Size;
@@ -22,7 +22,7 @@ impl<'p> Machine<'p> {
             &Value::Object(id, _) if let Some(Kind::Container(container)) = self.outside.as_ref()?.kind(id) => {
                 Some(*container)
             }
-            _ => (value.sequence() == Some(crate::base::objects::Sequence::List)).then_some(Container::List),
+            _ => (value.sequence() == Some(Sequence::List)).then_some(Container::List),
         }
     }
 
@@ -84,9 +84,7 @@ impl<'p> Machine<'p> {
                 self.existing(table, key).map(|place| self.lists[list][place].tuple_items()[1].clone())
             }
             (&Value::Object(id, description), Value::Data(key @ Arg::Str(_))) => self.object_item(id, description, key),
-            (&Value::Object(id, description), Value::Data(key))
-                if super::value::integer(key).is_some_and(|place| place >= 0) =>
-            {
+            (&Value::Object(id, description), Value::Data(key)) if integer(key).is_some_and(|place| place >= 0) => {
                 self.object_item(id, description, key)
             }
             _ => Err(self.want_late(table, LATE_KEY)),
@@ -109,12 +107,13 @@ impl<'p> Machine<'p> {
 
     /// A set takes no value.
     pub fn set_entry(&mut self, table: &Value<'p>, key: Value<'p>, value: Option<Value<'p>>) -> Result<()> {
-        match (self.find_to_change(table, &key)?, value) {
-            ((Some(place), list), Some(value)) => {
+        let list = self.list_to_change(table)?;
+        match (self.find(table, &key)?, value) {
+            (Some(place), Some(value)) => {
                 let pair = &mut self.list_mut(list)?[place];
                 *pair = Value::Tuple([pair.tuple_items()[0].clone(), value].into());
             }
-            ((None, list), value) => {
+            (None, value) => {
                 self.list_mut(list)?.push(value.map_or(key.clone(), |value| Value::Tuple([key, value].into())))
             }
             _ => {}
@@ -122,9 +121,9 @@ impl<'p> Machine<'p> {
         Ok(())
     }
 
-    fn find_to_change(&mut self, table: &Value<'p>, key: &Value<'p>) -> Result<(Option<usize>, usize)> {
-        let &Value::Table(_, list) = table else { return Err(self.want_late(table, "cannot change")) };
-        Ok((self.find(table, key)?, list))
+    /// The caller's own table can change only if it is late.
+    fn list_to_change(&mut self, table: &Value<'p>) -> Result<ListId> {
+        if let &Value::Table(_, list) = table { Ok(list) } else { Err(self.want_late(table, "cannot change")) }
     }
 
     /// Removes a key, and gives its value.
@@ -132,8 +131,8 @@ impl<'p> Machine<'p> {
         if let Value::Collection(collection) = table {
             return self.item_by(Operation::Pop, collection, key);
         }
-        let ((_, list), place) = (self.find_to_change(table, key)?, self.existing(table, key)?);
-        Ok(self.list_mut(list)?.remove(place).tuple_items().get(1).cloned().unwrap_or(Value::Data(Arg::None)))
+        let (list, place) = (self.list_to_change(table)?, self.existing(table, key)?);
+        Ok(self.list_mut(list)?.remove(place).tuple_items().get(1).cloned().unwrap_or(Value::none()))
     }
 
     /// A view of a dict that is not late.
@@ -160,20 +159,20 @@ impl<'p> Machine<'p> {
 
     /// Those methods of one that is not late which the prelude does not have.
     pub fn table_method(&mut self, name: &str, table: &Value<'p>, args: &[Value<'p>]) -> Result<Value<'p>> {
-        match (name, table, args) {
-            ("keys" | "values" | "items", _, []) => {
+        match (name, args) {
+            ("keys" | "values" | "items", []) => {
                 let view = self.view_of(table, Part::named(name))?;
                 return Iterable::new(view, None).map(Value::Iterable);
             }
-            ("add", _, [key]) => self.set_entry(table, key.clone(), None)?,
-            ("clear", &Value::Table(_, list), []) => self.list_mut(list)?.clear(),
-            ("popitem", &Value::Table(_, list), []) => {
+            ("add", [key]) => self.set_entry(table, key.clone(), None)?,
+            ("clear", []) => self.list_to_change(table).and_then(|list| self.list_mut(list).map(Vec::clear))?,
+            ("popitem", []) => {
+                let list = self.list_to_change(table)?;
                 return self.list_mut(list)?.pop().ok_or_else(|| error!(Name as KeyError, "the dict is empty"));
             }
-            ("clear" | "popitem", _, []) => return Err(self.want_late(table, "cannot change")),
             _ => bail!(Type, "`{name}` of {} cannot take these arguments", table.describe()),
         }
-        Ok(Value::Data(Arg::None))
+        Ok(Value::none())
     }
 
     /// A dict of these pairs or a set of these keys, which is late if a key is.

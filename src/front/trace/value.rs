@@ -1,4 +1,4 @@
-//! What an expression can stand for while the graph is being built.
+//! What an expression can stand for while a text is being traced.
 
 use crate::base::sketch::{Container, Sketch};
 use crate::ir::procedure::ObjectId;
@@ -122,7 +122,12 @@ pub(super) struct Closure<'p> {
     pub has_its_types: bool,
 }
 
-impl Closure<'_> {
+impl<'p> Closure<'p> {
+    /// One that is not nested, and has no defaults of its own.
+    pub fn new(program: &'p Program<'p>, def: &'p Def<'p>, outside: Option<ReadId>) -> Self {
+        Closure { program, def, defaults: Vec::new(), env: None, outside, receiver: None, has_its_types: false }
+    }
+
     pub fn place_of_return(&self) -> Option<Span> {
         let body = &self.program.routines[self.def.body];
         body.iter().rfind(|instruction| instruction.action == Action::Return).map(|instruction| instruction.span)
@@ -236,6 +241,11 @@ impl<'p> Value<'p> {
         matches!(self, Value::Data(Arg::Str(_))) || matches!(self, Value::Opaque(_, class) if &**class == Sketch::STR)
     }
 
+    /// Whether it is an object that exists only at run time.
+    pub fn is_late(&self) -> bool {
+        matches!(self, Value::Collection(_) | Value::Opaque(..))
+    }
+
     pub fn is_late_list(&self) -> bool {
         matches!(self, Value::Collection(own) if own.is_list())
     }
@@ -261,6 +271,11 @@ impl<'p> Value<'p> {
     /// What it is to Python's own arithmetic.
     pub fn underived(self) -> Self {
         if let Value::Derived(_, number) = self { number.into() } else { self }
+    }
+
+    /// Whether it is a number or an array.
+    pub fn is_tensor(&self) -> bool {
+        matches!(self, Value::Array(_) | Value::Data(Arg::Expr(_)))
     }
 
     /// Whether it is one of NumPy's arrays or scalars, whose operators convert the other operand.
@@ -311,14 +326,15 @@ impl<'p> Value<'p> {
             _ => None,
         }
     }
+}
 
-    /// As the argument `dtype`.
-    pub fn to_dtype(&self) -> Result<DType> {
-        match (self, self.as_dtype()) {
-            (_, Some(dtype)) => Ok(dtype),
-            (Value::Data(Arg::Str(text)), _) => DType::quoted(text),
-            _ => bail!(Type, "expected a dtype, but this is {}", self.describe()),
-        }
+/// The argument `dtype`, unless it is left out or `None`.
+pub(super) fn to_dtype(given: Option<&Value<'_>>) -> Result<Option<DType>> {
+    match given {
+        None | Some(Value::Data(Arg::None)) => Ok(None),
+        Some(Value::Data(Arg::Str(text))) => DType::quoted(text).map(Some),
+        Some(other) if let Some(dtype) = other.as_dtype() => Ok(Some(dtype)),
+        Some(other) => bail!(Type, "expected a dtype, but this is {}", other.describe()),
     }
 }
 

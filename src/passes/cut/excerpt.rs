@@ -27,15 +27,25 @@ impl Cutter<'_> {
             let view = self.view(id)?;
             self.placed.insert(id, view);
         }
-        let (graph, mut inputs) = self.excerpt(wanted)?;
+        let (graph, inputs) = self.excerpt(wanted)?;
         views.iter().for_each(|id| _ = self.placed.remove(id));
 
         let outputs = if target.is_some() { Vec::new() } else { self.places_like(wanted) };
+        self.take_run(graph, inputs, outputs.clone(), target);
+        Ok(outputs)
+    }
+
+    pub(super) fn take_run(
+        &mut self,
+        graph: Graph,
+        mut inputs: Vec<Place>,
+        outputs: Vec<Place>,
+        target: Option<Place>,
+    ) {
         inputs.extend(target);
         let action = Action::Run { kernel: self.runs.len(), has_target: target.is_some(), windows: Vec::new() };
-        self.writer.take(action, inputs, outputs.clone());
+        self.writer.take(action, inputs, outputs);
         self.runs.push(graph);
-        Ok(outputs)
     }
 
     /// The graph that gives `wanted`, and the place of each of its parameters.

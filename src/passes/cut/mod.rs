@@ -204,9 +204,7 @@ impl Cutter<'_> {
         let callee = &*self.graph.callees[callee];
         let nodes = || callee.outputs.iter().map(|&id| &callee.nodes[id]);
         let mut results = Vec::from_iter(nodes().map(|node| self.new_place(node.dtype, node.shape.len())));
-        let action = Action::Run { kernel: self.runs.len(), has_target: false, windows: Vec::new() };
-        self.writer.take(action, args.iter().map(|id| self.placed[id]).collect(), results.clone());
-        self.runs.push(callee.clone());
+        self.take_run(callee.clone(), args.iter().map(|id| self.placed[id]).collect(), results.clone(), None);
         for (place, node) in nodes().enumerate() {
             let Place::Array(slot) = results[place] else { continue };
             let size = |axis| Place::Scalar(self.writer.assign(DType::I64, Computation::Size(slot, axis)));

@@ -144,7 +144,7 @@ impl Cutter<'_> {
     }
 
     /// A size, all of whose measured names are placed.
-    pub(super) fn size(&mut self, size: &Size) -> Result<Variable> {
+    fn size(&mut self, size: &Size) -> Result<Variable> {
         let variable = size.compute(&mut |operation| match operation {
             Operation::Const(value) => Some(self.writer.constant(value)),
             Operation::Named(named) => self.named_size(named).ok(),

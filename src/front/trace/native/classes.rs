@@ -69,6 +69,11 @@ impl<'p> Class<'p> {
         self.0.container
     }
 
+    /// The part that has the items of a list or a set.
+    pub(super) fn members(&self) -> usize {
+        if self.container() == Container::Set { KEYS } else { VALUES }
+    }
+
     fn root(&self) -> Class<'p> {
         std::iter::successors(Some(self.clone()), |class| class.0.successor.borrow().clone())
             .last()

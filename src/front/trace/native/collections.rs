@@ -69,11 +69,6 @@ impl<'p> Collection<'p> {
         Type::Collection(self.class.clone())
     }
 
-    /// Where what it is made of goes.
-    fn members(&self) -> usize {
-        if self.class.container() == Container::Set { KEYS } else { VALUES }
-    }
-
     fn value_type(&self) -> Option<Type<'p>> {
         if self.class.container() == Container::Set { Some(Type::Same(Value::none())) } else { self.class.part(VALUES) }
     }
@@ -102,7 +97,7 @@ impl<'p> Machine<'p> {
                 (Container::Dict, [key, value]) => {
                     self.admit(&class, KEYS, key).and_then(|()| self.admit(&class, VALUES, value))?
                 }
-                _ => self.admit(&class, if container == Container::Set { KEYS } else { VALUES }, item)?,
+                _ => self.admit(&class, class.members(), item)?,
             }
         }
         let known = self.held_by(Holder::Container(container), items);
@@ -174,7 +169,7 @@ impl<'p> Machine<'p> {
         let all = [&[own.whole()], args].concat();
         match (name, args) {
             ("append" | "add", [item]) | ("insert", [_, item]) => {
-                self.admit(&own.class, own.members(), item)?;
+                self.admit(&own.class, own.class.members(), item)?;
                 self.operate(if name == "insert" { Operation::Insert } else { Operation::Add }, &all, None)
             }
             ("extend", [Value::Collection(other)]) if other.is_list() => {

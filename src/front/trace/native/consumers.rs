@@ -17,9 +17,14 @@ use crate::front::trace::value::{Closure, Value};
 
 const MOST_NESTED: usize = 24;
 
+const MOST_CARRIED: usize = 256;
+
 /// What a generator calls each of those variables.
-static CARRIED: LazyLock<Vec<String>> =
-    LazyLock::new(|| (0..256).map(|place| format!("its consumer's {place}")).collect());
+fn aliases<'p>() -> impl Iterator<Item = &'p str> {
+    static ALIASES: LazyLock<Vec<String>> =
+        LazyLock::new(|| (0..MOST_CARRIED).map(|place| format!("its consumer's {place}")).collect());
+    ALIASES.iter().map(String::as_str)
+}
 
 /// Some instructions, and what they run in.
 #[derive(Clone)]
@@ -89,13 +94,7 @@ impl<'p> Machine<'p> {
             position,
             activation,
         };
-        Ok(Value::Generator(Rc::new(Generator {
-            passage,
-            locals,
-            first: None,
-            depth: self.native.depth,
-            is_spent: Cell::new(false),
-        })))
+        Ok(self.new_generator(passage, locals, None))
     }
 
     /// The generator expression whose `len` instructions come next.
@@ -106,13 +105,12 @@ impl<'p> Machine<'p> {
         }
         let (passage, first) = (self.passage(at..end - 1), Some(self.walk_to_value(self.at..at)?));
         self.at = end;
-        Ok(Value::Generator(Rc::new(Generator {
-            passage,
-            locals: Scope::new(),
-            first,
-            depth: self.native.depth,
-            is_spent: Cell::new(false),
-        })))
+        Ok(self.new_generator(passage, Scope::new(), first))
+    }
+
+    fn new_generator(&self, passage: Passage<'p>, locals: Scope<'p>, first: Option<Value<'p>>) -> Value<'p> {
+        let (depth, is_spent) = (self.native.depth, Cell::new(false));
+        Value::Generator(Rc::new(Generator { passage, locals, first, depth, is_spent }))
     }
 
     /// Whether the variables that are in use are those of a generator that is being consumed.
@@ -124,7 +122,7 @@ impl<'p> Machine<'p> {
     pub(super) fn names_for_consumer(&self) -> impl Iterator<Item = &'p str> + use<'p> {
         let count =
             self.native.consumer.as_ref().filter(|_| self.is_generating()).map_or(0, |consumer| consumer.names.len());
-        CARRIED[..count].iter().map(String::as_str)
+        aliases().take(count)
     }
 
     /// Runs a loop over a generator, up to where it has no more items.
@@ -136,11 +134,11 @@ impl<'p> Machine<'p> {
             );
         }
         let (names, first) = (self.carried_names(body, body.start - 1)?, self.native.exits.len());
-        if names.len() > CARRIED.len() || self.native.consumers == MOST_NESTED {
+        if names.len() > MOST_CARRIED || self.native.consumers == MOST_NESTED {
             bail!(Type as NotImplementedError, "generators nest {MOST_NESTED} deep at most, so one cannot call itself");
         }
         let (variables, mut locals) = (self.variables().clone(), generator.locals.clone());
-        locals.extend(CARRIED.iter().map(String::as_str).zip(values_of(&variables, &names)));
+        locals.extend(aliases().zip(values_of(&variables, &names)));
         let (passage, guards, outer) =
             (self.passage(body.clone()), self.native.guards.len(), self.native.consumer.clone());
         let consumer =
@@ -167,7 +165,7 @@ impl<'p> Machine<'p> {
         let own = self.env;
         for consumer in std::iter::successors(self.native.consumer.clone(), |consumer| consumer.outer.clone()) {
             self.env = consumer.generator_env;
-            let carried = Vec::from_iter(CARRIED[..consumer.names.len()].iter().map(String::as_str));
+            let carried = Vec::from_iter(aliases().take(consumer.names.len()));
             let values = Vec::from_iter(values_of(self.variables(), &carried));
             self.env = consumer.passage.env;
             self.variables().clone_from(&consumer.variables);
@@ -190,7 +188,7 @@ impl<'p> Machine<'p> {
         self.native.consumer = Some(consumer);
         // The generator's own loops are not what the consumer's `break` leaves.
         self.native.exits.iter_mut().skip(first).for_each(|exit| exit.hidden += 1);
-        self.variables().extend(CARRIED.iter().map(String::as_str).zip(values?));
+        self.variables().extend(aliases().zip(values?));
         Ok(())
     }
 }

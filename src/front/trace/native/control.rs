@@ -71,7 +71,7 @@ impl<'p> Machine<'p> {
 
     /// The same for those of an expression, whose value it takes off the stack.
     pub(super) fn walk_to_value(&mut self, range: std::ops::Range<usize>) -> Result<Value<'p>> {
-        self.walk(range).map(|()| if self.native.is_dead { Value::none() } else { self.pop() })
+        self.walk(range).map(|()| self.pop_result())
     }
 
     pub(super) fn take(&mut self, instruction: &'p Instruction<'p>) -> Result<()> {
@@ -82,8 +82,11 @@ impl<'p> Machine<'p> {
             Action::ShortCircuit { stops_on, skip } => self.short_circuit(stops_on, skip, 0),
             Action::Chain { skip } => self.short_circuit(false, skip, 1),
             Action::While { test, len } => self.loop_while(test, len),
-            Action::Break => self.exit(Keyword::Break, Value::none()),
-            Action::Continue => self.exit(Keyword::Continue, Value::none()),
+            Action::Break | Action::Continue => {
+                let keyword = if instruction.action == Action::Break { Keyword::Break } else { Keyword::Continue };
+                self.exit(keyword, Value::none());
+                Ok(())
+            }
             Action::Return => {
                 let value = self.pop();
                 self.return_natively(value)
@@ -217,10 +220,9 @@ impl<'p> Machine<'p> {
         Ok(())
     }
 
-    fn exit(&mut self, keyword: Keyword, value: Value<'p>) -> Result<()> {
+    pub(super) fn exit(&mut self, keyword: Keyword, value: Value<'p>) {
         let way = self.leave_way(value);
         self.native.exits.extend(way.map(|way| Exit { keyword, way, hidden: 0 }));
-        Ok(())
     }
 
     /// Takes the ways that have left by `keyword`, from the exit at `first` on.
@@ -234,10 +236,11 @@ impl<'p> Machine<'p> {
 
     fn return_natively(&mut self, value: Value<'p>) -> Result<()> {
         match self.native.activations.last() {
-            _ if self.native.is_dead => Ok(()),
-            Some(Activation { is_entry: true, .. }) => self.give_result(value),
+            _ if self.native.is_dead => {}
+            Some(Activation { is_entry: true, .. }) => self.give_result(value)?,
             _ => self.exit(Keyword::Return, value),
         }
+        Ok(())
     }
 
     /// Writes a def's body here, and gives its result, if it returns at all.

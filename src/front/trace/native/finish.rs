@@ -6,7 +6,7 @@ use super::runs::Root;
 use crate::base::error::Result;
 use crate::base::objects::Returned;
 use crate::base::tensor::DType;
-use crate::front::builder::{Arg, Expr, Value as Built};
+use crate::front::builder::Expr;
 use crate::front::trace::machine::Machine;
 use crate::front::trace::value::Value;
 use crate::ir::graph::{Control, Graph, Node, Shape, retain};
@@ -31,10 +31,6 @@ impl<'p> Machine<'p> {
         self.native.writer.procedure.inputs.push(place);
         self.signature.draft().inputs.push(place);
         value
-    }
-
-    pub(super) fn is_pending(&self, value: &Value<'p>) -> bool {
-        matches!(value, Value::Data(Arg::Expr(Expr { value: Built::Outer { variable, .. }, .. })) if self.native.run.is_pending(Place::Scalar(*variable)))
     }
 
     /// Ends the call with `value`. Its first output says which `return` this is.

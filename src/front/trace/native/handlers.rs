@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::control::{Exit, Keyword};
+use super::control::Keyword;
 use crate::base::error::{Error, ErrorKind, Exception, Result, error};
 use crate::front::parse::program::Handler;
 use crate::front::trace::machine::{EnvId, Machine};
@@ -71,8 +71,7 @@ impl<'p> Machine<'p> {
         self.native.guards[guard].errors.push(error.cloned());
         self.update_consumers();
         let own = std::mem::replace(&mut self.env, env);
-        let way = self.leave_way(Value::none());
-        self.native.exits.extend(way.map(|way| Exit { keyword: Keyword::Raise { guard, handler }, way, hidden: 0 }));
+        self.exit(Keyword::Raise { guard, handler }, Value::none());
         self.env = own;
         true
     }

@@ -5,9 +5,9 @@ use std::ops::Range;
 use crate::front::parse::program::{Action, Instruction, Program};
 
 /// The places that may run after each instruction of a def.
-pub(super) struct Ways(Vec<[usize; 2]>);
+pub(super) struct Successors(Vec<[usize; 2]>);
 
-impl Ways {
+impl Successors {
     pub fn of(code: &[Instruction<'_>]) -> Self {
         // Each open loop as its own place and that of its `Next`.
         let mut loops = Vec::<Range<usize>>::new();
@@ -29,7 +29,7 @@ impl Ways {
             Action::Return | Action::Raise { .. } => [code.len(); 2],
             _ => [at + 1; 2],
         };
-        Ways(code.iter().enumerate().map(next).collect())
+        Successors(code.iter().enumerate().map(next).collect())
     }
 
     /// Whether some way from `start` may read `name` before it assigns to it.

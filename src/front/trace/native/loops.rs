@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::control::{Keyword, Truth};
-use super::liveness::Ways;
+use super::liveness::Successors;
 use super::types::Type;
 use super::ways::{Height, values_of};
 use crate::base::error::{Error, ErrorKind, Result, bail};
@@ -188,7 +188,7 @@ impl<'p> Machine<'p> {
 
     /// The names that a loop has to pass from round to round. `top` is the place of its own instruction.
     pub(super) fn carried_names(&mut self, body: &Range<usize>, top: usize) -> Result<Vec<&'p str>> {
-        let (code, ways) = (&self.code[body.clone()], Ways::of(self.code));
+        let (code, successors) = (&self.code[body.clone()], Successors::of(self.code));
         let mut names = Vec::from_iter(code.iter().filter_map(|instruction| match &instruction.action {
             Action::Store(name) | Action::StoreBack(name) => Some(&**name),
             _ => None,
@@ -197,7 +197,7 @@ impl<'p> Machine<'p> {
         names.dedup();
         self.budget.work(body.len() + self.code.len() * names.len() / 16)?;
         // What is outside any def is read by all of them.
-        names.retain(|name| self.env.is_none() || ways.may_read((self.program, self.code), top, name));
+        names.retain(|name| self.env.is_none() || successors.may_read((self.program, self.code), top, name));
         if code.iter().any(|own| own.action == Action::Yield) {
             names.extend(self.names_for_consumer());
         }
@@ -315,7 +315,7 @@ impl<'p> Machine<'p> {
     /// The head's last parameter counts the rounds.
     fn jump_to_head(
         &mut self,
-        top: usize,
+        top: BlockId,
         types: &[Type<'p>],
         values: &[Value<'p>],
         done: Option<Variable>,
@@ -325,7 +325,7 @@ impl<'p> Machine<'p> {
             Some(done) => writer.plus(done, 1),
             None => writer.constant(0i64),
         };
-        let (counter, position) = (Type::Scalar(DType::I64, Some(true)), self.outer(position, true).into());
+        let (counter, position) = (Type::python(DType::I64), self.outer(position, true).into());
         self.jump(top, &[types, &[counter]].concat(), &[values, &[position]].concat())
     }
 }

@@ -1,6 +1,6 @@
 //! The machine's other way to run: it writes a procedure, in which a graph is only one run of array statements.
 //!
-//! The instructions that compute are performed as ever, against the builder. What differs is around them:
+//! The instructions that compute are performed against the builder, as for a graph. What differs is around them:
 //!
 //! - [`control`] follows each way through branches, loops and calls, and [`ways`] and [`types`] join them again.
 //! - [`choices`] performs an instruction once for each type that its operands may have.

@@ -10,7 +10,7 @@ use crate::base::sketch::{Holder, Length, Sketch};
 use crate::base::tensor::DType;
 use crate::front::parse::{MAX_NESTING, too_deep};
 use crate::front::trace::machine::Machine;
-use crate::front::trace::read::{ReadId, SCOPE};
+use crate::front::trace::read::{ReadId, place_of};
 use crate::front::trace::sites::Site;
 
 use crate::front::builder::Arg;
@@ -154,7 +154,7 @@ impl<'p> Machine<'p> {
 
     /// One of the caller's containers, which each routine that uses it takes as it starts.
     pub fn late_argument(&mut self, id: ReadId) -> Result<Value<'p>> {
-        let (place, mut outputs) = (id - SCOPE - 1, Vec::new());
+        let (place, mut outputs) = (place_of(id), Vec::new());
         let layout = self.known_of("cinn_jit.layout", vec![Sketch::Argument(place)])?;
         let own = self.type_of_sketch(&layout, Site::Outside(id), 0)?.unwrap_or(Type::Lost);
         let (value, result) = (self.receive(&own, &mut outputs), self.sketch_of_type(&own)?);

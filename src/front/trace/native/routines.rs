@@ -158,8 +158,7 @@ impl<'p> Machine<'p> {
     /// The places that carry these values, and which of the types' places they are.
     fn pack(&mut self, types: &[Type<'p>], values: &[Value<'p>]) -> Result<(Vec<bool>, Vec<Place>)> {
         self.end_run()?;
-        let mut args = Vec::new();
-        types.iter().zip(values).try_for_each(|(own, value)| self.send(own, Some(value), &mut args))?;
+        let args = self.send_all(types, values)?;
         Ok((args.iter().map(Option::is_some).collect(), args.into_iter().flatten().collect()))
     }
 

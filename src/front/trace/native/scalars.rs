@@ -45,10 +45,8 @@ impl<'p> Machine<'p> {
                 let [start, stop, step] = parts.each_ref().map(lasting);
                 Value::Data(Arg::slice(start?, stop?, step?))
             }
-            Value::Tuple(items)
-                if !items.iter().all(is_settled) && self.object_of(&Value::Tuple(items.clone())).is_none() =>
-            {
-                let holder = self.record_of(&items).cloned().map_or(Holder::Tuple, Holder::Record);
+            Value::Tuple(ref items) if !is_settled(&value) && self.object_of(&value).is_none() => {
+                let holder = self.holder(&value).unwrap_or(Holder::Tuple);
                 let items = items.iter().map(|item| self.settled(item.clone(), first_list)).collect::<Result<_>>()?;
                 self.held_by(holder, items)
             }
@@ -93,6 +91,11 @@ impl<'p> Machine<'p> {
                 Ok(self.native.writer.constant(x.as_literal().ok_or_else(|| error!(Internal, "a scalar has ended"))??))
             }
         }
+    }
+
+    pub(super) fn is_pending(&self, value: &Value<'p>) -> bool {
+        let Value::Data(Arg::Expr(Expr { value: Built::Outer { variable, .. }, .. })) = value else { return false };
+        self.native.run.is_pending(Place::Scalar(*variable))
     }
 
     fn postpone(&mut self, x: &Expr, source: Source) -> Variable {
@@ -308,10 +311,9 @@ impl<'p> Machine<'p> {
         };
         // A whole exponent makes products.
         let exponent = literal.filter(|_| name == "power");
-        operands
-            .iter_mut()
-            .skip(1)
-            .for_each(|b| exponent.into_iter().for_each(|whole| *b = self.builder.int(whole.into())));
+        if let (Some(whole), [_, b]) = (exponent, &mut operands[..]) {
+            *b = self.builder.int(whole.into());
+        }
         let result = self.builder.op(name, &operands).and_then(|result| self.lasting(&result))?;
         let result = self.variable(&result)?;
         self.native.writer.check_float(op, [a, b], result, exponent.is_none());

@@ -92,10 +92,9 @@ impl<'p> Machine<'p> {
     }
 
     fn with_arrays(&mut self, value: Value<'p>, depth: usize) -> Result<Value<'p>> {
-        let is_list = |value: &Value<'p>| matches!(value, Value::Collection(own) if own.is_list());
         match (&value, self.holder(&value)) {
             (Value::Collection(list), _) if list.is_list() => self.stacked(list, None),
-            (_, Some(holder)) if self.any_within(&value, depth, &is_list) => {
+            (_, Some(holder)) if self.any_within(&value, depth, &Value::is_late_list) => {
                 let items = self
                     .items_within(&value)
                     .to_vec()

@@ -267,13 +267,14 @@ impl<'p> Machine<'p> {
         self.held_by(holder, items)
     }
 
-    /// Adds what each place of a type gets for `value` to `args`. Nothing may be pending.
-    pub(super) fn send(
-        &mut self,
-        own: &Type<'p>,
-        value: Option<&Value<'p>>,
-        args: &mut Vec<Option<Place>>,
-    ) -> Result<()> {
+    /// What each place of these types gets for these values. Nothing may be pending.
+    pub(super) fn send_all(&mut self, types: &[Type<'p>], values: &[Value<'p>]) -> Result<Vec<Option<Place>>> {
+        let mut args = Vec::new();
+        types.iter().zip(values).try_for_each(|(own, value)| self.send(own, Some(value), &mut args))?;
+        Ok(args)
+    }
+
+    fn send(&mut self, own: &Type<'p>, value: Option<&Value<'p>>, args: &mut Vec<Option<Place>>) -> Result<()> {
         match (own, value) {
             (Type::Same(_) | Type::Lost, _) => {}
             (Type::Scalar(_, is_weak), None) => {

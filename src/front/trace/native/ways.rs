@@ -7,7 +7,7 @@ use crate::base::error::{Error, ErrorKind, Result, bail};
 use crate::front::builder::Arg;
 use crate::front::trace::machine::{EnvId, Machine, Scope};
 use crate::front::trace::value::{ListId, Value};
-use crate::ir::procedure::{BlockId, End, Statement, Variable};
+use crate::ir::procedure::{BlockId, End, Slot, Statement, Variable};
 
 /// A way that has been left at the end of a block, to go on or be joined later.
 pub(super) struct Way<'p> {
@@ -68,7 +68,7 @@ impl<'p> Machine<'p> {
         writer.end(End::Branch(condition, yes, no));
         writer.block = yes;
         self.native.forks += 1;
-        Ok(self.way(no, Value::Data(Arg::None)))
+        Ok(self.way(no, Value::none()))
     }
 
     /// The run belongs to the block that was written last, and lasts only if that goes on.
@@ -115,8 +115,7 @@ impl<'p> Machine<'p> {
 
     /// Ends the block with a jump to one whose parameters carry these types.
     pub(super) fn jump(&mut self, to: BlockId, types: &[Type<'p>], values: &[Value<'p>]) -> Result<()> {
-        let mut args = Vec::new();
-        types.iter().zip(values).try_for_each(|(own, value)| self.send(own, Some(value), &mut args))?;
+        let args = self.send_all(types, values)?;
         self.native.writer.end(End::Jump(to, args));
         Ok(())
     }
@@ -135,7 +134,7 @@ impl<'p> Machine<'p> {
     }
 
     /// Names an array for messages, unless it has a name.
-    pub fn label(&mut self, slot: usize, name: &str) {
+    pub fn label(&mut self, slot: Slot, name: &str) {
         if !name.contains(' ') {
             self.native.arrays[slot].label.get_or_insert_with(|| name.into());
         }
@@ -174,7 +173,7 @@ impl<'p> Machine<'p> {
     }
 }
 
-pub(in crate::front::trace) const CARRIED: &str =
+pub(super) const CARRIED: &str =
     "a loop or a branch passes on only numbers, arrays, containers and constants, of 8 types at most";
 
 pub(super) fn values_of<'a, 'p>(

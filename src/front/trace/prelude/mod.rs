@@ -60,15 +60,7 @@ impl<'p> Machine<'p> {
         code.iter().take_while(|own| !matches!(own.action, Action::Define(_))).try_for_each(|own| self.perform(own))?;
         self.position = position;
         let (def, defaults) = (&program.defs[program.defs.len() - 1], self.stack.split_off(first));
-        Ok(Some(Rc::new(Closure {
-            program,
-            def,
-            defaults,
-            env: None,
-            outside: self.scope,
-            receiver: None,
-            has_its_types: false,
-        })))
+        Ok(Some(Rc::new(Closure { defaults, ..Closure::new(program, def, self.scope) })))
     }
 
     /// The def for the member `name` of a module or a class.

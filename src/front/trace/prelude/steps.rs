@@ -11,9 +11,6 @@ impl<'p> Machine<'p> {
     pub fn call_step(&mut self, name: &str, args: &[Value<'p>]) -> Result<Value<'p>> {
         Ok(match (name, args) {
             ("_is_late", [value]) => self.builder.boolean(matches!(value, Value::Collection(_))).into(),
-            ("_has_constant_length", [value]) => {
-                self.has_constant_count(value).map(|is_constant| self.builder.boolean(is_constant).into())?
-            }
             ("_is_known", [value]) => {
                 let is_known = self.is_known(value);
                 self.builder.boolean(is_known).into()
