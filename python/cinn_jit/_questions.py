@@ -31,6 +31,10 @@ class _StandIn:
     def __hash__(self) -> int:
         return hash(tuple(vars(self).values()))
 
+    def __repr__(self) -> str:
+        """`_Arguments` are compared by this."""
+        return f"{type(self).__name__}{tuple(vars(self).values())}"
+
 
 class AnyScalar(_StandIn):
     __match_args__ = ("dtype", "is_pythons")

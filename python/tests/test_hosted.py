@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.special
 from cases import Cases
-from cinn_jit import _library, jit
+from cinn_jit import _library, _questions, jit
 from scipy.special import gammaln
 
 X = np.array([3.0, 1.0, 4.0, 1.5, 5.0])
@@ -173,3 +173,13 @@ def test_an_interrupt_lets_go_of_the_generator():
     other.start()
     other.join(30)
     assert not other.is_alive()
+
+
+def test_the_types_of_a_call_are_found_once(monkeypatch):
+    probes, probe = [], _questions._probe
+    monkeypatch.setattr(_questions, "_probe", lambda name, *rest: probes.append(name) or probe(name, *rest))
+    _questions._probe_once.cache_clear()
+    np.testing.assert_array_equal(jit(lambda a: np.linalg.inv(a) + np.linalg.inv(a))(A), 2 * np.linalg.inv(A))
+    assert probes == ["numpy.linalg.inv"]
+    assert jit(lambda a: np.linalg.inv(a))(A.astype("f4")).dtype == np.float32
+    assert probes == ["numpy.linalg.inv"] * 2
