@@ -1,12 +1,11 @@
 """Getting an array that a kernel can read or write, without a copy where the memory allows."""
 
-import builtins
 from typing import Any
 
 import numpy as np
 
 from . import _classes, _plain
-from ._errors import Error, named
+from ._errors import Error, built_in_name, named
 from ._plain import Array
 
 
@@ -52,8 +51,7 @@ def _converted(value: Any, way: str, arguments: tuple[Any, ...]) -> Array:
     except Error:
         raise
     except Exception as error:
-        built_in = next(kind for kind in type(error).__mro__ if getattr(builtins, kind.__name__, None) is kind)
-        raise named(built_in.__name__, f"cannot read this {type(value).__name__} as an array: {error}") from error
+        raise named(built_in_name(error), f"cannot read this {type(value).__name__} as an array: {error}") from error
     if type(array) is not np.ndarray:
         raise named("TypeError", f"`{way}` gives a {type(array).__name__} here; write `np.asarray(...)` instead")
     return array

@@ -41,6 +41,11 @@ def named(name: str, message: str) -> Error:
     return _class(name)(message)
 
 
+def built_in_name(error: Exception) -> str:
+    """That of the nearest of its classes which Python itself has."""
+    return next(kind.__name__ for kind in type(error).__mro__ if getattr(builtins, kind.__name__, None) is kind)
+
+
 def warn(message: str) -> None:
     """Warns, at the line that called into the package."""
     level, frame = 1, sys._getframe()

@@ -7,17 +7,8 @@ from ._errors import named
 
 # None of these can change an answer here: nothing is cached on disk, the GIL is always released, nothing runs as
 # Python, helpers are always inlined, and every index is checked.
-_WITHOUT_EFFECT = {
-    "cache",
-    "nogil",
-    "nopython",
-    "inline",
-    "forceinline",
-    "boundscheck",
-    "debug",
-    "looplift",
-}
-_WITHOUT_EFFECT |= {"no_cpython_wrapper", "no_cfunc_wrapper", "no_rewrites", "_nrt", "writable_args"}
+_WITHOUT_EFFECT = """cache nogil nopython inline forceinline boundscheck debug looplift no_cpython_wrapper
+    no_cfunc_wrapper no_rewrites _nrt writable_args""".split()
 
 
 class Manner(NamedTuple):

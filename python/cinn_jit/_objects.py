@@ -1,9 +1,7 @@
 """What an object means to the compiler, for those that the native part does not know by their type."""
 
-import builtins
 import functools
 import importlib
-import math
 import sys
 import types
 import weakref
@@ -20,16 +18,10 @@ KNOWN: dict[int, Any] = {}
 
 _kept: list[Any] = []
 _NUMBERS: tuple[type[Any], ...] = (int, float, complex)
-_LIBRARIES: tuple[str, ...] = (
-    "numpy",
-    "numpy.linalg",
-    "numpy.lib.stride_tricks",
-    "numpy.fft",
-    "numpy.random",
-    "scipy.special",
-)
-_LIBRARIES += ("numpy.lib.array_utils", "numpy.ma", "numpy.lib.scimath", "scipy.fft", "scipy.linalg")
-_STANDARD = ("bisect", "cmath", "copy", "functools", "heapq", "itertools", "numbers", "operator", "warnings")
+_LIBRARIES = """builtins math numpy numpy.linalg numpy.lib.stride_tricks numpy.fft numpy.random scipy.special
+    numpy.lib.array_utils numpy.ma numpy.lib.scimath scipy.fft scipy.linalg
+    bisect cmath copy functools heapq itertools numbers operator warnings""".split()
+"""A function that several of them have counts as the first one's."""
 _NUMBA = {"prange": "builtins.prange", "pndindex": "numpy.ndindex", "literal_unroll": "builtins.tuple"}
 _NUMBA |= {"empty_list": "cinn_jit._new_typed_list", "empty": "cinn_jit._new_typed_dict"}
 _PARTIAL, _RECORD, _VECTORIZED = (
@@ -141,15 +133,11 @@ def library_path(value: Any) -> str | None:
     """How to import `value`, if it belongs to a library whose meaning the compiler has of its own."""
     if isinstance(value, types.ModuleType):
         name = "numpy" if value.__name__.endswith("array_api_compat.numpy") else value.__name__
-        return (
-            name
-            if name in ("builtins", "math", "scipy", *_LIBRARIES, *_STANDARD) or name.startswith("numpy.")
-            else None
-        )
+        return name if name in _LIBRARIES or name == "scipy" or name.startswith("numpy.") else None
     own = getattr(value, "__name__", None) if callable(value) else None
     if not isinstance(own, str):
         return None
-    for module in (builtins, math, *filter(None, map(sys.modules.get, _LIBRARIES + _STANDARD))):
+    for module in filter(None, map(sys.modules.get, _LIBRARIES)):
         if vars(module).get(own) is value:
             return f"{module.__name__}.{own}"
     return None

@@ -1,6 +1,5 @@
 """What the compiler asks of Python. The functions that it may ask for are those of `_library.RULES`, and no others."""
 
-import builtins
 import contextlib
 import enum
 import functools
@@ -13,11 +12,13 @@ from typing import Any
 import numpy as np
 
 from . import _library, _objects, _steps
+from ._errors import built_in_name
 from ._library import Rule
 
 Answer = tuple[str, str, Any]
 """`("known", "", value)`, `("raises", class, message)`, or an effect with a name and examples of the result."""
 
+_ATTEMPTS = 12
 _named: dict[str, Any] = {}
 """The classes and the members of enums that have been given a path of their own."""
 
@@ -64,29 +65,17 @@ def answer(args: list[Any], keywords: list[str]) -> Answer:
     name, rule = _library.rule_of(function)
     if rule is None:
         described = name or _objects.library_path(function) or f"this {type(function).__name__}"
-        return (
-            "raises",
-            "NotImplementedError",
-            f"a call of `{described}` is left out; call it first, and pass the result",
-        )
+        return _refused(f"a call of `{described}` is left out; call it first, and pass the result")
     owners = (leaf if isinstance(leaf, type) else type(leaf) for leaf in _leaves(values))
     if name != "record" and any(owner.__module__ == f"{__package__}._pickling" for owner in owners):
-        return (
-            "raises",
-            "NotImplementedError",
-            f"`{name}` needs an object's own class, and a pickle has only a stand-in",
-        )
+        return _refused(f"`{name}` needs an object's own class, and a pickle has only a stand-in")
     is_constant = not any(isinstance(leaf, _StandIn) for leaf in _leaves(values))
     has_objects = not all(map(_is_plain, _leaves(values)))
     if rule is Rule.OF_TYPES or (
         is_constant and rule in _library.FOLDED and (rule is Rule.OF_OBJECTS or not has_objects)
     ):
         if rule is Rule.OF_OBJECTS and not _library.can_tell(function, values):
-            return (
-                "raises",
-                "NotImplementedError",
-                f"a `{type(values[0]).__name__}` has a `{function.__name__}` of its own",
-            )
+            return _refused(f"a `{type(values[0]).__name__}` has a `{function.__name__}` of its own")
         try:
             result = _call(function, _examples(values, 0), keywords)
         except Exception as error:
@@ -161,34 +150,21 @@ class _Path:
         self.path = path
 
 
+def _refused(problem: str) -> Answer:
+    return "raises", "NotImplementedError", problem
+
+
 def _left_out(name: str) -> Answer:
-    return (
-        "raises",
-        "NotImplementedError",
-        f"`{name}` is left out for these arguments; call it first, and pass the result",
-    )
+    return _refused(f"`{name}` is left out for these arguments; call it first, and pass the result")
 
 
 def _raised(error: Exception) -> Answer:
-    built_in = next(kind for kind in type(error).__mro__ if getattr(builtins, kind.__name__, None) is kind)
-    return "raises", "AxisError" if isinstance(error, np.exceptions.AxisError) else built_in.__name__, str(error)
+    return "raises", "AxisError" if isinstance(error, np.exceptions.AxisError) else built_in_name(error), str(error)
 
 
 def _is_plain(leaf: Any) -> bool:
     """Whether it is no object of the user's."""
-    plain = (
-        int,
-        float,
-        complex,
-        str,
-        np.generic,
-        np.dtype,
-        AnyScalar,
-        AnyArray,
-        AnyObject,
-        types.NoneType,
-        types.EllipsisType,
-    )
+    plain = int, float, complex, str, np.generic, np.dtype, _StandIn, types.NoneType, types.EllipsisType
     return isinstance(leaf, plain) or isinstance(leaf, type) and _objects.library_path(leaf) is not None
 
 
@@ -236,7 +212,7 @@ def _probe_once(name: str, rule: Rule, function: Any, arguments: _Arguments, key
 def _probe(name: str, rule: Rule, function: Any, values: list[Any], keywords: Sequence[str]) -> Answer:
     """The types that a call gives are those that it gives for small examples of its arguments."""
     if AnyScalar(np.dtype(bool), True) in _leaves(values) and rule is not Rule.TEXT:
-        return "raises", "NotImplementedError", f"`{name}` needs to know its flags while compiling"
+        return _refused(f"`{name}` needs to know its flags while compiling")
     errors = []
     for attempt in range(_ATTEMPTS):
         try:
@@ -248,11 +224,8 @@ def _probe(name: str, rule: Rule, function: Any, values: list[Any], keywords: Se
             effect = "pure" if rule is Rule.TEXT else "writes" if rule is Rule.SHUFFLE else "other"
             return effect, name, _library.variants(rule, result)
     if isinstance(errors[0], TypeError | np.linalg.LinAlgError) and rule is not Rule.TEXT:
-        return "raises", "NotImplementedError", f"`{name}` does not take such arguments: {errors[0]}"
-    return "raises", "NotImplementedError", f"cannot tell what `{name}` gives for such arguments: {errors[-1]}"
-
-
-_ATTEMPTS = 12
+        return _refused(f"`{name}` does not take such arguments: {errors[0]}")
+    return _refused(f"cannot tell what `{name}` gives for such arguments: {errors[-1]}")
 
 
 def _examples(values: list[Any], attempt: int) -> list[Any]:
@@ -267,7 +240,7 @@ def _examples(values: list[Any], attempt: int) -> list[Any]:
                 return number.item() if is_pythons else number
             case AnyArray(dtype, shape):
                 sizes = [size if size == 1 or size and keeps_constants else 3 for size in shape]
-                if way == 5 or way == 4:
+                if way >= 4:
                     return np.full(sizes, 1 / 3 if dtype.kind in "fc" else 1, dtype)
                 ramp = np.arange(sizes[0]) if len(sizes) == 1 else np.eye(sizes[-2], sizes[-1]) if sizes else 1
                 return np.array(np.broadcast_to(ramp, sizes), dtype)

@@ -31,7 +31,7 @@ def is_signature(value: Any) -> bool:
 
 def scalar_dtype(kind: Any) -> str | None:
     """The name of the dtype that a type stands for, if it is a number's."""
-    own = _parse(kind) if isinstance(kind, str) else _of_object(kind)
+    own = _of_text(_expression(kind)) if isinstance(kind, str) else _of_object(kind)
     return own if isinstance(own, str) else None
 
 
@@ -56,10 +56,6 @@ def _expression(text: str) -> ast.expr:
         return ast.parse(text.strip(), mode="eval").body
     except SyntaxError:
         raise named("ValueError", f"cannot read the signature {text!r}") from None
-
-
-def _parse(text: str) -> Any:
-    return _of_text(_expression(text))
 
 
 def _of_text(node: ast.expr) -> Any:
