@@ -1,11 +1,11 @@
 //! One call of a procedure as Python sees it: its values in both directions, and what it asks of Python while it runs.
 
-use cinn_jit::BoundCall;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use cinn_jit::BoundCall;
 use cinn_jit::host::{self, Container, Datum, Holder, Host, Sketch, Table, Tuple};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};

@@ -1,6 +1,5 @@
 //! Running a call's kernel into NumPy's arrays.
 
-use crate::bridge::{Bridge, Made};
 use cinn_jit::host::{Datum, Items, ProcedureCall, Returned, Sequence};
 use cinn_jit::{BoundCall, DType, Output, OutputLayout};
 use pyo3::intern;
@@ -9,6 +8,7 @@ use pyo3::types::{PyList, PyTuple};
 use smallvec::SmallVec;
 
 use crate::array::{self, Array, Strides};
+use crate::bridge::{Bridge, Made};
 use crate::errors::{self, OrRaise};
 use crate::threads;
 use crate::value::Value;

@@ -1,6 +1,5 @@
 //! Python's objects, as the compiler sees them. What an object is goes by its exact type, never by what it converts to.
 
-use crate::sketch;
 use cinn_jit::host::{Answer, Container, Conversion, Items, Key, Kind, Object, Question, Sequence};
 use cinn_jit::{DType, Error, ErrorKind, Input, Output, Scalar};
 use numpy::PyArrayDescr;
@@ -14,6 +13,7 @@ use crate::array::{self, Array, HeldInput};
 use crate::code::{Code, Found, Import};
 use crate::errors;
 use crate::sequence;
+use crate::sketch;
 
 /// Where an object was found, which decides which sequences stand for arrays.
 #[derive(Clone, Copy, PartialEq)]

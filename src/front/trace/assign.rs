@@ -3,11 +3,10 @@
 use super::arrays::ArrayId;
 use super::call::{Named, Values};
 use super::machine::Machine;
-use crate::base::sketch::Container;
-
 use super::value::{Module, Value};
 use crate::base::error::{Result, bail, error};
 use crate::base::objects::Sequence;
+use crate::base::sketch::Container;
 use crate::base::tensor::DType;
 use crate::front::builder::{Arg, Expr, promote};
 use crate::front::parse::not_used;

@@ -1,11 +1,10 @@
 //! The functions and methods that work on Python's own values, and so see which array or list an argument is.
 
 use super::machine::Machine;
-use crate::base::sketch::Container;
-
 use super::value::{self, ListId, Module, Value};
 use crate::base::error::{Result, bail};
 use crate::base::objects::Sequence;
+use crate::base::sketch::Container;
 use crate::base::tensor::DType;
 use crate::front::builder::Arg;
 use crate::ir::graph::Size;

@@ -2,21 +2,22 @@
 //!
 //! Each is tried as one graph. If that will not do, it is run again to write a procedure, and its graph is the signature.
 
-use super::gaps::with_gaps;
-use super::sites::Sites;
-use crate::base::sketch::{Answer, Question};
-use hashbrown::HashMap;
 use std::mem::take;
 use std::rc::Rc;
 
+use hashbrown::HashMap;
+
+use super::gaps::with_gaps;
 use super::machine::{Machine, Scope};
 use super::native::Mode;
 use super::outside::{Chain, Outside};
 use super::read::{ReadId, Reader, Role, SCOPE, read_at};
 use super::results::Results;
+use super::sites::Sites;
 use super::value::{Closure, Value};
 use crate::base::error::{Error, Exception, Mistake, Result, Span, bail, error, shorten};
 use crate::base::objects::Returned;
+use crate::base::sketch::{Answer, Question};
 use crate::base::source::Source;
 use crate::base::tensor::DType;
 use crate::base::threads::with_room;

@@ -1,13 +1,13 @@
 //! Comprehensions. All the items of a generator that is not late are computed where it is written, while Python computes each
 //! when it is asked for. That is the same only as long as nothing that it reads has changed, so it watches what it reads.
 
-use super::flow::Running;
 use std::cell::Cell;
 use std::rc::{Rc, Weak};
 
 use hashbrown::HashSet;
 
 use super::arrays::ArrayId;
+use super::flow::Running;
 use super::machine::{EnvId, Machine, Scope};
 use super::value::{ListId, Value};
 use crate::base::error::{Result, bail};

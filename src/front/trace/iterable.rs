@@ -1,15 +1,15 @@
 //! What a `for` can go over.
 
-use super::native::{Collection, Part};
-use crate::base::sketch::Container;
 use std::cell::Cell;
 use std::rc::Rc;
 
 use super::budget::Budget;
 use super::generators::{Watch, Watched};
 use super::machine::Machine;
+use super::native::{Collection, Part};
 use super::value::{ListId, Value};
 use crate::base::error::{Result, bail, error};
+use crate::base::sketch::Container;
 use crate::front::builder::Arg;
 use crate::front::parse::too_deep;
 use crate::ir::graph::Size;

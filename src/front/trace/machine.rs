@@ -1,8 +1,5 @@
 //! Runs a program's instructions against the builder. A call of a def runs its body, and so inlines it.
 
-use super::position::{Calls, Position};
-use super::sites::Sites;
-use crate::base::sketch::{Container, Holder, Record};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -14,9 +11,12 @@ use super::flow::Running;
 use super::generators::{Generators, Watched};
 use super::native::{Mode, Native};
 use super::outside::Outside;
+use super::position::{Calls, Position};
 use super::read::ReadId;
+use super::sites::Sites;
 use super::value::{Closure, ListId, Value};
 use crate::base::error::{Error, ErrorKind, Result, bail};
+use crate::base::sketch::{Container, Holder, Record};
 use crate::front::builder::{Arg, Builder, Expr};
 use crate::front::parse::program::{Action, CHOICE, Def, Instruction, Program, Routine};
 use crate::front::parse::{MAX_NESTING, too_deep};

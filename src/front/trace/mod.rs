@@ -8,11 +8,16 @@ mod budget;
 mod builtins;
 mod call;
 mod containers;
+mod defs;
+mod dispatch;
 mod entry;
 mod flow;
 mod foreign;
+mod formulas;
+mod gaps;
 mod generators;
 mod grids;
+mod hosted;
 mod import;
 mod iterable;
 mod libraries;
@@ -23,23 +28,17 @@ mod numbers;
 mod op;
 mod operators;
 mod outside;
-mod read;
-mod results;
-mod series;
-#[cfg(test)]
-mod tests;
-
-mod defs;
-mod dispatch;
-mod formulas;
-mod gaps;
-mod hosted;
 mod position;
 mod prelude;
+mod read;
 mod relations;
+mod results;
+mod series;
 mod sites;
 mod sketches;
 mod tables;
+#[cfg(test)]
+mod tests;
 mod value;
 mod views;
 

@@ -9,7 +9,6 @@ use crate::base::error::Result;
 use crate::base::objects::Returned;
 use crate::front::builder::{Arg, Builder, Dim, Expr};
 use crate::front::parse::Parser;
-
 use crate::ir::graph::{Graph, Size};
 
 /// How many arguments the last def of `source` needs. It fails unless that text is in the language.

@@ -1,7 +1,5 @@
 //! Objects from outside the text, as the machine's values. Data becomes a parameter when it is first reached.
 
-use super::sites::Site;
-use crate::base::sketch::{Answer, Container, Question, Sketch};
 use std::cell::OnceCell;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -13,9 +11,11 @@ use super::machine::Machine;
 use super::native::Mode;
 use super::numbers::{Held, Numbers};
 use super::read::{Data, ReadId, Reader, Role};
+use super::sites::Site;
 use super::value::{Closure, ListId, Value, integer};
 use crate::base::error::{Result, Span, bail, error};
 use crate::base::objects::{Key, Kind, Sequence};
+use crate::base::sketch::{Answer, Container, Question, Sketch};
 use crate::base::source::Source;
 use crate::front::builder::{Arg, Builder, Dim, Expr};
 use crate::front::parse::Parser;

@@ -1,10 +1,10 @@
 //! What the text has learnt about the world outside it: its arguments, and what it has reached from them and its scope.
 
-use crate::base::sketch::{Answer, Question};
 use smallvec::SmallVec;
 
 use crate::base::error::Result;
 use crate::base::objects::{Key, Kind};
+use crate::base::sketch::{Answer, Question};
 use crate::base::tensor::{DType, Scalar};
 
 /// A place in a list of reads. The scope is first, then come the arguments, and a member comes after its owner.

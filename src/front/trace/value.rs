@@ -1,7 +1,5 @@
 //! What an expression can stand for while a text is being traced.
 
-use crate::base::sketch::{Container, Sketch};
-use crate::ir::procedure::ObjectId;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -14,9 +12,11 @@ use super::numbers::Numbers;
 use super::read::ReadId;
 use crate::base::error::{Error, Result, Span, bail};
 use crate::base::objects::Sequence;
+use crate::base::sketch::{Container, Sketch};
 use crate::base::tensor::DType;
 use crate::front::builder::{Arg, Expr};
 use crate::front::parse::program::{Action, Def, Program};
+use crate::ir::procedure::ObjectId;
 
 /// A place among the machine's lists.
 pub(super) type ListId = usize;

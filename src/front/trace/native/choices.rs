@@ -1,10 +1,10 @@
 //! Values whose type only the call can tell. An instruction that uses one is written once for each type.
 
-use crate::base::sketch::Holder;
 use std::rc::Rc;
 
 use super::control::Truth;
 use crate::base::error::{ErrorKind, Result, bail};
+use crate::base::sketch::Holder;
 use crate::base::tensor::DType;
 use crate::front::builder::{Arg, Expr, common_dtype, is_comparison, promote};
 use crate::front::parse::program::{Action, Instruction};

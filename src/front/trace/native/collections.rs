@@ -1,12 +1,12 @@
 //! Late lists, dicts and sets.
 
-use crate::base::tensor::DType;
 use std::rc::Rc;
 
 use super::classes::{Class, KEYS, VALUES};
 use super::types::Type;
 use crate::base::error::{Result, bail};
 use crate::base::sketch::{Container, Holder};
+use crate::base::tensor::DType;
 use crate::front::builder::Arg;
 use crate::front::trace::iterable::Kind;
 use crate::front::trace::machine::Machine;

@@ -1,9 +1,9 @@
 //! Loops. One that stays a loop is written again until the types at its head stop growing.
 
-use super::consumers::Generator;
 use std::ops::Range;
 use std::rc::Rc;
 
+use super::consumers::Generator;
 use super::control::{Keyword, Truth};
 use super::liveness::Successors;
 use super::types::Type;

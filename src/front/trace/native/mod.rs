@@ -44,10 +44,9 @@ use self::consumers::Consumer;
 pub(super) use self::consumers::Generator;
 use self::control::{Activation, Exit};
 use self::handlers::Guard;
-pub(super) use self::stacking::JOINS;
-
 use self::routines::Routine;
 use self::runs::{Array, Run};
+pub(super) use self::stacking::JOINS;
 use super::machine::Machine;
 use super::value::ListId;
 use crate::base::error::{Error, Mistake, error};

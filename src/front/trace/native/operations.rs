@@ -8,12 +8,11 @@ use super::types::Type;
 use crate::base::error::{Result, bail, error};
 use crate::base::sketch::{Holder, Length, Sketch};
 use crate::base::tensor::DType;
+use crate::front::builder::Arg;
 use crate::front::parse::{MAX_NESTING, too_deep};
 use crate::front::trace::machine::Machine;
 use crate::front::trace::read::{ReadId, place_of};
 use crate::front::trace::sites::Site;
-
-use crate::front::builder::Arg;
 use crate::front::trace::value::Value;
 use crate::ir::procedure::{Action, Application, Operation, Slot};
 

@@ -3,7 +3,6 @@
 //! Every array and every pending scalar gets its place at once, as an output of the run. Pruning takes away those that
 //! nothing uses afterwards, and so decides what is stored.
 
-use crate::front::trace::value::Value;
 use std::sync::Arc;
 
 use hashbrown::{HashMap, HashSet};
@@ -15,6 +14,7 @@ use crate::base::tensor::DType;
 use crate::front::builder::{Arg, Dim, Draft, Expr};
 use crate::front::trace::generators;
 use crate::front::trace::machine::Machine;
+use crate::front::trace::value::Value;
 use crate::front::trace::views::View;
 use crate::ir::graph::{Form, Graph, NodeId, Origin, retain};
 use crate::ir::procedure::{Action, Pick, Place, Sharing, Slot, Statement, StepId, Variable};

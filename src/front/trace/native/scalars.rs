@@ -2,12 +2,12 @@
 //!
 //! A scalar that needs an array, as a sum does, is **pending**: it has a variable, which the run is to give its value.
 
-use crate::base::sketch::Holder;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use crate::base::error::{Result, error};
+use crate::base::sketch::Holder;
 use crate::base::tensor::DType;
 use crate::front::builder::{Arg, Expr, Term, TermId, Value as Built, is_comparison};
 use crate::front::trace::machine::Machine;

@@ -1,20 +1,20 @@
 //! What a value is where ways meet, and the places that carry it there.
 
-use super::classes::Class;
-use super::collections::{Collection, Part};
-use crate::base::sketch::Holder;
-use crate::front::trace::sites::Site;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use super::Either;
+use super::classes::Class;
+use super::collections::{Collection, Part};
 use super::extents::{Extent, Extents};
 use super::runs::Root;
 use super::ways::CARRIED;
 use crate::base::error::{Result, error};
+use crate::base::sketch::Holder;
 use crate::base::tensor::DType;
 use crate::front::builder::Arg;
 use crate::front::trace::machine::Machine;
+use crate::front::trace::sites::Site;
 use crate::front::trace::value::Value;
 use crate::ir::procedure::Place;
 
