@@ -19,7 +19,7 @@ const MOST_NESTED: usize = 24;
 
 const MOST_CARRIED: usize = 256;
 
-/// What a generator calls each of those variables.
+/// What a generator calls each of its consumer's variables.
 fn aliases<'p>() -> impl Iterator<Item = &'p str> {
     static ALIASES: LazyLock<Vec<String>> =
         LazyLock::new(|| (0..MOST_CARRIED).map(|place| format!("its consumer's {place}")).collect());
