@@ -21,7 +21,7 @@ use crate::base::sketch::{Answer, Question};
 use crate::base::source::Source;
 use crate::base::tensor::DType;
 use crate::base::threads::with_room;
-use crate::front::builder::{Arg, Builder, Dim, Registries};
+use crate::front::builder::{Builder, Dim, Registries};
 use crate::front::parse::Parser;
 use crate::front::parse::program::{Program, Routine, Signature};
 use crate::ir::graph::Graph;

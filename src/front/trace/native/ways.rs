@@ -4,7 +4,6 @@ use std::rc::Rc;
 
 use super::types::Type;
 use crate::base::error::{Error, ErrorKind, Result, bail};
-use crate::front::builder::Arg;
 use crate::front::trace::machine::{EnvId, Machine, Scope};
 use crate::front::trace::value::{ListId, Value};
 use crate::ir::procedure::{BlockId, End, Slot, Statement, Variable};
