@@ -400,6 +400,19 @@ def a_list_that_is_a_shape(n):
     return np.zeros(shape + [n]).shape
 
 
+@on((X,))
+def a_list_changes_while_it_is_reversed(x):
+    popped, halved, grown, seen = [1, 2, 3, 4], [1, 2, 3, 4], [1, 2], []
+    for item in reversed(popped):
+        seen.append(item + popped.pop())
+    for place, item in enumerate(reversed(halved)):
+        seen.append(10 * item + place)
+        del halved[2:]
+    for item in reversed(grown):
+        grown.append(item)
+    return seen, popped, halved, grown, x + len(seen)
+
+
 @pytest.mark.parametrize(("function", "inputs"), CASES)
 def test_as_in_python(function, inputs, behaves_as_python):
     behaves_as_python(function, inputs)
@@ -441,6 +454,16 @@ def test_a_change_is_never_missed_under_another_name(refuses):
     inner = [1]
     refuses(NotImplementedError, "pass it only once", f, [inner], inner, K[:2] * 0)
     assert inner == [1] and jit(f)([[1]], inner, K[:2] * 0) == 1
+
+
+def test_a_dict_cannot_shrink_under_a_loop(refuses):
+    def f(x):
+        table = {"a": 1, "b": 2}
+        for key in table:
+            del table[key]
+        return x + len(table)
+
+    refuses(NotImplementedError, "changed while a loop went over it", f, X)
 
 
 def holds_itself(x):

@@ -263,7 +263,7 @@ impl<'p> Machine<'p> {
         let (iterable, body, done) = (own.iterable.clone(), own.body.clone(), Size::Const(own.done));
         own.done += 1;
         self.budget.op()?;
-        if self.count(&iterable) <= done {
+        if self.is_over(&iterable, &done)? {
             self.controls.pop();
             self.at = body.end + 1;
             return Ok(());

@@ -8,7 +8,7 @@ use super::generators::{Watch, Watched};
 use super::machine::Machine;
 use super::native::{Collection, Part};
 use super::value::{ListId, Value};
-use crate::base::error::{Result, bail, error};
+use crate::base::error::{Error, Result, bail, error};
 use crate::base::sketch::Container;
 use crate::front::builder::Arg;
 use crate::front::parse::too_deep;
@@ -31,7 +31,8 @@ pub(super) struct Iterable<'p> {
 pub(super) enum Kind<'p> {
     /// For a generator, with what must not change while it is in use.
     Items(Rc<[Value<'p>]>, Option<Rc<Watch<'p>>>),
-    List(ListId),
+    /// With the length that `reversed` has found, if it goes over that.
+    List(ListId, Option<usize>),
     /// A view of a dict that is not late, and its length when that was made.
     Entries(ListId, Part, usize),
     /// A late container, and its length at the start if that matters.
@@ -87,7 +88,7 @@ impl<'p> Iterable<'p> {
 
     /// The first list that it goes over, if any is not late.
     pub fn listed(&self) -> Option<Value<'p>> {
-        if let Kind::List(list) | Kind::Entries(list, ..) = self.kind {
+        if let Kind::List(list, _) | Kind::Entries(list, ..) = self.kind {
             Some(Value::List(list))
         } else {
             self.kind.parts().iter().find_map(|part| part.listed())
@@ -101,7 +102,7 @@ impl<'p> Iterable<'p> {
 
     /// Whether an item can be had for a position that is known only at the call.
     pub fn can_stay(&self) -> bool {
-        !matches!(self.kind, Kind::Items(..) | Kind::List(_) | Kind::Entries(..))
+        !matches!(self.kind, Kind::Items(..) | Kind::List(..) | Kind::Entries(..))
             && self.kind.parts().iter().all(|part| part.can_stay())
     }
 }
@@ -132,7 +133,7 @@ impl<'p> Machine<'p> {
             Value::Tuple(items) => Kind::Items(items.clone(), None),
             Value::List(list) => {
                 self.generators.note_read(Watched::List(*list));
-                Kind::List(*list)
+                Kind::List(*list, None)
             }
             Value::Numbers(numbers) if numbers.is_uniform() => self.rows(value)?,
             Value::Numbers(_) => return self.spelt_out(value.clone()).and_then(|items| self.iterable(&items)),
@@ -209,7 +210,8 @@ impl<'p> Machine<'p> {
     pub fn count(&self, iterable: &Iterable<'p>) -> Size {
         match &iterable.kind {
             Kind::Items(items, _) => Size::Const(items.len() as i64),
-            Kind::List(list) | Kind::Entries(list, ..) => Size::Const(self.lists[*list].len() as i64),
+            Kind::List(_, Some(len)) => Size::Const(*len as i64),
+            Kind::List(list, None) | Kind::Entries(list, ..) => Size::Const(self.lists[*list].len() as i64),
             Kind::Range { count, .. } | Kind::Rows(_, count) => self.builder.draft().representative(count),
             Kind::Span { .. } | Kind::Cells(_) | Kind::Live(..) => Size::Invalid,
             kind => {
@@ -219,17 +221,28 @@ impl<'p> Machine<'p> {
         }
     }
 
+    /// Whether a loop that is unrolled ends after `done` rounds, which may have changed what it goes over.
+    pub fn is_over(&self, iterable: &Iterable<'p>, done: &Size) -> Result<bool> {
+        let is_cut_short = match iterable.kind {
+            Kind::Entries(list, _, len) if self.lists[list].len() != len => return Err(has_changed()),
+            // Python stops if the place that it has come to is past the end.
+            Kind::List(list, Some(len)) => *done < Size::Const(len as i64 - self.lists[list].len() as i64),
+            ref kind => {
+                kind.parts().iter().try_fold(false, |any, part| Result::Ok(any || self.is_over(part, done)?))?
+            }
+        };
+        Ok(is_cut_short || self.count(iterable) <= *done)
+    }
+
     pub fn item_at(&mut self, iterable: &Iterable<'p>, position: &Size) -> Result<Value<'p>> {
         self.budget.work(1)?;
         let at = |items: &[Value<'p>]| {
             let item = position.as_const().and_then(|place| items.get(place as usize)).cloned();
-            item.ok_or_else(|| {
-                error!(Type as NotImplementedError, "a list or a dict has changed while a loop went over it")
-            })
+            item.ok_or_else(has_changed)
         };
         match &iterable.kind {
             Kind::Items(items, _) => at(items),
-            Kind::List(list) => at(self.list(*list)),
+            Kind::List(list, _) => at(self.list(*list)),
             &Kind::Entries(list, part, len) => {
                 at(Some(self.list(list)).filter(|pairs| pairs.len() == len).unwrap_or_default())
                     .map(|pair| part.of(pair))
@@ -321,6 +334,10 @@ impl<'p> Machine<'p> {
             ("reversed", [Value::Collection(own)], []) if own.class.container() != Container::Set => {
                 Kind::Reversed(Iterable::new(self.go_over(own, true)?, None)?)
             }
+            ("reversed", &[Value::List(list)], []) => {
+                let len = self.list(list).len();
+                Kind::Reversed(Iterable::new(Kind::List(list, Some(len)), None)?)
+            }
             ("reversed", [items], []) => Kind::Reversed(self.iterable(items)?),
             ("zip", _, [] | [("strict", _)]) => {
                 let parts = args.iter().map(|part| self.iterable(part)).collect::<Result<Vec<_>>>()?;
@@ -377,4 +394,8 @@ impl<'p> Machine<'p> {
         }
         self.items(value).map(|items| Value::Tuple(items.into()))
     }
+}
+
+fn has_changed() -> Error {
+    error!(Type as NotImplementedError, "a list or a dict has changed while a loop went over it")
 }

@@ -166,7 +166,7 @@ impl<'p> Machine<'p> {
         for done in (0..).map(Size::Const) {
             let item = match head {
                 _ if self.native.is_dead => break,
-                Head::Items(iterable) if self.count(iterable) <= done => break,
+                Head::Items(iterable) if self.is_over(iterable, &done)? => break,
                 Head::Items(iterable) => {
                     let count = self.count(iterable).as_const().unwrap_or(1);
                     self.native.copies = copies.saturating_mul(count as usize).min(u16::MAX.into());

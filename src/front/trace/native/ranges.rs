@@ -148,7 +148,7 @@ impl<'p> Machine<'p> {
                 indices
             }
             Kind::Live(own, _) => return self.item_live(own, position),
-            Kind::Items(..) | Kind::List(_) | Kind::Entries(..) => {
+            Kind::Items(..) | Kind::List(..) | Kind::Entries(..) => {
                 bail!(Internal, "a sequence has no item at a position that is not known")
             }
         };
