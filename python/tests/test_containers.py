@@ -413,6 +413,15 @@ def a_list_changes_while_it_is_reversed(x):
     return seen, popped, halved, grown, x + len(seen)
 
 
+@on((X,), (K,))
+def a_product_has_the_items_from_before_its_loop(x):
+    items, y, total = [1, 2], x[:3].copy(), 0
+    for a, b, c in itertools.product(items, items, y):
+        total = total * 2 + a + b + c
+        items[0], y[0] = 5, 7
+    return total
+
+
 @pytest.mark.parametrize(("function", "inputs"), CASES)
 def test_as_in_python(function, inputs, behaves_as_python):
     behaves_as_python(function, inputs)
