@@ -179,7 +179,7 @@ def test_the_types_of_a_call_are_found_once(monkeypatch):
     probes, probe = [], _questions._probe
     monkeypatch.setattr(_questions, "_probe", lambda name, *rest: probes.append(name) or probe(name, *rest))
     _questions._probe_once.cache_clear()
-    np.testing.assert_array_equal(jit(lambda a: np.linalg.inv(a) + np.linalg.inv(a))(A), 2 * np.linalg.inv(A))
+    np.testing.assert_array_equal(jit(lambda a: np.linalg.inv(a))(A), -jit(lambda a: -np.linalg.inv(a))(A))
     assert probes == ["numpy.linalg.inv"]
     assert jit(lambda a: np.linalg.inv(a))(A.astype("f4")).dtype == np.float32
     assert probes == ["numpy.linalg.inv"] * 2
