@@ -136,7 +136,11 @@ impl Caller {
     }
 
     #[pyo3(signature = (*args, **keywords))]
-    fn __call__<'py>(&self, args: &Bound<'py, PyTuple>, keywords: Keywords<'_, 'py>) -> PyResult<Bound<'py, PyAny>> {
+    fn __call__<'py>(
+        &self,
+        args: &Bound<'py, PyTuple>,
+        keywords: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
         if self.scope.is_some() {
             crate::errstate::check(args.py())?;
         }
