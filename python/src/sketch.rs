@@ -7,7 +7,7 @@ use cinn_jit::{DType, Scalar};
 use numpy::PyArrayDescr;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBool, PyComplex, PyDict, PyFloat, PyFrozenSet, PyInt, PyList, PySet, PyString, PyTuple};
+use pyo3::types::{PyBool, PyComplex, PyDict, PyFloat, PyInt, PyList, PySet, PyString, PyTuple};
 
 use crate::array::{self, Array};
 use crate::errors;
@@ -154,7 +154,7 @@ pub fn container_of(object: &Bound<'_, PyAny>) -> PyResult<Option<Container>> {
         Some(Container::List)
     } else if object.is_exact_instance_of::<PyDict>() {
         Some(Container::Dict)
-    } else if object.is_exact_instance_of::<PySet>() || object.is_exact_instance_of::<PyFrozenSet>() {
+    } else if object.is_exact_instance_of::<PySet>() {
         Some(Container::Set)
     } else {
         match object.get_type().fully_qualified_name()?.to_str()? {

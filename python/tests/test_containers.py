@@ -490,7 +490,19 @@ def holds_itself(x):
         ("NaN cannot be", lambda x: sorted(x * np.nan)),
         ("NaN cannot be", lambda x: set(x * np.nan)),
         ("cannot hold itself", holds_itself),
+        ("use a `set`", lambda x: len(frozenset(x))),
     ],
 )
 def test_refused(words, function, refuses):
     refuses(NotImplementedError, words, function, X)
+
+
+def test_a_frozenset_is_not_taken_for_a_set(refuses):
+    def grow(frozen, n):
+        joined = frozen | {n}
+        same = joined
+        joined |= {9}
+        return len(same)
+
+    refuses(Exception, "", grow, frozenset((1, 2)), 5)
+    assert jit(lambda frozen: frozen)(frozenset((1, 2))).__class__ is frozenset

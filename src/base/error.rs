@@ -308,6 +308,11 @@ pub(crate) fn excerpt(message: &str, sources: &[Source], span: Span) -> String {
     format!("{file}{line}:{column}: {}\n{}", shorten(message, 700, 300), drawn.trim_end())
 }
 
+/// Such as "1 input" or "2 inputs".
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// The first `head` and last `tail` bytes of `text`, or all of it if that leaves nothing out.
 pub(crate) fn shorten(text: &str, head: usize, tail: usize) -> Cow<'_, str> {
     if text.len() <= head + tail + 3 {

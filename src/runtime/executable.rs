@@ -3,7 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::bind::{Binding, Change};
-use super::execute::{DefaultFloatMode, Executor, Shelf};
+use super::execute::{Executor, Shelf};
 use super::library::Library;
 use super::plan::{self, Aliasing, Argument, Drafts, Legend, Plan, Request};
 use super::sizes::evaluate;
@@ -13,6 +13,7 @@ use crate::base::arguments::{Input, Output};
 use crate::base::error::Result;
 use crate::base::tensor::Layout;
 use crate::base::tensor::scratch::Block;
+use crate::base::threads::DefaultFloatMode;
 use crate::ir::graph::Graph;
 use crate::passes::lower::Program;
 

@@ -17,7 +17,7 @@ pub(crate) use bind::{
     bind_inputs, check_disjoint, check_output, check_outputs, check_updates, may_overlap, ordered, output_shapes,
 };
 pub(crate) use executable::{Executable, Layouts, Lease, TYPICAL_SIZE};
-pub(crate) use execute::{DefaultFloatMode, register_symbols, symbols_used};
+pub(crate) use execute::{register_symbols, symbols_used};
 pub use frame::{Array, Datum, Host, List, Quick, Real, Table, Tuple};
 pub(crate) use frame::{Crew, Engine, Frame, Linker, MachineCode, Results, Scalars, Spare, Target, pick_layout};
 pub(crate) use plan::Legend;

@@ -14,7 +14,7 @@ use crate::backend::{Imports, Target};
 use crate::base::arguments::{Found, Input, Output};
 use crate::base::error::{Result, bail, error};
 use crate::base::tensor::Tensor;
-use crate::base::threads::with_room;
+use crate::base::threads::{DefaultFloatMode, with_room};
 use crate::cinn::registry::{KernelRegistry, OpRegistry, RuntimeSymbols};
 use crate::front::builder::{Builder, Dim, Expr, Registries};
 use crate::front::ops;
@@ -26,7 +26,7 @@ use crate::passes::lower;
 use crate::passes::lower::Program;
 use crate::passes::simplify;
 use crate::passes::sweep;
-use crate::runtime::{self, DefaultFloatMode, Executable};
+use crate::runtime::{self, Executable};
 
 /// Compiles kernels with one set of options and registries: the global ones, unless it is given its own.
 ///

@@ -13,10 +13,10 @@ use super::{Backend, Compiler, Explanation, Parameter, Stage};
 use crate::base::arguments::{Input, Output};
 use crate::base::error::{Result, bail, error, excerpt};
 use crate::base::tensor::{DType, Tensor, scratch};
-use crate::base::threads::{with_room, with_room_if_any};
+use crate::base::threads::{DefaultFloatMode, with_room, with_room_if_any};
 use crate::interp::{self, Allowed, Ledger};
 use crate::ir::graph::Graph;
-use crate::runtime::{self, Datum, DefaultFloatMode, Executable, Sizes};
+use crate::runtime::{self, Datum, Executable, Sizes};
 
 /// A compiled kernel, for all sizes and strides.
 ///

@@ -1,17 +1,13 @@
 //! Checks a call's arguments against a kernel's signature, and finds the named sizes.
 
 use crate::base::arguments::{Found, Input, Output};
-use crate::base::error::{Result, bail, error};
+use crate::base::error::{Result, bail, counted, error};
 use crate::base::tensor::{DType, Layout, RawView};
 use crate::ir::graph::{Graph, NodeId, Orders};
 use crate::runtime::sizes::{Sizes, evaluate};
 
 fn show(dtype: DType, shape: &[usize]) -> String {
     if shape.is_empty() { format!("a scalar of {dtype}") } else { format!("{dtype}{shape:?}") }
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Fills `sizes`, and checks all that the kernel requires of them.

@@ -12,7 +12,6 @@ mod staging;
 mod symbols;
 mod walk;
 
-pub(crate) use crate::base::threads::DefaultFloatMode;
 pub(super) use shelf::Shelf;
 pub(crate) use symbols::{register_symbols, symbols_used};
 

@@ -5,6 +5,7 @@ use std::fmt::{self, Write};
 
 use super::model::{Base, Cursor, Known, Located, Nest, Part, Plan, PlannedGroup, PlannedTask, SHAPES};
 use crate::backend::Access;
+use crate::base::error::counted;
 use crate::base::threads;
 use crate::ir::graph::{Form, Graph};
 
@@ -33,10 +34,6 @@ impl Plan {
         let _ = printer.plan();
         printer.text
     }
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 impl Printer<'_> {

@@ -13,10 +13,10 @@ use crate::api::compile::Kernel;
 use crate::base::error::{Mistake, Result};
 use crate::base::objects::{Key, Kind, Object, Returned};
 use crate::base::sketch::{Answer, Question};
-use crate::base::threads::on_hosts_stack;
+use crate::base::threads::{DefaultFloatMode, on_hosts_stack};
 use crate::front::trace::{self, Read, ReadId, Role, SCOPE, Traced, Untraced};
 use crate::ir::graph::{Graph, Orders, Shape, Size};
-use crate::runtime::{self, DefaultFloatMode, Sizes};
+use crate::runtime::{self, Sizes};
 
 pub(super) struct Variant {
     pub kernel: Kernel,

@@ -23,15 +23,13 @@ use crate::backend::{Listing, Target};
 use crate::base::arguments::{Input, Output};
 use crate::base::error::Result;
 use crate::base::source::Source;
-use crate::base::threads::{on_hosts_stack, with_room, with_room_if_any};
+use crate::base::threads::{DefaultFloatMode, on_hosts_stack, with_room, with_room_if_any};
 use crate::interp::{self, Ledger};
 use crate::ir::graph::Graph;
 use crate::ir::procedure::{Action, Composite, Place, Procedure, Step};
 use crate::passes::loops::{Sharing, with_free_totals};
 use crate::passes::small::with_small_forms;
-use crate::runtime::{
-    self, Crew, Datum, DefaultFloatMode, Engine, Frame, Host, Lease, Linker, MachineCode, Results, Spare, stopwatch,
-};
+use crate::runtime::{self, Crew, Datum, Engine, Frame, Host, Lease, Linker, MachineCode, Results, Spare, stopwatch};
 
 pub(super) struct Compiled {
     pub composite: Arc<Composite>,

@@ -10,6 +10,7 @@ use self::layout::{Layout, Slot};
 use self::listing::Listing;
 use self::svg::{Font, Layer, Piece, Rectangle, clipped};
 use super::{Cut, Explanation, Item, Role, Value, show_lines};
+use crate::base::error::counted;
 use crate::ir::graph::OpPatternKind;
 
 const INK: &str = "#1f2328";
@@ -66,10 +67,6 @@ fn badge(layer: &mut Layer, [x, y]: [f64; 2], group: usize) {
     );
     let font = Font::prose(if group < 10 { 10.5 } else { 8.0 }, "#fff").bold().centred();
     layer.text([x, y + 3.6], font, &group.to_string());
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 struct Page<'a> {
