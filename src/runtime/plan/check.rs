@@ -51,6 +51,7 @@ impl CheckedPlan {
 
         let outcome = change(&mut self.plan).and_then(|()| {
             self.spans.clear();
+            self.spans.reserve(arguments.len());
             self.spans.extend(self.plan.only_call().iter().flat_map(|_| arguments).map(Argument::bytes));
             checker.0.resize_with(arguments.len() - inputs, Coverage::default);
             let proof =
