@@ -263,3 +263,17 @@ def test_an_errstate_in_the_function_is_not_ignored(refuses):
             return 1 / x[0] if x[1] == 0 else 0.0
 
     refuses(Exception, "", f, np.zeros(2))
+
+
+@pytest.mark.parametrize(("dtype", "edges"), [("f8", (700, 709.8, 745.2, 1400)), ("f4", (80, 88.8, 104, 160))])
+def test_a_scalar_exp_has_the_bits_that_it_has_in_an_array(dtype, edges):
+    def one_by_one(x):
+        out, i = np.empty_like(x), 0
+        while i < len(x):
+            out[i] = np.exp(x[i])
+            i += 1 + (x[i] == 12345)
+        return out
+
+    x = np.concatenate([np.linspace(0, edges[-1] * 2, 9001), *(edge + np.linspace(-1, 1, 201) for edge in edges)])
+    x = np.concatenate([x, -x, [np.inf, -np.inf, np.nan]]).astype(dtype)
+    np.testing.assert_array_equal(cinn_jit.jit(one_by_one)(x), cinn_jit.jit(lambda x: np.exp(x))(x))

@@ -20,7 +20,7 @@ use super::{Target, Variant, Width, cranelift, schedule};
 use crate::base::error::{Error, ErrorKind, Result, error};
 use crate::base::system;
 use crate::cinn::value::PodValue;
-use crate::ir::lane::Fragment;
+use crate::ir::lane::{Features, Fragment};
 use crate::ir::procedure::Procedure;
 use crate::passes::lower::Strip;
 
@@ -126,14 +126,8 @@ impl Module {
         find: impl Fn(&str) -> Result<usize> + Copy + Send + 'static,
         mut listing: Option<&mut Listing>,
     ) -> Result<Self> {
-        let unit = Unit {
-            procedure,
-            surveys,
-            exchange,
-            features: target.features_at(16),
-            symbol_of,
-            registers: target.general_registers(),
-        };
+        let features = Features { is_scalar: true, ..target.features_at(16) };
+        let unit = Unit { procedure, surveys, exchange, features, symbol_of, registers: target.general_registers() };
         let mut builder = JITBuilder::with_isa(host(true)?, default_libcall_names());
         builder.symbol_lookup_fn(Box::new(move |name| find(name).ok().map(std::ptr::with_exposed_provenance)));
         if unit.polls() {

@@ -67,7 +67,7 @@ impl Target {
     }
 
     pub(super) fn features_at(&self, vector_bytes: usize) -> Features {
-        Features { fma: self.has_fma, f16: vector_bytes >= 32, scale: vector_bytes == 64 }
+        Features { fma: self.has_fma, f16: vector_bytes >= 32, scale: vector_bytes == 64, is_scalar: false }
     }
 
     /// The widths that can run a strip whose values fit `lane_bytes`, from the most lanes to the fewest.

@@ -172,7 +172,7 @@ fn calls_host(op: &str, signature: &Signature, body: &Elementwise, dtype: DType)
     };
     graph.nodes.iter().filter(|node| node.form == Form::Map && *graph.op(node).name == *op).any(|node| {
         // The CPU with the fewest features makes the most calls.
-        let lanes = Lanes::new(Features { fma: false, f16: false, scale: false });
+        let lanes = Lanes::new(Features::default());
         let inputs = Vec::from_iter(node.inputs.iter().map(|&input| graph.nodes[input].dtype));
         let args =
             Vec::from_iter((0..).zip(&inputs).map(|(place, &dtype)| lanes.push(Ty::of(dtype), Inst::Arg(place))));

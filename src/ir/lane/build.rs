@@ -9,7 +9,7 @@ use super::{Callee, Code, Inst, Lane, Ty, ValueId};
 use crate::base::tensor::DType;
 
 /// The optional primitives that a target has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Features {
     /// Fused multiply-add. It changes results, so it is a property of the CPU and the same for every emitter.
     pub fma: bool,
@@ -17,6 +17,8 @@ pub(crate) struct Features {
     pub f16: bool,
     /// Scaling by a power of two in one step.
     pub scale: bool,
+    /// There is one lane, so a branch is quicker than a choice whose result is waited for.
+    pub is_scalar: bool,
 }
 
 /// Lane code under construction.

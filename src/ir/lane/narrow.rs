@@ -95,7 +95,7 @@ mod tests {
     use crate::ir::lane::{Features, Lane, Lanes};
 
     fn least_bits(dtype: DType, body: for<'a> fn(Lane<'a>, Lane<'a>) -> Lane<'a>) -> u32 {
-        let lanes = Lanes::new(Features { fma: false, f16: false, scale: false });
+        let lanes = Lanes::new(Features::default());
         let result = body(lanes.load(0, dtype), lanes.load(1, dtype)).id;
         let code = lanes.finish();
         [8, 16].into_iter().find(|&bits| Narrowing::new(&code, [result], bits).is_some()).unwrap_or(32)

@@ -23,7 +23,7 @@ const FUNCTIONS: &[(&str, Function)] = functions! {
 };
 
 fn with_fma(function: Function, ty: Ty, scale: bool) -> Evaluator {
-    Evaluator::new(function, ty, Features { fma: true, f16: false, scale })
+    Evaluator::new(function, ty, Features { fma: true, scale, ..Features::default() })
 }
 
 /// Pairs of either sign: half are spread evenly over the exponents, and half over the range of `exp`.

@@ -15,7 +15,7 @@ impl Evaluator {
     /// The function on each float type, with and without FMA.
     pub fn variants(function: impl for<'a> Fn(Lane<'a>, Lane<'a>) -> Lane<'a>) -> [Self; 4] {
         [(Ty::F32, true), (Ty::F32, false), (Ty::F64, true), (Ty::F64, false)]
-            .map(|(ty, fma)| Self::new(&function, ty, Features { fma, f16: false, scale: false }))
+            .map(|(ty, fma)| Self::new(&function, ty, Features { fma, ..Features::default() }))
     }
 
     pub fn new(function: impl for<'a> Fn(Lane<'a>, Lane<'a>) -> Lane<'a>, ty: Ty, features: Features) -> Self {

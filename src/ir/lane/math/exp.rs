@@ -68,8 +68,19 @@ pub fn saturation(x: Lane<'_>) -> f64 {
 
 /// Within 2 ULP.
 pub(crate) fn exp(x: Lane<'_>) -> Lane<'_> {
+    if x.lanes.features.is_scalar {
+        return scalar_exp(x);
+    }
     let Reduced { biased, r } = reduce(x.within(saturation(x)), 1.0, 2 * x.exponent_bias());
     scale(quick_exp(r, 1.0, 1.0), biased)
+}
+
+/// The same bits, sooner: where the result is a normal float, nothing waits for a clamp or for a second factor.
+fn scalar_exp(x: Lane<'_>) -> Lane<'_> {
+    let is_extreme = !x.abs().lt(x.by_width(80.0, 700.0));
+    let Reduced { biased, r } = reduce(x.or_else(is_extreme, || x.within(saturation(x))), 1.0, 2 * x.exponent_bias());
+    let (value, power) = (quick_exp(r, 1.0, 1.0), (biased.to_bits() - x.exponent_bias()).low_bits_as_exponent());
+    (value * power).or_else(is_extreme, || scale(value, biased))
 }
 
 /// The same bits as [`exp`] for an `x` that is not positive, such as `x - max(x)`, in fewer instructions. Half the
