@@ -29,7 +29,7 @@ const VECTORS_IN_STEP: usize = 2;
 /// The instructions of a round that pay for copying one of its elements.
 const COPY_COST: usize = 4;
 const MOST_LAYOUTS: usize = 8;
-/// A strip that stores and costs no more than this waits for memory, where 256-bit vectors straddle half as many cache lines.
+/// Rows that cost no more than this wait for memory. They are seldom aligned, and 256-bit vectors straddle half as many lines.
 const LIGHT_COST: usize = 16;
 
 /// The step of each operand that is loaded from a track, and whether the strips update any track in place.
@@ -137,7 +137,7 @@ impl VectorLoop {
     }
 
     fn width(&self, lifted: &Lifted, linker: &Linker) -> Width {
-        linker.target.widths(4)[usize::from(!self.stored.is_empty() && cost(lifted) <= LIGHT_COST)]
+        linker.target.widths(4)[usize::from(self.vectors.rows.is_some() && cost(lifted) <= LIGHT_COST)]
     }
 
     fn is_eager(&self) -> bool {
