@@ -248,9 +248,11 @@ impl<'a, 'py> Bridge<'a, 'py> {
 }
 
 impl Host for Bridge<'_, '_> {
-    fn poll(&self) -> cinn_jit::Result<()> {
+    fn poll(&self, is_alone: bool) -> cinn_jit::Result<()> {
+        let look = |py: Python<'_>| self.draws.release(py).and_then(|()| py.check_signals());
         match threads::is_time_to_look() {
-            true => threads::attach(|py| self.draws.release(py).and_then(|()| py.check_signals())),
+            true if is_alone => threads::attach(look),
+            true => threads::attach_among_helpers(look),
             false => Ok(()),
         }
     }

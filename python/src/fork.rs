@@ -16,6 +16,8 @@ static FORKS: AtomicUsize = AtomicUsize::new(0);
 thread_local! {
     /// This thread's share of `FORKS`. Python's other hooks for a fork may make calls.
     static OWN_FORKS: Cell<usize> = const { Cell::new(0) };
+    /// This thread's share of `RUNNING` while it runs a signal's handler, which may make calls or fork.
+    static HELD: Cell<usize> = const { Cell::new(0) };
 }
 
 /// No other thread forks while this lives. It must be made while the thread is not attached.
@@ -42,6 +44,21 @@ impl Running {
         let _paused = Paused;
         work()
     }
+
+    /// Lets only this thread fork during `work`. It must have a `Running`.
+    pub fn hold<T>(work: impl FnOnce() -> T) -> T {
+        struct Held;
+
+        impl Drop for Held {
+            fn drop(&mut self) {
+                HELD.set(HELD.get() - 1);
+            }
+        }
+
+        HELD.set(HELD.get() + 1);
+        let _held = Held;
+        work()
+    }
 }
 
 impl Drop for Running {
@@ -54,16 +71,16 @@ impl Drop for Running {
 #[inline]
 fn enter() {
     RUNNING.fetch_add(1, SeqCst);
-    while FORKS.load(SeqCst) != 0 && OWN_FORKS.get() == 0 {
+    while FORKS.load(SeqCst) != 0 && OWN_FORKS.get() == 0 && HELD.get() == 0 {
         RUNNING.fetch_sub(1, SeqCst);
-        wait_for_none(&FORKS);
+        wait_until(&FORKS, 0);
         RUNNING.fetch_add(1, SeqCst);
     }
 }
 
 #[cold]
-fn wait_for_none(count: &AtomicUsize) {
-    while count.load(SeqCst) != 0 {
+fn wait_until(count: &AtomicUsize, most: usize) {
+    while count.load(SeqCst) > most {
         std::thread::sleep(Duration::from_micros(100));
     }
 }
@@ -73,8 +90,8 @@ fn wait_for_none(count: &AtomicUsize) {
 pub fn before_fork(py: Python<'_>) {
     OWN_FORKS.set(OWN_FORKS.get() + 1);
     FORKS.fetch_add(1, SeqCst);
-    if RUNNING.load(SeqCst) != 0 {
-        py.detach(|| wait_for_none(&RUNNING));
+    if RUNNING.load(SeqCst) > HELD.get() {
+        py.detach(|| wait_until(&RUNNING, HELD.get()));
     }
 }
 
@@ -91,5 +108,5 @@ pub fn after_fork_in_parent() {
 pub fn after_fork_in_child() {
     OWN_FORKS.set(0);
     FORKS.store(0, SeqCst);
-    RUNNING.store(0, SeqCst);
+    RUNNING.store(HELD.get(), SeqCst);
 }

@@ -46,6 +46,11 @@ pub fn attach<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> cinn_jit::Resu
     Running::pause(|| Python::attach(work)).map_err(crate::errors::from_python)
 }
 
+/// The same while other threads work on the call. They may hold locks, so this is no time for a fork.
+pub fn attach_among_helpers<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> cinn_jit::Result<T> {
+    Running::hold(|| Python::attach(work)).map_err(crate::errors::from_python)
+}
+
 /// Runs `work` without the GIL.
 pub fn detach<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> T {
     LAST_LOOK.set(None);

@@ -6,6 +6,7 @@ import signal
 import sys
 import sysconfig
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import cinn_jit
@@ -181,3 +182,57 @@ def test_a_fork_does_not_wait_for_an_endless_loop():
     finally:
         flags[1] = 1
         caller.join()
+
+
+needs_two_cpus = pytest.mark.skipif(cinn_jit.get_num_threads() < 2, reason="one CPU shares no loop")
+
+
+@cinn_jit.jit(threads=2)
+def mark_slowly(out, steps):
+    for i in cinn_jit.prange(len(out)):
+        x = 0.5
+        for _ in range(steps):
+            x = 3.9 * x * (1 - x)
+        out[i] = x
+
+
+def when_half_is_marked(out, act):
+    """Its rounds are on threads by then, and have several polls to come."""
+    for _ in range(120_000):
+        if np.count_nonzero(out) >= len(out) // 2:
+            return act()
+        time.sleep(0.001)
+    raise TimeoutError
+
+
+@forks
+@needs_two_cpus
+def test_a_fork_waits_for_a_loop_on_threads():
+    """Its helpers may be compiling, and would leave their locks shut in the child."""
+    out = np.zeros(256)
+    caller = threading.Thread(target=mark_slowly, args=[out, 1 << 21])
+    caller.start()
+    assert when_half_is_marked(out, lambda: holds_in_a_child(out.all))
+    caller.join()
+
+
+@forks
+@needs_two_cpus
+def test_a_signals_handler_may_call_and_fork_during_a_loop_on_threads():
+    out, answers = np.zeros(256), []
+
+    def handler(*_):
+        def is_right():
+            return cinn_jit.evaluate("x + 1", {"x": np.ones(1 << 16)}).all()
+
+        answers.append(is_right() and holds_in_a_child(is_right))
+
+    sender = threading.Thread(target=when_half_is_marked, args=[out, lambda: os.kill(os.getpid(), signal.SIGUSR1)])
+    before = signal.signal(signal.SIGUSR1, handler)
+    try:
+        sender.start()
+        mark_slowly(out, 1 << 21)
+        sender.join()
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    assert answers == [True] and out.all()

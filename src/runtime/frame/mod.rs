@@ -187,7 +187,7 @@ impl<'a> Frame<'a> {
 
     pub fn poll(&mut self) -> Result<()> {
         self.work = 0;
-        self.engine.poll()
+        self.engine.poll(true)
     }
 
     /// Polls if this many more elements make that due.

@@ -68,7 +68,7 @@ pub(super) struct Limits<'a> {
 pub(super) struct Poll<F>(pub F);
 
 impl<F: Fn() -> Result<()>> Host for Poll<F> {
-    fn poll(&self) -> Result<()> {
+    fn poll(&self, _is_alone: bool) -> Result<()> {
         self.0()
     }
 }
@@ -274,8 +274,8 @@ impl Crew for Compiled {
 }
 
 impl Host for Runner<'_> {
-    fn poll(&self) -> Result<()> {
-        on_hosts_stack(|| self.limits.host.poll())
+    fn poll(&self, is_alone: bool) -> Result<()> {
+        on_hosts_stack(|| self.limits.host.poll(is_alone))
     }
 
     fn argument(&self, place: usize) -> Result<Datum> {

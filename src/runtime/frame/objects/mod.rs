@@ -70,7 +70,9 @@ pub struct Tuple {
 /// What a function needs of its caller while it runs.
 pub trait Host {
     /// It is called every few milliseconds at least, but not during one array statement. An error ends the call.
-    fn poll(&self) -> Result<()> {
+    ///
+    /// Unless the thread `is_alone`, others go on with the call meanwhile, and may hold locks.
+    fn poll(&self, _is_alone: bool) -> Result<()> {
         Ok(())
     }
 

@@ -70,8 +70,10 @@ impl<'s> Shared<'s> {
         let (crew, host) = (engine.crew().1, OnItsThread::new(engine));
         let failure = Failure { rank: usize::MAX.into(), error: Mutex::default() };
         let listen = || {
-            let heard =
-                host.get().filter(|_| failure.rank.load(Relaxed) != Failure::INTERRUPTION).map(|host| host.poll());
+            let heard = host
+                .get()
+                .filter(|_| failure.rank.load(Relaxed) != Failure::INTERRUPTION)
+                .map(|host| host.poll(workers == 1));
             heard.and_then(Result::err).into_iter().for_each(|error| failure.note(Failure::INTERRUPTION, error));
         };
         let work = |sums: &mut Vec<i128>, grains: Range<usize>| {
