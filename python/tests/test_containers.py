@@ -504,5 +504,5 @@ def test_a_frozenset_is_not_taken_for_a_set(refuses):
         joined |= {9}
         return len(same)
 
-    refuses(Exception, "", grow, frozenset((1, 2)), 5)
+    refuses(TypeError, "of type `frozenset`", grow, frozenset((1, 2)), 5)
     assert jit(lambda frozen: frozen)(frozenset((1, 2))).__class__ is frozenset

@@ -359,6 +359,7 @@ def test_a_loop_around_vectors_keeps_the_order_of_its_rows(width, holds):
     def shared(view, shift):
         return (out := floats(30, width)), view(out), out, 25, shift
 
+    assert "several rounds of the loop around it" in str(cinn_jit.jit(sweep_rows).explain(*apart(30, 0)))
     holds(sweep_rows, *(lambda case=case: apart(*case) for case in [(30, 0), (30, -9), (30, 3), (31, -1), (9, 0)]))
     for view in (lambda x: x, lambda x: x[::-1], lambda x: x[:, ::-1], lambda x: np.broadcast_to(x[12], x.shape)):
         holds(sweep_rows, *(lambda view=view, shift=shift: shared(view, shift) for shift in (0, -2, -3)))

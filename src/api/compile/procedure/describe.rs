@@ -132,6 +132,9 @@ impl Describer<'_> {
             }
         };
         let mut remarks = Vec::from([("in vectors", own.vectors.as_ref().err()), ("on threads", threads)].map(verdict));
+        if own.vectors.as_ref().is_ok_and(|vectors| vectors.rows.is_some()) {
+            remarks.push("may take several rounds of the loop around it at once".into());
+        }
         if head.params.iter().filter_map(Place::variable).any(|param| procedure.unordered.contains(&param)) {
             remarks.push("may take the terms of a float's total in another order, as `prange` allows".into());
         }
