@@ -65,9 +65,9 @@ def plan(name: str, subject: Any, count: int, keywords: list[str]) -> Plan | Non
     """How to draw for a call of `subject`, or of one of its methods, that has so many arguments."""
     owner, method = getattr(subject, "__self__", subject), name.rpartition(".")[2]
     table = {np.random.Generator: _GENERATOR, np.random.RandomState: _RANDOM_STATE}.get(type(owner), {})
-    if method not in table or not (function := _address(f"random_{table[method][1]}")):
+    if method not in table:
         return None
-    (form, _, params), positional = table[method], count - len(keywords)
+    (form, symbol, params), positional = table[method], count - len(keywords)
     names = [*params][:positional] + keywords
     if len(names) != count or not params.keys() >= set(names):
         return None
@@ -76,11 +76,12 @@ def plan(name: str, subject: Any, count: int, keywords: list[str]) -> Plan | Non
     places = {own: place for place, own in enumerate(names)}
     bits = owner.bit_generator if table is _GENERATOR else owner._bit_generator
     described = [(places.get(own), default, low, high) for own, (default, (low, high)) in params.items()]
-    state = bits.ctypes.bit_generator
-    if table[method][1] == "standard_uniform":
+    if symbol == "standard_uniform":
         # That function only calls this one.
-        state, function = bits.ctypes.state, ctypes.cast(bits.ctypes.next_double, ctypes.c_void_p).value or 0
-    return Plan(owner, bits.lock, state.value, form, function, described)
+        state, function = bits.ctypes.state, ctypes.cast(bits.ctypes.next_double, ctypes.c_void_p).value
+    else:
+        state, function = bits.ctypes.bit_generator, _address(f"random_{symbol}")
+    return Plan(owner, bits.lock, state.value, form, function, described) if function else None
 
 
 @functools.cache

@@ -166,18 +166,14 @@ impl<'a, 'py> Bridge<'a, 'py> {
     }
 
     fn container_to_python(&self, container: &Datum, made: &mut Made<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let mut all =
-            |items: &[Datum]| items.iter().map(|item| self.to_python(item, made)).collect::<PyResult<Vec<_>>>();
-        match container {
-            Datum::List(list) => sketch::holding(self.py, &Holder::Container(Container::List), all(&list.to_vec())?),
-            Datum::Table(table) if table.borrow().container() == Container::Dict => {
+        let items = contents(container).into_iter().map(|item| self.to_python(&item, made));
+        let items = items.collect::<PyResult<Vec<_>>>()?;
+        match if let Datum::Table(table) = container { table.borrow().container() } else { Container::List } {
+            Container::Dict => {
                 let dict = PyDict::new(self.py);
-                all(&contents(container))?
-                    .chunks(2)
-                    .try_for_each(|pair| dict.set_item(&pair[0], &pair[1]))
-                    .map(|()| dict.into_any())
+                items.chunks(2).try_for_each(|pair| dict.set_item(&pair[0], &pair[1])).map(|()| dict.into_any())
             }
-            _ => sketch::holding(self.py, &Holder::Container(Container::Set), all(&contents(container))?),
+            other => sketch::holding(self.py, &Holder::Container(other), items),
         }
     }
 

@@ -116,7 +116,7 @@ impl<'a> Emitter<'a> {
             }
             let is_inside = (!stream.comes_first).then_some(first.is_inside);
             // A store to what a round has loaded is where that is, unless it fails first.
-            starts.push(match stream.twin.filter(|_| stream.is_store) {
+            starts.push(match stream.loaded_by() {
                 Some(twin) => Start { is_inside, ..starts[twin] },
                 None => Start { address: first.address, advance: self.follow(stream, &first, &mut length), is_inside },
             });
@@ -171,14 +171,14 @@ impl<'a> Emitter<'a> {
     /// Gives a cursor for each stream, and the movers among their parts.
     fn start_cursors(&mut self, counted: &Counted<'a>, starts: &[Start]) -> (Vec<Cursor>, Vec<(Register, Advance)>) {
         let (mut cursors, mut movers, mut shared) = (Vec::<Cursor>::new(), Vec::new(), Vec::new());
-        let twin_of = |stream: &Stream<'_>| stream.twin.filter(|_| stream.is_store);
+
         let is_crowded =
-            counted.streams.iter().filter(|own| twin_of(own).is_none() && own.moves()).count() > MOST_POINTERS;
+            counted.streams.iter().filter(|own| own.loaded_by().is_none() && own.moves()).count() > MOST_POINTERS;
         for (stream, &Start { address, advance, .. }) in counted.streams.iter().zip(starts) {
             let bytes = advance.and_then(|advance| self.known(advance));
             let key = bytes.ok_or((stream.element.slot, &stream.slopes));
             let cursor = match (advance, bytes) {
-                _ if let Some(twin) = twin_of(stream) => cursors[twin],
+                _ if let Some(twin) = stream.loaded_by() => cursors[twin],
                 (None, _) => Cursor { fixed: Some(self.pin(address)), moving: None },
                 (_, Some(bytes @ (1 | 2 | 4 | 8))) if is_crowded => {
                     let passed = self.shifted_position(counted, bytes.ilog2());

@@ -223,3 +223,10 @@ impl PartialEq for Layout {
         self.is(other.shape(), other.strides())
     }
 }
+
+/// The place that an index names among `len` items, as Python counts it, if there is one.
+#[inline]
+pub(crate) fn place_among(index: i64, len: usize) -> Option<usize> {
+    let place = if index < 0 { index.wrapping_add(len as i64) } else { index } as usize;
+    (place < len).then_some(place)
+}

@@ -22,7 +22,7 @@ pub(crate) use combine::Combine;
 pub(crate) use divmod::{float_divmod, int_quotient, narrow_divmod};
 pub(crate) use dtype::with_element;
 pub use dtype::{DType, Element};
-pub(crate) use layout::{Layout, MAX_AXES, MAX_RANK};
+pub(crate) use layout::{Layout, MAX_AXES, MAX_RANK, place_among};
 pub use owned::Tensor;
 use pages::ask_for_huge_pages;
 pub(crate) use plane::{Plane, copy_plane};

@@ -125,7 +125,7 @@ impl<'a> Over<'a> {
         if initial.rank() > 0 {
             return Err(self.call.needs("one number for `initial`", given));
         }
-        builder.op(of_two(monoid), [&initial, &total])
+        builder.op(monoid.op(), [&initial, &total])
     }
 
     /// How many elements of `x` count towards each result.
@@ -154,16 +154,6 @@ impl<'a> Over<'a> {
     }
 }
 
-/// The op that combines two terms.
-fn of_two(monoid: Monoid) -> &'static str {
-    match monoid {
-        Monoid::Sum => "add",
-        Monoid::Product => "multiply",
-        Monoid::Max => "maximum",
-        Monoid::Min | Monoid::First => "minimum",
-    }
-}
-
 /// The dtype in which the elements of `x` are summed or multiplied.
 pub(super) fn total_dtype(call: &Call<'_>, x: &Expr) -> Result<DType> {
     Ok(call.dtype()?.unwrap_or(match x.element() {
@@ -187,7 +177,7 @@ fn extreme(call: &Call<'_>, monoid: Monoid) -> Result<Expr> {
             Type,
             "the second argument of `{}` is an axis; to choose between two values, use `{}`",
             call.name(),
-            of_two(monoid)
+            monoid.op()
         );
     }
     let (x, over) = Over::of(call)?;

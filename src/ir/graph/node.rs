@@ -84,6 +84,16 @@ pub(crate) enum Monoid {
 }
 
 impl Monoid {
+    /// The op that combines two terms.
+    pub fn op(self) -> &'static str {
+        match self {
+            Monoid::Sum => "add",
+            Monoid::Product => "multiply",
+            Monoid::Max => "maximum",
+            Monoid::Min | Monoid::First => "minimum",
+        }
+    }
+
     /// The term that changes no bit of a total. For a sum of floats that is -0, since -0 + 0 is 0.
     pub fn neutral(self, dtype: DType) -> Scalar {
         if self == Monoid::Sum { Scalar::from_f64(dtype, -0.0) } else { self.identity(dtype) }

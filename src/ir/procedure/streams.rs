@@ -46,6 +46,11 @@ impl Stream<'_> {
     pub fn moves(&self) -> bool {
         self.slopes.iter().any(|&slope| slope != 0)
     }
+
+    /// For a store, the stream that has loaded the same elements before it.
+    pub fn loaded_by(&self) -> Option<usize> {
+        self.twin.filter(|_| self.is_store)
+    }
 }
 
 impl<'p> Counted<'p> {

@@ -75,8 +75,7 @@ fn add_once(writer: &mut Writer, (shape, counter): (&Loop, Counter), total: Vari
     writer.block = counter.latch;
     if let (End::Jump(head, mut args), Some(place)) = (writer.procedure.blocks[counter.latch].end.clone(), place) {
         let term = args[place].and_then(|own| own.variable()).unwrap_or(start);
-        args[place] =
-            Some(Place::Scalar(writer.apply(if monoid == Monoid::Sum { "add" } else { "multiply" }, &[total, term])));
+        args[place] = Some(Place::Scalar(writer.apply(monoid.op(), &[total, term])));
         writer.end(End::Jump(head, args));
     }
 }

@@ -228,12 +228,9 @@ impl<'e> Elements<'e> {
                 term = this.writer.apply("where", &[term, place, identity]);
             }
             let op = match monoid {
-                Monoid::Sum => "add",
-                Monoid::Product => "multiply",
                 Monoid::Max if dtype == DType::Bool => "bitwise_or",
                 Monoid::Min if dtype == DType::Bool => "bitwise_and",
-                Monoid::Max => "maximum",
-                Monoid::Min | Monoid::First => "minimum",
+                _ => monoid.op(),
             };
             Some(Some(this.writer.apply(op, &[total?, term])))
         };

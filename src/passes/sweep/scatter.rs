@@ -2,7 +2,7 @@
 
 use super::chunks::{CHUNK, Space, parts_for};
 use crate::base::error::Result;
-use crate::base::tensor::{DType, Element, Tensor, TensorView, TensorViewMut, with_element};
+use crate::base::tensor::{DType, Element, Tensor, TensorView, TensorViewMut, place_among, with_element};
 use crate::base::threads;
 use crate::ir::graph::{Graph, Monoid, with_monoid};
 
@@ -133,6 +133,5 @@ fn into_line<T: Copy>(
 
 #[inline]
 fn row(index: i64, size: usize) -> Result<usize> {
-    let row = if index < 0 { index + size as i64 } else { index } as usize;
-    if row < size { Ok(row) } else { Err(Graph::index_error(index, size as i64)) }
+    place_among(index, size).ok_or_else(|| Graph::index_error(index, size as i64))
 }

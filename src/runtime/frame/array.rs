@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::spare::Memory;
 use crate::base::arguments::Output;
 use crate::base::error::{Result, bail};
-use crate::base::tensor::{DType, Layout, RawView, Scalar, Tensor, TensorView, TensorViewMut};
+use crate::base::tensor::{DType, Layout, RawView, Scalar, Tensor, TensorView, TensorViewMut, place_among};
 use crate::ir::procedure::{Pick, out_of_range};
 
 /// Whose memory an array is.
@@ -268,6 +268,5 @@ impl Array {
 
 /// The place that an index names along an axis.
 pub(super) fn place(index: i64, size: usize, axis: usize) -> Result<usize> {
-    let place = usize::try_from(if index < 0 { index.saturating_add(size as i64) } else { index }).ok();
-    place.filter(|&place| place < size).ok_or_else(|| out_of_range(index, axis, size))
+    place_among(index, size).ok_or_else(|| out_of_range(index, axis, size))
 }

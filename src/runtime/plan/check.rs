@@ -22,7 +22,7 @@ use crate::passes::lower::{Role, Sink, Strip};
 #[derive(Default)]
 pub struct CheckedPlan {
     plan: Plan,
-    /// If it is one call, the bytes that each argument has in the proof.
+    /// The bytes that each argument has in the proof.
     spans: Vec<Range<isize>>,
 }
 
@@ -51,8 +51,7 @@ impl CheckedPlan {
 
         let outcome = change(&mut self.plan).and_then(|()| {
             self.spans.clear();
-            self.spans.reserve(arguments.len());
-            self.spans.extend(self.plan.only_call().iter().flat_map(|_| arguments).map(Argument::bytes));
+            self.spans.extend(arguments.iter().map(Argument::bytes));
             checker.0.resize_with(arguments.len() - inputs, Coverage::default);
             let proof =
                 Prover { plan: &self.plan, strips, arguments, inputs, outputs: &mut checker.0, block: None }.plan();

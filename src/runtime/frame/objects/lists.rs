@@ -1,18 +1,17 @@
 //! Lists, and heaps in them.
 
+use crate::base::tensor::place_among;
 use std::cmp::Ordering;
 
 use super::{Datum, List, compare, too_large, unfit};
-use crate::base::error::{Result, bail};
+use crate::base::error::{Result, bail, error};
 use crate::ir::procedure::{Operation, slice_of};
 
 #[inline]
 fn place(items: &[Datum], index: &Datum) -> Result<usize> {
     let index = index.index()?;
-    match usize::try_from(if index < 0 { index.saturating_add(items.len() as i64) } else { index }) {
-        Ok(place) if place < items.len() => Ok(place),
-        _ => bail!(Index, "index {index} is out of range for a list of length {}", items.len()),
-    }
+    place_among(index, items.len())
+        .ok_or_else(|| error!(Index, "index {index} is out of range for a list of length {}", items.len()))
 }
 
 fn room(count: usize) -> Result<Vec<Datum>> {

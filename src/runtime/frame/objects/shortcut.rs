@@ -11,7 +11,7 @@ use super::items::Items;
 use super::{Datum, Real, Table};
 use crate::backend::Exchange;
 use crate::base::sketch::{Container, Sketch};
-use crate::base::tensor::{DType, Scalar};
+use crate::base::tensor::{DType, Scalar, place_among};
 use crate::ir::procedure::{Action, Operation, Place, Procedure, StepId};
 use crate::runtime::frame::Frame;
 use crate::runtime::frame::words::Words;
@@ -33,6 +33,7 @@ enum Operand {
     Variable {
         place: usize,
         dtype: DType,
+        /// That of the dtype, which each call would otherwise look up.
         size: usize,
         is_weak: Option<bool>,
     },
@@ -86,7 +87,7 @@ impl Operand {
     /// As an index into a list.
     #[inline(always)]
     fn place(&self, words: &Words, len: usize) -> Option<usize> {
-        self.integer(words).map(|index| (index as usize).wrapping_add(if index < 0 { len } else { 0 }))
+        place_among(self.integer(words)?, len)
     }
 }
 
@@ -179,10 +180,11 @@ impl Shortcut {
                 _ => None,
             },
             Errand::SetValue => {
-                let (mut table, real) = (self.table(frame)?, second.real(words));
-                match table.value_of_whole(first.integer(words)?)? {
+                let (mut table, key, real) = (self.table(frame)?, first.integer(words)?, second.real(words));
+                match table.value_of_whole(key)? {
                     Some(Datum::Real(value)) => *value = real,
-                    _ => table.set(Datum::Real(first.real(words)), Datum::Real(real)).ok()?,
+                    Some(_) => return None,
+                    None => table.add_whole(key, first.real(words), Datum::Real(real))?,
                 }
                 Some(())
             }
@@ -192,9 +194,8 @@ impl Shortcut {
                 Some(())
             }
             Errand::Add => {
-                let mut table = self.table(frame)?;
-                let place = table.place_of_whole(first.integer(words)?)?;
-                place.map(drop).or_else(|| table.set(Datum::Real(first.real(words)), Datum::None).ok())
+                let (mut table, key) = (self.table(frame)?, first.integer(words)?);
+                table.place_of_whole(key)?.map(drop).or_else(|| table.add_whole(key, first.real(words), Datum::None))
             }
             Errand::HostOfNone => self.call_host(frame, words, &[]),
             Errand::HostOfOne => self.call_host(frame, words, &[first.number(words)]),

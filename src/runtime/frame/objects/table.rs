@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 
-use super::{Datum, compare, too_large, unfit};
+use super::{Datum, Real, compare, too_large, unfit};
 use crate::base::error::{Error, Result, bail, error};
 use crate::base::sketch::Container;
 use crate::ir::procedure::Operation;
@@ -132,17 +132,28 @@ impl Table {
 
     pub(super) fn set(&mut self, key: Datum, value: Datum) -> Result<()> {
         let (code, found) = self.find(&key)?;
-        if let Some(entry) = found.and_then(|place| self.entries[place].as_mut()) {
-            entry.value = value;
-            return Ok(());
-        } else if self.entries.len() > 2 * self.len() + 8 {
+        match found.and_then(|place| self.entries[place].as_mut()) {
+            Some(entry) => entry.value = value,
+            None => self.add(Entry { code, key, value })?,
+        }
+        Ok(())
+    }
+
+    /// For a key, of the value `whole`, that [`Table::place_of_whole`] has not found.
+    pub(super) fn add_whole(&mut self, whole: i64, key: Real, value: Datum) -> Option<()> {
+        self.add(Entry { code: code_of_whole(whole)?, key: Datum::Real(key), value }).ok()
+    }
+
+    /// Its key must be new.
+    fn add(&mut self, entry: Entry) -> Result<()> {
+        if self.entries.len() > 2 * self.len() + 8 {
             self.close_gaps();
         }
         self.entries.try_reserve(1).map_err(too_large)?;
         let hash = |own: &(Code, usize)| self.hasher.hash_one(own.0);
         self.places.try_reserve(1, hash).map_err(too_large)?;
-        self.places.insert_unique(hash(&(code, 0)), (code, self.entries.len()), hash);
-        self.entries.push(Some(Entry { code, key, value }));
+        self.places.insert_unique(hash(&(entry.code, 0)), (entry.code, self.entries.len()), hash);
+        self.entries.push(Some(entry));
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! How many of the rows that a loop offers one call of its strip can take.
 
+use crate::base::tensor::place_among;
 use std::ops::Range;
 
 use smallvec::SmallVec;
@@ -36,12 +37,9 @@ impl Block {
             for ((along, down), (size, stride)) in
                 indices.iter().zip(frame.held(track.slot)?.layout().axes()).filter(|axis| axis.0.1 != 0)
             {
-                let place = |position: usize| {
-                    let index = along.at(position as i64, value)?;
-                    usize::try_from(if index < 0 { index + size as i64 } else { index }).ok()
-                };
+                let place = |position: usize| place_among(along.at(position as i64, value)?, size);
                 let (first, last) = (place(0)?, place(count - 1)?);
-                let room = if *down > 0 { size.checked_sub(first.max(last) + 1)? } else { first.min(last) };
+                let room = if *down > 0 { size - 1 - first.max(last) } else { first.min(last) };
                 most = most.min(1 + room / usize::try_from(down.unsigned_abs()).ok()?);
                 advance = advance.checked_add(stride.checked_mul(isize::try_from(*down).ok()?)?)?;
             }
