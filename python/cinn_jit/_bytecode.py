@@ -11,17 +11,18 @@ import re
 import symtable
 import sys
 import types
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from ._quiet import quietly
+
 _FILE, _NAME = "<cinn_jit>", "<function>"
-_SILENCE = ("ignore", None, Warning, re.compile(_FILE), 0)
+"""Python has warned about a function's text before, so warnings from this file are left out."""
 _KIND = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS | inspect.CO_GENERATOR | inspect.CO_COROUTINE
 
 
 def parse(text: str) -> ast.Module:
-    with _quietly():
+    with quietly(_FILE):
         return ast.parse(text, _FILE)
 
 
@@ -101,7 +102,7 @@ def _imports(code: types.CodeType, whole: str, scope: dict[str, Any]) -> Iterato
 
 @functools.lru_cache(8)
 def _imported_by(whole: str) -> list[str]:
-    with contextlib.suppress(SyntaxError, ValueError), _quietly():
+    with contextlib.suppress(SyntaxError, ValueError), quietly(_FILE):
         symbols = symtable.symtable(whole, _FILE, "exec").get_symbols()
         return [symbol.get_name() for symbol in symbols if symbol.is_imported()]
     return []
@@ -122,7 +123,7 @@ def _surround(node: Any, owner: str, cells: Sequence[str], imports: Iterable[str
 
 def _compile(module: ast.Module, flags: int) -> types.CodeType:
     """The function inside what `_surround` gave. Its defaults and annotations, which may be code too, come before."""
-    with _quietly():
+    with quietly(_FILE):
         code: types.CodeType = compile(module, _FILE, "exec", flags, dont_inherit=True)
     while code.co_name not in (_NAME, "<lambda>"):
         code = [constant for constant in code.co_consts if isinstance(constant, types.CodeType)][-1]
@@ -147,19 +148,3 @@ def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
             yield from _nested(constant)
-
-
-@contextlib.contextmanager
-def _quietly() -> Iterator[None]:
-    """Python has warned about this text before. Where threads share their filters, `catch_warnings` upsets them."""
-    if getattr(sys.flags, "context_aware_warnings", False):
-        with warnings.catch_warnings(action="ignore"):
-            yield
-        return
-    filters: Any = warnings.filters
-    filters.insert(0, _SILENCE)
-    try:
-        yield
-    finally:
-        with contextlib.suppress(ValueError):
-            filters.remove(_SILENCE)

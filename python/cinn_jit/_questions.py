@@ -5,7 +5,6 @@ import enum
 import functools
 import importlib
 import types
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ import numpy as np
 from . import _library, _objects, _steps
 from ._errors import built_in_name
 from ._library import Rule
+from ._quiet import quietly
 
 Answer = tuple[str, str, Any]
 """`("known", "", value)`, `("raises", class, message)`, or an effect with a name and examples of the result."""
@@ -92,6 +92,11 @@ def answer(args: list[Any], keywords: list[str]) -> Answer:
         return "other", name, [np.zeros([1 if size == 1 else 2 for size in shape or values[0].shape], values[0].dtype)]
     if rule is Rule.EFFECT:
         return "other", name, [None]
+    if rule is Rule.SHUFFLE and not any(isinstance(value, AnyArray) for value in values):
+        # A probe would shuffle the caller's own list. The compiler asks again, with an array of its places.
+        unnamed = values[: len(values) - len(keywords)]
+        has_list = any(type(value) is list or value == AnyObject("builtins.list") for value in unnamed)
+        return ("writes", name, [None]) if has_list else _left_out(name)
     if rule is Rule.CONSTANT or has_objects:
         return _left_out(name)
     return _probe_once(name, rule, _library.stand_in(function), _Arguments(values), tuple(keywords))
@@ -124,11 +129,6 @@ def path_of(value: Any) -> str:
 def opaque_class(value: Any) -> str | None:
     """The path of its class, if a function may hold it without looking into it."""
     return path_of(type(value)) if isinstance(value, _library.generators()) else None
-
-
-def replace_items(container: Any, items: Any) -> None:
-    container.clear()
-    (container.extend if isinstance(items, list) else container.update)(items)
 
 
 def _find(path: str) -> Answer:
@@ -216,7 +216,7 @@ def _probe(name: str, rule: Rule, function: Any, values: list[Any], keywords: Se
     errors = []
     for attempt in range(_ATTEMPTS):
         try:
-            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            with np.errstate(all="ignore"), quietly():
                 result = _call(function, _examples(values, attempt), keywords)
         except Exception as error:
             errors.append(error)

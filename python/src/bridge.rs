@@ -12,6 +12,7 @@ use pyo3::types::{PyDict, PyString, PyTuple};
 
 use crate::array::Array;
 use crate::errors::{self, OrRaise};
+use crate::loan::{Loan, address, contents, kind_of};
 use crate::random::Draws;
 use crate::run::Objects;
 use crate::value::Value;
@@ -40,58 +41,8 @@ struct Borrowed<'py> {
     arguments: HashMap<usize, Datum>,
 }
 
-struct Loan<'py> {
-    object: Bound<'py, PyAny>,
-    copy: Datum,
-    /// The items that the object has.
-    before: RefCell<Vec<Datum>>,
-}
-
 /// The objects that have been made of data, by the addresses of those, so that one is made of each.
 pub type Made<'py> = HashMap<usize, Bound<'py, PyAny>>;
-
-fn address(datum: &Datum) -> Option<usize> {
-    match datum {
-        Datum::List(list) => Some(Rc::as_ptr(list).addr()),
-        Datum::Table(table) => Some(Rc::as_ptr(table).addr()),
-        Datum::Array(array)
-            if !array.is_view()
-                && array.argument().is_none()
-                && array.host().is_none()
-                && !array.shape().contains(&0) =>
-        {
-            Some(array.as_ptr().addr())
-        }
-        _ => None,
-    }
-}
-
-/// Those of a list, the keys of a set, or each key of a dict and then its value.
-fn contents(container: &Datum) -> Vec<Datum> {
-    match container {
-        Datum::List(list) => list.to_vec(),
-        Datum::Table(table) => {
-            let count = if table.borrow().container() == Container::Set { 1 } else { 2 };
-            table.borrow().entries().flat_map(|(key, value)| [key, value].into_iter().take(count)).cloned().collect()
-        }
-        _ => Vec::new(),
-    }
-}
-
-/// Whether an item is still the one that it was.
-fn is_unchanged(new: &Datum, old: &Datum) -> bool {
-    match (new, old) {
-        _ if let Some(number) = new.as_number() => old.as_number() == Some(number),
-        (Datum::Array(a), Datum::Array(b)) => {
-            !a.is_view() && a.host().zip(b.host()).is_some_and(|(a, b)| std::ptr::addr_eq(a, b))
-        }
-        (Datum::Tuple(a), Datum::Tuple(b)) => Rc::ptr_eq(a, b),
-        (Datum::Constant(a), Datum::Constant(b)) => a == b,
-        (Datum::Opaque(a), Datum::Opaque(b)) => Rc::ptr_eq(a, b),
-        (Datum::None, Datum::None) => true,
-        _ => address(new).is_some() && address(new) == address(old),
-    }
-}
 
 impl<'a, 'py> Bridge<'a, 'py> {
     #[inline]
@@ -111,26 +62,14 @@ impl<'a, 'py> Bridge<'a, 'py> {
     }
 
     fn give_back(&self, made: &mut Made<'py>) -> PyResult<()> {
-        for Loan { object, copy, before } in &self.borrowed.borrow().all {
-            let after = contents(copy);
-            if after.len() != before.borrow().len()
-                || !after.iter().zip(&*before.borrow()).all(|(new, old)| is_unchanged(new, old))
-            {
-                if self
-                    .unchanging
-                    .iter()
-                    .copied()
-                    .filter_map(self.objects)
-                    .filter_map(Value::object)
-                    .any(|other| other.is(object))
-                {
-                    let problem = "a container that changes is both an item of one argument and a value of its own; pass it only once";
-                    return Err(errors::named(self.py, "NotImplementedError", problem));
-                }
-                let items = self.container_to_python(copy, made)?;
-                sketch::questions(self.py)?.call_method1("replace_items", (object, items))?;
-                before.replace(after);
+        for loan in &self.borrowed.borrow().all {
+            let Some(changes) = loan.changes() else { continue };
+            let mut unchanging = self.unchanging.iter().copied().filter_map(self.objects).filter_map(Value::object);
+            if unchanging.any(|other| other.is(&loan.object)) {
+                let problem = "a container that changes is both an item of one argument and a value of its own; pass it only once";
+                return Err(errors::named(self.py, "NotImplementedError", problem));
             }
+            loan.give_back(changes, &mut |item| self.to_python(item, made))?;
         }
         Ok(())
     }
@@ -168,7 +107,7 @@ impl<'a, 'py> Bridge<'a, 'py> {
     fn container_to_python(&self, container: &Datum, made: &mut Made<'py>) -> PyResult<Bound<'py, PyAny>> {
         let items = contents(container).into_iter().map(|item| self.to_python(&item, made));
         let items = items.collect::<PyResult<Vec<_>>>()?;
-        match if let Datum::Table(table) = container { table.borrow().container() } else { Container::List } {
+        match kind_of(container) {
             Container::Dict => {
                 let dict = PyDict::new(self.py);
                 items.chunks(2).try_for_each(|pair| dict.set_item(&pair[0], &pair[1])).map(|()| dict.into_any())
@@ -217,7 +156,7 @@ impl<'a, 'py> Bridge<'a, 'py> {
         if is_lent {
             let Borrowed { all, places, .. } = &mut *self.borrowed.borrow_mut();
             places.extend([object.as_ptr().addr()].into_iter().chain(address(&copy)).map(|own| (own, all.len())));
-            all.push(Loan { object: object.clone(), before: contents(&copy).into(), copy: copy.clone() });
+            all.push(Loan::new(object.clone(), copy.clone()));
         }
         Ok(copy)
     }

@@ -9,6 +9,7 @@ mod errors;
 mod errstate;
 mod fork;
 mod function;
+mod loan;
 mod ops;
 mod random;
 mod run;

@@ -143,8 +143,10 @@ pub fn parts_of<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<(Holder, Vec
     } else {
         return Ok(None);
     };
-    let items =
-        if holder == Holder::Container(Container::Dict) { object.call_method0("items")? } else { object.clone() };
+    // Without a GIL, another thread may change a dict or a set while this goes over it.
+    let is_table = object.is_exact_instance_of::<PyDict>() || object.is_exact_instance_of::<PySet>();
+    let steady = if is_table { object.call_method0("copy")? } else { object.clone() };
+    let items = if holder == Holder::Container(Container::Dict) { steady.call_method0("items")? } else { steady };
     Ok(Some((holder, items.try_iter()?.collect::<PyResult<_>>()?)))
 }
 

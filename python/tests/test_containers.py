@@ -506,3 +506,39 @@ def test_a_frozenset_is_not_taken_for_a_set(refuses):
 
     refuses(TypeError, "of type `frozenset`", grow, frozenset((1, 2)), 5)
     assert jit(lambda frozen: frozen)(frozenset((1, 2))).__class__ is frozenset
+
+
+@pytest.mark.parametrize("length", [20, 33, 300])
+@pytest.mark.parametrize("kind", [list, tuple])
+def test_long_sequences_compare(length, kind, behaves):
+    items = [float(at % 7) for at in range(length)]
+    others = [items, items[:-1], [*items[:-1], 9.0], [-1.0, *items[1:]]]
+    calls = [(kind(items), kind(other)) for other in others]
+    behaves(lambda a, b: (a == b, a != b, a < b, a >= b, a == a[::-1], b[-1] in a), *calls)
+
+
+def test_a_long_list_compares_with_any_other(behaves):
+    calls = ([list(range(40))], [list(range(40, 0, -1))], [[np.int8(1)] * 40])
+    behaves(lambda a: (a == sorted(a), a == [0, 1], [0, 1] < a, a > [a[0]]), *calls)
+
+
+@pytest.mark.parametrize("length", [2, 40])
+@pytest.mark.parametrize("function", [lambda a: np.nan in a, lambda a: a.count(a[1]), lambda a: a == a[:]])
+def test_a_nan_is_not_looked_for(function, length, behaves, refuses):
+    """Python finds one only if it is the same object."""
+    behaves(function, ([1.0] * length,))
+    refuses(NotImplementedError, "NaN", function, [1.0] + [np.nan] * (length - 1))
+
+
+def test_an_intersection_keeps_the_items_that_cpython_does(behaves):
+    calls = ({1, 2}, {1.0, 2.0}), ({1, 2}, {1.0, 2.0, 3.0}), ({1, 2, 3}, {1.0, 2.0})
+    behaves(lambda a, b: (sorted(a & b), sorted(a.intersection(sorted(b)))), *calls)
+
+
+def test_a_dict_gets_its_changes_back_in_their_order(behaves):
+    def reorder(table, key):
+        table[key] = table.pop(key) + 1
+        table[7], table[2] = 0, -1
+        del table[0]
+
+    behaves(reorder, *(({0: 0, 1: 1, 2: 2, 3: 3}, key) for key in range(4)))

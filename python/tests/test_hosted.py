@@ -183,3 +183,32 @@ def test_the_types_of_a_call_are_found_once(monkeypatch):
     assert probes == ["numpy.linalg.inv"]
     assert jit(lambda a: np.linalg.inv(a))(A.astype("f4")).dtype == np.float32
     assert probes == ["numpy.linalg.inv"] * 2
+
+
+def shuffles_its_own(rng, n):
+    known, pairs, built = [1, 2, 3, 4, 5], [(1, 2.0), (3, 4.0), (5, 6.0)], list(range(n))
+    rng.shuffle(known)
+    rng.shuffle(pairs)
+    rng.shuffle(built)
+    return known, pairs, built, rng.random()
+
+
+def shuffles_its_argument(rng, items):
+    rng.shuffle(items)
+    return items[0], items
+
+
+def shuffles_by_the_global_stream(_, items):
+    np.random.seed(3)
+    np.random.shuffle(items)
+    return items
+
+
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
+@pytest.mark.parametrize("length", [1, 5, 33, 300])
+def test_a_list_is_shuffled_once(make, length):
+    assert jit(shuffles_its_own)(make(0), length) == shuffles_its_own(make(0), length)
+    for function in shuffles_its_argument, shuffles_by_the_global_stream:
+        items = list(range(length))
+        assert jit(function)(make(0), items) == function(make(0), wanted := list(range(length)))
+        assert items == wanted

@@ -7,6 +7,7 @@ import sys
 import sysconfig
 import threading
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import cinn_jit
@@ -91,6 +92,63 @@ def test_threads_share_a_generator_and_lose_no_draw():
     rng = np.random.default_rng(1)
     wanted = np.random.default_rng(1).integers(1 << 20, size=THREADS * 5000).sum()
     assert sum(together(lambda _: sum(total(rng, 500) for _ in range(10)))) == wanted
+
+
+def test_threads_that_compile_leave_the_warning_filters_as_they_were():
+    before = list(warnings.filters)
+    for dtype in "fdFD":
+        together(lambda number, t=dtype: cinn_jit.jit(lambda x: np.fft.fft(x, 9 + number))(np.ones(9, t)))
+    assert warnings.filters == before
+
+
+def overlap(function, shared, *calls):
+    """Each call takes its copy of `shared` before any ends, and they end in turn. Gives their errors."""
+    jitted, flags = cinn_jit.jit(function), np.zeros((len(calls), 2))
+    with ThreadPoolExecutor(len(calls)) as pool:
+        running = [pool.submit(jitted, shared, own, *call) for own, call in zip(flags, calls)]
+        while not flags[:, 0].all() and not any(own.done() for own in running):
+            time.sleep(0.001)
+        errors = []
+        for own, call in zip(flags, running):
+            own[1] = 1
+            errors.append(call.exception())
+    return errors
+
+
+def wait(flags):
+    while not np.polyval(flags, 0):
+        flags[0] = 1
+
+
+def test_threads_keep_each_others_changes_to_a_container():
+    def put(shared, flags, key):
+        shared[key] = key + 1
+        wait(flags)
+
+    def move(shared, flags, key):
+        shared.remove(key)
+        shared.add(key + 10)
+        wait(flags)
+
+    def append(shared, flags, key):
+        shared.append(key)
+        wait(flags)
+
+    cases = [(put, {9: 9}, {9: 9, 0: 1, 1: 2, 2: 3}), (put, [0] * 4, [1, 2, 3, 0])]
+    for function, shared, wanted in cases + [(move, {0, 1, 2, 3}, {3, 10, 11, 12}), (append, [9], [9, 0, 1, 2])]:
+        assert overlap(function, shared, [0], [1], [2]) == [None] * 3
+        assert shared == wanted
+
+
+def test_threads_cannot_both_take_a_lists_last_item():
+    def take(shared, flags):
+        item = shared.pop()
+        wait(flags)
+        return item
+
+    first, second = overlap(take, shared := [1, 2, 3], [], [])
+    assert first is None and isinstance(second, RuntimeError) and "another thread" in str(second)
+    assert shared == [1, 2]
 
 
 def holds_in_a_child(question):

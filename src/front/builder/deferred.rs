@@ -38,6 +38,10 @@ pub(crate) struct Terms {
 }
 
 impl Terms {
+    pub fn len(&self) -> usize {
+        self.list.len()
+    }
+
     pub fn get(&self, term: TermId) -> &Term {
         &self.list[term]
     }

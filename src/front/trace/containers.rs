@@ -162,7 +162,7 @@ impl<'p> Machine<'p> {
 
     /// Python's `any` or `all`, which stays known while compiling if its items are.
     fn fold_truths(&mut self, name: &str, items: &Value<'p>) -> Result<Value<'p>> {
-        let items = self.items(items)?;
+        let items = self.items_to_search(items)?;
         let is_late = |item: &Value<'_>| matches!(item, Value::Data(arg) if self.is_late_number(arg));
         let truths = (!items.iter().any(is_late))
             .then(|| items.iter().map(|item| self.condition(item, name, "")).collect::<Result<Vec<_>>>());

@@ -101,7 +101,10 @@ impl<'p> Machine<'p> {
             }
             ("min" | "max", _) => is_pythons && (!named.is_empty() || has_tuples(values)),
             ("enumerate", [Value::Generator(_), ..]) => true,
-            ("zip", _) => values.iter().any(|value| matches!(value, Value::Generator(_))),
+            ("zip", _) if values.iter().any(|value| matches!(value, Value::Generator(_))) => {
+                let parts = values.iter().map(|part| self.with_length(part)).collect::<Result<Vec<_>>>()?;
+                return self.call_prelude("builtins__zip", &parts, named).map(Some);
+            }
             ("isinstance", [value, classes]) if self.has_host() && self.is_instance(value, classes).is_err() => {
                 return self.call_host(function, values, named).map(Some);
             }
@@ -125,5 +128,16 @@ impl<'p> Machine<'p> {
         }
         let own = self.prelude("builtins", name)?.unwrap_or(Value::Lost);
         self.call_value(own, values, named).map(Some)
+    }
+
+    /// An iterator that is not late as a list, and anything else as it is.
+    fn with_length(&mut self, value: &Value<'p>) -> Result<Value<'p>> {
+        match value {
+            Value::Iterable(own) if own.is_iterator() => {
+                self.allow_early_stop(own)?;
+                self.call_prelude("list", std::slice::from_ref(value), &[])
+            }
+            _ => Ok(value.clone()),
+        }
     }
 }

@@ -102,6 +102,14 @@ impl<'p> Machine<'p> {
         Ok(Value::Data(self.builder.operator("greater", &operands)?.into()))
     }
 
+    /// The same truth as a small formula, since each one that is joined to it would double its size.
+    pub fn short_truth(&mut self, truth: Size) -> Result<Size> {
+        match self.is_native() && truth.is_unwieldy() {
+            true => self.flag(truth).and_then(|flag| self.condition(&flag, "this", LOGIC)),
+            false => Ok(self.builder.draft().abbreviate(truth)),
+        }
+    }
+
     /// Whether a condition holds, if that is known, or the kernel can be specialised on it.
     fn decide(&mut self, truth: &Size) -> Option<bool> {
         if let Some(value) = truth.as_const() {
@@ -238,7 +246,7 @@ impl<'p> Machine<'p> {
     fn start_loop(&mut self, len: usize, may_stay: bool) -> Result<()> {
         let items = self.pop();
         let iterable = self.iterable(&items)?;
-        iterable.check_fresh()?;
+        self.start_consuming(&iterable, &self.code[self.at..self.at + len])?;
         self.generators.start_loop();
         let may_stay = may_stay && iterable.can_stay();
         let copies = |control: &Running<'_>| if let Running::Loop(outer) = control { Some(outer.copies) } else { None };

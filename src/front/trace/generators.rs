@@ -1,5 +1,6 @@
 //! Comprehensions. All the items of a generator that is not late are computed where it is written, while Python computes each
 //! when it is asked for. That is the same only as long as nothing that it reads has changed, so it watches what it reads.
+//! It is made late if it has an effect, or if it may fail and its consumer may not ask for every item.
 
 use std::cell::Cell;
 use std::rc::{Rc, Weak};
@@ -8,9 +9,12 @@ use hashbrown::HashSet;
 
 use super::arrays::ArrayId;
 use super::flow::Running;
+use super::iterable::Iterable;
 use super::machine::{EnvId, Machine, Scope};
+use super::sites::Site;
 use super::value::{ListId, Value};
-use crate::base::error::{Result, bail};
+use crate::base::error::{Error, Result, bail};
+use crate::front::parse::program::{Action, Instruction};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Watched<'p> {
@@ -24,6 +28,8 @@ pub(super) enum Watched<'p> {
 pub(super) struct Watch<'p> {
     places: HashSet<Watched<'p>>,
     is_stale: Cell<bool>,
+    /// Present if one of its items may fail.
+    risky: Option<Site>,
 }
 
 #[derive(Default)]
@@ -42,6 +48,18 @@ struct Open<'p> {
     is_started: bool,
     read: HashSet<Watched<'p>>,
     has_effects: bool,
+    /// Present for a generator.
+    site: Option<Site>,
+    risks: Risks,
+}
+
+/// How many things that may fail have been built.
+#[derive(PartialEq)]
+struct Risks {
+    steps: usize,
+    requirements: usize,
+    terms: usize,
+    nodes: usize,
 }
 
 impl Open<'_> {
@@ -88,6 +106,11 @@ impl<'p> Generators<'p> {
         }
     }
 
+    /// For a step that no watch can follow, since only the call knows what it reads or changes.
+    pub fn note_effect(&mut self) {
+        self.open.iter_mut().for_each(|open| open.has_effects = true);
+    }
+
     pub fn note_change(&mut self, place: Watched<'p>) {
         self.open.iter_mut().for_each(|open| open.has_effects |= open.is_outer(place));
         self.watches.retain(|watch| {
@@ -112,6 +135,8 @@ impl<'p> Machine<'p> {
             is_started: false,
             read: HashSet::new(),
             has_effects: false,
+            site: is_generator.then(|| self.site()),
+            risks: self.risks(),
         });
         let (first, list) = (self.lists.len(), self.sequence(Vec::new(), true)?);
         let list = self.sited(list, first)?;
@@ -164,8 +189,53 @@ impl<'p> Machine<'p> {
         if self.lists[list].iter().any(|item| matches!(item, Value::Def(_))) {
             bail!(Type as NotImplementedError, "a generator of functions is left out; write a list instead");
         }
-        let watch = Rc::new(Watch { places: open.read, is_stale: Cell::new(false) });
+        let risky = open.site.filter(|_| self.may_fail_since(&open.risks));
+        let watch = Rc::new(Watch { places: open.read, is_stale: Cell::new(false), risky });
         self.generators.watches.push(Rc::downgrade(&watch));
         self.generator(self.lists[list].clone(), watch)
+    }
+
+    fn risks(&self) -> Risks {
+        let draft = self.builder.draft();
+        Risks {
+            steps: self.native.steps(),
+            requirements: draft.graph.requirements.len(),
+            terms: draft.terms.len(),
+            nodes: draft.graph.nodes.len(),
+        }
+    }
+
+    fn may_fail_since(&self, before: &Risks) -> bool {
+        let now = Risks { nodes: before.nodes, ..self.risks() };
+        now != *before || self.builder.draft().graph.nodes.iter().skip(before.nodes).any(|node| node.form.may_fail())
+    }
+
+    /// For a consumer that may not ask for all the items. It stops this run of the text if a generator must be late for that.
+    pub fn allow_early_stop(&mut self, iterable: &Iterable<'p>) -> Result<()> {
+        match iterable.watches().into_iter().find_map(|watch| watch.risky) {
+            Some(site) if self.sites.permit() => Err(self.want_site(Some(site), "a generator cannot stop early here")),
+            _ => Ok(()),
+        }
+    }
+
+    /// The same for a loop with this body.
+    pub fn start_consuming(&mut self, iterable: &Iterable<'p>, body: &[Instruction<'p>]) -> Result<()> {
+        iterable.check_fresh()?;
+        let may_stop = |own: &Instruction<'_>| matches!(own.action, Action::Break | Action::Return | Action::Yield);
+        if !iterable.watches().is_empty() && body.iter().any(may_stop) {
+            self.allow_early_stop(iterable)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// What becomes of an instruction's error. If it is in an item of a generator, Python may never come to it.
+    pub fn unless_in_generator(&mut self, error: Error) -> Error {
+        match self.generators.open.iter().find_map(|open| open.site) {
+            Some(site) if self.is_python && error.mistake().is_some() && self.sites.permit() => {
+                self.want_site(Some(site), error.message()).at(error.span())
+            }
+            _ => error,
+        }
     }
 }

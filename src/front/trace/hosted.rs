@@ -6,7 +6,7 @@ use super::machine::Machine;
 use super::value::{Module, Value};
 use crate::base::error::{Error, ErrorKind, Exception, Result, bail, error};
 use crate::base::objects::Key;
-use crate::base::sketch::{Answer, Question, Sketch};
+use crate::base::sketch::{Answer, Container, Effect, Question, Sketch};
 use crate::front::builder::Arg;
 use crate::ir::procedure::Operation;
 
@@ -118,8 +118,13 @@ impl<'p> Machine<'p> {
             });
         }
         let keywords = Vec::from_iter(named.iter().map(|keyword| Arc::from(keyword.0)));
-        let args = values.iter().map(|value| self.sketch(value, &mut None, 0)).collect::<Result<_>>()?;
-        match self.ask(Question { args, keywords: keywords.clone() })? {
+        let sketches = values.iter().map(|value| self.sketch(value, &mut None, 0)).collect::<Result<_>>()?;
+        match self.ask(Question { args: sketches, keywords: keywords.clone() })? {
+            Answer::Late { effect: Effect::Writes, .. }
+                if let Some(list) = args.iter().find(|arg| self.is_list(arg)) =>
+            {
+                self.shuffle_list(function, args, list, named)
+            }
             Answer::Known(sketch) => self.constant(&sketch),
             Answer::Late { name, result, effect } if self.is_native() => {
                 for value in &mut values {
@@ -132,6 +137,24 @@ impl<'p> Machine<'p> {
             }
             _ => Err(self.outgrow()),
         }
+    }
+
+    /// The host would change only its own copy of a list, so it is given the list's places instead.
+    fn shuffle_list(
+        &mut self,
+        function: &Value<'p>,
+        args: &[Value<'p>],
+        list: &Value<'p>,
+        named: &[(&'p str, Value<'p>)],
+    ) -> Result<Value<'p>> {
+        let places = self.call_prelude("_places_in", std::slice::from_ref(list), &[])?;
+        let args = Vec::from_iter(args.iter().map(|arg| if self.is_list(arg) { &places } else { arg }).cloned());
+        self.call_host(function, &args, named)?;
+        self.call_prelude("_reorder", &[list.clone(), places], &[])
+    }
+
+    fn is_list(&self, value: &Value<'p>) -> bool {
+        self.container(value) == Some(Container::List)
     }
 
     /// Python's operator, by the name of its op, where the host has to say what it means.

@@ -80,9 +80,14 @@ impl<'p> Iterable<'p> {
 
     /// Fails for a generator that has missed a change which Python's, being lazy, would see.
     pub fn check_fresh(&self) -> Result<()> {
+        self.watches().into_iter().try_for_each(Watch::check)
+    }
+
+    /// Those of the generators that it goes over.
+    pub fn watches(&self) -> Vec<&Watch<'p>> {
         match &self.kind {
-            Kind::Items(_, Some(watch)) => watch.check(),
-            kind => kind.parts().iter().try_for_each(|part| part.check_fresh()),
+            Kind::Items(_, Some(watch)) => vec![watch],
+            kind => kind.parts().iter().flat_map(|part| part.watches()).collect(),
         }
     }
 
@@ -307,6 +312,14 @@ impl<'p> Machine<'p> {
         (0..count).map(item).collect()
     }
 
+    /// The same for a search, which stops at the item that it wants.
+    pub fn items_to_search(&mut self, value: &Value<'p>) -> Result<Vec<Value<'p>>> {
+        if let Value::Iterable(iterable) = value {
+            self.allow_early_stop(iterable)?;
+        }
+        self.items(value)
+    }
+
     pub fn number(&self, size: Size) -> Result<Value<'p>> {
         Ok(Value::Data(self.builder.integer(size).checked()?.into()))
     }
@@ -347,6 +360,9 @@ impl<'p> Machine<'p> {
                 for pair in parts.windows(2).filter(|_| is_strict) {
                     let (a, b) = (self.count(&pair[0]), self.count(&pair[1]));
                     self.builder.draft().agree(&a, &b, |_| "the arguments of `zip` must be equally long".into())?;
+                }
+                if parts.windows(2).any(|pair| self.count(&pair[0]) != self.count(&pair[1])) {
+                    parts.iter().try_for_each(|part| self.allow_early_stop(part))?;
                 }
                 Kind::Zip(parts)
             }

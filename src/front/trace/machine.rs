@@ -206,7 +206,7 @@ impl<'p> Machine<'p> {
                 (Some(instruction), _) => {
                     self.at += 1;
                     let span = self.come_to(instruction);
-                    self.perform(instruction).map_err(|error| error.at(span))?;
+                    self.perform(instruction).map_err(|error| self.unless_in_generator(error.at(span)))?;
                 }
                 (None, Some(frame)) => {
                     self.fell_off = Some(frame.def);

@@ -160,7 +160,8 @@ impl<'p> Machine<'p> {
                 (Value::Array(_), _) | (_, Value::Array(_)) => {
                     bail!(Type as ValueError, "a tensor cannot be compared as a whole; for `None`, write `is`")
                 }
-                (Value::Data(Arg::Expr(_)), Value::Data(Arg::Expr(_))) => {
+                (Value::Data(Arg::Expr(x)), Value::Data(Arg::Expr(y))) => {
+                    self.refuse_two_nans([x, y])?;
                     let equal = self.binary("equal", a, b)?;
                     all = all.smaller(&self.condition(&equal, "`==` of tuples, or `in`,", "write `any(a == b)`")?);
                     true
@@ -189,7 +190,7 @@ impl<'p> Machine<'p> {
                 (Value::Data(a), Value::Data(b)) if std::mem::discriminant(a) != std::mem::discriminant(b) => false,
                 _ => self.is(&a, &b)? == Size::ONE,
             };
-            all = if is_equal { self.builder.draft().abbreviate(all) } else { Size::ZERO };
+            all = if is_equal { self.short_truth(all)? } else { Size::ZERO };
         }
         Ok(all)
     }
@@ -251,9 +252,9 @@ impl<'p> Machine<'p> {
             (Value::Array(_), _) => {
                 bail!(Type as NotImplementedError, "`in` a tensor is left out; for a number `a`, write `any(a == b)`")
             }
-            _ => self.items(items)?.iter().try_fold(Size::ZERO, |any, other| {
+            _ => self.items_to_search(items)?.iter().try_fold(Size::ZERO, |any, other| {
                 let any = if any == Size::ONE { any } else { any.larger(&self.equals(item, other)?) };
-                Ok(self.builder.draft().abbreviate(any))
+                self.short_truth(any)
             }),
         }
     }

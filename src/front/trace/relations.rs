@@ -28,7 +28,12 @@ impl<'p> Machine<'p> {
                 Value::Function(..) | Value::Class(_) | Value::Hosted(_) | Value::Object(..) | Value::Tuple(_)
             )
         };
+        let are_long_sequences = operands.iter().any(|own| matches!(own, Value::Numbers(_)))
+            && (left.sequence() == right.sequence() || containers == [Some(Container::List); 2]);
         match (op, containers) {
+            _ if are_long_sequences && is_comparison(op) && !self.reads_plainly() => {
+                self.call_prelude("_compare_items", &[left.clone(), Value::Data(op.into()), right.clone()], &[])
+            }
             _ if is_comparison(op)
                 && (has_late
                     || containers.iter().flatten().any(|own| *own != Container::List)

@@ -190,6 +190,11 @@ pub(crate) enum Form {
 }
 
 impl Form {
+    /// Whether the values that it is given can make a call fail.
+    pub fn may_fail(&self) -> bool {
+        matches!(self, Form::Gather { clip: false, .. } | Form::Scatter { .. } | Form::Host(_) | Form::Control(_))
+    }
+
     /// Those through which it reads its inputs.
     pub fn maps(&self) -> &[IndexMap] {
         match self {
@@ -357,10 +362,7 @@ impl Graph {
 
     /// Whether a call may fail after it has begun to write.
     pub fn may_fail(&self) -> bool {
-        let may_fail = |form: &Form| {
-            matches!(form, Form::Gather { clip: false, .. } | Form::Scatter { .. } | Form::Host(_) | Form::Control(_))
-        };
-        self.nodes.iter().any(|node| may_fail(&node.form))
+        self.nodes.iter().any(|node| node.form.may_fail())
     }
 
     /// Adds the line of the text that an error points at.

@@ -28,7 +28,7 @@ pub(crate) use self::bounds::{Bounds, LONGEST_AXIS};
 pub(crate) use self::diamonds::Diamond;
 pub(crate) use self::flow::Flow;
 pub(crate) use self::loops::{Counter, Linear, Loop, Outside};
-pub(crate) use self::operation::{Application, Operation};
+pub(crate) use self::operation::{Application, Operation, nan_has_no_place};
 pub(crate) use self::recursion::Recursion;
 pub(crate) use self::refills::Refill;
 pub(crate) use self::streams::{Counted, Stream};

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::base::error::{Error, error};
 use crate::base::sketch::{Effect, Sketch};
 use crate::base::tensor::DType;
 
@@ -70,6 +71,11 @@ impl Operation {
         !matches!(self, Make | Argument(_) | Len | Copy | Is | Strides | Host { effect: Effect::None, .. })
     }
 
+    /// Whether it may do something else if it is taken sooner or later.
+    pub fn depends_on_time(&self) -> bool {
+        self.has_effect() || matches!(self, Operation::Len | Operation::Copy)
+    }
+
     pub fn name(&self) -> String {
         match self {
             Operation::Host { name, .. } => format!("host {name}"),
@@ -79,4 +85,12 @@ impl Operation {
             _ => format!("{self:?}").to_lowercase(),
         }
     }
+}
+
+/// Python goes by whether two NaNs are one object, and a number here is no object.
+pub(crate) fn nan_has_no_place() -> Error {
+    error!(
+        Type as NotImplementedError,
+        "a NaN cannot be a key, be looked for or be sorted; take it out by `isnan` first"
+    )
 }

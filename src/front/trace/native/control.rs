@@ -55,7 +55,7 @@ impl<'p> Machine<'p> {
                 let instruction = &self.code[self.at];
                 self.at += 1;
                 let span = self.come_to(instruction);
-                match self.take(instruction).map_err(|error| error.at(span)) {
+                match self.take(instruction).map_err(|error| self.unless_in_generator(error.at(span))) {
                     Err(error) if self.catch(&error) => {}
                     Err(error) if error.mistake().is_some_and(|own| self.native.mistakes.contains(&own)) => {
                         self.fail(error)

@@ -77,7 +77,7 @@ impl<'p> Machine<'p> {
             return self.write_loop(&Head::Generator(generator), body, false, false);
         }
         let iterable = self.iterable(&items)?;
-        iterable.check_fresh()?;
+        self.start_consuming(&iterable, &self.code[body.clone()])?;
         let may_stay = may_stay || self.is_generating() || self.collecting().is_some_and(|list| list.is_late_list());
         let (count, may_stay) = (self.count(&iterable).as_const(), may_stay && iterable.can_stay());
         let is_loop =

@@ -126,6 +126,10 @@ impl Native<'_> {
         self.arrays.len()
     }
 
+    pub fn steps(&self) -> usize {
+        self.writer.procedure.steps.len()
+    }
+
     pub fn is_frozen(&self, list: ListId) -> bool {
         self.frozen.contains(&list)
     }

@@ -8,13 +8,13 @@ use super::types::Type;
 use crate::base::error::{Result, bail, error};
 use crate::base::sketch::{Holder, Length, Sketch};
 use crate::base::tensor::DType;
-use crate::front::builder::Arg;
+use crate::front::builder::{Arg, Expr};
 use crate::front::parse::{MAX_NESTING, too_deep};
 use crate::front::trace::machine::Machine;
 use crate::front::trace::read::{ReadId, place_of};
 use crate::front::trace::sites::Site;
 use crate::front::trace::value::Value;
-use crate::ir::procedure::{Action, Application, Operation, Slot};
+use crate::ir::procedure::{Action, Application, Operation, Slot, nan_has_no_place};
 
 fn length(extent: &Extent) -> Length {
     match *extent {
@@ -36,6 +36,9 @@ impl<'p> Machine<'p> {
             return Err(self.outgrow());
         } else if self.native.is_dead {
             return Ok(Value::none());
+        }
+        if operation.depends_on_time() {
+            self.generators.note_effect();
         }
         let args = args.iter().map(|arg| self.settled(arg.clone(), usize::MAX)).collect::<Result<Vec<_>>>()?;
         self.end_run()?;
@@ -186,5 +189,21 @@ impl<'p> Machine<'p> {
     /// An operator that compares two values of any types, or `is`.
     pub fn compare_late(&mut self, op: Option<&'static str>, operands: [Value<'p>; 2]) -> Result<Value<'p>> {
         self.operate(op.map_or(Operation::Is, Operation::Compare), &operands, Some(&Type::python(DType::Bool)))
+    }
+
+    /// Fails the call if two items that are compared are both NaN.
+    pub fn refuse_two_nans(&mut self, items: [&Expr; 2]) -> Result<()> {
+        let may_be_nan =
+            |x: &&Expr| (x.element().is_float() || x.element().is_complex()) && x.as_constant().is_none_or(f64::is_nan);
+        if !items.iter().all(may_be_nan) {
+            return Ok(());
+        } else if !self.is_native() {
+            return Err(self.outgrow());
+        }
+        let [a, b] = items.map(|x| self.builder.op("isnan", std::slice::from_ref(x)));
+        let are_both = self.builder.op("logical_and", &[a?, b?]).and_then(|both| self.lasting(&both))?;
+        let are_both = self.variable(&are_both)?;
+        self.native.writer.fail_if(are_both, &[], |_| nan_has_no_place());
+        Ok(())
     }
 }

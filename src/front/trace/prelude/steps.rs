@@ -11,6 +11,7 @@ impl<'p> Machine<'p> {
     pub fn call_step(&mut self, name: &str, args: &[Value<'p>]) -> Result<Value<'p>> {
         Ok(match (name, args) {
             ("_is_late", [value]) => self.builder.boolean(matches!(value, Value::Collection(_))).into(),
+            ("_is_generator", [value]) => self.builder.boolean(matches!(value, Value::Generator(_))).into(),
             ("_is_known", [value]) => {
                 let is_known = self.is_known(value);
                 self.builder.boolean(is_known).into()

@@ -5,17 +5,10 @@ use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
 use super::Datum;
-use crate::base::error::{Error, Result, bail, error};
+use crate::base::error::{Error, Result, bail};
 use crate::base::sketch::{Container, Sketch};
 use crate::base::tensor::{DType, Scalar};
-
-/// Python goes by whether two NaNs are one object, and a number here is no object.
-pub(super) fn nan_has_no_place() -> Error {
-    error!(
-        Type as NotImplementedError,
-        "a NaN cannot be a key, be looked for or be sorted; take it out by `isnan` first"
-    )
-}
+use crate::ir::procedure::nan_has_no_place;
 
 /// Whether the comparison holds that the op of this name stands for.
 pub(super) fn holds(op: &str, a: &Datum, b: &Datum) -> Result<bool> {

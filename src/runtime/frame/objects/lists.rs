@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 
 use super::{Datum, List, compare, too_large, unfit};
 use crate::base::error::{Result, bail, error};
-use crate::ir::procedure::{Operation, slice_of};
+use crate::ir::procedure::{Operation, nan_has_no_place, slice_of};
 
 #[inline]
 fn place(items: &[Datum], index: &Datum) -> Result<usize> {
@@ -113,7 +113,7 @@ fn sorted_places(keys: &[Datum], is_reversed: bool) -> Result<Vec<usize>> {
         for pair in places.chunks(2 * width) {
             let (mut earlier, mut later) = pair.split_at(width.min(pair.len()));
             while let (Some(&a), Some(&b)) = (earlier.first(), later.first()) {
-                let order = compare::order(&keys[b], &keys[a])?.ok_or_else(compare::nan_has_no_place)?;
+                let order = compare::order(&keys[b], &keys[a])?.ok_or_else(nan_has_no_place)?;
                 merged.extend(if order == overtaking { later.split_off_first() } else { earlier.split_off_first() });
             }
             merged.extend(earlier.iter().chain(later));
