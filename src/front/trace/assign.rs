@@ -16,8 +16,10 @@ use crate::front::parse::program::Action;
 pub(super) enum Target {
     /// `out=`, and whether the result may be broadcast to fill it. The call gives that array.
     Out(ArrayId, bool),
-    /// The first argument of a function such as `add.at`, which gives `None`.
+    /// The first argument of a method such as `sort`, which gives `None`.
     InPlace(ArrayId),
+    /// The same for a function such as `add.at`, which changes only the elements that its second argument picks.
+    Picked(ArrayId),
 }
 
 /// The functions that add or multiply in the dtype of their `out`, where that is the wider.
@@ -188,7 +190,8 @@ impl<'p> Machine<'p> {
                 Value::Ufunc(_, "at") | Value::Function(_, "put_along_axis") | Value::Method(_, "sort" | "partition"),
                 _,
             ) if self.is_statement() || !self.reads_plainly() => {
-                return Ok(values.first().and_then(Value::as_array).map(Target::InPlace));
+                let target = if let Value::Method(..) = function { Target::InPlace } else { Target::Picked };
+                return Ok(values.first().and_then(Value::as_array).map(target));
             }
             (_, Some(place)) => Some(named.remove(place).1),
             (Value::Function(prefix, name), None)
@@ -256,7 +259,7 @@ impl<'p> Machine<'p> {
 
     /// What a call gives, once its result is where it belongs.
     pub fn deliver(&mut self, result: Value<'p>, target: Option<Target>) -> Result<Value<'p>> {
-        let Some(Target::Out(array, _) | Target::InPlace(array)) = target else {
+        let Some(Target::Out(array, _) | Target::InPlace(array) | Target::Picked(array)) = target else {
             return if self.is_statement() && self.reads_plainly() { Err(not_used()) } else { Ok(result) };
         };
         let result = self.tensor(result)?;
@@ -282,7 +285,9 @@ impl<'p> Machine<'p> {
             ("copyto" | "fill", _) if name == "copyto" || value.rank() == 0 => self.write(array, value),
             ("fill_diagonal", [rows, columns]) if value.rank() < 2 => {
                 let places = self.builder.call_op("arange", &[self.builder.integer(rows.smaller(columns)).into()])?;
-                self.write(array, self.builder.assign_scattered(&x, &(&places, &places).into(), &value)?)
+                let (builder, key) = (self.builder.clone(), (&places, &places).into());
+                let assign = |x: &Expr, value: &Expr| builder.assign_scattered(x, &key, value);
+                self.write_part(array, assign(&x, &value)?, |_, unset| assign(&unset, &builder.boolean(true)))
             }
             _ => bail!(Type as ValueError, "`{name}` cannot put {value:?} into {x:?}"),
         }

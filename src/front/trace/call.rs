@@ -1,5 +1,6 @@
 //! Calls: of defs, of ops, and of Python's own functions.
 
+use super::assign::Target;
 use std::slice;
 
 use smallvec::SmallVec;
@@ -90,8 +91,36 @@ impl<'p> Machine<'p> {
             return Ok(result);
         }
         let target = self.take_target(&function, &mut values, &mut named)?;
+        if let Some(Target::Picked(array)) = target
+            && self.is_exposed(array)
+        {
+            return self.call_on_picked(array, function, values, &named);
+        }
         let result = self.call_on_args(function, values, &named)?;
         self.deliver(result, target)
+    }
+
+    /// Calls `add.at` or the like, and makes the same call on `bool`s to find which elements of `array` that changes.
+    fn call_on_picked(
+        &mut self,
+        array: ArrayId,
+        function: Value<'p>,
+        mut values: Values<'p>,
+        named: &[(&'p str, Value<'p>)],
+    ) -> Result<Value<'p>> {
+        let changed = self.call_on_args(function.clone(), values.clone(), named)?;
+        let (changed, yes) = (self.tensor(changed)?, Value::from(self.builder.boolean(true)));
+        let dtype = self.peek(array)?.element();
+        let changed = self.builder.cast(&changed, dtype)?;
+        let function = if let Value::Ufunc(..) = function { Value::Function(None, "scatter") } else { function };
+        let named = Vec::from_iter(named.iter().filter(|keyword| keyword.0 != "values").cloned());
+        self.write_part(array, changed, |this, unset| {
+            values[0] = this.adopt(unset.into());
+            values.drain(2..values.len().min(3));
+            values.insert(2, yes);
+            this.call_on_args(function, values, &named).and_then(|mask| this.tensor(mask))
+        })?;
+        Ok(Value::none())
     }
 
     /// Calls a function that takes only what its arguments hold now.

@@ -213,7 +213,8 @@ pub(crate) enum Action {
     Pack,
     /// Gives a vector of as many zeros as its input says.
     Zeros,
-    /// Writes the second input into the first, at the indices that the others hold for its leading axes.
+    /// Writes the second input into the first, at the indices that the others hold for its leading axes. If the third is
+    /// a mask of its shape, only the elements that this picks are copied, and the second has that shape too, or rank 0.
     Scatter,
     Apply(Arc<Application>),
     Fail(Arc<Failure>),

@@ -14,7 +14,7 @@ mod vectors;
 pub(crate) use self::carried::Carried;
 pub(crate) use self::lift::{Lifted, Source};
 pub(crate) use self::rows::Rows;
-pub(crate) use self::threads::Threads;
+pub(crate) use self::threads::{Threads, Written};
 pub(crate) use self::totals::with_free_totals;
 pub(crate) use self::vectors::{Track, Vectors};
 use crate::base::error::Span;

@@ -21,14 +21,22 @@ pub(crate) struct Threads {
     pub counter: Counter,
     pub carried: Vec<(Variable, Carried)>,
     pub outside: Outside,
-    /// The arrays from before the loop that it writes, and the index of a round's own place in each.
-    pub written: Vec<(Slot, Linear)>,
+    pub written: Vec<Written>,
     /// Whether the user vouches for its rounds, and for what an error leaves. `written` is then empty.
     pub is_trusted: bool,
     /// Whether it adds up floats in blocks of rounds. That changes their bits, so it does so even on one thread.
     pub has_blocks: bool,
     /// The fewest rounds that may be worth an offer.
     pub least_rounds: usize,
+}
+
+/// An array from before the loop that it writes.
+pub(crate) struct Written {
+    pub slot: Slot,
+    /// The axis along which each round has a place of its own, and the index of that.
+    pub own: (usize, Linear),
+    /// Each other axis along which all stores have one index that no round changes.
+    pub fixed: Vec<(usize, Linear)>,
 }
 
 /// Some elements of an array from before the loop: along each axis, those at one index or any.
@@ -211,22 +219,25 @@ impl<'t> Touches<'t> {
         Ok(())
     }
 
-    fn written(&self, flow: &Flow<'_>, position: Variable) -> Verdict<Vec<(Slot, Linear)>> {
-        let mut written = Vec::<(Slot, Linear)>::new();
+    fn written(&self, flow: &Flow<'_>, position: Variable) -> Verdict<Vec<Written>> {
+        let mut written = Vec::<Written>::new();
         for (region, _, span) in self.found.iter().filter(|touch| touch.1) {
-            if written.iter().any(|known| known.0 == region.root) {
+            if written.iter().any(|known| known.slot == region.root) {
                 continue;
             }
             let index = |region: &Region, axis: usize| self.shape.linear(flow, position, (*region.indices.get(axis)?)?);
-            let own_place = |axis: usize| {
-                let own = index(region, axis).filter(|own| own.slope != 0)?;
-                let mut all = self.found.iter().filter(|touch| touch.0.root == region.root);
-                all.all(|touch| index(&touch.0, axis).as_ref() == Some(&own)).then_some(own)
+            let shared = |axis: usize, counts_loads: bool| {
+                let own = index(region, axis)?;
+                let mut all =
+                    self.found.iter().filter(|touch| touch.0.root == region.root && (touch.1 || counts_loads));
+                all.all(|touch| index(&touch.0, axis).as_ref() == Some(&own)).then_some((axis, own))
             };
-            match (0..region.indices.len()).find_map(own_place) {
-                Some(own) => written.push((region.root, own)),
-                None => return refuse("a round may use an element that another one stores", *span),
-            }
+            let axes = 0..region.indices.len();
+            let Some(own) = axes.clone().filter_map(|axis| shared(axis, true)).find(|own| own.1.slope != 0) else {
+                return refuse("a round may use an element that another one stores", *span);
+            };
+            let fixed = axes.filter_map(|axis| shared(axis, false)).filter(|own| own.1.slope == 0).collect();
+            written.push(Written { slot: region.root, own, fixed });
         }
         Ok(written)
     }

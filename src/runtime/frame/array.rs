@@ -237,6 +237,18 @@ impl Array {
         self.view_mut()?.assign(Tensor::from(value).view())
     }
 
+    /// Copies the elements that `mask` picks. Both it and `values` must have memory of their own.
+    pub(super) fn write_where(&self, values: &Array, mask: &Array) -> Result<()> {
+        self.check_writable()?;
+        let fits = values.dtype() == self.dtype() && [self.shape(), &[]].contains(&values.shape());
+        if !fits || (mask.dtype(), mask.shape()) != (DType::Bool, self.shape()) {
+            bail!(Internal, "a scatter's values do not fit its mask");
+        }
+        // SAFETY: all that has just been checked.
+        unsafe { self.0.raw.copy_where(&values.0.raw, &mask.0.raw) };
+        Ok(())
+    }
+
     /// Copies each block of `values`, which is dense and apart from this, to the axes from `axis` on at an offset.
     pub(super) fn write_blocks(&self, axis: usize, offsets: &[isize], values: &Array) -> Result<()> {
         let (shape, size) = (&self.shape()[axis..], self.0.raw.dtype.size());

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::array::{Array, place};
 use crate::base::arguments::Input;
 use crate::base::error::{Error, Result, error};
-use crate::base::tensor::{Layout, RawView, Scalar};
+use crate::base::tensor::{DType, Layout, RawView, Scalar};
 use crate::ir::graph::{Form, Graph, IndexMap};
 use crate::ir::procedure::{Pick, Sharing, slice_of};
 use crate::runtime::{Sizes, bind_inputs};
@@ -97,6 +97,11 @@ fn through(array: &Array, map: &IndexMap, shape: &[usize], sizes: &[i64]) -> Res
 
 /// `array[indices] = values`. Those are in row-major order without gaps, and no element is written unless all can be.
 pub(super) fn scatter(array: &Array, values: &Array, indices: &[&Array]) -> Result<()> {
+    if let [mask] = indices
+        && mask.dtype() == DType::Bool
+    {
+        return array.write_where(values, mask);
+    }
     array.check_writable()?;
     let columns =
         indices.iter().map(|indices| indices.view().as_slice::<i64>()).collect::<Result<SmallVec<[_; 4]>>>()?;

@@ -230,39 +230,6 @@ impl<'p> Machine<'p> {
         })
     }
 
-    /// An assignment through a mask or indices. One through indices alone touches no other element.
-    fn scatter(&mut self, array: Slot, key: Value<'p>, value: Value<'p>) -> Result<()> {
-        let dtype = self.type_of_slot(array).0;
-        let (key, value, whole) = (self.key(key)?, self.tensor_for(value, dtype)?, self.value_of(array)?);
-        let is_index = |item: &Arg| item.as_expr().is_some_and(|index| index.element().is_integer());
-        if !key.items().iter().all(is_index) || self.native.run.is_pending(Place::Array(array)) {
-            let changed = match key.picks_view() {
-                true => whole.assigned(key, value).checked()?,
-                false => self.builder.assign_scattered(&whole, &key, &value)?,
-            };
-            return self.write_slot(array, &changed);
-        }
-        let picked = self.builder.index(&whole, &key)?;
-        let leading = picked.rank() + key.items().len() - whole.rank();
-        let shape = Arg::from(picked.shape()?[..leading].to_vec());
-        let mut parts = vec![self.builder.fitted(&value, &picked)?];
-        for index in key.items().iter().filter_map(Arg::as_expr) {
-            let index = if index.element() == DType::U64 { index.minimum(i64::MAX) } else { index.clone() };
-            parts.push(
-                self.builder
-                    .call_op("broadcast_to", &[self.builder.cast(&index, DType::I64)?.into(), shape.clone()])?,
-            );
-        }
-        let parts = Vec::from_iter(parts.into_iter().map(|part| self.lazy_array(self.builder.row_major(part))));
-        self.end_run()?;
-        self.native.writer.take(
-            Action::Scatter,
-            [array].into_iter().chain(parts).map(Place::Array).collect(),
-            Vec::new(),
-        );
-        Ok(())
-    }
-
     /// The number in an array of rank 0. Any other value is left as it is.
     pub(super) fn unboxed(&mut self, value: Value<'p>) -> Result<Value<'p>> {
         match value {

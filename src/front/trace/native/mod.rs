@@ -28,6 +28,7 @@ mod ranges;
 mod routines;
 mod runs;
 mod scalars;
+mod scatters;
 mod short;
 mod stacking;
 mod types;

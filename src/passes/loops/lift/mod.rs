@@ -16,6 +16,7 @@ pub(crate) use self::tape::{Lifted, Source};
 use self::tape::{Made, Tape};
 use super::vectors::cost_of;
 use super::{Carried, Vectors};
+use crate::base::tensor::DType;
 use crate::ir::graph::Monoid;
 use crate::ir::lane::{Features, Lane, Lanes};
 use crate::ir::procedure::{BlockId, End, Loop, Place, Procedure, Variable};
@@ -41,7 +42,14 @@ struct Way<'a> {
     mask: Option<Made<'a>>,
     args: Vec<Option<Held<'a>>>,
     /// What the round has stored to each track.
-    stored: Vec<Option<Parts<'a>>>,
+    stored: Vec<Option<Stored<'a>>>,
+}
+
+#[derive(Clone)]
+struct Stored<'a> {
+    parts: Parts<'a>,
+    /// The lanes that have stored, unless all on the way have. The others hold what they have loaded.
+    mask: Option<Made<'a>>,
 }
 
 struct Lifter<'a> {
@@ -157,8 +165,7 @@ impl<'a> Lifter<'a> {
             }
             for (track, (own, other)) in way.stored.iter_mut().zip(other.stored).enumerate() {
                 if own.is_some() || other.is_some() {
-                    let [yes, no] = [own.take(), other].map(|parts| parts.unwrap_or_else(|| self.load_track(track)));
-                    *own = Some(self.tape.select(mask, &yes, &no));
+                    *own = Some(self.choose_stored(track, mask, [own.take(), other]));
                 }
             }
             way.mask = Some(self.tape.made(mask | others));
@@ -186,6 +193,17 @@ impl<'a> Lifter<'a> {
             }
             _ => return None,
         })
+    }
+
+    /// The first where `mask` is set.
+    fn choose_stored(&mut self, track: usize, mask: Lane<'a>, sides: [Option<Stored<'a>>; 2]) -> Stored<'a> {
+        let flag = |this: &Self, is_set: bool| this.tape.made(this.tape.lanes.boolean(is_set));
+        let unstored = |this: &mut Self| Stored { parts: this.load_track(track), mask: Some(flag(this, false)) };
+        let [yes, no] = sides.map(|side| side.unwrap_or_else(|| unstored(self)));
+        let masks = [yes.mask, no.mask].map(|own| [own.unwrap_or_else(|| flag(self, true))]);
+        let has_gaps = yes.mask.or(no.mask).is_some();
+        let parts = self.tape.select(mask, &yes.parts, &no.parts);
+        Stored { parts, mask: has_gaps.then(|| self.tape.select(mask, &masks[0], &masks[1])[0]) }
     }
 
     /// The term that changes no bit of a total.
@@ -258,9 +276,14 @@ impl<'a> Lifter<'a> {
                 _ => return None,
             }
         }
-        for (track, parts) in stored.into_iter().enumerate() {
-            for (part, value) in parts.into_iter().flatten().enumerate() {
+        for (track, stored) in stored.into_iter().enumerate() {
+            let Some(Stored { parts, mask }) = stored else { continue };
+            for (part, value) in parts.into_iter().enumerate() {
                 self.tape.store(Source::Stored(track, part), self.storage(track).part(), value);
+            }
+            if let Some(mask) = mask {
+                let flags = self.tape.here(mask).cast(DType::Bool, DType::U8);
+                self.tape.store(Source::Written(track), DType::U8, self.tape.made(flags));
             }
         }
         Some(())

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Held, Lifter, Parts, Source};
+use super::{Held, Lifter, Parts, Source, Stored};
 use crate::base::tensor::DType;
 use crate::ir::lane::{Lane, Signature};
 use crate::ir::procedure::{Arithmetic, Computation, Element, Statement, Variable};
@@ -37,7 +37,7 @@ impl<'a> Lifter<'a> {
             }
             Statement::Assign(to, computation) => (*to, self.compute(*to, computation)?),
             Statement::Load(to, element) if let Some(&track) = vectors.track_of.get(&element.failure) => {
-                let parts = self.way.stored[track].clone().unwrap_or_else(|| self.load_track(track));
+                let parts = self.way.stored[track].clone().map_or_else(|| self.load_track(track), |own| own.parts);
                 let (from, dtype) = (self.storage(track), procedure.variables[*to]);
                 (*to, parts.into_iter().map(|part| self.tape.here(part).cast(from, dtype)).collect())
             }
@@ -46,7 +46,7 @@ impl<'a> Lifter<'a> {
                 let (track, dtype) = (*vectors.track_of.get(&element.failure)?, procedure.variables[*value]);
                 let lanes =
                     self.number(*value)?.into_iter().map(|lane| lane.cast(dtype, self.storage(track))).collect();
-                self.way.stored[track] = Some(self.parts(lanes));
+                self.way.stored[track] = Some(Stored { parts: self.parts(lanes), mask: None });
                 return Some(());
             }
             Statement::FailIf(condition, _) => return self.number(*condition).map(|holds| self.alarm(holds[0])),

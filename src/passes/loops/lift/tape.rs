@@ -28,6 +28,8 @@ pub(crate) enum Source {
     /// A part of a track's elements.
     Loaded(usize, usize),
     Stored(usize, usize),
+    /// A byte for each round, which says whether it stores to this track. Only a track that some rounds pass by has one.
+    Written(usize),
     Column(usize),
     /// Holds the terms for the float at this place among the carried variables. Its columns are in the terms' order.
     Terms(usize, usize),
@@ -81,6 +83,13 @@ pub(super) struct Tape<'a> {
     alarm: Option<Lane<'a>>,
     /// How later segments get a value.
     spilled: HashMap<(ValueId, usize), Lane<'a>>,
+}
+
+impl Lifted {
+    /// The tracks that only some rounds store to.
+    pub fn tracks_with_gaps(&self) -> impl Iterator<Item = usize> {
+        self.operands.iter().filter_map(|own| if let Source::Written(track) = own.1 { Some(track) } else { None })
+    }
 }
 
 impl Draft {

@@ -64,6 +64,8 @@ pub(super) struct Binding {
     /// With their columns.
     loaded: Vec<Part<*mut u8>>,
     stored: Vec<Part<*mut u8>>,
+    /// For each track, the column that says which rounds have stored to it, unless all do.
+    written: Vec<Option<*mut u8>>,
     totals: Vec<Total>,
     /// The words of Python's ints among those.
     exact: Vec<usize>,
@@ -101,6 +103,7 @@ impl Binding {
             in_place,
             loaded,
             stored,
+            written: vec![None; lines.len()],
             totals,
             exact,
             alarms: nowhere,
@@ -143,6 +146,7 @@ impl Binding {
                         }),
                     }
                 }
+                Source::Written(track) => own.written[track] = Some(address),
                 Source::Alarms => own.alarms = address,
                 Source::Again => own.again = address,
                 Source::Column(_) | Source::Anywhere => {}
@@ -182,9 +186,13 @@ impl Binding {
                 _ => self.repeat(lifted, rounds.len(), frame)?,
             };
             if !matches!(outcome, Outcome::Alarm) {
-                self.stored.iter().for_each(|part| {
-                    lines[part.track].part(part.offset, part.size).copy(rounds.clone(), part.to, true)
-                });
+                for part in &self.stored {
+                    let line = lines[part.track].part(part.offset, part.size);
+                    match self.written[part.track] {
+                        Some(mask) => line.store_where(rounds.clone(), part.to, mask),
+                        None => line.copy(rounds.clone(), part.to, true),
+                    }
+                }
                 self.totals.iter().for_each(|total| total.add(rounds.len(), words));
             }
             Ok(outcome)

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::base::tensor::copy_line_where;
+
 /// So many elements of `size` bytes, each `advance` bytes after the last.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Line {
@@ -64,6 +66,16 @@ impl Line {
                 _ => from.copy_as::<u64>(to, rounds.len()),
             }
         }
+    }
+
+    /// Copies back only those for which the column `mask` has a byte that is not 0.
+    ///
+    /// # Safety
+    /// As for [`Line::copy`].
+    pub unsafe fn store_where(self, rounds: Range<usize>, column: *mut u8, mask: *mut u8) {
+        let lines = [(self.at(rounds.start), self.advance), (column, self.size as isize), (mask, 1)];
+        // SAFETY: passed on from the caller.
+        unsafe { copy_line_where(self.size, lines, rounds.len()) }
     }
 
     unsafe fn copy_as<T>(self, to: Line, count: usize) {

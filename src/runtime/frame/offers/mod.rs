@@ -57,6 +57,12 @@ impl Frame<'_> {
     /// Whether nobody can look at an array once the call has failed.
     #[inline]
     fn dies_with_call(&self, code: &MachineCode, slot: Slot) -> bool {
-        !code.lends_arrays && self.held(slot).is_some_and(|array| array.is_new())
+        !code.lends_arrays && self.is_own(slot)
+    }
+
+    /// Whether the call has made an array, so that no thread of the caller's writes to it.
+    #[inline]
+    fn is_own(&self, slot: Slot) -> bool {
+        self.held(slot).is_some_and(|array| array.is_new())
     }
 }

@@ -1,6 +1,7 @@
 //! Shares the rest of a loop's rounds between threads, if the clock says that its first ones have been slow enough.
 //!
-//! After an error, if any array outlives the call, all get their elements back, and the scalar code goes on to that error.
+//! After an error, if any array outlives the call, all get back the elements that the rounds may reach,
+//! and the scalar code goes on to that error.
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -10,10 +11,10 @@ use std::time::Instant;
 use super::crew::Shared;
 use super::{IS_EAGER, entry, has_settled, last_rounds};
 use crate::base::error::{Result, error};
-use crate::base::tensor::Scalar;
+use crate::base::tensor::place_among;
 use crate::base::threads::{self, WORK_PER_THREAD};
-use crate::ir::procedure::{BlockId, Linear, Place, Procedure};
-use crate::passes::loops::{Sharing, Threads};
+use crate::ir::procedure::{BlockId, Linear, Place, Procedure, Variable};
+use crate::passes::loops::{Sharing, Threads, Written};
 use crate::runtime::frame::words::Words;
 use crate::runtime::frame::{Array, Frame, MachineCode};
 use crate::runtime::may_overlap;
@@ -66,19 +67,20 @@ impl SharedLoop {
         if is_alone || count < 2 {
             return Ok(());
         }
-        // The scalar code could run again only if all that the threads have written is undone.
-        let is_seen = threads.written.iter().any(|own| !frame.dies_with_call(code, own.0));
-        let mut saved =
-            Vec::from_iter(threads.written.iter().filter(|_| is_seen).filter_map(|own| frame.held(own.0).cloned()));
-        let terms =
-            if threads.has_blocks { 0 } else { threads.float_totals(frame.procedure).count() * size_of::<f64>() };
-        let bytes = saved.iter().map(|array| array.layout().count().saturating_mul(array.dtype().size()));
-        let bytes = bytes.fold(count.saturating_mul(terms), usize::saturating_add);
-
         let (rounds, is_settled) = (
             position..position.wrapping_add(count as i64),
             has_settled(frame.procedure, &threads.carried, (words, offer)),
         );
+        let value =
+            |variable| threads.handed().position(|own| own == variable).map(|at| words.get(offer.item(at)) as i64);
+        // The scalar code could run again only if all that the threads have written is undone.
+        let is_seen = threads.written.iter().any(|own| !frame.dies_with_call(code, own.slot));
+        let reach = |own: &Written| Some(reached(frame.held(own.slot)?, own, &rounds, value));
+        let mut saved = threads.written.iter().filter(|_| is_seen).filter_map(reach).collect::<Result<Vec<_>>>()?;
+        let terms =
+            if threads.has_blocks { 0 } else { threads.float_totals(frame.procedure).count() * size_of::<f64>() };
+        let bytes = saved.iter().map(|array| array.layout().count().saturating_mul(array.dtype().size()));
+        let bytes = bytes.fold(count.saturating_mul(terms), usize::saturating_add);
         let work = self.work(probe.as_ref(), count);
         let pays = bytes <= MOST_SAVED_BYTES && (IS_EAGER || work > 4 * WORK_PER_THREAD + bytes);
         let has_code = self.outlined.get().is_some();
@@ -100,7 +102,7 @@ impl SharedLoop {
         let handed = Vec::from_iter(
             (0..).zip(threads.handed()).map(|(at, own)| words.scalar(offer.item(at), frame.procedure.variables[own])),
         );
-        let may_share = is_settled && self.is_independent(frame, &handed, &rounds);
+        let may_share = is_settled && self.is_independent(frame, &rounds, value);
         let workers =
             if may_share && pays && is_warm() { threads::available(limit).min(2 + work / WORK_PER_THREAD) } else { 1 };
         if !may_share || (workers == 1 && !threads.has_blocks) {
@@ -140,9 +142,12 @@ impl SharedLoop {
     }
 
     /// Whether each round has a place of its own in each array that it writes, and no other array shares those.
-    fn is_independent(&self, frame: &Frame<'_>, handed: &[Scalar], rounds: &Range<i64>) -> bool {
-        let value =
-            |variable| self.threads.handed().position(|own| own == variable).map(|at| handed[at].to_bits() as i64);
+    fn is_independent(
+        &self,
+        frame: &Frame<'_>,
+        rounds: &Range<i64>,
+        value: impl Fn(Variable) -> Option<i64> + Copy,
+    ) -> bool {
         // An index that changed its sign could come to one place from both ends.
         let keeps_sign = |index: &Linear| {
             index
@@ -151,7 +156,7 @@ impl SharedLoop {
                 .is_some_and(|(first, last)| (first < 0) == (last < 0))
         };
         self.threads.outside.slots.iter().all(|&slot| frame.held(slot).is_some())
-            && self.threads.written.iter().all(|(slot, index)| {
+            && self.threads.written.iter().all(|Written { slot, own: (_, index), .. }| {
                 let others = self.threads.outside.slots.iter().filter(|&other| other != slot);
                 keeps_sign(index)
                     && frame.held(*slot).is_some_and(|array| {
@@ -175,4 +180,28 @@ impl SharedLoop {
         };
         self.outlined.get_or_init(|| threads::with_room(compile)).as_ref().map_err(Clone::clone)
     }
+}
+
+/// The part of an array that these rounds may store to. Other threads of the caller's may be writing to the rest.
+fn reached(
+    array: &Array,
+    written: &Written,
+    rounds: &Range<i64>,
+    value: impl Fn(Variable) -> Option<i64> + Copy,
+) -> Result<Array> {
+    let (mut shape, mut strides, mut offset) = (array.shape().to_vec(), array.strides().to_vec(), 0);
+    for (axis, index) in written.fixed.iter().chain([&written.own]) {
+        let Some((first, count)) = index.at(rounds.start, value).and_then(|first| {
+            // The rounds that are inside come first, if the first is. Otherwise all the axis is kept.
+            let first = place_among(first, shape[*axis])?;
+            let room = if index.slope > 0 { shape[*axis] - 1 - first } else { first };
+            let further = room.checked_div(index.slope.unsigned_abs() as usize).unwrap_or(0);
+            Some((first, (1 + further).min(rounds.end.abs_diff(rounds.start) as usize)))
+        }) else {
+            continue;
+        };
+        offset += first as isize * strides[*axis];
+        (shape[*axis], strides[*axis]) = (count, strides[*axis].wrapping_mul(index.slope as isize));
+    }
+    if shape.contains(&0) { Ok(array.clone()) } else { array.remapped(offset, &shape, &strides) }
 }

@@ -15,6 +15,7 @@ use super::{IS_EAGER, entry, has_settled, last_rounds};
 use crate::backend::{Access, Imports, Module, Order, Variant, Width};
 use crate::base::error::Result;
 use crate::base::threads::with_room;
+use crate::ir::procedure::Slot;
 use crate::passes::loops::{Carried, Lifted, Rows, Source, Track, Vectors};
 use crate::passes::lower::{Sink, Strip};
 use crate::runtime::frame::words::Words;
@@ -71,6 +72,8 @@ struct Way {
     likeness: Option<Likeness>,
     /// Whether that call can take several rows, and has not found them to overlap.
     takes_rows: bool,
+    /// The arrays that only some rounds store to.
+    gaps: Vec<Slot>,
 }
 
 impl VectorLoop {
@@ -92,6 +95,8 @@ impl VectorLoop {
         let may_spoil = |&at: &usize| frame.dies_with_call(code, self.vectors.tracks[at].slot);
         (!has_alarm || self.stored.iter().all(may_spoil)).then_some(())?;
         self.has_settled(code, frame, words).then_some(())?;
+        let gaps = &frame.memo.workspaces.get(place)?.as_ref()?.way.as_ref()?.gaps;
+        gaps.iter().all(|&slot| frame.is_own(slot)).then_some(())?;
         let Workspace { lines, way, .. } = &mut **frame.memo.workspaces.get_mut(place)?.as_mut()?;
         let Some(Way { binding, chunk, lanes, likeness: Some(likeness), takes_rows, .. }) = way else { return None };
         (!*takes_rows || words.get(offer.rows()) == 1).then_some(())?;
@@ -238,18 +243,19 @@ impl VectorLoop {
     }
 
     /// The tracks that a strip may store to before it knows of an alarm, as bits. After an error, the scalar code does the
-    /// chunk again, up to the round that fails.
+    /// chunk again, up to the round that fails. And a strip stores to every element, which would undo what another thread
+    /// does to those that the loop passes by.
     #[inline]
     fn direct(&self, (code, lifted): (&MachineCode, &Lifted), frame: &Frame<'_>, updated: u32) -> u32 {
-        if !lifted.segments[lifted.segments.len() - 1].has_alarm {
-            return u32::MAX;
-        }
-        let may_spoil = |at: &&usize| {
-            !self.vectors.speculates
-                && updated >> **at & 1 == 0
-                && frame.dies_with_call(code, self.vectors.tracks[**at].slot)
+        let (tracks, has_alarm) = (&self.vectors.tracks, lifted.segments[lifted.segments.len() - 1].has_alarm);
+        let may_spoil = |at: usize| {
+            !self.vectors.speculates && updated >> at & 1 == 0 && frame.dies_with_call(code, tracks[at].slot)
         };
-        self.stored.iter().filter(may_spoil).fold(0, |bits, at| bits | 1 << at)
+        let is_direct = |&at: &usize| {
+            (!has_alarm || may_spoil(at))
+                && (frame.is_own(tracks[at].slot) || lifted.tracks_with_gaps().all(|own| own != at))
+        };
+        self.stored.iter().copied().filter(is_direct).fold(0, |bits, at| bits | 1 << at)
     }
 
     /// `None` if the tracks lie so that vectors would not pay.
@@ -274,7 +280,7 @@ impl VectorLoop {
                 Source::Stored(track, _) if lines[track].advance != dtype.size() as isize => {
                     (direct, copies) = (direct & !(1 << track), copies + 1)
                 }
-                Source::Lane | Source::Terms(..) | Source::Alarms => has_columns = true,
+                Source::Lane | Source::Terms(..) | Source::Written(_) | Source::Alarms => has_columns = true,
                 _ => {}
             }
         }
@@ -309,7 +315,8 @@ impl VectorLoop {
             })
         };
         let takes_rows = is_one_call && vectors.rows.as_ref().is_some_and(is_alike_in_all);
-        Ok(Some(Way { binding, chunk, mask, lanes, likeness, takes_rows }))
+        let gaps = lifted.tracks_with_gaps().map(|track| vectors.tracks[track].slot).collect();
+        Ok(Some(Way { binding, chunk, mask, lanes, likeness, takes_rows, gaps }))
     }
 
     #[cold]
@@ -320,7 +327,9 @@ impl VectorLoop {
                 Source::Loaded(track, _) if self.vectors.tracks[track].moves => {
                     Access::Step(*steps.next().unwrap_or(&1))
                 }
-                Source::Lane | Source::Stored(..) | Source::Column(_) | Source::Terms(..) => Access::Step(1),
+                Source::Lane | Source::Stored(..) | Source::Written(_) | Source::Column(_) | Source::Terms(..) => {
+                    Access::Step(1)
+                }
                 Source::Loaded(..) if self.vectors.rows.is_some() => Access::PerRow,
                 Source::Sum(_) | Source::Alarms | Source::Again => Access::PerRow,
                 _ => Access::Fixed,
