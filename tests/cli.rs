@@ -304,6 +304,17 @@ fn bench_reports_three_times_for_each_kernel() {
 }
 
 #[test]
+#[cfg(windows)]
+fn wildcards_are_expanded_where_the_shell_does_not() {
+    let folder = Folder::new();
+    folder.write("twice[1].cinn", "def twice(x: u8[2]): return x + x");
+    let out = folder.prints("check *.CINN");
+    assert!(out.contains("scale.cinn: ok") && out.contains("twice[1].cinn: ok"), "{out}");
+    assert!(folder.prints("check twice[?].cinn").starts_with("twice[1].cinn: ok"));
+    folder.fails("check none*.cinn", 1, "none*.cinn");
+}
+
+#[test]
 fn ops_lists_the_registry() {
     let folder = Folder::new();
     let report = folder.json("ops --json");

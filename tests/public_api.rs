@@ -43,6 +43,7 @@ fn every_page_with_rust_in_it_is_a_doctest() {
     let pages = Path::new("docs").read_dir().unwrap().map(|entry| entry.unwrap().path()).chain(["README.md".into()]);
     let listed = include_str!("../src/manual.rs");
     for page in pages.filter(|page| std::fs::read_to_string(page).is_ok_and(|text| text.contains("```rust"))) {
+        let page = page.to_str().unwrap().replace('\\', "/");
         assert!(listed.contains(&format!("{page:?}")), "add {page:?} to src/manual.rs, so that its examples run");
     }
 }

@@ -56,7 +56,7 @@ def describe(value: Any, is_variable: bool) -> Any:
     if isinstance(value, str) and (kind is np.str_ or not _classes.has_own_operators(kind, str)):
         return Sort.Str
     if isinstance(value, np.dtype) or isinstance(value, np.generic) and kind is value.dtype.type:
-        raise named("TypeError", f"a kernel cannot compute with the dtype {getattr(value, 'dtype', value)}")
+        raise named("TypeError", refusal_of(getattr(value, "dtype", value)))
     if any(isinstance(value, base) and not _classes.has_own_operators(kind, base) for base in _NUMBERS):
         return Sort.Derived
     if _series.is_of_numbers(value):
@@ -179,3 +179,9 @@ def _keep(value: Any, description: Any) -> Any:
         return description
     _kept.append(value)
     return description
+
+
+def refusal_of(dtype: Any) -> str:
+    """Where `long double` has 64 bits, NumPy shows it as `float64`."""
+    is_long = getattr(dtype, "char", None) in ("g", "G")
+    return f"a kernel cannot compute with the dtype {dtype.type.__name__ if is_long else dtype}"

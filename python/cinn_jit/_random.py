@@ -65,7 +65,7 @@ def plan(name: str, subject: Any, count: int, keywords: list[str]) -> Plan | Non
     """How to draw for a call of `subject`, or of one of its methods, that has so many arguments."""
     owner, method = getattr(subject, "__self__", subject), name.rpartition(".")[2]
     table = {np.random.Generator: _GENERATOR, np.random.RandomState: _RANDOM_STATE}.get(type(owner), {})
-    if method not in table:
+    if method not in table or table[method][0] == "legacy normal" and not _rounds_each_step():
         return None
     (form, symbol, params), positional = table[method], count - len(keywords)
     names = [*params][:positional] + keywords
@@ -88,6 +88,21 @@ def plan(name: str, subject: Any, count: int, keywords: list[str]) -> Plan | Non
 def _address(name: str) -> int | None:
     function = getattr(ctypes.CDLL(sys.modules[np.random.Generator.__module__].__file__), name, None)
     return function and ctypes.cast(function, ctypes.c_void_p).value
+
+
+@functools.cache
+def _rounds_each_step() -> bool:
+    """The native part draws `RandomState`'s normal numbers so. For Apple silicon, NumPy's compiler fuses some steps."""
+    state = np.random.RandomState(1)
+    drawn = state.normal(0.1, 0.3, 64).tolist()
+    state.seed(1)
+    own: list[float] = []
+    while len(own) < len(drawn):
+        x, y = 2 * state.random() - 1, 2 * state.random() - 1
+        if 0 < (square := x * x + y * y) < 1:
+            factor = math.sqrt(-2 * math.log(square) / square)
+            own += 0.1 + 0.3 * (factor * y), 0.1 + 0.3 * (factor * x)
+    return own == drawn
 
 
 def spare_normal(owner: np.random.RandomState) -> float | None:

@@ -158,7 +158,11 @@ impl<'py> Value<'py> {
 
     fn converted(object: Bound<'py, PyAny>, array: &Bound<'py, PyAny>, way: Way) -> PyResult<Self> {
         let Some(array) = Array::of(array) else {
-            let message = format!("a kernel cannot compute with the dtype {}", array.getattr("dtype")?);
+            let message = object
+                .py()
+                .import("cinn_jit._objects")?
+                .call_method1("refusal_of", (array.getattr("dtype")?,))?
+                .to_string();
             return Err(errors::named(object.py(), "TypeError", &message));
         };
         Ok(Value::Converted(HeldInput::array(array)?, object, way))

@@ -1,5 +1,6 @@
 """What NumPy and SciPy compute for compiled code, and random numbers."""
 
+import platform
 import signal
 import threading
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 import scipy.special
 from cases import Cases
-from cinn_jit import _library, _questions, jit
+from cinn_jit import _library, _questions, _random, jit
 from scipy.special import gammaln
 
 X = np.array([3.0, 1.0, 4.0, 1.5, 5.0])
@@ -212,3 +213,12 @@ def test_a_list_is_shuffled_once(make, length):
         items = list(range(length))
         assert jit(function)(make(0), items) == function(make(0), wanted := list(range(length)))
         assert items == wanted
+
+
+def test_normal_numbers_are_left_to_a_numpy_that_rounds_them_otherwise(monkeypatch):
+    state = np.random.RandomState(0)
+    if platform.machine().lower() in ("x86_64", "amd64"):
+        assert _random.plan("normal", state.normal, 0, []) is not None
+    monkeypatch.setattr(_random, "_rounds_each_step", lambda: False)
+    assert _random.plan("normal", state.normal, 0, []) is None
+    assert _random.plan("random", state.random, 0, []) is not None

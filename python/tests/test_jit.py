@@ -170,3 +170,13 @@ def test_kernels_from_text():
 def test_check_reports_a_difference_from_numpy():
     with pytest.raises(AssertionError, match="but in NumPy"):
         check(lambda x: x.astype(xp.uint8), xp.array([300.0]))
+
+
+@pytest.mark.parametrize("code", "lLqQ")
+def test_a_dtypes_letter_means_what_it_does_on_this_system(code, behaves):
+    behaves(lambda x: x.astype(code), (xp.array([1, 2**33 + 5]),))
+
+
+def test_long_double_is_refused_by_that_name(refuses):
+    refuses(TypeError, "longdouble", lambda x: x + 1, xp.ones(2, xp.longdouble))
+    refuses(TypeError, "longdouble", lambda x: x + 1, xp.longdouble(1))

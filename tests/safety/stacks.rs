@@ -19,11 +19,11 @@ fn on_a_small_stack(work: impl FnOnce() + Send) {
 
 fn on_a_stack(bytes: usize, work: impl FnOnce() + Send) {
     #[cfg(windows)]
-    let work = || leaving(bytes, work);
+    let (bytes, work) = (bytes.max(1 << 20), move || leaving(bytes, work));
     thread::scope(|scope| thread::Builder::new().stack_size(bytes).spawn_scoped(scope, work).unwrap().join().unwrap());
 }
 
-/// Windows gives a thread no less than a megabyte, so the rest is used up first.
+/// Wine gives a thread no less than a megabyte. Windows is asked for as much, and the rest is used up first.
 #[cfg(windows)]
 fn leaving(bytes: usize, work: impl FnOnce()) {
     /// Its guard pages, and what Rust keeps for reporting an overflow.

@@ -44,6 +44,9 @@ impl DType {
             "b" | "i1" => DType::I8,
             "h" | "i2" => DType::I16,
             "i" | "i4" => DType::I32,
+            // C's `long`, which on Windows has 32 bits.
+            "l" if size_of::<std::ffi::c_long>() == 4 => DType::I32,
+            "L" if size_of::<std::ffi::c_long>() == 4 => DType::U32,
             "l" | "q" | "i8" | "int" => DType::I64,
             "B" | "u1" => DType::U8,
             "H" | "u2" => DType::U16,

@@ -37,7 +37,7 @@ impl Item {
         let (mut kernels, mut arguments) = (Vec::new(), Vec::new());
         for item in items {
             match item {
-                Item::Kernel(path) => kernels.push(path),
+                Item::Kernel(path) => kernels.extend(expanded(path)),
                 Item::Argument(argument) => arguments.push(argument),
             }
         }
@@ -46,6 +46,17 @@ impl Item {
         }
         (kernels, arguments)
     }
+}
+
+/// Windows' shells leave wildcards to the program. A pattern that matches nothing stays, and so is named in the error.
+fn expanded(path: PathBuf) -> Vec<PathBuf> {
+    // No name there has one of those two in it, but one may have brackets.
+    let pattern =
+        path.to_str().filter(|text| cfg!(windows) && text.contains(['*', '?'])).map(|text| text.replace('[', "[[]"));
+    let options = glob::MatchOptions { case_sensitive: false, ..Default::default() };
+    let found = pattern.and_then(|pattern| glob::glob_with(&pattern, options).ok());
+    let found = Vec::from_iter(found.into_iter().flatten().flatten());
+    if found.is_empty() { vec![path] } else { found }
 }
 
 /// Fails for a name that is no size and no parameter of any of the functions.

@@ -20,7 +20,10 @@ fn notify(label: &str, colour: AnsiColor, message: impl Display) {
 }
 
 fn is_capable(stream: &impl IsTerminal) -> bool {
-    stream.is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
+    // Windows' old console must be told to read escape codes.
+    stream.is_terminal()
+        && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
+        && anstyle_query::windows::enable_ansi_colors() != Some(false)
 }
 
 fn styled(stream: &impl IsTerminal, style: Style) -> Style {
