@@ -87,8 +87,8 @@ def fill_rows(a, value):
     a[:, a[0] > 4] = value
     a[a[:, 0] > 50, 1:] = -1
     np.fill_diagonal(a, value)
-    np.negative.at(a, ([1, 2], [0, 3]))
-    np.put_along_axis(a, np.array([[1]] * len(a)), values=7, axis=1)
+    np.subtract.at(a, ([1, 2, 1], [0, 3, 0]), 5)
+    np.put_along_axis(a, indices=np.ones((len(a), 1), int), values=7, axis=1)
 
 
 @pytest.mark.parametrize("view", [lambda a: a, np.transpose, lambda a: a[::-1, ::2], lambda a: a[:, :5]])

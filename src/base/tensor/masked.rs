@@ -74,11 +74,41 @@ unsafe fn copy_as<T>([to, from, mask]: [Spaced; 3], count: usize) {
                 at(to, first).copy_from_nonoverlapping(at(from, first), 64 * size_of::<T>());
                 continue;
             }
+            #[cfg(target_arch = "x86_64")]
+            if matches!(size_of::<T>(), 4 | 8)
+                && is_dense
+                && count - first >= 64
+                && bits != 0
+                && std::arch::is_x86_feature_detected!("avx2")
+            {
+                copy_block_with_avx2::<T>(at(to, first), at(from, first), bits);
+                continue;
+            }
             while bits != 0 {
                 let place = first + bits.trailing_zeros() as usize;
                 at(to, place).cast::<T>().write_unaligned(at(from, place).cast::<T>().read_unaligned());
                 bits &= bits - 1;
             }
         }
+    }
+}
+
+/// The same for 64 dense elements of 4 or 8 bytes, which are the sizes that it has masked stores for.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+unsafe fn copy_block_with_avx2<T>(to: *mut u8, from: *const u8, bits: u64) {
+    use std::arch::x86_64::*;
+    let lanes = 32 / size_of::<T>();
+    // A store looks at the top bit of each word, so these move each element's own bit there.
+    let shifts = match lanes {
+        8 => _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24),
+        _ => _mm256_setr_epi32(31, 31, 30, 30, 29, 29, 28, 28),
+    };
+    for vector in 0..64 / lanes {
+        let mask = _mm256_sllv_epi32(_mm256_set1_epi32((bits >> (vector * lanes)) as i32), shifts);
+        // SAFETY: both have 64 elements.
+        unsafe {
+            _mm256_maskstore_epi32(to.add(32 * vector).cast(), mask, _mm256_loadu_si256(from.add(32 * vector).cast()))
+        };
     }
 }

@@ -285,9 +285,11 @@ impl<'p> Machine<'p> {
             ("copyto" | "fill", _) if name == "copyto" || value.rank() == 0 => self.write(array, value),
             ("fill_diagonal", [rows, columns]) if value.rank() < 2 => {
                 let places = self.builder.call_op("arange", &[self.builder.integer(rows.smaller(columns)).into()])?;
-                let (builder, key) = (self.builder.clone(), (&places, &places).into());
-                let assign = |x: &Expr, value: &Expr| builder.assign_scattered(x, &key, value);
-                self.write_part(array, assign(&x, &value)?, |_, unset| assign(&unset, &builder.boolean(true)))
+                let key = Arg::from((&places, &places));
+                match self.is_exposed(array) {
+                    true => self.scatter_by_indices((array, &x), &key, &value),
+                    false => self.write(array, self.builder.assign_scattered(&x, &key, &value)?),
+                }
             }
             _ => bail!(Type as ValueError, "`{name}` cannot put {value:?} into {x:?}"),
         }

@@ -113,11 +113,12 @@ impl<'p> Machine<'p> {
         let dtype = self.peek(array)?.element();
         let changed = self.builder.cast(&changed, dtype)?;
         let function = if let Value::Ufunc(..) = function { Value::Function(None, "scatter") } else { function };
-        let named = Vec::from_iter(named.iter().filter(|keyword| keyword.0 != "values").cloned());
+        let mut named = named.to_vec();
+        let by_keyword = named.iter_mut().find(|keyword| keyword.0 == "values").map(|keyword| &mut keyword.1);
+        values.get_mut(2).or(by_keyword).into_iter().for_each(|given| *given = yes.clone());
         self.write_part(array, changed, |this, unset| {
             values[0] = this.adopt(unset.into());
-            values.drain(2..values.len().min(3));
-            values.insert(2, yes);
+
             this.call_on_args(function, values, &named).and_then(|mask| this.tensor(mask))
         })?;
         Ok(Value::none())

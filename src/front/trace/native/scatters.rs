@@ -29,7 +29,8 @@ impl<'p> Machine<'p> {
         self.write_part(array, changed, |_, unset| assign(&unset, &builder.boolean(true)))
     }
 
-    fn scatter_by_indices(&mut self, (array, whole): (Slot, &Expr), key: &Arg, value: &Expr) -> Result<()> {
+    /// For a key of indices alone. `whole` is what the array holds.
+    pub fn scatter_by_indices(&mut self, (array, whole): (Slot, &Expr), key: &Arg, value: &Expr) -> Result<()> {
         let picked = self.builder.index(whole, key)?;
         let leading = picked.rank() + key.items().len() - whole.rank();
         let shape = Arg::from(picked.shape()?[..leading].to_vec());
@@ -55,7 +56,7 @@ impl<'p> Machine<'p> {
         if !self.is_exposed(array) {
             return self.write(array, changed);
         }
-        self.note_for_generators(array, true);
+
         let shape = self.value_of(array)?.shape()?;
         let unset = self.builder.call_op("zeros", &[shape.into(), DType::Bool.into()])?;
         let mask = mark(self, unset)?;
@@ -68,6 +69,7 @@ impl<'p> Machine<'p> {
     }
 
     fn take_scatter(&mut self, array: Slot, parts: Vec<Expr>) -> Result<()> {
+        self.note_for_generators(array, true);
         let parts = Vec::from_iter(parts.into_iter().map(|part| self.lazy_array(part)));
         self.end_run()?;
         let inputs = [array].into_iter().chain(parts).map(Place::Array).collect();
