@@ -64,7 +64,8 @@ def answer(args: list[Any], keywords: list[str]) -> Answer:
         return _find(*values)
     name, rule = _library.rule_of(function)
     if rule is None:
-        described = name or _objects.library_path(function) or f"this {type(function).__name__}"
+        described = name or _objects.library_path(function) or getattr(function, "__qualname__", None)
+        described = described or f"this {type(function).__name__}"
         return _refused(f"a call of `{described}` is left out; call it first, and pass the result")
     owners = (leaf if isinstance(leaf, type) else type(leaf) for leaf in _leaves(values))
     if name != "record" and any(owner.__module__ == f"{__package__}._pickling" for owner in owners):

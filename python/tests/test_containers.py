@@ -542,3 +542,15 @@ def test_a_dict_gets_its_changes_back_in_their_order(behaves):
         del table[0]
 
     behaves(reorder, *(({0: 0, 1: 1, 2: 2, 3: 3}, key) for key in range(4)))
+
+
+def test_a_long_list_of_several_types_is_not_unrolled(behaves):
+    def doubled(items):
+        out = []
+        for item in items:
+            out.append(item * 2)
+        return out
+
+    items = [1, 2.5, np.float32(3), True] * 10
+    behaves(doubled, (items,), (items[::-1] * 2,))
+    assert "loop at line" in str(jit(doubled).explain(items))

@@ -86,6 +86,10 @@ def test_nor_can_a_list_or_a_division(behaves):
     behaves(lambda items: any(4 / item > 0 for item in items), ([2, 0],), ([0, 2],))
 
 
+def test_the_rounds_before_an_item_fails_are_done(behaves):
+    behaves(lambda table, items: table.update((item, 6 // (item - 3)) for item in items), ({}, [1, 2, 3]))
+
+
 def test_one_that_cannot_fail_or_is_used_up_still_fuses():
     def smooth(x, w):
         assert all(size > 0 for size in x.shape)

@@ -218,11 +218,11 @@ impl<'p> Machine<'p> {
         }
     }
 
-    /// The same for a loop with this body.
+    /// The same for a loop with this body. In a procedure, what its first rounds do may be seen after an item has failed.
     pub fn start_consuming(&mut self, iterable: &Iterable<'p>, body: &[Instruction<'p>]) -> Result<()> {
         iterable.check_fresh()?;
         let may_stop = |own: &Instruction<'_>| matches!(own.action, Action::Break | Action::Return | Action::Yield);
-        if !iterable.watches().is_empty() && body.iter().any(may_stop) {
+        if !iterable.watches().is_empty() && (self.is_native() || body.iter().any(may_stop)) {
             self.allow_early_stop(iterable)
         } else {
             Ok(())

@@ -9,6 +9,7 @@ use super::machine::Machine;
 use super::native::{Collection, Part};
 use super::value::{ListId, Value};
 use crate::base::error::{Error, Result, bail, error};
+use crate::base::objects::Sequence;
 use crate::base::sketch::Container;
 use crate::front::builder::Arg;
 use crate::front::parse::too_deep;
@@ -141,6 +142,14 @@ impl<'p> Machine<'p> {
                 Kind::List(*list, None)
             }
             Value::Numbers(numbers) if numbers.is_uniform() => self.rows(value)?,
+            Value::Numbers(_)
+                if value.sequence() == Some(Sequence::List)
+                    && self.is_python
+                    && self.object_of(value).is_some()
+                    && self.sites.permit() =>
+            {
+                return Err(self.want_late(value, "cannot be long and hold several types"));
+            }
             Value::Numbers(_) => return self.spelt_out(value.clone()).and_then(|items| self.iterable(&items)),
             Value::Foreign(_) => return self.plain(value.clone(), "iteration").and_then(|rows| self.iterable(&rows)),
             Value::Array(_) | Value::Method(_, "flat") => self.rows(value)?,
