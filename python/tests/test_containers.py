@@ -554,3 +554,8 @@ def test_a_long_list_of_several_types_is_not_unrolled(behaves):
     items = [1, 2.5, np.float32(3), True] * 10
     behaves(doubled, (items,), (items[::-1] * 2,))
     assert "loop at line" in str(jit(doubled).explain(items))
+
+
+def test_the_callers_containers_compare_with_any_other(behaves):
+    behaves(lambda a, items: (a <= set(items), a == set(items)), ({1}, [1, 2]), ({1, 2}, [1, 2]), ({3}, [1, 2]))
+    behaves(lambda a, b: (max(a, b), min(a, b)), (list(range(40)), [0, 2] * 20))

@@ -96,3 +96,7 @@ def test_one_that_cannot_fail_or_is_used_up_still_fuses():
         return sum(x[k : len(x) - 2 + k] * w[k] for k in range(3))
 
     assert str(cinn_jit.jit(smooth).explain(np.ones(9), np.ones(3))).count("group") == 1
+
+
+def test_strings_are_joined(behaves):
+    behaves(lambda x: (",".join(name for name in "ab"), "x".join(map(str, x.shape))), (np.ones((2, 3)),))

@@ -126,3 +126,58 @@ def test_an_error_undoes_only_its_own_loops_part():
             calls += 1
         failing.result()
     assert (a[:, 0] == calls).all() and (a[:1000, 1] == calls).all() and (a[1000:, 1] == 1000).all()
+
+
+WIDER = [
+    (np.add, np.float32([-16777216, 1]), [16777217.0, 2.0**-30]),
+    (np.subtract, np.float32([16777216, 1]), [16777217.0, 0.1]),
+    (np.add, np.float16([-60000, 1]), np.float32([70000, 0.1])),
+    (np.add, np.float32([-16777216, 1]), [16777217, 1]),
+    (np.add, np.complex64([-16777216j, 1]), [16777217j, 0.1]),
+    (np.multiply, np.float32([1e-30, 1]), [1e50, 0.1]),
+    (np.maximum, np.int16([0, 1]), [40000, 5]),
+    (np.add, np.int8([100, 1]), [300, 5]),
+]
+
+
+@pytest.mark.parametrize(("ufunc", "a", "b"), WIDER)
+def test_at_takes_each_step_in_the_common_dtype(ufunc, a, b, behaves):
+    behaves(lambda a, b: ufunc.at(a, [0, 0], b), (a, np.array(b)))
+    behaves(lambda a, b: (own := a.copy(), ufunc.at(own, [0, 1], b)), (a, np.array(b)))
+
+
+def test_at_takes_a_python_float_for_an_f64(behaves):
+    a = np.random.default_rng(0).standard_normal(200).astype("f4") / 8
+    behaves(lambda a, b: (np.add.at(a, np.arange(200), 0.1), np.multiply.at(a, np.arange(200), b)), (a, 0.7))
+
+
+def clear_large(a):
+    places = [i for i in range(len(a)) if a[i] > 9]
+    picked = a[places], np.take(a, places), np.delete(a, places)
+    np.add.at(a, places, 1)
+    a[places] *= 2
+    return picked
+
+
+def test_an_empty_list_is_an_index(behaves):
+    behaves(clear_large, (np.array([1.0, 20]),), (np.arange(3.0),))
+    behaves(lambda a, places: a[places], (np.ones(3), []), (np.ones(3), [1.0]), (np.ones(3), np.ones(2)))
+
+
+def mixed_keys(a, mask, places):
+    total = 0.0
+    for i in range(len(a) - 2):
+        a[i, a[i, :, 0] > 40] = 1
+        a[i, mask, 1] += 2
+        a[i : i + 1, mask] -= 3
+        a[places + i, 1:] = a[i, 1:] * 0.5
+        a[i, :, places] *= 2
+        a[i, places, 1:] += a[i + 1 :: len(a), places, :2][0]
+        a[i, a[i] > 50] = -1
+        total += (a[i, :, places] * np.arange(4)).sum() + a[-1 - i, places, ::-1][0, 0]
+    return total
+
+
+def test_mixed_keys_in_a_loop(behaves):
+    a, mask = np.arange(72.0).reshape(6, 4, 3), np.array([True, False, True, True])
+    behaves(mixed_keys, (a, mask, np.array([0, 2])), (a, mask, np.array([0, 3])), (a, mask[:3], np.array([0, 2])))

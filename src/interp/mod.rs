@@ -147,8 +147,8 @@ impl<'a> Call<'a> {
                 loops::gather(inputs[0], inputs[1], (axis, clip), output, &mut report)
             }
             (&Form::Scan { monoid, axis }, _) => sweeps::scan(inputs[0].view(), monoid, axis, output),
-            (&Form::Scatter { monoid, axis }, _) => {
-                sweeps::scatter([0, 1, 2].map(|at| inputs[at].view()), monoid, axis, output)
+            (&Form::Scatter { monoid, axis, through }, _) => {
+                sweeps::scatter([0, 1, 2].map(|at| inputs[at].view()), (monoid, through), axis, output)
             }
             (&Form::Compress(axis), _) => sweeps::compress(inputs[0].view(), inputs[1].view(), axis, output),
             _ => Err(error!(Internal, "the interpreter cannot run `{}`, which has no reference", op.name)),

@@ -1,7 +1,7 @@
 //! Scans, scatters and compactions, an element at a time.
 
 use crate::base::error::Result;
-use crate::base::tensor::{DType, Element, Tensor, TensorView, with_element};
+use crate::base::tensor::{DType, Element, Tensor, TensorView, cast_through, with_element};
 use crate::ir::graph::{Graph, Monoid, with_monoid};
 
 /// The size of `axis`, and the elements of the axes after it.
@@ -25,7 +25,7 @@ pub(super) fn scan(x: TensorView<'_>, monoid: Monoid, axis: usize, totals: &mut 
 
 pub(super) fn scatter(
     [base, indices, values]: [TensorView<'_>; 3],
-    monoid: Option<Monoid>,
+    (monoid, through): (Option<Monoid>, Option<DType>),
     axis: usize,
     output: &mut Tensor,
 ) -> Result<()> {
@@ -49,7 +49,8 @@ pub(super) fn scatter(
             }
             let row = at / (len * inner) * size as usize + index.rem_euclid(size) as usize;
             let slot = &mut table[row * inner + at % inner];
-            *slot = combine.map_or(value, |combine| combine(*slot, value));
+            let combined = combine.map_or(value, |combine| combine(*slot, value));
+            *slot = through.map_or(combined, |dtype| cast_through(combined, dtype));
         }
     });
     Ok(())

@@ -29,5 +29,6 @@ pub use owned::Tensor;
 use pages::ask_for_huge_pages;
 pub(crate) use plane::{Plane, copy_plane};
 pub use scalar::Scalar;
+pub(crate) use scalar::cast_through;
 pub(crate) use view::RawView;
 pub use view::{TensorView, TensorViewMut};

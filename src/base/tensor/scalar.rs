@@ -199,3 +199,8 @@ impl fmt::Debug for Scalar {
         write!(f, "{}({self})", self.dtype)
     }
 }
+
+/// What an element becomes in another dtype.
+pub(crate) fn cast_through<T: Element>(value: T, dtype: DType) -> T {
+    Scalar::from(value).cast(dtype).cast(T::DTYPE).get().unwrap_or(value)
+}

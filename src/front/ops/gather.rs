@@ -100,7 +100,16 @@ pub(super) fn flat_indices(call: &Call<'_>, indices: &[Expr], sizes: &[Size]) ->
 
 /// A `u64` that no `i64` holds must stay out of range, not wrap to an index from the end.
 pub(super) fn as_i64(call: &Call<'_>, indices: &Expr) -> Result<Expr> {
+    let is_python = call.builder.draft().is_python;
     match indices.element() {
+        // That is what an empty list becomes, which NumPy takes.
+        DType::F64 if indices.rank() > 0 && is_python => {
+            let is_empty = || {
+                call.at_most(&Size::product(&indices.sizes()), &Size::ZERO, &[], "needs integer indices, not floats")
+            };
+            call.builder.raising(Exception::IndexError, is_empty)?;
+            call.builder.cast(indices, DType::I64)
+        }
         dtype if dtype.is_float() || dtype.is_complex() => {
             Err(call.needs("integer indices", &indices.into()).raising(Exception::IndexError))
         }

@@ -36,21 +36,25 @@ pub(super) static OPS: &[Definition] = &[
     .optional(&["weights", "minlength"]),
 ];
 
+/// How a value is combined with what is there, and the narrower dtype that the result goes through, if any.
+pub(super) type Combination = (Monoid, Option<DType>);
+
 /// `indices` and `values` broadcast to `shape`, which is that of `base` but along `axis`.
 fn scatter(
     call: &Call<'_>,
     [base, indices, values]: [&Expr; 3],
     shape: Shape,
     axis: usize,
-    monoid: Option<Monoid>,
+    combination: Option<Combination>,
 ) -> Result<Expr> {
     let (any, size) = (Size::product(&shape).smaller(&Size::ONE), &base.sizes()[axis]);
     let has_room = || call.at_most(&any, size, &[], "has no index to write, since the axis has size 0");
     call.builder.raising(Exception::IndexError, has_room)?;
     let indices = if axis + 1 == shape.len() { as_line_index(call, indices)? } else { as_i64(call, indices)? };
     let indices = broadcast_to(call, &indices, shape.clone())?;
+    let (monoid, through) = (combination.map(|own| own.0), combination.and_then(|own| own.1));
     let inputs = [base.clone(), indices, broadcast_to(call, values, shape)?];
-    call.push(Form::Scatter { monoid, axis }, &inputs, base.element(), base.sizes())
+    call.push(Form::Scatter { monoid, axis, through }, &inputs, base.element(), base.sizes())
 }
 
 /// Along the last axis, `i32` indices are read where they lie.
@@ -70,7 +74,13 @@ fn along(call: &Call<'_>) -> Result<Expr> {
 }
 
 /// `x`, with `values` of its dtype written to `x[key]` in row-major order, or else combined with what is there.
-pub(super) fn at_key(call: &Call<'_>, x: &Expr, key: &Arg, values: &Expr, monoid: Option<Monoid>) -> Result<Expr> {
+pub(super) fn at_key(
+    call: &Call<'_>,
+    x: &Expr,
+    key: &Arg,
+    values: &Expr,
+    combination: Option<Combination>,
+) -> Result<Expr> {
     let (key, sizes) = (without_masks(call, x, key.items())?, x.sizes());
     let axis = key.iter().take_while(|item| item.is_whole_axis()).count();
     let indexed = key[axis..].iter().take_while(|item| matches!(item, Arg::Expr(_))).count();
@@ -80,7 +90,11 @@ pub(super) fn at_key(call: &Call<'_>, x: &Expr, key: &Arg, values: &Expr, monoid
         let numbers = reshape_to(call, &iota(call, Size::product(&sizes))?, &sizes)?;
         let places = call.builder.index(&numbers, &Arg::Tuple(key.into()))?;
         let (flat, values) = (ravel(call, &places)?, ravel(call, &fitted(call, values, places.sizes())?)?);
-        return reshape_to(call, &scatter(call, [&ravel(call, x)?, &flat, &values], flat.sizes(), 0, monoid)?, &sizes);
+        return reshape_to(
+            call,
+            &scatter(call, [&ravel(call, x)?, &flat, &values], flat.sizes(), 0, combination)?,
+            &sizes,
+        );
     }
     let (before, own, after) = (&sizes[..axis], &sizes[axis..axis + indexed], &sizes[axis + indexed..]);
     let indices = key[axis..axis + indexed].iter().map(|item| call.builder.strong(&call.value(item)?));
@@ -94,7 +108,7 @@ pub(super) fn at_key(call: &Call<'_>, x: &Expr, key: &Arg, values: &Expr, monoid
     let (base, values) =
         (reshape_to(call, x, &around(&[Size::product(own)]))?, reshape_to(call, &values, &around(&count))?);
     let written =
-        scatter(call, [&base, &reshape_to(call, &indices, &aligned)?, &values], around(&count), axis, monoid)?;
+        scatter(call, [&base, &reshape_to(call, &indices, &aligned)?, &values], around(&count), axis, combination)?;
     reshape_to(call, &written, &sizes)
 }
 
@@ -146,5 +160,10 @@ fn bincount(call: &Call<'_>) -> Result<Expr> {
     };
     let zeros = broadcast_to(call, &builder.cast(&0.into(), weights.element())?, [size][..].into())?;
     let inputs = [zeros.clone(), indices, broadcast_to(call, &weights, x.sizes())?];
-    call.push(Form::Scatter { monoid: Some(Monoid::Sum), axis: 0 }, &inputs, zeros.element(), zeros.sizes())
+    call.push(
+        Form::Scatter { monoid: Some(Monoid::Sum), axis: 0, through: None },
+        &inputs,
+        zeros.element(),
+        zeros.sizes(),
+    )
 }

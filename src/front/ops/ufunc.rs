@@ -5,7 +5,7 @@ use super::reduce::total_dtype;
 use super::scan::scan;
 use super::{Definition, scatter};
 use crate::base::error::{Result, bail};
-use crate::base::tensor::DType;
+use crate::base::tensor::{DType, Scalar};
 use crate::front::builder::{Arg, Call, Expr, promote};
 use crate::ir::graph::Monoid;
 use crate::ir::graph::OpPatternKind::{Injective, NonFusible, Reduction};
@@ -109,15 +109,29 @@ fn at(call: &Call<'_>) -> Result<Expr> {
     if sort(values.element()) > sort(x.element()) {
         bail!(Type, "`{name}.at` cannot keep {} values in {x:?}; cast them first", values.element());
     }
-    // An integer that would wrap must be compared first. Sums and products wrap alike before and after.
-    let (own, common) = (x.element(), promote(x.element(), values.element()));
-    let compares = matches!(name, "maximum" | "minimum") && common.is_integer() && !values.is_weak();
-    let x = call.builder.cast(&x, if compares { common } else { own })?;
-    let values = call.builder.cast(&values, x.element())?;
+    // NumPy takes each step in the common dtype, to which even one of Python's floats counts as an `f64`.
+    let own = x.element();
+    let fits = |value: f64| Scalar::from_f64(own, value).to_f64() == value;
+    let is_alike = match name {
+        "maximum" | "minimum" => !promote(own, values.element()).is_integer() || values.is_weak(),
+        "add" | "subtract" | "multiply" => own.is_integer() || values.as_constant().is_some_and(fits),
+        _ => true,
+    };
+    let common = if is_alike { own } else { promote(own, values.element()) };
+    let (x, values) = (call.builder.cast(&x, common)?, call.builder.cast(&values, common)?);
     let (values, name) = if name == "subtract" { ((-values).checked()?, "add") } else { (values, name) };
     let (reduction, monoid) = total(call, name)?;
     if matches!(reduction, "any" | "all") && x.element() != DType::Bool {
         return Err(call.needs("a tensor of bool", &x.into()));
     }
-    call.builder.cast(&scatter::at_key(call, &x, call.required("indices")?, &values, Some(monoid))?, own)
+    call.builder.cast(
+        &scatter::at_key(
+            call,
+            &x,
+            call.required("indices")?,
+            &values,
+            Some((monoid, (common != own).then(|| own.part()))),
+        )?,
+        own,
+    )
 }

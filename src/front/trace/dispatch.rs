@@ -80,7 +80,8 @@ impl<'p> Machine<'p> {
             Some(items) => matches!(items, Value::Collection(_) | Value::Generator(_)) || self.is_table(items),
             None => false,
         };
-        let has_tuples = |values: &[Value<'p>]| values.iter().any(|value| value.is_sequence() || value.is_text());
+        let has_tuples =
+            |values: &[Value<'p>]| values.iter().any(|value| value.sequence().is_some() || value.is_text());
         let needs_prelude = match (name, values) {
             ("dict" | "set", [] | [_]) if named.is_empty() && values.iter().all(Value::is_sequence) => {
                 let items = values.first().map_or(Vec::new(), |items| self.items_within(items).to_vec());

@@ -207,6 +207,11 @@ impl<'p> Machine<'p> {
             Value::Data(Arg::Str(_)) => Sketch::STR,
             other => bail!(Type as NotImplementedError, "`{name}` of {} is left out", other.describe()),
         };
-        self.call_host(&Value::Hosted(format!("{class}.{name}").into()), values, named)
+        let (path, mut values) = (format!("{class}.{name}"), values.to_vec());
+        // The host would try it on an iterator of its own, which has no strings.
+        if let ("join", [_, items @ (Value::Iterable(_) | Value::Generator(_))]) = (name, &mut values[..]) {
+            *items = self.call_prelude("list", std::slice::from_ref(items), &[])?;
+        }
+        self.call_host(&Value::Hosted(path.into()), &values, named)
     }
 }

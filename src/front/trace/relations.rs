@@ -41,6 +41,12 @@ impl<'p> Machine<'p> {
             {
                 match operands.iter().all(|own| self.is_known(own)) && self.has_host() {
                     true => self.host_operator(op, &operands),
+                    false
+                        if let Some(outer) =
+                            operands.iter().find(|own| matches!(own, Value::Object(..)) && self.is_table(own)) =>
+                    {
+                        Err(self.want_late(outer, "cannot be compared with one that is not"))
+                    }
                     false => self.compare_late(Some(op), operands),
                 }
             }

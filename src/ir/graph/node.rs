@@ -173,6 +173,8 @@ pub(crate) enum Form {
     Scatter {
         monoid: Option<Monoid>,
         axis: usize,
+        /// A narrower dtype that each combination is cast to, and then back. For complex numbers it is that of a part.
+        through: Option<DType>,
     },
     /// The slices of the first input along this axis at which the second, a vector of `bool`s, is true.
     Compress(usize),

@@ -86,8 +86,8 @@ fn host_call(
     let form = node.form.clone();
     let run = move |inputs: &[TensorView<'_>], results: &mut [TensorViewMut<'_>]| match form {
         Form::Scan { monoid, axis } => scan::run(&operands.over(inputs), monoid, axis, &mut results[0]),
-        Form::Scatter { monoid, axis } => {
-            scatter::run(&operands.over(&inputs[1..]), inputs[0], monoid, axis, &mut results[0])
+        Form::Scatter { monoid, axis, through } => {
+            scatter::run(&operands.over(&inputs[1..]), inputs[0], (monoid, through), axis, &mut results[0])
         }
         _ if operands.list.is_empty() => compress::positions(inputs[0], &mut results[0]),
         Form::Compress(axis) => compress::run(&operands.over(&inputs[1..]), inputs[0], axis, &mut results[0]),

@@ -2,7 +2,7 @@
 
 use super::chunks::{CHUNK, Space, parts_for};
 use crate::base::error::Result;
-use crate::base::tensor::{DType, Element, Tensor, TensorView, TensorViewMut, place_among, with_element};
+use crate::base::tensor::{DType, Element, Tensor, TensorView, TensorViewMut, cast_through, place_among, with_element};
 use crate::base::threads;
 use crate::ir::graph::{Graph, Monoid, with_monoid};
 
@@ -20,7 +20,7 @@ struct Extents {
 pub(super) fn run(
     space: &Space<'_>,
     base: TensorView<'_>,
-    monoid: Option<Monoid>,
+    (monoid, through): (Option<Monoid>, Option<DType>),
     axis: usize,
     result: &mut TensorViewMut<'_>,
 ) -> Result<()> {
@@ -34,6 +34,11 @@ pub(super) fn run(
         let table = result.as_mut_slice::<T>()?;
         match monoid {
             None => by_lines(space, axis, table, &|runs, table, start| place(runs, table, start, extents, |_, new| new)),
+            Some(monoid) if let Some(dtype) = through => {
+                let combine = with_monoid!(monoid, combine => combine as fn(T, T) -> T);
+                let narrowed = |total, value| cast_through(combine(total, value), dtype);
+                by_lines(space, axis, table, &|runs, table, start| place(runs, table, start, extents, narrowed))
+            }
             Some(monoid) => with_monoid!(monoid, combine => {
                 let write: &Write<'_, T> = &|runs, table, start| place(runs, table, start, extents, combine);
                 // Only exact totals are the same in any order.

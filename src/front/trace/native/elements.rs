@@ -23,6 +23,7 @@ impl<'p> Machine<'p> {
     pub fn item_of(&mut self, array: Slot, key: Value<'p>) -> Result<Value<'p>> {
         self.note_for_generators(array, false);
         let Some(basic) = self.basic(array, &key) else {
+            let (array, key) = self.narrowed(array, key)?;
             let (key, whole) = (self.key(key)?, self.value_of(array)?);
             let picked = self.builder.index(&whole, &key)?;
             return self.settled(picked.into(), usize::MAX);
@@ -55,7 +56,9 @@ impl<'p> Machine<'p> {
             value => value,
         };
         self.note_for_generators(array, true);
-        let Some(basic) = basic else { return self.scatter(array, key, value) };
+        let Some(basic) = basic else {
+            return self.narrowed(array, key).and_then(|(array, key)| self.scatter(array, key, value));
+        };
         match &value {
             Value::Data(Arg::Expr(number)) if basic.is_element && !basic.picks.is_empty() => {
                 self.end_run()?;
@@ -121,6 +124,39 @@ impl<'p> Machine<'p> {
         }
         basic.is_element = basic.extents.is_empty() && ellipses == 0;
         (basic.extents.len() <= MAX_RANK).then_some(basic)
+    }
+
+    /// In a loop: the view that a key's slices and leading integers pick, and the key into that. A mask or indices cost as
+    /// much as the array that they go into.
+    fn narrowed(&mut self, array: Slot, key: Value<'p>) -> Result<(Slot, Value<'p>)> {
+        let (items, all) = (key.tuple_items(), Value::Data((..).into()));
+        let is_integer = |item: &&Value<'p>| matches!(item, Value::Data(Arg::Expr(own)) if own.element().is_integer());
+        let (integers, mut rest) = items.split_at(items.iter().take_while(is_integer).count());
+        // NumPy moves the new axes to the front if a slice comes between those integers and the indices.
+        if self.native.depth == 0 || !integers.is_empty() && rest.first().and_then(Value::as_array).is_none() {
+            return Ok((array, key));
+        }
+        let mut picks = integers.to_vec();
+        for item in rest {
+            match *item {
+                Value::Data(Arg::Slice(_)) => picks.push(item.clone()),
+                Value::Array(own) if let (DType::Bool, rank) = self.type_of_slot(own) => {
+                    picks.extend(vec![all.clone(); rank])
+                }
+                _ if item.as_array().is_some() || is_integer(&item) => picks.push(all.clone()),
+                _ => return Ok((array, key)),
+            }
+        }
+        let is_slice = |item: &Value<'p>| matches!(item, Value::Data(Arg::Slice(_)));
+        let picks = Value::Tuple(picks.into());
+        let Some(basic) = self.basic(array, &picks).filter(|own| !own.numbers.is_empty()) else {
+            return Ok((array, key));
+        };
+        while rest.split_last().is_some_and(|(last, _)| is_slice(last)) {
+            rest = &rest[..rest.len() - 1];
+        }
+        let rest = rest.iter().map(|item| if is_slice(item) { &all } else { item }).cloned().collect();
+        Ok((self.view(array, basic, picks)?, Value::Tuple(rest)))
     }
 
     /// An index as an `i64`. One that does not fit is out of range whatever it is.
