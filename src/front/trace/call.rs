@@ -118,7 +118,6 @@ impl<'p> Machine<'p> {
         values.get_mut(2).or(by_keyword).into_iter().for_each(|given| *given = yes.clone());
         self.write_part(array, changed, |this, unset| {
             values[0] = this.adopt(unset.into());
-
             this.call_on_args(function, values, &named).and_then(|mask| this.tensor(mask))
         })?;
         Ok(Value::none())

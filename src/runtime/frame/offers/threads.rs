@@ -1,7 +1,7 @@
 //! Shares the rest of a loop's rounds between threads, if the clock says that its first ones have been slow enough.
 //!
-//! After an error, if any array outlives the call, all get back the elements that the rounds may reach,
-//! and the scalar code goes on to that error.
+//! After an error, if any array outlives the call, all get back the elements that the rounds may reach, and the scalar
+//! code goes on to that error.
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -191,15 +191,13 @@ fn reached(
 ) -> Result<Array> {
     let (mut shape, mut strides, mut offset) = (array.shape().to_vec(), array.strides().to_vec(), 0);
     for (axis, index) in written.fixed.iter().chain([&written.own]) {
-        let Some((first, count)) = index.at(rounds.start, value).and_then(|first| {
-            // The rounds that are inside come first, if the first is. Otherwise all the axis is kept.
-            let first = place_among(first, shape[*axis])?;
-            let room = if index.slope > 0 { shape[*axis] - 1 - first } else { first };
-            let further = room.checked_div(index.slope.unsigned_abs() as usize).unwrap_or(0);
-            Some((first, (1 + further).min(rounds.end.abs_diff(rounds.start) as usize)))
-        }) else {
+        // The rounds that are inside come first, if the first is. Otherwise all of the axis is kept.
+        let Some(first) = index.at(rounds.start, value).and_then(|first| place_among(first, shape[*axis])) else {
             continue;
         };
+        let room = if index.slope > 0 { shape[*axis] - 1 - first } else { first };
+        let further = room.checked_div(index.slope.unsigned_abs() as usize).unwrap_or(0);
+        let count = (1 + further).min(rounds.end.abs_diff(rounds.start) as usize);
         offset += first as isize * strides[*axis];
         (shape[*axis], strides[*axis]) = (count, strides[*axis].wrapping_mul(index.slope as isize));
     }
