@@ -146,9 +146,12 @@ def test_at_takes_each_step_in_the_common_dtype(ufunc, a, b, behaves):
     behaves(lambda a, b: (own := a.copy(), ufunc.at(own, [0, 1], b)), (a, np.array(b)))
 
 
-def test_at_takes_a_python_float_for_an_f64(behaves):
+def test_at_takes_a_python_float_as_an_operator_does():
+    """So does NumPy 2.6. Up to 2.4 at least, it took one for an `f64` there."""
     a = np.random.default_rng(0).standard_normal(200).astype("f4") / 8
-    behaves(lambda a, b: (np.add.at(a, np.arange(200), 0.1), np.multiply.at(a, np.arange(200), b)), (a, 0.7))
+    wanted = (a + 0.1) * 0.7
+    cinn_jit.jit(lambda a, b: (np.add.at(a, np.arange(200), 0.1), np.multiply.at(a, np.arange(200), b)))(a, 0.7)
+    assert (a == wanted).all()
 
 
 def clear_large(a):

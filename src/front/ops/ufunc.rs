@@ -5,7 +5,7 @@ use super::reduce::total_dtype;
 use super::scan::scan;
 use super::{Definition, scatter};
 use crate::base::error::{Result, bail};
-use crate::base::tensor::{DType, Scalar};
+use crate::base::tensor::DType;
 use crate::front::builder::{Arg, Call, Expr, promote};
 use crate::ir::graph::Monoid;
 use crate::ir::graph::OpPatternKind::{Injective, NonFusible, Reduction};
@@ -109,12 +109,12 @@ fn at(call: &Call<'_>) -> Result<Expr> {
     if sort(values.element()) > sort(x.element()) {
         bail!(Type, "`{name}.at` cannot keep {} values in {x:?}; cast them first", values.element());
     }
-    // NumPy takes each step in the common dtype, to which even one of Python's floats counts as an `f64`.
+    // NumPy takes each step in the common dtype. Integers' sums and products wrap alike in any, and floats keep their order.
     let own = x.element();
-    let fits = |value: f64| Scalar::from_f64(own, value).to_f64() == value;
     let is_alike = match name {
-        "maximum" | "minimum" => !promote(own, values.element()).is_integer() || values.is_weak(),
-        "add" | "subtract" | "multiply" => own.is_integer() || values.as_constant().is_some_and(fits),
+        _ if values.is_weak() => true,
+        "maximum" | "minimum" => !promote(own, values.element()).is_integer(),
+        "add" | "subtract" | "multiply" => own.is_integer(),
         _ => true,
     };
     let common = if is_alike { own } else { promote(own, values.element()) };
